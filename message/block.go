@@ -1,0 +1,138 @@
+package message
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"sync"
+)
+
+// An encoded block is a compressed run of records followed by a trailer. The
+// trailer comes last so that a send is compressed and checksummed before it has
+// numbers. Integers are little-endian; crc is CRC-32C of all that precedes it.
+//
+//	          0          8       16        24      28         32      33        34    38
+//	| payload | queue id | first | sent at | count | raw size | codec | version | crc |
+const (
+	trailerSize  = 38
+	blockVersion = 1
+	// maxRawSize is far above any block that tierq writes; it bounds what a forged size can allocate.
+	maxRawSize = 64 << 20
+)
+
+// ErrNewerFormat means the data was written by a later release of tierq.
+var ErrNewerFormat = errors.New("written by a newer release of tierq: upgrade to read it")
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Block is a run of one queue's messages in rising order. Numbers may be
+// missing where a move left finished messages out.
+type Block struct {
+	Queue    QueueID
+	Messages []Message
+}
+
+// First is the lowest number in a block, which is never empty.
+func (b Block) First() Seq { return b.Messages[0].Seq }
+
+// Last is the highest number in the block.
+func (b Block) Last() Seq { return b.Messages[len(b.Messages)-1].Seq }
+
+// Find returns the message numbered seq, or nil.
+func (b Block) Find(seq Seq) *Message {
+	if len(b.Messages) == 0 {
+		return nil
+	}
+	if i := seq - b.First(); i < Seq(len(b.Messages)) && b.Messages[i].Seq == seq {
+		return &b.Messages[i]
+	}
+	i, ok := slices.BinarySearchFunc(b.Messages, seq, func(m Message, s Seq) int { return cmp.Compare(m.Seq, s) })
+	if !ok {
+		return nil
+	}
+	return &b.Messages[i]
+}
+
+// Encode returns the block's stored form.
+func (b Block) Encode(codec Codec) []byte {
+	return NewDraft(b.Messages, codec).Seal(b.Queue, b.First(), b.Messages[0].SentAt)
+}
+
+// Draft is a compressed block that still lacks its queue, first number and time.
+type Draft struct {
+	data    []byte
+	crc     uint32
+	count   int
+	rawSize int
+	codec   Codec
+}
+
+type scratch struct{ raw, packed []byte }
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+// NewDraft compresses messages. Only their numbers and times relative to the
+// first are kept, so those of a fresh send may count from zero.
+func NewDraft(messages []Message, codec Codec) Draft {
+	s, _ := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	s.raw = appendRecords(s.raw[:0], messages)
+	s.packed = codec.compress(s.packed, s.raw)
+	payload := s.packed
+	if len(payload) >= len(s.raw) {
+		payload, codec = s.raw, Plain
+	}
+	return Draft{
+		data:    slices.Concat(payload, make([]byte, trailerSize))[:len(payload)],
+		crc:     crc32.Checksum(payload, castagnoli),
+		count:   len(messages),
+		rawSize: len(s.raw),
+		codec:   codec,
+	}
+}
+
+// Size is the length of the sealed block.
+func (d Draft) Size() int { return len(d.data) + trailerSize }
+
+// Seal finishes the block in constant time. A draft is sealed once.
+func (d Draft) Seal(queue QueueID, first Seq, sentAt Time) []byte {
+	le := binary.LittleEndian
+	b := le.AppendUint64(d.data, uint64(queue))
+	b = le.AppendUint64(b, uint64(first))
+	b = le.AppendUint64(b, uint64(sentAt))
+	b = le.AppendUint32(b, uint32(d.count))
+	b = le.AppendUint32(b, uint32(d.rawSize))
+	b = append(b, byte(d.codec), blockVersion)
+	return le.AppendUint32(b, crc32.Update(d.crc, castagnoli, b[len(d.data):]))
+}
+
+// DecodeBlock verifies and decodes a block. The result does not refer to data.
+func DecodeBlock(data []byte) (Block, error) {
+	if len(data) < trailerSize {
+		return Block{}, fmt.Errorf("block of %d bytes is too short", len(data))
+	}
+	le := binary.LittleEndian
+	payload, trailer := data[:len(data)-trailerSize], data[len(data)-trailerSize:]
+	if crc32.Checksum(data[:len(data)-4], castagnoli) != le.Uint32(trailer[34:]) {
+		return Block{}, errors.New("block checksum does not match")
+	}
+	if trailer[33] > blockVersion {
+		return Block{}, fmt.Errorf("block format %d: %w", trailer[33], ErrNewerFormat)
+	}
+	count, rawSize := int(le.Uint32(trailer[24:])), int(le.Uint32(trailer[28:]))
+	if rawSize > maxRawSize || count < 1 || count > rawSize/minRecordSize {
+		return Block{}, fmt.Errorf("block claims %d messages in %d bytes", count, rawSize)
+	}
+	raw, err := Codec(trailer[32]).decompress(payload, rawSize)
+	if err != nil {
+		return Block{}, fmt.Errorf("decompress block: %w", err)
+	}
+	messages, err := readRecords(raw, count, Seq(le.Uint64(trailer[8:])), Time(le.Uint64(trailer[16:])))
+	if err != nil {
+		return Block{}, err
+	}
+	return Block{Queue: QueueID(le.Uint64(trailer)), Messages: messages}, nil
+}

@@ -1,0 +1,87 @@
+// Package message holds what every tier agrees on: a message, its id, sets of
+// message numbers, and the block in which messages are stored.
+//
+// Invariant: a message never changes once it has a number. Whatever happens to
+// it afterwards is delivery state, which package queue keeps by number.
+package message
+
+import (
+	"time"
+)
+
+// Seq is a message's number in its queue. Numbers start at 1 and are never reused.
+type Seq uint64
+
+// Time is an instant in milliseconds since the Unix epoch. Zero means "never set".
+type Time int64
+
+// TimeOf rounds t down to a millisecond.
+func TimeOf(t time.Time) Time { return Time(t.UnixMilli()) }
+
+// UTC converts t to a standard time.
+func (t Time) UTC() time.Time { return time.UnixMilli(int64(t)).UTC() }
+
+// Add returns t+d, with d rounded down to a millisecond.
+func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
+
+// Sub returns t-u.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Millisecond }
+
+// Message is one immutable entry of a queue.
+type Message struct {
+	Seq        Seq
+	SentAt     Time
+	Body       []byte
+	Attributes []Attribute // sorted by name
+	Group      string
+	DedupID    string
+	Delay      time.Duration // from SentAt; whole milliseconds
+	TTL        time.Duration // from SentAt; whole milliseconds; zero means none
+	Sender     string        // id of the key that sent it, if recorded
+	Trace      string        // tracing header, carried apart from the attributes
+	Origin     *Origin       // set on dead letters
+}
+
+// Attribute is a named value beside the body.
+type Attribute struct {
+	Name  string
+	Type  string // an SQS data type such as "Number" or "Binary.png"; empty means "String"
+	Value string // raw bytes if the type is binary, otherwise UTF-8
+}
+
+// Origin says where a dead letter came from, and why.
+type Origin struct {
+	ID              ID
+	Queue           string
+	SentAt          Time
+	FirstReceivedAt Time
+	Receives        int
+	Error           string
+}
+
+// Size is what counts against the size limit: the body and the attributes.
+func (m *Message) Size() int {
+	n := len(m.Body)
+	for _, a := range m.Attributes {
+		n += len(a.Name) + len(a.Type) + len(a.Value)
+	}
+	return n
+}
+
+// Footprint estimates the memory that the decoded message occupies.
+func (m *Message) Footprint() int {
+	const perMessage, perAttribute = 160, 48
+	n := perMessage + perAttribute*len(m.Attributes) + m.Size() + len(m.Group) + len(m.DedupID) + len(m.Sender) + len(m.Trace)
+	if m.Origin != nil {
+		n += perMessage + len(m.Origin.Error)
+	}
+	return n
+}
+
+// Deadline is when the message's own TTL ends, or zero if it has none.
+func (m *Message) Deadline() Time {
+	if m.TTL == 0 {
+		return 0
+	}
+	return m.SentAt.Add(m.TTL)
+}

@@ -1,0 +1,179 @@
+package message
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+// A record is one message in a block's payload. Numbers are unsigned varints and
+// text is a length then bytes. The two steps are from the previous record.
+//
+//	flags, number step, time step, body,
+//	then, for each flag set, in this order:
+//	  attributes  count, then name, type and value of each
+//	  group       text
+//	  dedup       text
+//	  timing      delay (ms), TTL (ms)
+//	  source      sender, trace
+//	  origin      queue id, number, queue name, sent at, first received at, receives, error
+const (
+	hasAttributes = 1 << iota
+	hasGroup
+	hasDedup
+	hasTiming
+	hasSource
+	hasOrigin
+	knownFlags = hasOrigin<<1 - 1
+
+	minRecordSize = 4
+)
+
+var errBadRecord = errors.New("block holds a malformed record")
+
+func appendRecords(b []byte, messages []Message) []byte {
+	previous := &messages[0]
+	for i := range messages {
+		b = appendRecord(b, &messages[i], previous)
+		previous = &messages[i]
+	}
+	return b
+}
+
+func appendRecord(b []byte, m, previous *Message) []byte {
+	flags := len(b)
+	b = appendNumbers(b, 0, uint64(m.Seq-previous.Seq), uint64(m.SentAt-previous.SentAt), uint64(len(m.Body)))
+	b = append(b, m.Body...)
+	if len(m.Attributes) > 0 {
+		b[flags] |= hasAttributes
+		b = appendNumbers(b, uint64(len(m.Attributes)))
+		for _, a := range m.Attributes {
+			b = appendTexts(b, a.Name, a.Type, a.Value)
+		}
+	}
+	if m.Group != "" {
+		b[flags] |= hasGroup
+		b = appendTexts(b, m.Group)
+	}
+	if m.DedupID != "" {
+		b[flags] |= hasDedup
+		b = appendTexts(b, m.DedupID)
+	}
+	if m.Delay != 0 || m.TTL != 0 {
+		b[flags] |= hasTiming
+		b = appendNumbers(b, uint64(m.Delay.Milliseconds()), uint64(m.TTL.Milliseconds()))
+	}
+	if m.Sender != "" || m.Trace != "" {
+		b[flags] |= hasSource
+		b = appendTexts(b, m.Sender, m.Trace)
+	}
+	if o := m.Origin; o != nil {
+		b[flags] |= hasOrigin
+		b = appendNumbers(b, uint64(o.ID.Queue), uint64(o.ID.Seq))
+		b = appendTexts(b, o.Queue)
+		b = appendNumbers(b, uint64(o.SentAt), uint64(o.FirstReceivedAt), uint64(o.Receives))
+		b = appendTexts(b, o.Error)
+	}
+	return b
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
+func appendTexts(b []byte, texts ...string) []byte {
+	for _, s := range texts {
+		b = append(binary.AppendUvarint(b, uint64(len(s))), s...)
+	}
+	return b
+}
+
+// readRecords decodes count records. The bodies refer to raw.
+func readRecords(raw []byte, count int, seq Seq, sentAt Time) ([]Message, error) {
+	r := recordReader{rest: raw}
+	messages := make([]Message, count)
+	for i := range messages {
+		flags, next := r.number(), seq+Seq(r.number())
+		if flags&^knownFlags != 0 || i > 0 && next <= seq {
+			return nil, errBadRecord
+		}
+		seq, sentAt = next, sentAt+Time(r.number())
+		m := &messages[i]
+		m.Seq, m.SentAt, m.Body = seq, sentAt, r.bytes()
+		r.readOptional(m, flags)
+	}
+	if r.failed || len(r.rest) > 0 {
+		return nil, errBadRecord
+	}
+	return messages, nil
+}
+
+// recordReader yields zero values once it has failed, so callers check once.
+type recordReader struct {
+	rest   []byte
+	failed bool
+}
+
+func (r *recordReader) readOptional(m *Message, flags uint64) {
+	if flags&hasAttributes != 0 {
+		m.Attributes = make([]Attribute, r.length())
+		for i := range m.Attributes {
+			m.Attributes[i] = Attribute{Name: r.text(), Type: r.text(), Value: r.text()}
+		}
+	}
+	if flags&hasGroup != 0 {
+		m.Group = r.text()
+	}
+	if flags&hasDedup != 0 {
+		m.DedupID = r.text()
+	}
+	if flags&hasTiming != 0 {
+		m.Delay = time.Duration(r.number()) * time.Millisecond
+		m.TTL = time.Duration(r.number()) * time.Millisecond
+	}
+	if flags&hasSource != 0 {
+		m.Sender, m.Trace = r.text(), r.text()
+	}
+	if flags&hasOrigin != 0 {
+		m.Origin = &Origin{
+			ID:              ID{Queue: QueueID(r.number()), Seq: Seq(r.number())},
+			Queue:           r.text(),
+			SentAt:          Time(r.number()),
+			FirstReceivedAt: Time(r.number()),
+			Receives:        int(r.number()),
+			Error:           r.text(),
+		}
+	}
+}
+
+func (r *recordReader) number() uint64 {
+	v, n := binary.Uvarint(r.rest)
+	if n <= 0 {
+		r.rest, r.failed = nil, true
+		return 0
+	}
+	r.rest = r.rest[n:]
+	return v
+}
+
+// length reads a number that cannot exceed the bytes that remain.
+func (r *recordReader) length() int {
+	n := r.number()
+	if n > uint64(len(r.rest)) {
+		r.rest, r.failed = nil, true
+		return 0
+	}
+	return int(n)
+}
+
+func (r *recordReader) bytes() []byte {
+	n := r.length()
+	b := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return b
+}
+
+func (r *recordReader) text() string { return string(r.bytes()) }
