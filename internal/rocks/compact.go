@@ -1,0 +1,113 @@
+package rocks
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/linxGnu/grocksdb"
+	"golang.org/x/sys/unix"
+)
+
+// Compact gives back the disk of deleted keys from from up to below; an empty
+// bound is no bound. RocksDB does so by itself only under further writes.
+// Each call flushes both families, so call it for a span, not for each key.
+func (db *DB) Compact(f Family, from, below []byte) error {
+	return db.call("compact", func() error {
+		// The log holds deleted values too, and goes only when every family has flushed.
+		if err := db.flush(); err != nil {
+			return err
+		}
+		if err := db.compactRange(f, from, below); err != nil || f != Blocks {
+			return err
+		}
+		return db.collectBlobs()
+	})
+}
+
+func (db *DB) flush() error {
+	options := grocksdb.NewDefaultFlushOptions()
+	defer options.Destroy()
+	options.SetWait(true)
+	for _, family := range db.families {
+		if err := db.db.FlushCF(family, options); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) compactRange(f Family, from, below []byte) error {
+	options := grocksdb.NewCompactRangeOptions()
+	defer options.Destroy()
+	options.SetExclusiveManualCompaction(false)
+	options.SetBottommostLevelCompaction(grocksdb.KForceOptimized)
+	db.db.CompactRangeCFOpt(db.families[f], grocksdb.Range{Start: from, Limit: below}, options)
+	if db.isClosed() {
+		return ErrClosed
+	}
+	// The C API drops a compaction's status, but a failure stops writes, and a write reports why.
+	empty := grocksdb.NewWriteBatch()
+	defer empty.Destroy()
+	return db.db.Write(db.write, empty)
+}
+
+// collector decides when live blobs are copied to new files.
+//
+// A blob file goes when its last blob does, so a queue read in order costs no
+// copying. But queues share files, and a slow one can pin a fast one's garbage.
+// RocksDB's own collection copies the oldest blobs at every compaction: the very
+// ones a queue deletes next. So it stays off until garbage outweighs live data,
+// which keeps the bytes copied below the bytes freed.
+type collector struct {
+	mu         sync.Mutex // held for a whole collection
+	retryAbove uint64     // garbage at which to look again after finding damage
+}
+
+const minGarbage = 1 << 20
+
+func (db *DB) collectBlobs() error {
+	c := &db.collector
+	if !c.mu.TryLock() {
+		return nil
+	}
+	defer c.mu.Unlock()
+	live, garbage, err := db.blobBytes()
+	if err != nil || garbage <= max(live, minGarbage, c.retryAbove) {
+		return err
+	}
+	// Filling the disk or meeting a damaged blob in a compaction would stop all writes.
+	var disk unix.Statfs_t
+	if err := unix.Statfs(db.dir, &disk); err != nil {
+		return fmt.Errorf("measure free disk: %w", err)
+	}
+	if disk.Bavail*uint64(disk.Bsize) < 2*live {
+		return nil
+	}
+	if err := db.walk(Blocks, nil, nil, rising, func(_, _ []byte) bool { return !db.isClosed() }); err != nil {
+		c.retryAbove = 2 * garbage
+		return err
+	}
+	c.retryAbove = 0
+	return db.copyLiveBlobs()
+}
+
+func (db *DB) blobBytes() (live, garbage uint64, err error) {
+	total, hasTotal := db.db.GetIntPropertyCF("rocksdb.live-blob-file-size", db.families[Blocks])
+	garbage, hasGarbage := db.db.GetIntPropertyCF("rocksdb.live-blob-file-garbage-size", db.families[Blocks])
+	if !hasTotal || !hasGarbage {
+		return 0, 0, errors.New("this RocksDB does not report the size of its blob files")
+	}
+	return total - min(garbage, total), garbage, nil
+}
+
+func (db *DB) copyLiveBlobs() error {
+	setCollecting := func(on bool) error {
+		return db.db.SetOptionsCF(db.families[Blocks], []string{"enable_blob_garbage_collection"}, []string{strconv.FormatBool(on)})
+	}
+	if err := setCollecting(true); err != nil {
+		return err
+	}
+	return errors.Join(db.compactRange(Blocks, nil, nil), setCollecting(false))
+}

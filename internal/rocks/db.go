@@ -1,0 +1,141 @@
+// Package rocks is tierq's only door to RocksDB: two families of ordered keys
+// that one batch can change together.
+//
+// Invariant: once Write returns nil the whole batch is on disk, and a database
+// whose log is damaged before its tail is refused rather than opened short.
+// No C memory outlives a call, so callers have nothing to free but the DB.
+package rocks
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/linxGnu/grocksdb"
+)
+
+// Family is a key space with its own tuning.
+type Family uint8
+
+const (
+	// Index holds small values that change often.
+	Index Family = iota
+	// Blocks holds large, compressed values that are written once and deleted in about the same order.
+	Blocks
+)
+
+var familyNames = []string{Index: "default", Blocks: "blocks"}
+
+var (
+	// ErrCorrupt means stored bytes failed a check. Trying again will not help.
+	ErrCorrupt = errors.New("database is damaged")
+	// ErrClosed is returned by every call that starts after Close.
+	ErrClosed = errors.New("database is closed")
+)
+
+// DB is an open database. It is safe for concurrent use.
+type DB struct {
+	dir      string
+	db       *grocksdb.DB
+	families []*grocksdb.ColumnFamilyHandle
+	tuning   *tuning
+	read     *grocksdb.ReadOptions
+	write    *grocksdb.WriteOptions
+
+	rangeDeletes rangeDeleteCounter
+	collector    collector
+
+	// A count rather than a read lock, so that a Scan's visitor may use the DB while Close waits.
+	mu     sync.Mutex // guards closed and additions to calls
+	closed bool
+	calls  sync.WaitGroup
+}
+
+// Open opens the database in dir, creating it if there is none.
+func Open(dir string, o Options) (*DB, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("open RocksDB: %w", err)
+	}
+	t, err := newTuning(o)
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{dir: dir, tuning: t}
+	db.db, db.families, err = grocksdb.OpenDbColumnFamilies(t.families[Index], dir, familyNames, t.families)
+	if err != nil {
+		t.destroy()
+		return nil, db.wrap("open", err)
+	}
+	db.read = grocksdb.NewDefaultReadOptions()
+	db.write = grocksdb.NewDefaultWriteOptions()
+	db.write.SetSync(true)
+	return db, nil
+}
+
+// Close interrupts any Compact, waits for calls in progress and frees the
+// database. Closing again does nothing.
+func (db *DB) Close() error {
+	db.mu.Lock()
+	wasClosed := db.closed
+	db.closed = true
+	db.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	db.db.DisableManualCompaction()
+	db.calls.Wait()
+	for _, family := range db.families {
+		family.Destroy()
+	}
+	db.db.Close()
+	db.read.Destroy()
+	db.write.Destroy()
+	db.tuning.destroy()
+	return nil
+}
+
+// Checkpoint makes dir, which must not exist, a copy of the database at one
+// instant. On the same file system it links files rather than copying them.
+func (db *DB) Checkpoint(dir string) error {
+	return db.call("checkpoint", func() error {
+		checkpoint, err := db.db.NewCheckpoint()
+		if err != nil {
+			return err
+		}
+		defer checkpoint.Destroy()
+		const alwaysFlush = 0
+		return checkpoint.CreateCheckpoint(dir, alwaysFlush)
+	})
+}
+
+// call runs use while holding off Close.
+func (db *DB) call(action string, use func() error) error {
+	db.mu.Lock()
+	if db.closed {
+		db.mu.Unlock()
+		return db.wrap(action, ErrClosed)
+	}
+	db.calls.Add(1)
+	db.mu.Unlock()
+	defer db.calls.Done()
+	return db.wrap(action, use())
+}
+
+func (db *DB) isClosed() bool {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.closed
+}
+
+func (db *DB) wrap(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	// RocksDB's C API reports a status only as text.
+	if strings.HasPrefix(err.Error(), "Corruption:") {
+		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return fmt.Errorf("%s RocksDB in %s: %w", action, db.dir, err)
+}
