@@ -1,0 +1,70 @@
+// Package warm keeps blocks of messages in RocksDB, each behind an expiry header.
+//
+// Invariant: a block is returned only if it passes its checksums and is the one
+// its key names. Blocks of a queue do not overlap and are keyed by their last
+// number, so one forward seek finds any message, and never walks the deleted
+// keys that consumers have left behind.
+//
+// Changes go into the caller's batch, so that they commit with the index.
+package warm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Store is the warm tier. It is safe for concurrent use.
+type Store struct{ db *rocks.DB }
+
+// New returns the warm tier in db's Blocks family.
+func New(db *rocks.DB) *Store { return &Store{db: db} }
+
+// Put stores value, from Encode, as the queue's block that ends at last.
+func (s *Store) Put(batch *rocks.Batch, queue message.QueueID, last message.Seq, value []byte) {
+	batch.Put(rocks.Blocks, keyOf(queue, last), value)
+}
+
+// Delete removes the queue's block that ends at last.
+func (s *Store) Delete(batch *rocks.Batch, queue message.QueueID, last message.Seq) {
+	batch.Delete(rocks.Blocks, keyOf(queue, last))
+}
+
+// DeleteQueue removes every block of the queue.
+func (s *Store) DeleteQueue(batch *rocks.Batch, queue message.QueueID) {
+	batch.DeleteRange(rocks.Blocks, keyOf(queue, 0), keyAfter(queue, maxSeq))
+}
+
+// Reclaim gives back the disk of deleted blocks that ended at first through last.
+// It flushes RocksDB, so call it for many blocks at a time.
+func (s *Store) Reclaim(queue message.QueueID, first, last message.Seq) error {
+	if first > last {
+		return nil
+	}
+	if err := s.db.Compact(rocks.Blocks, keyOf(queue, first), keyAfter(queue, last)); err != nil {
+		return fmt.Errorf("reclaim warm blocks %d-%d of queue %s: %w", first, last, queue, err)
+	}
+	return nil
+}
+
+// A key is big-endian, so that a queue's blocks sort together and in order.
+//
+//	0          8             16
+//	| queue id | last number |
+const (
+	keySize             = 16
+	maxSeq  message.Seq = math.MaxUint64
+)
+
+func keyOf(queue message.QueueID, last message.Seq) []byte {
+	key := binary.BigEndian.AppendUint64(make([]byte, 0, keySize+1), uint64(queue))
+	return binary.BigEndian.AppendUint64(key, uint64(last))
+}
+
+// keyAfter is the lowest bound above keyOf(queue, last).
+func keyAfter(queue message.QueueID, last message.Seq) []byte { return append(keyOf(queue, last), 0) }
+
+func lastOf(key []byte) message.Seq { return message.Seq(binary.BigEndian.Uint64(key[8:])) }

@@ -1,0 +1,92 @@
+package warm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/tierq/tierq/message"
+)
+
+// A value is an expiry header, then a block. The header has its own checksum so
+// that it can be trusted without reading the block. Integers are little-endian;
+// crc is CRC-32C of the 25 bytes before it.
+//
+//	0         1       9        17         25    29
+//	| version | first | newest | deadline | crc | block |
+const (
+	valueVersion = 1
+	checkedSize  = 25
+	headerSize   = 29
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type header struct {
+	first    message.Seq
+	newest   message.Time // the latest send time
+	deadline message.Time // the latest end of a TTL; zero if any message has none
+}
+
+func headerOf(b message.Block) header {
+	h := header{first: b.First()}
+	allEnd := true
+	for i := range b.Messages {
+		m := &b.Messages[i]
+		h.newest, h.deadline = max(h.newest, m.SentAt), max(h.deadline, m.Deadline())
+		allEnd = allEnd && m.TTL != 0
+	}
+	if !allEnd {
+		h.deadline = 0
+	}
+	return h
+}
+
+func (h header) expired(by message.Horizon) bool {
+	return by.SentBy != 0 && h.newest <= by.SentBy || h.deadline != 0 && h.deadline <= by.DeadlineBy
+}
+
+// Encode returns the stored form of b, which must not be empty. It does no I/O.
+func Encode(b message.Block) []byte {
+	le, h, block := binary.LittleEndian, headerOf(b), b.Encode(message.Zstd)
+	value := append(make([]byte, 0, headerSize+len(block)), valueVersion)
+	value = le.AppendUint64(value, uint64(h.first))
+	value = le.AppendUint64(value, uint64(h.newest))
+	value = le.AppendUint64(value, uint64(h.deadline))
+	value = le.AppendUint32(value, crc32.Checksum(value, castagnoli))
+	return append(value, block...)
+}
+
+// Decode verifies and decodes what Encode returned. The result does not refer to value.
+func Decode(value []byte) (message.Block, error) {
+	h, err := decodeHeader(value)
+	if err != nil {
+		return message.Block{}, err
+	}
+	b, err := message.DecodeBlock(value[headerSize:])
+	if err != nil {
+		return message.Block{}, err
+	}
+	if h != headerOf(b) {
+		return message.Block{}, errors.New("expiry header does not describe its block")
+	}
+	return b, nil
+}
+
+func decodeHeader(value []byte) (header, error) {
+	le := binary.LittleEndian
+	switch {
+	case len(value) < headerSize:
+		return header{}, fmt.Errorf("value of %d bytes is too short", len(value))
+	case crc32.Checksum(value[:checkedSize], castagnoli) != le.Uint32(value[checkedSize:]):
+		return header{}, errors.New("expiry header's checksum does not match")
+	case value[0] > valueVersion:
+		return header{}, fmt.Errorf("warm format %d: %w", value[0], message.ErrNewerFormat)
+	}
+	return header{
+		first:    message.Seq(le.Uint64(value[1:])),
+		newest:   message.Time(le.Uint64(value[9:])),
+		deadline: message.Time(le.Uint64(value[17:])),
+	}, nil
+}
