@@ -1,0 +1,143 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	pageRuns     = 128
+	pageMessages = 8192
+	// prunedAtOnce bounds how long a snapshot after a large purge holds the queue.
+	prunedAtOnce = 2048
+)
+
+// page gives the send time, deadline and group of a span of messages, so that
+// no rule needs a body. Its key is its last number. It is stored once full, and
+// deleted once none of its messages is kept.
+type page struct {
+	_      struct{} `cbor:",toarray"`
+	First  message.Seq
+	Sends  []pageSend
+	Groups []pageGroup
+}
+
+// A run ends at Last and starts after the one before it.
+type (
+	pageSend struct {
+		_            struct{} `cbor:",toarray"`
+		Last         message.Seq
+		At, Deadline message.Time
+	}
+	pageGroup struct {
+		_     struct{} `cbor:",toarray"`
+		Last  message.Seq
+		Group group
+	}
+)
+
+func (p *page) last() message.Seq { return p.Sends[len(p.Sends)-1].Last }
+
+func (p *page) has(seq message.Seq) bool { return len(p.Sends) > 0 && p.First <= seq && seq <= p.last() }
+
+func (p *page) addSend(s span, at, deadline message.Time) {
+	if len(p.Sends) == 0 {
+		p.First = s.First
+	} else if run := &p.Sends[len(p.Sends)-1]; run.At == at && run.Deadline == 0 && deadline == 0 {
+		run.Last = s.last() // a run with a deadline stays apart: its first number is its timer's key
+		return
+	}
+	p.Sends = append(p.Sends, pageSend{Last: s.last(), At: at, Deadline: deadline})
+}
+
+func (p *page) addGroup(last message.Seq, g group) {
+	if n := len(p.Groups); n > 0 && p.Groups[n-1].Group == g {
+		p.Groups[n-1].Last = last
+		return
+	}
+	p.Groups = append(p.Groups, pageGroup{Last: last, Group: g})
+}
+
+func (q *Queue) closePageIfFull() {
+	if p := &q.OpenPage; len(p.Sends)+len(p.Groups) >= pageRuns || p.last()-p.First >= pageMessages {
+		q.tables.Put(pagesTable, Key{uint64(p.last())}, stored.Encode(p))
+		q.OpenPage = page{}
+	}
+}
+
+// pageOf returns the page that has seq, or nil. It is valid until the next call.
+func (q *Queue) pageOf(seq message.Seq) *page {
+	if q.OpenPage.has(seq) {
+		return &q.OpenPage
+	}
+	if !q.page.has(seq) {
+		q.tables.Scan(pagesTable, Key{uint64(seq)}, func(_ Key, row []byte) bool {
+			q.page, _ = stored.Decode[page](row) // the tables have checked the row's checksum
+			return false
+		})
+	}
+	if !q.page.has(seq) {
+		return nil
+	}
+	return &q.page
+}
+
+// sendOf returns the run that has seq. Only tables that have failed lack one
+// for a kept message; then it is taken as just sent, so that nothing expires.
+func (q *Queue) sendOf(seq message.Seq) pageSend {
+	p := q.pageOf(seq)
+	if p == nil {
+		return pageSend{Last: seq, At: q.LastSentAt}
+	}
+	i, _ := slices.BinarySearchFunc(p.Sends, seq, func(run pageSend, s message.Seq) int { return cmp.Compare(run.Last, s) })
+	return p.Sends[i]
+}
+
+func (q *Queue) groupRunOf(seq message.Seq) pageGroup {
+	p := q.pageOf(seq)
+	if p == nil {
+		return pageGroup{Last: seq}
+	}
+	i, _ := slices.BinarySearchFunc(p.Groups, seq, func(run pageGroup, s message.Seq) int { return cmp.Compare(run.Last, s) })
+	return p.Groups[i]
+}
+
+// prunePages deletes pages in which nothing is kept. No rule reads them again,
+// so it needs no record.
+func (q *Queue) prunePages() {
+	for range prunedAtOnce {
+		seq := q.Retired.Min()
+		if seq == 0 {
+			break
+		}
+		p := q.pageOf(seq)
+		if p == nil {
+			q.Retired.Remove(seq)
+			continue
+		}
+		q.Retired.RemoveRange(p.First, p.last())
+		if q.Live.Count(p.First, p.last()) == 0 && q.History.Count(p.First, p.last()) == 0 {
+			q.deletePage(p)
+		}
+	}
+	if q.Live.Empty() {
+		q.lanes, q.page = nil, page{} // an idle queue holds no cache
+	}
+}
+
+func (q *Queue) deletePage(p *page) {
+	first := p.First
+	for _, run := range p.Sends {
+		if run.Deadline != 0 {
+			q.Deadlines.cancel(q.tables, run.Deadline, first)
+		}
+		first = run.Last + 1
+	}
+	if p != &q.OpenPage {
+		q.tables.Delete(pagesTable, Key{uint64(p.last())})
+	}
+	*p = page{}
+}

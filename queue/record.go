@@ -1,0 +1,100 @@
+package queue
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tierq/tierq/message"
+)
+
+// Kind says what a Record does. The values are stored.
+type Kind uint8
+
+const (
+	configured   Kind = iota + 1 // At, Settings
+	sent                         // At, Batch
+	leased                       // At, Seqs, Until: a delivery, which counts
+	held                         // At, Seqs, Until: a lease that is not a delivery, or a new end for one
+	released                     // Seqs: a delivery that never reached its consumer
+	returned                     // At, Seqs, Delay, Text
+	acknowledged                 // Seqs
+	removed                      // Seqs
+	deadLettered                 // Seqs
+	purged                       //
+	ticked                       // At, KeepExpired
+	setAside                     // Seqs: first and last
+	mended                       //
+)
+
+// Record is one change to a queue, as the journal stores it.
+type Record struct {
+	Kind        Kind           `cbor:"1,keyasint"`
+	At          message.Time   `cbor:"2,keyasint,omitempty"`
+	Seqs        []message.Seq  `cbor:"3,keyasint,omitempty"`
+	Until       message.Time   `cbor:"4,keyasint,omitempty"`
+	Delay       *time.Duration `cbor:"5,keyasint,omitempty"`
+	Text        string         `cbor:"6,keyasint,omitempty"`
+	KeepExpired bool           `cbor:"7,keyasint,omitempty"`
+	Batch       *batch         `cbor:"8,keyasint,omitempty"`
+	Settings    *Settings      `cbor:"9,keyasint,omitempty"`
+}
+
+// TakeChanges returns the records made since the last call. The caller must
+// make them durable before it shows anyone their effect.
+func (q *Queue) TakeChanges() []Record {
+	changes := q.changes
+	q.changes = nil
+	return changes
+}
+
+// Replay applies a record that an earlier run made.
+func (q *Queue) Replay(r *Record) error {
+	if r.Kind < configured || r.Kind > mended {
+		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
+	}
+	q.apply(r)
+	return nil
+}
+
+func (q *Queue) record(r Record) {
+	q.apply(&r)
+	q.changes = append(q.changes, r)
+}
+
+// recordFor records r only if it names a message.
+func (q *Queue) recordFor(seqs []message.Seq, r Record) {
+	if r.Seqs = seqs; len(seqs) > 0 {
+		q.record(r)
+	}
+}
+
+func (q *Queue) apply(r *Record) {
+	q.Applied++
+	switch r.Kind {
+	case configured:
+		q.applyConfigure(r)
+	case sent:
+		q.applySend(r.At, r.Batch)
+	case leased, held:
+		q.applyLease(r)
+	case released:
+		q.applyRelease(r.Seqs)
+	case returned:
+		q.applyReturn(r)
+	case acknowledged:
+		q.applyAck(r.Seqs)
+	case removed:
+		q.applyRemove(r.Seqs)
+	case deadLettered:
+		q.Totals.DeadLettered += int64(len(r.Seqs))
+		q.applyRemove(r.Seqs)
+	case purged:
+		q.applyPurge()
+	case ticked:
+		q.applyTick(r.At, r.KeepExpired)
+	case setAside:
+		q.applySetAside(r.Seqs[0], r.Seqs[1])
+	case mended:
+		q.applyMend()
+	}
+}

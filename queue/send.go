@@ -1,0 +1,146 @@
+package queue
+
+import (
+	"errors"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tierq/tierq/message"
+)
+
+// ErrKeyReused means that an idempotency key came back with a different number of messages.
+var ErrKeyReused = errors.New("the idempotency key was used for a different batch")
+
+// batch is what the delivery rules need to know of one send. Its runs cover its messages in order.
+type batch struct {
+	_       struct{} `cbor:",toarray"`
+	Timings []timingRun
+	Groups  []groupRun
+	Dedup   []dedupEntry
+}
+
+type timingRun struct {
+	_          struct{} `cbor:",toarray"`
+	Count      message.Seq
+	Delay, TTL time.Duration
+}
+
+type groupRun struct {
+	_     struct{} `cbor:",toarray"`
+	Count message.Seq
+	Group group
+}
+
+// group is the hash of a group's name, or zero for none. Two names with one
+// hash are treated as one group, which is stricter than either asked for.
+type group uint64
+
+func groupOf(name string) group {
+	if name == "" {
+		return 0
+	}
+	return group(xxhash.Sum64String(name) | 1)
+}
+
+// Send numbers the messages that are not duplicates and returns them, stamped,
+// in the memory of messages. seqs has a number for each message given: for a
+// duplicate, that of the original. A key that is not empty deduplicates the whole call.
+func (q *Queue) Send(now message.Time, messages []message.Message, key string) (seqs []message.Seq, fresh []message.Message, err error) {
+	if key != "" {
+		if seqs = q.recall(now, batchKey(key)); len(seqs) == len(messages) {
+			return seqs, nil, nil
+		} else if seqs != nil {
+			return nil, nil, ErrKeyReused
+		}
+	}
+	seqs, fresh, entries := q.deduplicate(now, messages)
+	if key != "" {
+		entries = append(entries, dedupEntry{Key: batchKey(key), Spans: spansOf(seqs)})
+	}
+	if len(fresh) > 0 {
+		q.append(now, fresh, entries)
+	}
+	return seqs, fresh, nil
+}
+
+// Append is Send without deduplication, for messages that come from another queue.
+func (q *Queue) Append(now message.Time, messages []message.Message) { q.append(now, messages, nil) }
+
+func (q *Queue) append(now message.Time, messages []message.Message, entries []dedupEntry) {
+	b := &batch{Dedup: entries}
+	for i := range messages {
+		m := &messages[i]
+		m.Seq, m.SentAt = q.NextSeq+message.Seq(i), max(now, q.LastSentAt)
+		if i == 0 || m.Delay != messages[i-1].Delay || m.TTL != messages[i-1].TTL {
+			b.Timings = append(b.Timings, timingRun{Delay: m.Delay, TTL: m.TTL})
+		}
+		b.Timings[len(b.Timings)-1].Count++
+		if i == 0 || m.Group != messages[i-1].Group {
+			b.Groups = append(b.Groups, groupRun{Group: groupOf(m.Group)})
+		}
+		b.Groups[len(b.Groups)-1].Count++
+	}
+	q.record(Record{Kind: sent, At: now, Batch: b})
+}
+
+func (q *Queue) applySend(now message.Time, b *batch) {
+	q.LastSentAt = max(now, q.LastSentAt)
+	if q.Live.Empty() {
+		q.LiveSince = q.LastSentAt
+	}
+	seq := q.NextSeq
+	for _, run := range b.Groups {
+		seq += run.Count
+		q.OpenPage.addGroup(seq-1, run.Group)
+		if run.Group != 0 {
+			q.LastGrouped = seq - 1
+		}
+	}
+	for _, run := range b.Timings {
+		q.admit(now, run)
+	}
+	q.remember(now, b.Dedup)
+	q.closePageIfFull()
+}
+
+// admit makes the next run of messages live.
+func (q *Queue) admit(now message.Time, run timingRun) {
+	s := span{First: q.NextSeq, Count: run.Count}
+	q.NextSeq += run.Count
+	q.Totals.Sent += int64(run.Count)
+	q.Live.AddRange(s.First, s.last())
+	if run.Delay > 0 {
+		q.Delays.set(q.tables, now.Add(run.Delay), s)
+	} else {
+		q.Ready.AddRange(s.First, s.last())
+	}
+	var deadline message.Time
+	if run.TTL > 0 {
+		deadline = q.LastSentAt.Add(run.TTL)
+		q.Deadlines.set(q.tables, deadline, s)
+	}
+	q.OpenPage.addSend(s, q.LastSentAt, deadline)
+	if q.lanes != nil && (run.Delay == 0 || q.Settings.FIFO) {
+		q.lanes.unsorted.AddRange(s.First, s.last())
+	}
+}
+
+// span is a run of consecutive numbers.
+type span struct {
+	_            struct{} `cbor:",toarray"`
+	First, Count message.Seq
+}
+
+func (s span) last() message.Seq { return s.First + s.Count - 1 }
+
+func spansOf(seqs []message.Seq) []span {
+	var spans []span
+	for i, seq := range seqs {
+		if i == 0 || seq != seqs[i-1]+1 {
+			spans = append(spans, span{First: seq})
+		}
+		spans[len(spans)-1].Count++
+	}
+	return spans
+}
