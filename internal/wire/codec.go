@@ -1,0 +1,96 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
+)
+
+// Codec is one encoding of this package's types. Handlers reach the encoding only through it.
+type Codec interface {
+	ContentType() string
+	// DecodeRequest fills the struct that into points to, strictly; its errors are *DecodeError.
+	DecodeRequest(data []byte, into any) error
+	// Borrows reports whether decoded values refer to the data, which then must not be reused.
+	Borrows() bool
+	// Append adds the encoding of value to buf.
+	Append(buf []byte, value any) ([]byte, error)
+	// Body puts data, uncopied, in the form that this encoding carries. The result may point
+	// to text, which lets a batch make one allocation for all of its bodies.
+	Body(data []byte, text *string) Body
+	// BodySize is at least the length of data once encoded as a body.
+	BodySize(data []byte) int
+}
+
+// JSON is the default encoding.
+type JSON struct{}
+
+// ContentType is the media type.
+func (JSON) ContentType() string { return "application/json" }
+
+// Borrows is false: every decoded string is a copy.
+func (JSON) Borrows() bool { return false }
+
+// DecodeRequest takes an empty body as {} and skips a byte order mark.
+func (JSON) DecodeRequest(data []byte, into any) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	switch text := bytes.TrimLeft(data, " \t\r\n"); {
+	case len(text) == 0:
+		return nil
+	case text[0] != '{':
+		return &DecodeError{Reason: "must be a JSON object, in UTF-8"}
+	}
+	// Counting commas is nearly free, and bounds how many items decoding can allocate.
+	if bytes.Count(data, []byte{','}) > uncheckedItems {
+		if err := checkCounts(data); err != nil {
+			return err
+		}
+	}
+	if err := json.Unmarshal(data, into, json.RejectUnknownMembers(true)); err != nil {
+		return explain(err)
+	}
+	return nil
+}
+
+// Append replaces invalid UTF-8, which an error's text may quote, and never fails for it.
+func (JSON) Append(buf []byte, value any) ([]byte, error) {
+	out := bytes.NewBuffer(buf)
+	if err := json.MarshalWrite(out, value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true)); err != nil {
+		return buf, fmt.Errorf("encode %T: %w", value, err)
+	}
+	out.WriteByte('\n')
+	return out.Bytes(), nil
+}
+
+// Body is text if data is UTF-8. The data must not change while the result is in use.
+func (JSON) Body(data []byte, text *string) Body {
+	if !utf8.Valid(data) {
+		return Body{Bytes: data}
+	}
+	*text = unsafe.String(unsafe.SliceData(data), len(data)) //nolint:gosec // bodies are immutable
+	return Body{Text: text}
+}
+
+// MaxExpansion is the most bytes that any codec makes of one: JSON's \u0000.
+const MaxExpansion = 6
+
+// BodySize counts escapes, or the growth of base64.
+func (JSON) BodySize(data []byte) int {
+	if !utf8.Valid(data) {
+		return (len(data) + 2) / 3 * 4
+	}
+	size := len(data)
+	for _, c := range data {
+		switch {
+		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
+			size++
+		case c < ' ':
+			size += MaxExpansion - 1
+		}
+	}
+	return size
+}

@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/goccy/go-json/jsontext"
+)
+
+const (
+	// uncheckedItems is how many items may be decoded without counting them first: a megabyte or so.
+	uncheckedItems = 16 << 10
+	// maxTokens bounds all of a request's lists and objects together.
+	maxTokens = 250_000
+	// maxDepth is above that of any request.
+	maxDepth = 8
+)
+
+// checkCounts refuses JSON that would take far more memory decoded than it does as text.
+func checkCounts(data []byte) error {
+	in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
+	for range maxTokens {
+		if _, err := in.ReadToken(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return explain(err)
+		}
+		depth := in.StackDepth()
+		if depth > maxDepth {
+			return &DecodeError{Field: fieldName(in.StackPointer()), Reason: "is nested too deeply"}
+		}
+		kind, items := in.StackIndex(depth)
+		if kind == '{' {
+			items /= 2 // names count too
+		}
+		if items > MaxItems {
+			reason := fmt.Sprintf("has more than %d items", MaxItems)
+			return &DecodeError{Field: fieldName(in.StackPointer().Parent()), Reason: reason, TooLarge: true}
+		}
+	}
+	return &DecodeError{Reason: fmt.Sprintf("has more than %d names and values in all", maxTokens), TooLarge: true}
+}

@@ -1,0 +1,34 @@
+package wire
+
+import "time"
+
+// RedriveRequest moves a queue's dead letters out again.
+type RedriveRequest struct {
+	Into string `json:"into,omitzero"` // empty: each to the queue it came from
+	Rate int    `json:"rate,omitzero"` // messages a second; zero: unlimited
+}
+
+// JobStarted names a job that goes on after the reply.
+type JobStarted struct {
+	Job string `json:"job"`
+}
+
+// Job is long work and its progress.
+type Job struct {
+	ID        string    `json:"id"`
+	Kind      string    `json:"kind"`
+	Queue     string    `json:"queue"`
+	Into      string    `json:"into,omitzero"`
+	State     string    `json:"state"`
+	Rate      int       `json:"rate"`
+	Done      int64     `json:"done"`
+	Total     int64     `json:"total"`
+	Error     string    `json:"error,omitzero"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// JobList has a tenant's jobs, newest first.
+type JobList struct {
+	Jobs []Job `json:"jobs"`
+}

@@ -1,0 +1,118 @@
+package wire
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+)
+
+// Body is a message's content, in exactly one of two forms. JSON carries UTF-8 as Text
+// and anything else as Bytes; a binary encoding needs only Bytes.
+type Body struct {
+	Text  *string `json:"body,omitzero"`
+	Bytes []byte  `json:"body_base64,omitzero"`
+}
+
+// Data returns the content without copying it, so the result must never be written to.
+func (b Body) Data() ([]byte, error) {
+	switch {
+	case b.Text != nil && b.Bytes != nil:
+		return nil, errors.New("has both body and body_base64: give one")
+	case b.Text != nil:
+		return unsafe.Slice(unsafe.StringData(*b.Text), len(*b.Text)), nil //nolint:gosec // a read-only view
+	case b.Bytes != nil:
+		return b.Bytes, nil
+	}
+	return nil, errors.New("needs a body or a body_base64")
+}
+
+// Outgoing is a message to send.
+type Outgoing struct {
+	Body
+	Attributes Attributes `json:"attributes,omitzero"`
+	Group      string     `json:"group,omitzero"`
+	DedupID    string     `json:"dedup_id,omitzero"`
+	Delay      *Seconds   `json:"delay_seconds,omitzero"` // nil: the queue's
+	TTL        Seconds    `json:"ttl_seconds,omitzero"`   // zero: none
+}
+
+// SendRequest stores all of its messages or none.
+type SendRequest struct {
+	Messages []Outgoing `json:"messages"`
+}
+
+// SendReply has an id for each message sent, in order.
+type SendReply struct {
+	IDs []string `json:"ids"`
+}
+
+// ReceiveRequest leases messages, after acknowledging those of Ack. A nil time takes the queue's.
+type ReceiveRequest struct {
+	Max        *int     `json:"max,omitzero"` // nil: one
+	Wait       *Seconds `json:"wait_seconds,omitzero"`
+	Visibility *Seconds `json:"visibility_seconds,omitzero"`
+	Ack        []string `json:"ack,omitzero"`
+}
+
+// ReceiveReply has the leased messages, and those of the request's acknowledgements that failed.
+type ReceiveReply struct {
+	Messages []Message `json:"messages"`
+	Failed   []Failure `json:"failed,omitempty"`
+}
+
+// Message is a stored message. A delivery has a Receipt; a look-up has Tier, State and LastError.
+type Message struct {
+	ID      string `json:"id"`
+	Receipt string `json:"receipt,omitzero"`
+	Body
+	Attributes      Attributes `json:"attributes,omitzero"`
+	Group           string     `json:"group,omitzero"`
+	DedupID         string     `json:"dedup_id,omitzero"`
+	SentAt          time.Time  `json:"sent_at"`
+	ExpiresAt       time.Time  `json:"expires_at,omitzero"`
+	ReceiveCount    int        `json:"receive_count"`
+	FirstReceivedAt time.Time  `json:"first_received_at,omitzero"`
+	Origin          *Origin    `json:"origin,omitzero"`
+	Tier            string     `json:"tier,omitzero"`
+	State           string     `json:"state,omitzero"`
+	LastError       string     `json:"last_error,omitzero"`
+}
+
+// Origin says where a dead letter came from, and why.
+type Origin struct {
+	ID              string    `json:"id"`
+	Queue           string    `json:"queue"`
+	SentAt          time.Time `json:"sent_at"`
+	FirstReceivedAt time.Time `json:"first_received_at,omitzero"`
+	ReceiveCount    int       `json:"receive_count"`
+	Error           string    `json:"error,omitzero"`
+}
+
+// AckRequest finishes messages.
+type AckRequest struct {
+	Receipts []string `json:"receipts"`
+}
+
+// NackRequest gives messages back.
+type NackRequest struct {
+	Receipts []string `json:"receipts"`
+	Delay    *Seconds `json:"delay_seconds,omitzero"` // nil: the queue's back-off
+	Error    string   `json:"error,omitzero"`
+}
+
+// ExtendRequest makes leases end Visibility from now.
+type ExtendRequest struct {
+	Receipts   []string `json:"receipts"`
+	Visibility *Seconds `json:"visibility_seconds,omitzero"` // nil: the queue's
+}
+
+// ReceiptsReply answers an ack, a nack or an extension.
+type ReceiptsReply struct {
+	Failed []Failure `json:"failed"`
+}
+
+// Failure is a receipt that was refused. The others of its request took effect.
+type Failure struct {
+	Receipt string `json:"receipt"`
+	Code    string `json:"code"`
+}

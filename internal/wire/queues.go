@@ -1,0 +1,126 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
+)
+
+// Settings are a queue's settings. In a request, what is left out stays as it is; a reply has them all.
+type Settings struct {
+	FIFO             *bool                 `json:"fifo,omitzero"`
+	Visibility       *Seconds              `json:"visibility_seconds,omitzero"`
+	Retention        *Seconds              `json:"retention_seconds,omitzero"`
+	History          *Seconds              `json:"history_seconds,omitzero"`
+	Delay            *Seconds              `json:"delay_seconds,omitzero"`
+	Wait             *Seconds              `json:"wait_seconds,omitzero"`
+	DedupWindow      *Seconds              `json:"dedup_window_seconds,omitzero"`
+	ContentDedup     *bool                 `json:"content_dedup,omitzero"`
+	DedupPerGroup    *bool                 `json:"dedup_per_group,omitzero"`
+	MaxMessageBytes  *int                  `json:"max_message_bytes,omitzero"`
+	GroupMaxInFlight *int                  `json:"group_max_in_flight,omitzero"`
+	Paused           *bool                 `json:"paused,omitzero"`
+	Backoff          Removable[Backoff]    `json:"backoff,omitzero"`
+	DeadLetter       Removable[DeadLetter] `json:"dead_letter,omitzero"`
+	Tiers            TierPolicy            `json:"tiers,omitzero"`
+	Tags             map[string]string     `json:"tags,omitzero"` // replaces all tags
+}
+
+// Removable is a setting that can be left out, given, or removed with null.
+type Removable[T Backoff | DeadLetter] struct {
+	Given bool
+	Value *T // nil: none
+}
+
+// MarshalJSONTo writes the value or null.
+func (r Removable[T]) MarshalJSONTo(out *jsontext.Encoder) error {
+	return json.MarshalEncode(out, r.Value)
+}
+
+// UnmarshalJSONFrom reads a value or null.
+func (r *Removable[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	r.Given = true
+	return json.UnmarshalDecode(in, &r.Value)
+}
+
+// Backoff is how long a message waits before each retry.
+type Backoff struct {
+	Initial Seconds  `json:"initial_seconds"`
+	Max     *Seconds `json:"max_seconds,omitzero"`
+	Factor  *float64 `json:"factor,omitzero"`
+}
+
+// DeadLetter says where a message goes once it has been received MaxReceives times.
+type DeadLetter struct {
+	Queue       string `json:"queue"`
+	MaxReceives int    `json:"max_receives"`
+}
+
+// TierPolicy says when messages leave each tier. A value of zero takes the server's.
+type TierPolicy struct {
+	HotAge          *Seconds `json:"hot_seconds,omitzero"`
+	HotBytes        *int64   `json:"hot_bytes,omitzero"`
+	WarmAge         *Seconds `json:"warm_seconds,omitzero"`
+	WarmBytes       *int64   `json:"warm_bytes,omitzero"`
+	ArchiveSchedule *string  `json:"archive_schedule,omitzero"`
+}
+
+// Queue describes a queue.
+type Queue struct {
+	Name string `json:"name"`
+	Settings
+	CreatedAt  time.Time `json:"created_at"`
+	ModifiedAt time.Time `json:"modified_at"`
+	Stats      Stats     `json:"stats"`
+}
+
+// QueueList is a page of queues, by name. Cursor is empty on the last page.
+type QueueList struct {
+	Queues []Queue `json:"queues"`
+	Cursor string  `json:"cursor,omitzero"`
+}
+
+// Stats are a queue's exact counts.
+type Stats struct {
+	Ready       int64   `json:"ready"`
+	InFlight    int64   `json:"in_flight"`
+	Delayed     int64   `json:"delayed"`
+	Damaged     int64   `json:"damaged"`
+	History     int64   `json:"history"`
+	OldestReady Seconds `json:"oldest_ready_seconds"`
+	Totals      Totals  `json:"totals"`
+	Tiers       Tiers   `json:"tiers"`
+}
+
+// Totals count what has happened since the queue was created.
+type Totals struct {
+	Sent         int64 `json:"sent"`
+	Received     int64 `json:"received"`
+	Acknowledged int64 `json:"acknowledged"`
+	Expired      int64 `json:"expired"`
+	DeadLettered int64 `json:"dead_lettered"`
+}
+
+// Tiers says where a queue's messages are.
+type Tiers struct {
+	Hot  TierStats `json:"hot"`
+	Warm TierStats `json:"warm"`
+	Cold TierStats `json:"cold"`
+}
+
+// TierStats is what one tier holds of a queue.
+type TierStats struct {
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+}
+
+// PurgeReply says how many messages a purge removed.
+type PurgeReply struct {
+	Purged int64 `json:"purged"`
+}
+
+// MoveRequest demotes a queue's messages to "warm" or "cold".
+type MoveRequest struct {
+	To string `json:"to"`
+}

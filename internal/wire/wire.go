@@ -1,0 +1,61 @@
+// Package wire holds the requests and replies of the native API, and their encodings.
+//
+// Invariant: it needs no cgo and imports nothing else of tierq, so that a client can
+// share it. It checks syntax only; whether a value is allowed is the broker's to say.
+package wire
+
+import (
+	"errors"
+	"math"
+	"time"
+)
+
+const (
+	// MaxBytes is the largest request or reply.
+	MaxBytes = 16 << 20
+	// MaxItems is the most elements that a list, or members that an object, of a request may have.
+	MaxItems = 1000
+	// IdempotencyHeader names the header that makes a repeated send harmless.
+	IdempotencyHeader = "Idempotency-Key"
+)
+
+// Empty is the body of a request that takes no fields.
+type Empty struct{}
+
+// Health answers the liveness and readiness checks.
+type Health struct {
+	Status string `json:"status"`
+}
+
+// Problem is an RFC 9457 error document. Programs should go by Code.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+}
+
+// Seconds is a length of time, which may be fractional.
+type Seconds float64
+
+// maxSeconds is about 285 years, a little less than a time.Duration holds.
+const maxSeconds = 9e9
+
+// SecondsOf converts d, to the millisecond.
+func SecondsOf(d time.Duration) Seconds { return Seconds(d.Milliseconds()) / 1000 }
+
+// Duration converts s to whole milliseconds. A positive time never becomes zero,
+// which often means "no limit".
+func (s Seconds) Duration() (time.Duration, error) {
+	switch {
+	case math.IsNaN(float64(s)):
+		return 0, errors.New("must be a number")
+	case s < 0:
+		return 0, errors.New("must not be negative")
+	case s > maxSeconds:
+		return 0, errors.New("is too large")
+	case s == 0:
+		return 0, nil
+	}
+	return time.Duration(max(1, math.Round(float64(s)*1000))) * time.Millisecond, nil
+}
