@@ -1,0 +1,84 @@
+package hot
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/tierq/tierq/message"
+)
+
+// format is the version of the layout of keys.
+const format = 1
+
+// Head says whose data a namespace holds, and how far it has got.
+type Head struct {
+	Store   string // empty if the namespace is
+	Epoch   uint64 // rises with every Claim
+	Commit  uint64 // the last one applied
+	Trimmed uint64 // the journal holds commits Trimmed+1 to Commit
+}
+
+// owner is the proof of a Claim. The token is random because epochs start again
+// after a flush, so two owners could hold the same one.
+type owner struct {
+	epoch uint64
+	token string
+}
+
+// Head reads the head.
+func (s *Store) Head(ctx context.Context) (Head, error) {
+	fields, err := s.client.HMGet(ctx, s.keys.head, "store", "epoch", "commit", "trimmed", "format").Result()
+	if err != nil {
+		return Head{}, fmt.Errorf("read the head: %w", err)
+	}
+	return parseHead(fields)
+}
+
+// Claim makes this Store the only one that may write. An empty namespace starts
+// at the given commit. One that belongs to another store gives ErrForeign.
+func (s *Store) Claim(ctx context.Context, store string, commit uint64) (Head, error) {
+	if store == "" {
+		return Head{}, errors.New("claim Redis: the store id is empty")
+	}
+	if _, err := s.Head(ctx); err != nil { // a newer format must stay untouched
+		return Head{}, err
+	}
+	token := rand.Text()
+	reply := claimScript.Run(ctx, s.client, s.keys.list(), store, token, format, commit)
+	fields, err := reply.Slice()
+	if err != nil {
+		return Head{}, fmt.Errorf("claim %s: %w", s.keys.head, verdict(reply))
+	}
+	head, err := parseHead(fields)
+	if err != nil {
+		return Head{}, err
+	}
+	s.owner.Store(&owner{epoch: head.Epoch, token: token})
+	return head, nil
+}
+
+// parseHead reads the fields store, epoch, commit, trimmed and format.
+func parseHead(fields []any) (Head, error) {
+	store, exists := fields[0].(string)
+	if !exists {
+		return Head{}, nil
+	}
+	head := Head{Store: store}
+	var version uint64
+	var faults error
+	for i, into := range []*uint64{&head.Epoch, &head.Commit, &head.Trimmed, &version} {
+		text, _ := fields[i+1].(string)
+		number, err := strconv.ParseUint(text, 10, 64)
+		*into, faults = number, errors.Join(faults, err)
+	}
+	if version > format {
+		return Head{}, fmt.Errorf("hot tier format %d: %w", version, message.ErrNewerFormat)
+	}
+	if faults != nil {
+		return Head{}, fmt.Errorf("%w: the head: %w", ErrDamaged, faults)
+	}
+	return head, nil
+}

@@ -1,0 +1,14 @@
+-- Forgets the journal up to and including a commit.
+-- ARGV: epoch, token, commit number. Reply: ok, fenced or behind.
+local verdict, last, trimmed = standing()
+if verdict ~= 'ok' then
+  return verdict
+end
+local through = tonumber(ARGV[3])
+if through > last then
+  return 'behind'
+elseif through > trimmed then
+  redis.call('XTRIM', journal, 'MINID', ARGV[3] .. '-1')
+  redis.call('HSET', head, 'trimmed', ARGV[3])
+end
+return 'ok'

@@ -1,0 +1,101 @@
+package hot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// Errors that trying again will not cure. After any other error from a call that
+// writes, the outcome is unknown and the same call may be repeated.
+var (
+	ErrFenced  = errors.New("another tierq has taken over this Redis namespace")
+	ErrBehind  = errors.New("confirmed writes are missing from Redis: it was flushed or rolled back")
+	ErrForeign = errors.New("this Redis namespace holds the data of another tierq data folder")
+	ErrDamaged = errors.New("damaged data in Redis")
+)
+
+// callTimeout bounds a call whose context has no deadline. It is long, because
+// every reply waits for the disk.
+const callTimeout = 30 * time.Second
+
+// Options says where a Store keeps its keys.
+type Options struct {
+	URL       string // redis://, rediss:// or unix://
+	Namespace string // part of every key; empty means "main"
+}
+
+// Store is one namespace of a Redis. It is safe for concurrent use.
+type Store struct {
+	client *redis.Client
+	keys   keys
+	owner  atomic.Pointer[owner] // nil until Claim
+}
+
+// keys holds the name of every key in a namespace.
+type keys struct{ head, journal, blocks string }
+
+func keysOf(namespace string) keys {
+	prefix := "tierq:{" + cmp.Or(namespace, "main") + "}:"
+	return keys{head: prefix + "head", journal: prefix + "journal", blocks: prefix + "blocks"}
+}
+
+// list is the KEYS argument that every script takes.
+func (k keys) list() []string { return []string{k.head, k.journal, k.blocks} }
+
+// Open connects to Redis. It refuses, with an *UnsafeError, a server that could
+// lose confirmed writes.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	options, err := clientOptions(o.URL)
+	if err != nil {
+		return nil, err
+	}
+	options.OnConnect = checkServer
+	s := &Store{client: redis.NewClient(options), keys: keysOf(o.Namespace)}
+	if _, err := s.Head(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("open Redis at %s: %w", options.Addr, err), s.Close())
+	}
+	return s, nil
+}
+
+// Close drops the connections.
+func (s *Store) Close() error { return s.client.Close() }
+
+// CheckURL reports whether address has the form of a Redis URL. The error never
+// quotes the URL, which may hold a password.
+func CheckURL(address string) error {
+	_, err := clientOptions(address)
+	return err
+}
+
+func clientOptions(address string) (*redis.Options, error) {
+	options, err := redis.ParseURL(address)
+	if err != nil || hasUnescapedPassword(address) {
+		return nil, errors.New("not a Redis URL: write redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://... " +
+			"or unix:///PATH, and percent-encode punctuation in the password")
+	}
+	options.MaxRetries = -1 // only the caller knows what is safe to send again
+	options.DialerRetries = 1
+	options.ContextTimeoutEnabled = true
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, callTimeout)
+	options.WriteTimeout = cmp.Or(options.WriteTimeout, callTimeout)
+	options.Protocol = 2 // spares a look for push messages before every reply
+	options.DisableIdentity = true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return options, nil
+}
+
+// hasUnescapedPassword spots a # or ? that cut a password short, so that its
+// beginning would be taken for the address, and printed as one.
+func hasUnescapedPassword(address string) bool {
+	u, err := url.Parse(address)
+	return err != nil || u.Scheme != "unix" && u.User == nil && strings.Contains(address, "@")
+}
