@@ -1,0 +1,95 @@
+// Package cold keeps the oldest messages in segments: files of JSON Lines in
+// independent gzip members, each with a sidecar that says where its members are.
+// docs/formats/cold.md describes both files.
+//
+// Invariant: a segment never changes once it has its name, and it is durable and
+// has been read back before its writer hears of success. The segment alone is
+// the truth: a sidecar that is lost or damaged is rebuilt from it.
+package cold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/tierq/tierq/message"
+)
+
+var (
+	// ErrNotFound means the segment ends before the number asked for.
+	ErrNotFound = errors.New("the segment holds no such message")
+	// ErrBadSidecar means a sidecar is missing or damaged, which loses no message.
+	ErrBadSidecar = errors.New("the sidecar must be rebuilt")
+	// ErrMissing is the cause of damage when a segment is gone.
+	ErrMissing = errors.New("the file is missing")
+	// ErrAppended is the cause of damage when bytes follow a segment's last
+	// member. Its messages still read here, but zcat stops with an error.
+	ErrAppended = errors.New("bytes follow the last member")
+)
+
+// Segment describes one published segment. The caller keeps it as it was returned.
+type Segment struct {
+	Name           string
+	Queue          message.QueueID
+	First, Last    message.Seq // the lowest and highest numbers stored
+	Count          int64
+	Bytes          int64 // stored, with the sidecar
+	RawBytes       int64 // of the lines, uncompressed
+	Oldest, Newest message.Time
+}
+
+// damage reports that the numbers first through last of s cannot be read.
+func (s Segment) damage(first, last message.Seq, cause error) *message.DamageError {
+	return &message.DamageError{Queue: s.Queue, First: first, Last: last, Where: s.Name, Err: cause}
+}
+
+// Archive reads and writes segments. It is safe for concurrent use.
+type Archive struct {
+	objects  Objects
+	sidecars *sidecarCache
+}
+
+// New returns the archive in o, which keeps about cacheBytes of sidecars in memory.
+func New(o Objects, cacheBytes int64) *Archive {
+	return &Archive{objects: o, sidecars: newSidecarCache(cacheBytes)}
+}
+
+// Remove durably deletes a segment, its sidecar and whatever an interrupted
+// write left of them. Repeating it is harmless.
+func (a *Archive) Remove(ctx context.Context, name string) error {
+	return a.dispose(ctx, name, a.objects.Remove)
+}
+
+// SetAside moves what Names listed as name out of the archive, deleting nothing.
+func (a *Archive) SetAside(ctx context.Context, name string) error {
+	return a.dispose(ctx, name, a.objects.SetAside)
+}
+
+// dispose takes the segment before its sidecar: replaceSidecar relies on that order.
+func (a *Archive) dispose(ctx context.Context, name string, take func(context.Context, string) error) error {
+	defer a.sidecars.forget(name)
+	if err := take(ctx, name); err != nil || !isSegmentName(name) {
+		return err
+	}
+	return take(ctx, sidecarName(name))
+}
+
+// Names lists everything in the archive. A segment, its sidecar and their
+// half-written forms appear once, under the segment's name, whichever of them exist.
+func (a *Archive) Names(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		var previous string
+		for object, err := range a.objects.List(ctx, archivesFolder) {
+			if err != nil {
+				yield("", fmt.Errorf("list the archive: %w", err))
+				return
+			}
+			name := ownerName(object)
+			if name != previous && !yield(name, nil) {
+				return
+			}
+			previous = name
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package cold
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const (
+	folderMode = 0o700
+	fileMode   = 0o600
+)
+
+// inFolder makes dir and runs fill, which puts something there before it can be pruned.
+func (f *Folder) inFolder(dir string, fill func() error) error {
+	f.pruning.RLock()
+	defer f.pruning.RUnlock()
+	if err := os.MkdirAll(dir, folderMode); err != nil {
+		return err
+	}
+	return fill()
+}
+
+// prune deletes dir and its parents while they are empty, keeping the top folders.
+func (f *Folder) prune(dir string) {
+	f.pruning.Lock()
+	defer f.pruning.Unlock()
+	for ; dir != f.root && filepath.Dir(dir) != f.root; dir = filepath.Dir(dir) {
+		// Unlike os.Remove, Rmdir spares an operator's link to a folder elsewhere.
+		if ignoreMissing(syscall.Rmdir(dir)) != nil {
+			return
+		}
+	}
+}
+
+// syncUpward syncs dir and every folder above it. That a folder exists does not
+// show that it is durable: its maker may still be at work, or may have crashed.
+func (f *Folder) syncUpward(dir string) error {
+	for ; ; dir = filepath.Dir(dir) {
+		if err := syncFolder(dir); err != nil || dir == f.root {
+			return err
+		}
+	}
+}
+
+// syncNearestFolder syncs dir or, if that was pruned, the closest folder above it.
+func syncNearestFolder(dir string) error {
+	for ; ; dir = filepath.Dir(dir) {
+		if err := syncFolder(dir); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+}
+
+func makeDurableFolder(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) {
+		if err := makeDurableFolder(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, folderMode); err != nil {
+		return err
+	}
+	return syncFolder(parent)
+}
+
+func syncFolder(dir string) error {
+	folder, err := os.Open(filepath.Clean(dir))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func requireAbsent(path string) error {
+	if _, err := os.Lstat(path); err != nil {
+		return ignoreMissing(err)
+	}
+	return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,224 @@
+package cold
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/goccy/go-json"
+
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	lineFormat = 1
+	timeLayout = "2006-01-02T15:04:05.000Z"
+	// endOfTime is the first instant of the year 10000, which RFC 3339 cannot spell.
+	endOfTime message.Time = 253402300800000
+)
+
+// line is one message as JSON. The names are those of the native API.
+type line struct {
+	Format           int               `json:"format"`
+	Tenant           string            `json:"tenant"`
+	Queue            string            `json:"queue"`
+	ID               string            `json:"id"`
+	Number           message.Seq       `json:"number"`
+	SentAt           string            `json:"sent_at"`
+	Group            string            `json:"group,omitempty"`
+	DedupID          string            `json:"dedup_id,omitempty"`
+	DelaySeconds     float64           `json:"delay_seconds,omitempty"`
+	TTLSeconds       float64           `json:"ttl_seconds,omitempty"`
+	Sender           string            `json:"sender,omitempty"`
+	Trace            string            `json:"trace,omitempty"`
+	Attributes       map[string]string `json:"attributes,omitempty"`
+	AttributesBase64 map[string][]byte `json:"attributes_base64,omitempty"`
+	AttributeTypes   map[string]string `json:"attribute_types,omitempty"`
+	Origin           *lineOrigin       `json:"origin,omitempty"`
+	Body             *string           `json:"body,omitempty"`
+	BodyBase64       []byte            `json:"body_base64,omitempty"`
+	// Exact is a block of the message without its body, for when the fields above cannot spell it.
+	Exact []byte `json:"exact_base64,omitempty"`
+}
+
+type lineOrigin struct {
+	ID              string `json:"id"`
+	Queue           string `json:"queue"`
+	SentAt          string `json:"sent_at,omitempty"`
+	FirstReceivedAt string `json:"first_received_at,omitempty"`
+	ReceiveCount    int    `json:"receive_count"`
+	Error           string `json:"error,omitempty"`
+}
+
+// AppendLine appends m to b as a segment holds it: one line of JSON and a newline.
+func AppendLine(b []byte, q message.QueueRef, m *message.Message) ([]byte, error) {
+	encoded, err := json.MarshalWithOption(newLine(q, m), json.DisableHTMLEscape())
+	if err != nil {
+		return b, fmt.Errorf("encode message %d of queue %s: %w", m.Seq, q, err)
+	}
+	return append(append(b, encoded...), '\n'), nil
+}
+
+func newLine(q message.QueueRef, m *message.Message) *line {
+	l := &line{
+		Format: lineFormat, Tenant: q.Tenant, Queue: q.Name,
+		ID: message.ID{Queue: q.ID, Seq: m.Seq}.String(), Number: m.Seq, SentAt: formatTime(m.SentAt),
+		Group: m.Group, DedupID: m.DedupID, Sender: m.Sender, Trace: m.Trace,
+		DelaySeconds: toSeconds(m.Delay), TTLSeconds: toSeconds(m.TTL),
+	}
+	if utf8.Valid(m.Body) {
+		l.Body = new(string(m.Body))
+	} else {
+		l.BodyBase64 = m.Body
+	}
+	for _, a := range m.Attributes {
+		if strings.HasPrefix(a.Type, "Binary") || !utf8.ValidString(a.Value) {
+			setEntry(&l.AttributesBase64, a.Name, append([]byte{}, a.Value...))
+		} else {
+			setEntry(&l.Attributes, a.Name, a.Value)
+		}
+		if a.Type != "" {
+			setEntry(&l.AttributeTypes, a.Name, a.Type)
+		}
+	}
+	if o := m.Origin; o != nil {
+		l.Origin = &lineOrigin{
+			ID: o.ID.String(), Queue: o.Queue, ReceiveCount: o.Receives, Error: o.Error,
+			SentAt: formatTime(o.SentAt), FirstReceivedAt: formatTime(o.FirstReceivedAt),
+		}
+	}
+	if !spellable(m) {
+		rest := *m
+		rest.Body = nil
+		l.Exact = message.Block{Queue: q.ID, Messages: []message.Message{rest}}.Encode(message.Plain)
+	}
+	return l
+}
+
+// spellable reports whether the readable fields lose nothing of m. The archive
+// must take whatever a block can hold, or one odd message would stop the mover.
+func spellable(m *message.Message) bool {
+	for i, a := range m.Attributes {
+		if !allText(a.Name, a.Type) || i > 0 && m.Attributes[i-1].Name >= a.Name {
+			return false
+		}
+	}
+	if o := m.Origin; o != nil && (!allText(o.Queue, o.Error) || !inCalendar(o.SentAt) || !inCalendar(o.FirstReceivedAt) ||
+		o.ID.Seq > math.MaxInt64) {
+		return false
+	}
+	return allText(m.Group, m.DedupID, m.Sender, m.Trace) && inCalendar(m.SentAt)
+}
+
+func allText(texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) })
+}
+
+func inCalendar(t message.Time) bool { return t >= 0 && t < endOfTime }
+
+func setEntry[V string | []byte](entries *map[string]V, name string, value V) {
+	if *entries == nil {
+		*entries = make(map[string]V)
+	}
+	(*entries)[name] = value
+}
+
+// ParseLine reads what AppendLine wrote. The result does not refer to data.
+func ParseLine(data []byte) (message.QueueRef, message.Message, error) {
+	var l line
+	err := json.Unmarshal(data, &l)
+	if l.Format > lineFormat {
+		err = fmt.Errorf("segment format %d: %w", l.Format, message.ErrNewerFormat)
+	}
+	if err != nil {
+		return message.QueueRef{}, message.Message{}, err
+	}
+	id, idErr := message.ParseID(l.ID)
+	m, err := l.message()
+	if err = errors.Join(idErr, err); err == nil && (l.Format != lineFormat || id.Seq != m.Seq) {
+		err = errors.New("the line's format or number is wrong")
+	}
+	switch {
+	case l.Body != nil:
+		m.Body = []byte(*l.Body)
+	case l.BodyBase64 != nil:
+		m.Body = l.BodyBase64
+	case err == nil:
+		err = errors.New("the line has no body")
+	}
+	return message.QueueRef{ID: id.Queue, Tenant: l.Tenant, Name: l.Queue}, m, err
+}
+
+// message decodes all but the body.
+func (l *line) message() (message.Message, error) {
+	if l.Exact != nil {
+		block, err := message.DecodeBlock(l.Exact)
+		if err != nil {
+			return message.Message{}, fmt.Errorf("exact_base64: %w", err)
+		}
+		return block.Messages[0], nil
+	}
+	sentAt, timeErr := parseTime(l.SentAt)
+	origin, originErr := l.Origin.origin()
+	// Cloning lets go of the decoder's copy of the whole line, which its strings share.
+	return message.Message{
+		Seq: l.Number, SentAt: sentAt, Attributes: l.attributes(), Origin: origin,
+		Group: strings.Clone(l.Group), DedupID: strings.Clone(l.DedupID),
+		Sender: strings.Clone(l.Sender), Trace: strings.Clone(l.Trace),
+		Delay: fromSeconds(l.DelaySeconds), TTL: fromSeconds(l.TTLSeconds),
+	}, errors.Join(timeErr, originErr)
+}
+
+func (l *line) attributes() []message.Attribute {
+	var all []message.Attribute
+	add := func(name, value string) {
+		all = append(all, message.Attribute{Name: strings.Clone(name), Type: strings.Clone(l.AttributeTypes[name]), Value: value})
+	}
+	for name, value := range l.Attributes {
+		add(name, strings.Clone(value))
+	}
+	for name, value := range l.AttributesBase64 {
+		add(name, string(value))
+	}
+	slices.SortFunc(all, func(a, b message.Attribute) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (o *lineOrigin) origin() (*message.Origin, error) {
+	if o == nil {
+		return nil, nil //nolint:nilnil // Most messages have no origin.
+	}
+	id, idErr := message.ParseID(o.ID)
+	sentAt, sentErr := parseTime(o.SentAt)
+	receivedAt, receivedErr := parseTime(o.FirstReceivedAt)
+	return &message.Origin{
+		ID: id, Queue: strings.Clone(o.Queue), SentAt: sentAt, FirstReceivedAt: receivedAt,
+		Receives: o.ReceiveCount, Error: strings.Clone(o.Error),
+	}, errors.Join(idErr, sentErr, receivedErr)
+}
+
+func formatTime(t message.Time) string {
+	if t == 0 {
+		return ""
+	}
+	return t.UTC().Format(timeLayout)
+}
+
+func parseTime(s string) (message.Time, error) {
+	if s == "" {
+		return 0, nil
+	}
+	t, err := time.Parse(time.RFC3339, s)
+	return message.TimeOf(t), err
+}
+
+func toSeconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+
+func fromSeconds(s float64) time.Duration {
+	return time.Duration(math.Round(s*1000)) * time.Millisecond
+}

@@ -1,0 +1,63 @@
+package cold
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	archivesFolder = "archives"
+	asideFolder    = "set-aside"
+	segmentSuffix  = ".jsonl.gz"
+	sidecarSuffix  = ".idx"
+	// maxFolderName is the longest name that common file systems take.
+	maxFolderName = 255
+)
+
+// NewName returns a name, never used before, for a segment of the numbers first
+// through last. The names of one queue and day sort by number.
+func NewName(q message.QueueRef, day message.Time, first, last message.Seq) string {
+	var nonce [8]byte
+	rand.Read(nonce[:])
+	return fmt.Sprintf("%s/%s/%s/%s/%s-%020d-%020d-%x%s", archivesFolder, day.UTC().Format("2006/01/02"),
+		folderName(q.Tenant), folderName(q.Name), q.ID, first, last, nonce, segmentSuffix)
+}
+
+// folderName spells any name as one path element that no other name shares, even
+// where letter case is ignored. Capitals are escaped along with everything unsafe.
+func folderName(name string) string {
+	if name == "" {
+		return "%"
+	}
+	var b []byte
+	for i, c := range []byte(name) {
+		innerDot := c == '.' && i > 0 && i < len(name)-1
+		if innerDot || c >= 'a' && c <= 'z' || c >= '0' && c <= '9' || c == '-' || c == '_' {
+			b = append(b, c)
+		} else {
+			b = fmt.Appendf(b, "%%%02X", c)
+		}
+	}
+	if len(b) > maxFolderName {
+		b = fmt.Appendf(b[:maxFolderName/2], "~%x", sha256.Sum256([]byte(name)))
+	}
+	return string(b)
+}
+
+func isSegmentName(name string) bool { return strings.HasSuffix(name, segmentSuffix) }
+
+func sidecarName(segment string) string {
+	return strings.TrimSuffix(segment, segmentSuffix) + sidecarSuffix
+}
+
+// ownerName is the segment of a sidecar, and any other object's own name.
+func ownerName(object string) string {
+	if base, ok := strings.CutSuffix(object, sidecarSuffix); ok {
+		return base + segmentSuffix
+	}
+	return object
+}

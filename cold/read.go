@@ -1,0 +1,189 @@
+package cold
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"iter"
+
+	"github.com/tierq/tierq/message"
+)
+
+var (
+	errTruncated = errors.New("the file is cut short")
+	errChecksum  = errors.New("its checksum does not match")
+	errLost      = errors.New("no intact member holds these numbers")
+)
+
+func isDamage(err error) bool {
+	_, ok := errors.AsType[*message.DamageError](err)
+	return ok
+}
+
+// Read returns the first member of s whose last number is at least seq. Damage,
+// a missing file included, is a *message.DamageError; a bad sidecar is rebuilt.
+func (a *Archive) Read(ctx context.Context, s Segment, seq message.Seq) (message.Block, error) {
+	c, err := a.sidecarOf(ctx, s)
+	if err != nil {
+		return message.Block{}, err
+	}
+	members := c.from(seq)
+	for block, err := range a.decodeMembers(ctx, s, members[:min(1, len(members))]) {
+		return block, err
+	}
+	return message.Block{}, fmt.Errorf("read message %d from %s: %w", seq, s.Name, ErrNotFound)
+}
+
+// Blocks yields the members of s from the one that Read would return. A caller
+// may carry on past a *message.DamageError; any other error is the last.
+func (a *Archive) Blocks(ctx context.Context, s Segment, from message.Seq) iter.Seq2[message.Block, error] {
+	return func(yield func(message.Block, error) bool) {
+		c, err := a.sidecarOf(ctx, s)
+		if err != nil {
+			yield(message.Block{}, err)
+			return
+		}
+		a.decodeMembers(ctx, s, c.from(from))(yield)
+	}
+}
+
+// Spans lists the numbers and times of each member of s, so that a caller can
+// seek by time, or read backward, without reading the segment.
+func (a *Archive) Spans(ctx context.Context, s Segment) ([]Span, error) {
+	c, err := a.sidecarOf(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	spans := make([]Span, len(c.members))
+	for i, m := range c.members {
+		spans[i] = m.Span
+	}
+	return spans, nil
+}
+
+func (a *Archive) decodeMembers(ctx context.Context, s Segment, members []member) iter.Seq2[message.Block, error] {
+	return func(yield func(message.Block, error) bool) {
+		u := borrowUnpacker()
+		defer unpackers.Put(u)
+		for m, err := range a.fetch(ctx, s, members, &u.packed) {
+			var block message.Block
+			if err == nil {
+				block, err = u.unpack(s, m)
+			}
+			if !yield(block, err) || err != nil && !isDamage(err) {
+				return
+			}
+		}
+	}
+}
+
+// fetch reads consecutive members with one request, and yields each with its
+// checked bytes in packed. It carries on past a member that is damaged.
+func (a *Archive) fetch(ctx context.Context, s Segment, members []member, packed *bytes.Buffer) iter.Seq2[member, error] {
+	return func(yield func(member, error) bool) {
+		if len(members) == 0 {
+			return
+		}
+		first, last := members[0], members[len(members)-1]
+		r, err := a.objects.Open(ctx, s.Name, first.offset, max(1, last.offset+last.size-first.offset))
+		if err != nil {
+			yield(first, s.readError(err))
+			return
+		}
+		defer r.Close()
+		for _, m := range members {
+			packed.Reset()
+			_, err := io.CopyN(packed, r, m.size)
+			if errors.Is(err, io.EOF) {
+				yield(m, a.explainShortRead(ctx, s, m))
+				return
+			}
+			if err = errors.Join(err, ctx.Err()); err != nil {
+				yield(m, fmt.Errorf("read %s at offset %d: %w", s.Name, m.offset, err))
+				return
+			}
+			if !yield(m, m.check(s, packed.Bytes())) {
+				return
+			}
+		}
+	}
+}
+
+func (m member) check(s Segment, packed []byte) error {
+	switch {
+	case m.Count == 0:
+		return m.fault(s, errLost)
+	case crc32.Checksum(packed, castagnoli) != m.crc:
+		return m.fault(s, errChecksum)
+	}
+	return nil
+}
+
+// explainShortRead tells a file that ends before m does from a transfer that broke off.
+func (a *Archive) explainShortRead(ctx context.Context, s Segment, m member) error {
+	size, err := a.objects.Size(ctx, s.Name)
+	if err != nil {
+		return s.readError(err)
+	}
+	if size >= m.offset+m.size {
+		return s.readError(io.ErrUnexpectedEOF)
+	}
+	return s.damage(m.First, s.Last, fmt.Errorf("%w at offset %d", errTruncated, size))
+}
+
+// readError wraps an error from Objects. Of those, only a missing file is damage.
+func (s Segment) readError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.damage(s.First, s.Last, ErrMissing)
+	}
+	return fmt.Errorf("read %s: %w", s.Name, err)
+}
+
+// sidecarOf returns the sidecar of s from the cache, its file or a rebuild.
+func (a *Archive) sidecarOf(ctx context.Context, s Segment) (*sidecar, error) {
+	return a.sidecars.get(ctx, s.Name, func() (*sidecar, error) {
+		c, err := a.loadSidecar(ctx, s)
+		if !errors.Is(err, ErrBadSidecar) {
+			return c, err
+		}
+		if c, err = a.rebuild(ctx, s); err == nil && c.contiguous() {
+			// Reads must go on where the disk is full or read-only. Verify still reports the sidecar.
+			_ = a.replaceSidecar(ctx, s, c)
+		}
+		return c, err
+	})
+}
+
+func (a *Archive) loadSidecar(ctx context.Context, s Segment) (*sidecar, error) {
+	name := sidecarName(s.Name)
+	data, err := a.readAll(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w: it is missing", name, ErrBadSidecar)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	c, err := decodeSidecar(data)
+	switch {
+	case errors.Is(err, message.ErrNewerFormat):
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w: %w", name, ErrBadSidecar, err)
+	case !c.covers(s):
+		return nil, fmt.Errorf("%s: %w: it describes another segment", name, ErrBadSidecar)
+	}
+	return c, nil
+}
+
+func (a *Archive) readAll(ctx context.Context, name string) ([]byte, error) {
+	r, err := a.objects.Open(ctx, name, 0, maxSidecarSize)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}

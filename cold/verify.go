@@ -1,0 +1,67 @@
+package cold
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/tierq/tierq/message"
+)
+
+// Verify reads and decodes all of s from storage, and changes nothing there. Its
+// error joins a *message.DamageError for each damaged stretch, lowest first, and
+// ErrBadSidecar if the sidecar needs rebuilding.
+func (a *Archive) Verify(ctx context.Context, s Segment) error {
+	a.sidecars.forget(s.Name) // The files may have been repaired, or harmed, since it was cached.
+	c, sidecarErr := a.loadSidecar(ctx, s)
+	err := sidecarErr
+	if errors.Is(sidecarErr, ErrBadSidecar) {
+		c, err = a.rebuild(ctx, s)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(a.verifyMembers(ctx, s, c), a.verifyLength(ctx, s, c), sidecarErr)
+}
+
+func (a *Archive) verifyMembers(ctx context.Context, s Segment, c *sidecar) error {
+	u := borrowUnpacker()
+	defer unpackers.Put(u)
+	var faults []error
+	var stretch *message.DamageError // the damage that reaches up to the current member
+	hash := sha256.New()
+	for m, err := range a.fetch(ctx, s, c.members, &u.packed) {
+		if err == nil {
+			hash.Write(u.packed.Bytes())
+			_, err = u.unpack(s, m)
+		}
+		damage, _ := errors.AsType[*message.DamageError](err)
+		switch {
+		case err == nil:
+			stretch = nil
+		case damage == nil:
+			return errors.Join(append(faults, err)...)
+		case stretch != nil:
+			stretch.Last = damage.Last
+		default:
+			stretch, faults = damage, append(faults, damage)
+		}
+	}
+	if len(faults) == 0 && [sha256.Size]byte(hash.Sum(nil)) != c.hash {
+		return s.damage(s.First, s.Last, errors.New("the file's hash does not match"))
+	}
+	return errors.Join(faults...)
+}
+
+// verifyLength looks for appended bytes. A short or missing file shows in its members.
+func (a *Archive) verifyLength(ctx context.Context, s Segment, c *sidecar) error {
+	size, err := a.objects.Size(ctx, s.Name)
+	if ignoreMissing(err) != nil {
+		return s.readError(err)
+	}
+	if size > c.length {
+		return s.damage(s.Last, s.Last, fmt.Errorf("%d %w", size-c.length, ErrAppended))
+	}
+	return nil
+}
