@@ -61,8 +61,9 @@ func (db *DB) compactRange(f Family, from, below []byte) error {
 // ones a queue deletes next. So it stays off until garbage outweighs live data,
 // which keeps the bytes copied below the bytes freed.
 type collector struct {
-	mu         sync.Mutex // held for a whole collection
-	retryAbove uint64     // garbage at which to look again after finding damage
+	mu       sync.Mutex // held for a whole collection
+	damaged  bool       // the last check met a damaged blob,
+	resumeAt []byte     // the first at or after this key
 }
 
 const minGarbage = 1 << 20
@@ -74,7 +75,7 @@ func (db *DB) collectBlobs() error {
 	}
 	defer c.mu.Unlock()
 	live, garbage, err := db.blobBytes()
-	if err != nil || garbage <= max(live, minGarbage, c.retryAbove) {
+	if err != nil || garbage <= max(live, minGarbage) {
 		return err
 	}
 	// Filling the disk or meeting a damaged blob in a compaction would stop all writes.
@@ -85,12 +86,26 @@ func (db *DB) collectBlobs() error {
 	if disk.Bavail*uint64(disk.Bsize) < 2*live {
 		return nil
 	}
-	if err := db.walk(Blocks, nil, nil, rising, func(_, _ []byte) bool { return !db.isClosed() }); err != nil {
-		c.retryAbove = 2 * garbage
+	if intact, err := db.checkLiveBlobs(); !intact {
 		return err
 	}
-	c.retryAbove = 0
 	return db.copyLiveBlobs()
+}
+
+// checkLiveBlobs reads every blob. It reports damage once, and from then on
+// starts at the damage, so that waiting for its deletion costs one read a call.
+func (db *DB) checkLiveBlobs() (intact bool, err error) {
+	c := &db.collector
+	if c.damaged && isCorruption(db.walk(Blocks, c.resumeAt, nil, rising, func(_, _ []byte) bool { return false })) {
+		return false, nil
+	}
+	c.resumeAt = nil
+	err = db.walk(Blocks, nil, nil, rising, func(key, _ []byte) bool {
+		c.resumeAt = append(append(c.resumeAt[:0], key...), 0)
+		return !db.isClosed()
+	})
+	c.damaged = isCorruption(err)
+	return err == nil, err
 }
 
 func (db *DB) blobBytes() (live, garbage uint64, err error) {

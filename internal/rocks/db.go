@@ -133,9 +133,11 @@ func (db *DB) wrap(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	// RocksDB's C API reports a status only as text.
-	if strings.HasPrefix(err.Error(), "Corruption:") {
+	if isCorruption(err) {
 		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	return fmt.Errorf("%s RocksDB in %s: %w", action, db.dir, err)
 }
+
+// isCorruption reads an error of RocksDB's C API, which gives a status only as text.
+func isCorruption(err error) bool { return err != nil && strings.HasPrefix(err.Error(), "Corruption:") }
