@@ -20,6 +20,7 @@ require (
 	github.com/klauspost/compress v1.20.5 // indirect
 	github.com/linxGnu/grocksdb v1.7.14 // indirect
 	github.com/mschoch/smat v0.2.0 // indirect
+	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/redis/go-redis/v9 v9.24.0 // indirect
 	github.com/robfig/cron/v3 v3.0.1 // indirect
 	github.com/stretchr/testify v1.12.1 // indirect

@@ -1,0 +1,54 @@
+// Package daemontest runs the real tierq binary for tests.
+//
+// Invariant: it signals only the daemons it started and their children, and
+// none of them outlives its test.
+package daemontest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// binary is where the program is built; Main sets it.
+var binary string
+
+var build = sync.OnceValue(func() error {
+	output, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "github.com/tierq/tierq/cmd/tierq").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("build tierq: %w\n%s", err, output)
+	}
+	return nil
+})
+
+// Main is the TestMain of a package that uses this one. It gives the binary a folder and removes it afterwards.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "tierq-binary-")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "tierq")
+	m.Run()
+}
+
+// Command prepares a run of tierq, which is built on first use. It inherits no TIERQ_* variable.
+func Command(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	require.NotEmpty(t, binary, "TestMain must call daemontest.Main")
+	require.NoError(t, build())
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TIERQ_") })
+	return cmd
+}

@@ -1,0 +1,196 @@
+package daemontest
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Patience bounds every wait. It is long because only a failing test uses it up.
+const Patience = time.Minute
+
+// listening finds the bound address in the daemon's log.
+var listening = regexp.MustCompile(`http://127\.0\.0\.1:[1-9]\d*\D`)
+
+// Options say how to run a daemon.
+type Options struct {
+	DataDir string   // default: a fresh folder
+	Args    []string // further flags of "tierq serve"
+	Env     []string // further variables, as NAME=value
+}
+
+// Daemon is "tierq serve" on one data folder, across any number of restarts.
+// URL may be called from any goroutine; the rest belongs to the test's own.
+type Daemon struct {
+	Options // read at every start
+
+	t       testing.TB
+	url     atomic.Pointer[string]
+	cmd     *exec.Cmd
+	exited  chan struct{}
+	logPath string
+}
+
+// Start runs a daemon on a free loopback port, and returns once it is ready.
+func Start(t testing.TB, o Options) *Daemon {
+	t.Helper()
+	d := launch(t, o)
+	d.awaitServing()
+	return d
+}
+
+// Refusal runs a daemon that must exit with a failure instead of serving, and returns what it printed.
+func Refusal(t testing.TB, o Options) string {
+	t.Helper()
+	d := launch(t, o)
+	require.False(t, d.awaitAddress(), "the daemon serves")
+	require.Positive(t, d.Wait(), "exit status")
+	return d.Log()
+}
+
+func launch(t testing.TB, o Options) *Daemon {
+	t.Helper()
+	if o.DataDir == "" {
+		o.DataDir = t.TempDir()
+	}
+	d := &Daemon{Options: o, t: t}
+	d.spawn()
+	return d
+}
+
+// spawn sends the output to a file: with a pipe, Wait would also wait for the daemon's children.
+func (d *Daemon) spawn() {
+	d.t.Helper()
+	path := filepath.Join(d.t.TempDir(), "tierq.log")
+	log, err := os.Create(path)
+	require.NoError(d.t, err)
+	defer log.Close()
+
+	cmd := Command(d.t, append([]string{"serve", "--data-dir", d.DataDir, "--listen", "127.0.0.1:0"}, d.Args...)...)
+	cmd.Env = append(cmd.Env, d.Env...)
+	cmd.Stdout, cmd.Stderr = log, log
+	require.NoError(d.t, cmd.Start())
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // the status is read from ProcessState
+		close(exited)
+	}()
+	d.cmd, d.exited, d.logPath = cmd, exited, path
+	d.t.Cleanup(func() {
+		if d.cmd == cmd && d.Running() {
+			d.Stop()
+		}
+		if text, _ := os.ReadFile(path); d.t.Failed() {
+			d.t.Logf("log of daemon %d:\n%s", cmd.Process.Pid, text)
+		}
+	})
+}
+
+// awaitAddress reports whether the daemon announced its address before it exited.
+func (d *Daemon) awaitAddress() bool {
+	d.t.Helper()
+	var found string
+	Await(d.t, "the daemon to listen or exit", func() bool {
+		found = listening.FindString(d.Log())
+		return found != "" || !d.Running()
+	})
+	if found != "" {
+		d.url.Store(new(found[:len(found)-1]))
+	}
+	return found != ""
+}
+
+func (d *Daemon) awaitServing() {
+	d.t.Helper()
+	require.True(d.t, d.awaitAddress(), "the daemon exited at start")
+	d.AwaitReady()
+}
+
+// AwaitReady returns once /readyz says yes.
+func (d *Daemon) AwaitReady() {
+	d.t.Helper()
+	client := http.Client{Timeout: Patience}
+	Await(d.t, "the daemon to be ready", func() bool {
+		require.True(d.t, d.Running(), "the daemon exited")
+		response, err := client.Get(d.URL() + "/readyz")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	})
+}
+
+// URL is the base URL of the latest run.
+func (d *Daemon) URL() string { return *d.url.Load() }
+
+// Log is what the latest run has printed.
+func (d *Daemon) Log() string {
+	text, err := os.ReadFile(d.logPath)
+	require.NoError(d.t, err)
+	return string(text)
+}
+
+// Running reports whether the latest run has yet to exit.
+func (d *Daemon) Running() bool {
+	select {
+	case <-d.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal signals the daemon alone, not its children.
+func (d *Daemon) Signal(s syscall.Signal) {
+	d.t.Helper()
+	if err := d.cmd.Process.Signal(s); !errors.Is(err, os.ErrProcessDone) {
+		require.NoError(d.t, err)
+	}
+}
+
+// Wait returns the exit status, or -1 if a signal ended the daemon.
+func (d *Daemon) Wait() int {
+	d.t.Helper()
+	Await(d.t, "the daemon to exit", func() bool { return !d.Running() })
+	return d.cmd.ProcessState.ExitCode()
+}
+
+// Stop sends SIGTERM and returns the exit status.
+func (d *Daemon) Stop() int {
+	d.t.Helper()
+	d.Signal(syscall.SIGTERM)
+	return d.Wait()
+}
+
+// Kill is kill -9. It returns once the daemon is gone.
+func (d *Daemon) Kill() {
+	d.t.Helper()
+	d.Signal(syscall.SIGKILL)
+	d.Wait()
+}
+
+// Restart starts a daemon that has exited again, on a new port, and returns once it is ready.
+func (d *Daemon) Restart() {
+	d.t.Helper()
+	require.False(d.t, d.Running(), "stop or kill the daemon first")
+	d.spawn()
+	d.awaitServing()
+}
+
+// Await polls for a state of another process, on the caller's goroutine so that done may fail the test.
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "gave up waiting for %s", what)
+	}
+}

@@ -1,0 +1,166 @@
+package native
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Fields is a JSON object whose keys the caller spells as the API does.
+type Fields map[string]any
+
+// Tiers are the tiers' names, youngest first.
+var Tiers = []string{"hot", "warm", "cold"}
+
+// ManualMoves is a value for the setting "tiers" under which messages stay where a test put them.
+func ManualMoves() Fields {
+	const year = 365 * 24 * 60 * 60
+	return Fields{"hot_seconds": year, "warm_seconds": year}
+}
+
+// Content is the part of a message that must come back exactly as it was sent.
+type Content struct {
+	Body       string            `json:"body,omitempty"`
+	Binary     []byte            `json:"body_base64,omitempty"`
+	Attributes map[string]string `json:"attributes,omitempty"`
+	Group      string            `json:"group,omitempty"`
+}
+
+// Outgoing is a message to send.
+type Outgoing struct {
+	Content
+	DedupID string `json:"dedup_id,omitempty"`
+	Delay   *int   `json:"delay_seconds,omitempty"`
+	TTL     int    `json:"ttl_seconds,omitempty"`
+}
+
+// Message is a message that was received or looked up.
+type Message struct {
+	Content
+	ID       string    `json:"id"`
+	Receipt  string    `json:"receipt"`
+	SentAt   time.Time `json:"sent_at"`
+	Receives int       `json:"receive_count"`
+	Tier     string    `json:"tier"`
+	State    string    `json:"state"`
+}
+
+// Failure is a receipt that the server refused.
+type Failure struct {
+	Receipt string `json:"receipt"`
+	Code    string `json:"code"`
+}
+
+// Received is the answer to a receive; Failed is about the acks that rode on it.
+type Received struct {
+	Messages []Message `json:"messages"`
+	Failed   []Failure `json:"failed"`
+}
+
+// Counts are a queue's live messages by state.
+type Counts struct {
+	Ready    int `json:"ready"`
+	InFlight int `json:"in_flight"`
+	Delayed  int `json:"delayed"`
+}
+
+// Stats is a queue's statistics.
+type Stats struct {
+	Counts
+	OldestReady float64 `json:"oldest_ready_seconds"`
+	Tiers       map[string]struct {
+		Messages int `json:"messages"`
+		Bytes    int `json:"bytes"`
+	} `json:"tiers"`
+}
+
+// Queue addresses one queue, which need not exist.
+type Queue struct {
+	Client Client
+	Name   string
+}
+
+// Queue addresses the named queue.
+func (c Client) Queue(name string) Queue { return Queue{Client: c, Name: name} }
+
+// Call is Client.Call with a path below the queue's.
+func (q Queue) Call(ctx context.Context, method, path string, request, reply any) error {
+	return q.Client.Call(ctx, method, "/v1/queues/"+q.Name+path, request, reply)
+}
+
+// Put creates the queue or changes its settings.
+func (q Queue) Put(ctx context.Context, settings Fields) error {
+	return q.Call(ctx, http.MethodPut, "", settings, nil)
+}
+
+// Delete deletes the queue.
+func (q Queue) Delete(ctx context.Context) error {
+	return q.Call(ctx, http.MethodDelete, "", nil, nil)
+}
+
+// Act posts an action that takes no body: "purge", "pause" or "resume".
+func (q Queue) Act(ctx context.Context, action string) error {
+	return q.Call(ctx, http.MethodPost, "/"+action, nil, nil)
+}
+
+// Send returns the messages' ids.
+func (q Queue) Send(ctx context.Context, messages ...Outgoing) ([]string, error) {
+	var reply struct {
+		IDs []string `json:"ids"`
+	}
+	err := q.Call(ctx, http.MethodPost, "/messages", Fields{"messages": messages}, &reply)
+	return reply.IDs, err
+}
+
+// Receive leases messages.
+func (q Queue) Receive(ctx context.Context, request Fields) (Received, error) {
+	var reply Received
+	err := q.Call(ctx, http.MethodPost, "/receive", request, &reply)
+	return reply, err
+}
+
+// Answer posts receipts to "ack", "nack" or "extend", with any further fields.
+func (q Queue) Answer(ctx context.Context, action string, receipts []string, more Fields) ([]Failure, error) {
+	request := Fields{"receipts": receipts}
+	for key, value := range more {
+		request[key] = value
+	}
+	var reply Received
+	err := q.Call(ctx, http.MethodPost, "/"+action, request, &reply)
+	return reply.Failed, err
+}
+
+// Get looks a message up by id.
+func (q Queue) Get(ctx context.Context, id string) (Message, error) {
+	var reply Message
+	err := q.Call(ctx, http.MethodGet, "/messages/"+id, nil, &reply)
+	return reply, err
+}
+
+// Remove deletes a message by id.
+func (q Queue) Remove(ctx context.Context, id string) error {
+	return q.Call(ctx, http.MethodDelete, "/messages/"+id, nil, nil)
+}
+
+// Stats returns the queue's statistics.
+func (q Queue) Stats(ctx context.Context) (Stats, error) {
+	var reply Stats
+	err := q.Call(ctx, http.MethodGet, "/stats", nil, &reply)
+	return reply, err
+}
+
+// Move returns once everything sent so far is in the tier, or a colder one.
+func (q Queue) Move(ctx context.Context, tier string) error {
+	return q.Call(ctx, http.MethodPost, "/moves", Fields{"to": tier}, nil)
+}
+
+// Redrive starts a redrive and waits for its end.
+func (q Queue) Redrive(ctx context.Context, request Fields) (Job, error) {
+	var reply struct {
+		Job string `json:"job"`
+	}
+	if err := q.Call(ctx, http.MethodPost, "/redrives", request, &reply); err != nil {
+		return Job{}, err
+	}
+	return q.Client.AwaitJob(ctx, reply.Job)
+}
