@@ -45,7 +45,7 @@ const uuidVariant = 1 << 63
 func (id ID) String() string {
 	var u uuid.UUID
 	binary.BigEndian.PutUint64(u[:8], uint64(id.Queue))
-	binary.BigEndian.PutUint64(u[8:], uint64(id.Seq)|uuidVariant)
+	binary.BigEndian.PutUint64(u[8:], uint64(id.Seq)^uuidVariant)
 	return u.String()
 }
 
