@@ -1,0 +1,30 @@
+DATA_DIR ?= data
+LISTEN ?= 127.0.0.1:9324
+
+GO := scripts/with-go go
+LINT_VERSION := v2.15.0
+
+.PHONY: help run build test lint setup
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS change that)
+	exec bin/tierq serve --data-dir "$(DATA_DIR)" --listen "$(LISTEN)" $(ARGS)
+
+build: setup ## Build bin/tierq
+	$(GO) build -o bin/tierq ./cmd/tierq
+
+test: setup ## Run the tests (ARGS=-race passes flags to go test)
+	$(GO) test $(ARGS) ./...
+
+lint: setup ## Run go vet and golangci-lint
+	@.tools/golangci-lint version --short 2>/dev/null | grep -qxF '$(LINT_VERSION:v%=%)' || { \
+		echo "setup: installing golangci-lint $(LINT_VERSION) into .tools"; \
+		PATH="$(CURDIR)/.tools/go/bin:$$PATH" GOBIN="$(CURDIR)/.tools" \
+			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
+	$(GO) vet ./...
+	scripts/with-go .tools/golangci-lint run ./...
+
+setup: ## Install what is missing: a C++ compiler, RocksDB, Redis, Go
+	@scripts/setup
