@@ -1,0 +1,169 @@
+package index
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Keys of Ranges. Integers are big-endian. See docs/formats/ranges.md.
+//
+//	'r' | tier | queue id | last number   a Range
+//	'r' | 'f'  | file name                the file belongs to a Range
+//	'l' | queue id                        a Layout
+//	'i' | file name                       an intent
+//
+// Every value is a version byte; a Range or Layout follows it as a CBOR array.
+const (
+	rangePrefix     = 'r'
+	rangeFilePrefix = "rf"
+	layoutPrefix    = 'l'
+	rangesVersion   = 1
+)
+
+// Range says where a run of one queue's messages is stored: in the archive file
+// that it names, or else in the RocksDB block keyed by Last.
+type Range struct {
+	_              struct{} `cbor:",toarray"`
+	Queue          message.QueueID
+	Tier           message.Tier
+	First, Last    message.Seq
+	Count          int64 // messages stored; numbers in between may be missing
+	Bytes          int64
+	RawBytes       int64 // before compression
+	Oldest, Newest message.Time
+	File           string
+	Damage         string // why a move could not read it; empty if none failed
+}
+
+// Layout sums up one queue's ranges. Numbers below ColdBelow are cold, and the
+// others below WarmBelow are warm.
+type Layout struct {
+	_                    struct{} `cbor:",toarray"`
+	ColdBelow, WarmBelow message.Seq
+	WarmBytes, ColdBytes int64
+}
+
+// Ranges records where messages live once they have left the hot tier. Changes
+// go into the caller's batch, so that they commit with the data they describe.
+type Ranges struct{ db *rocks.DB }
+
+// NewRanges returns the range index kept in db.
+func NewRanges(db *rocks.DB) *Ranges { return &Ranges{db: db} }
+
+// Put records r, replacing the range of its queue and tier with the same Last.
+func (x *Ranges) Put(batch *rocks.Batch, r Range) {
+	batch.Put(rocks.Index, rangeKey(r.Queue, r.Tier, r.Last), encodeRangeValue(r))
+	if r.File != "" {
+		batch.Put(rocks.Index, []byte(rangeFilePrefix+r.File), []byte{rangesVersion})
+	}
+}
+
+// Delete forgets r.
+func (x *Ranges) Delete(batch *rocks.Batch, r Range) {
+	batch.Delete(rocks.Index, rangeKey(r.Queue, r.Tier, r.Last))
+	if r.File != "" {
+		batch.Delete(rocks.Index, []byte(rangeFilePrefix+r.File))
+	}
+}
+
+// Find returns the first range in a tier whose Last is at least seq.
+func (x *Ranges) Find(queue message.QueueID, tier message.Tier, seq message.Seq) (r Range, found bool, err error) {
+	var bad error
+	err = x.db.Scan(rocks.Index, rangeKey(queue, tier, seq), rangeKey(queue, tier, math.MaxUint64), func(_, value []byte) bool {
+		r, bad = decodeRangeValue[Range](value)
+		found = bad == nil
+		return false
+	})
+	if err = errors.Join(err, bad); err != nil {
+		return Range{}, false, fmt.Errorf("find %s range of message %d in queue %s: %w", tier, seq, queue, err)
+	}
+	return r, found, nil
+}
+
+// Newest returns a tier's last ranges, at most limit of them, newest first.
+func (x *Ranges) Newest(queue message.QueueID, tier message.Tier, limit int) ([]Range, error) {
+	var (
+		ranges []Range
+		bad    error
+	)
+	err := x.db.ScanBack(rocks.Index, rangeKey(queue, tier, 0), rangeKey(queue, tier, math.MaxUint64), func(_, value []byte) bool {
+		var r Range
+		r, bad = decodeRangeValue[Range](value)
+		ranges = append(ranges, r)
+		return bad == nil && len(ranges) < limit
+	})
+	if err = errors.Join(err, bad); err != nil {
+		return nil, fmt.Errorf("list %s ranges of queue %s: %w", tier, queue, err)
+	}
+	return ranges, nil
+}
+
+// PutLayout records a queue's layout.
+func (x *Ranges) PutLayout(batch *rocks.Batch, queue message.QueueID, l Layout) {
+	batch.Put(rocks.Index, layoutKey(queue), encodeRangeValue(l))
+}
+
+// DeleteLayout forgets a queue's layout.
+func (x *Ranges) DeleteLayout(batch *rocks.Batch, queue message.QueueID) {
+	batch.Delete(rocks.Index, layoutKey(queue))
+}
+
+// Layouts returns the layout of every queue that has one.
+func (x *Ranges) Layouts() (map[message.QueueID]Layout, error) {
+	layouts := map[message.QueueID]Layout{}
+	var bad error
+	err := x.db.Scan(rocks.Index, []byte{layoutPrefix}, []byte{layoutPrefix + 1}, func(key, value []byte) bool {
+		if len(key) != len(layoutKey(0)) {
+			bad = fmt.Errorf("malformed key %x", key)
+			return false
+		}
+		queue := message.QueueID(binary.BigEndian.Uint64(key[1:]))
+		if layouts[queue], bad = decodeRangeValue[Layout](value); bad != nil {
+			bad = fmt.Errorf("queue %s: %w", queue, bad)
+		}
+		return bad == nil
+	})
+	if err = errors.Join(err, bad); err != nil {
+		return nil, fmt.Errorf("read layouts: %w", err)
+	}
+	return layouts, nil
+}
+
+func rangeKey(queue message.QueueID, tier message.Tier, last message.Seq) []byte {
+	key := append(make([]byte, 0, 18), rangePrefix, byte(tier))
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(queue)), uint64(last))
+}
+
+func layoutKey(queue message.QueueID) []byte {
+	return binary.BigEndian.AppendUint64([]byte{layoutPrefix}, uint64(queue))
+}
+
+func encodeRangeValue[T Range | Layout](v T) []byte {
+	data, _ := cbor.Marshal(v) // integers and strings always encode
+	return append([]byte{rangesVersion}, data...)
+}
+
+func decodeRangeValue[T Range | Layout](value []byte) (v T, err error) {
+	if err := checkRangesVersion(value); err != nil {
+		return v, err
+	}
+	err = cbor.Unmarshal(value[1:], &v)
+	return v, err
+}
+
+func checkRangesVersion(value []byte) error {
+	switch {
+	case len(value) == 0 || value[0] == 0:
+		return errors.New("index entry has no version")
+	case value[0] > rangesVersion:
+		return fmt.Errorf("index entry of version %d: %w", value[0], message.ErrNewerFormat)
+	}
+	return nil
+}

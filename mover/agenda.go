@@ -1,0 +1,102 @@
+package mover
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tierq/tierq/message"
+)
+
+// tick is how often a worker looks at the clock, which may be an injected one and so cannot set timers.
+const tick = 200 * time.Millisecond
+
+// An agenda holds the queues that a worker must look at, and when. An idle queue is not in it.
+type agenda struct {
+	woken chan struct{}
+
+	mu     sync.Mutex // guards the fields below
+	due    map[*queueState]message.Time
+	byTime *btree.BTreeG[appointment]
+}
+
+type appointment struct {
+	at    message.Time
+	queue *queueState
+}
+
+func newAgenda() *agenda {
+	earlier := func(a, b appointment) bool { return a.at < b.at || a.at == b.at && a.queue.id < b.queue.id }
+	return &agenda{
+		woken:  make(chan struct{}, 1),
+		due:    map[*queueState]message.Time{},
+		byTime: btree.NewBTreeGOptions(earlier, btree.Options{NoLocks: true}),
+	}
+}
+
+// at makes q due no later than t. A time of zero means the worker's next round.
+func (a *agenda) at(q *queueState, t message.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	earlier, listed := a.due[q]
+	if t == never || listed && earlier <= t {
+		return
+	}
+	if listed {
+		a.byTime.Delete(appointment{earlier, q})
+	}
+	a.due[q] = t
+	a.byTime.Set(appointment{t, q})
+}
+
+// now makes q due and wakes the worker.
+func (a *agenda) now(q *queueState) {
+	a.at(q, 0)
+	a.wake()
+}
+
+func (a *agenda) wake() {
+	select {
+	case a.woken <- struct{}{}:
+	default:
+	}
+}
+
+// take removes and returns the queues that are due.
+func (a *agenda) take(now message.Time) []*queueState {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var queues []*queueState
+	for {
+		next, ok := a.byTime.Min()
+		if !ok || next.at > now {
+			return queues
+		}
+		a.byTime.Delete(next)
+		delete(a.due, next.queue)
+		queues = append(queues, next.queue)
+	}
+}
+
+// serve calls round at every tick and whenever woken, until ctx ends.
+func (a *agenda) serve(ctx context.Context, round func()) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		round()
+		select {
+		case <-a.woken:
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

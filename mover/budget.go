@@ -1,0 +1,133 @@
+package mover
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// refOverhead is what a hot block costs beyond its bytes, in Redis and here.
+	refOverhead = 200
+	// admitWait is how long a send waits for room.
+	admitWait = 2 * time.Second
+)
+
+func hotCost(bytes int) int64 { return int64(bytes) + refOverhead }
+
+// Admit reserves hot room for a send, waiting about two seconds for it before
+// failing with ErrFull. Call release after Added, or when the send has failed.
+// A send larger than the whole budget is admitted when the tier is empty.
+func (m *Mover) Admit(ctx context.Context, bytes int) (release func(), err error) {
+	cost := hotCost(bytes)
+	if err := m.budget.reserve(ctx, cost); err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { m.budget.release(cost) }), nil
+}
+
+// A budget shares the hot tier's room among sends, first come first served.
+type budget struct {
+	limit   int64
+	pressed func() // wakes the hot worker
+
+	mu       sync.Mutex // guards the fields below
+	used     int64
+	reserved int64
+	freed    int64 // ever
+	waiters  []*waiter
+}
+
+type waiter struct {
+	cost    int64
+	granted chan struct{}
+}
+
+func (b *budget) reserve(ctx context.Context, cost int64) error {
+	b.mu.Lock()
+	if len(b.waiters) == 0 && b.fits(cost) {
+		b.reserved += cost
+		b.mu.Unlock()
+		return nil
+	}
+	w := &waiter{cost, make(chan struct{})}
+	b.waiters = append(b.waiters, w)
+	b.mu.Unlock()
+	b.pressed()
+
+	err := ErrFull
+	select {
+	case <-w.granted:
+		return nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-time.After(admitWait):
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := slices.Index(b.waiters, w)
+	if i < 0 {
+		return nil // granted meanwhile
+	}
+	b.waiters = slices.Delete(b.waiters, i, i+1)
+	b.grant()
+	return err
+}
+
+func (b *budget) fits(cost int64) bool {
+	taken := b.used + b.reserved
+	return taken == 0 || taken+cost <= b.limit
+}
+
+func (b *budget) grant() {
+	for len(b.waiters) > 0 && b.fits(b.waiters[0].cost) {
+		b.reserved += b.waiters[0].cost
+		close(b.waiters[0].granted)
+		b.waiters = b.waiters[1:]
+	}
+}
+
+func (b *budget) release(cost int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reserved -= cost
+	b.grant()
+}
+
+func (b *budget) add(cost int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += cost
+	if b.used > b.limit/2 || len(b.waiters) > 0 {
+		b.pressed()
+	}
+}
+
+func (b *budget) free(cost int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used -= cost
+	b.freed += cost
+	b.grant()
+}
+
+// pressure reports whether the tier is over half full or keeps a send waiting.
+// If so, it is down to a quarter once goal bytes have been freed in all. Sends
+// that arrive meanwhile do not move the goal, as they have had no chance to be consumed.
+func (b *budget) pressure() (goal int64, pressed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	load := b.used
+	if len(b.waiters) > 0 {
+		load += b.reserved + b.waiters[0].cost
+	}
+	return b.freed + load - b.limit/4, b.used > 0 && load > b.limit/2
+}
+
+// shortOf is how much is still to be freed to reach a goal.
+func (b *budget) shortOf(goal int64) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return goal - b.freed
+}

@@ -1,0 +1,92 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	// worthCompacting is how much must have been deleted before RocksDB is made to give it back.
+	worthCompacting = 8 << 20
+	// compactionRest is the shortest pause between compactions.
+	compactionRest = 2 * time.Second
+)
+
+// freedSpace tallies the deleted blocks whose disk RocksDB may still hold.
+type freedSpace struct {
+	mu    sync.Mutex // guards the fields below
+	spans map[message.QueueID]index.Range
+	total int64
+}
+
+func (f *freedSpace) add(r index.Range) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.spans == nil {
+		f.spans = map[message.QueueID]index.Range{}
+	}
+	f.total += r.Bytes
+	if span, ok := f.spans[r.Queue]; ok {
+		r.First, r.Last, r.Bytes = min(r.First, span.First), max(r.Last, span.Last), r.Bytes+span.Bytes
+	}
+	f.spans[r.Queue] = r
+}
+
+// takeLargest removes the largest span, provided that all together reach a threshold.
+func (f *freedSpace) takeLargest(threshold int64) (largest index.Range, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.total < threshold {
+		return largest, false
+	}
+	for _, span := range f.spans {
+		if span.Bytes >= largest.Bytes {
+			largest = span
+		}
+	}
+	delete(f.spans, largest.Queue)
+	f.total -= largest.Bytes
+	return largest, true
+}
+
+// runDisk is the worker that compacts, for at most a fifth of the time.
+func (m *Mover) runDisk(ctx context.Context) {
+	retry := retry{log: m.log, work: "giving back disk space", longest: longestBackoff}
+	for rest := compactionRest; ; {
+		if pause(ctx, rest); ctx.Err() != nil {
+			return
+		}
+		start := time.Now()
+		retry.attempt(ctx, func(context.Context) error {
+			_, err := m.returnDisk(worthCompacting)
+			return err
+		})
+		rest = max(compactionRest, 4*time.Since(start))
+	}
+}
+
+func (m *Mover) returnAllDisk(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if more, err := m.returnDisk(blockBytes); err != nil || !more {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (m *Mover) returnDisk(threshold int64) (compacted bool, err error) {
+	span, ok := m.freed.takeLargest(threshold)
+	if !ok {
+		return false, nil
+	}
+	if err := m.warm.Reclaim(span.Queue, span.First, span.Last); err != nil {
+		m.freed.add(span)
+		return false, fmt.Errorf("compact queue %s: %w", span.Queue, err)
+	}
+	return true, nil
+}

@@ -1,0 +1,253 @@
+package mover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/warm"
+)
+
+var (
+	// ErrFull means the hot tier had no room for a send in time.
+	ErrFull = errors.New("the hot tier is full")
+	// ErrGone means that no tier holds the message.
+	ErrGone = errors.New("no tier holds the message")
+)
+
+// Config is what a Mover works with.
+type Config struct {
+	Hot     *hot.Store
+	DB      *rocks.DB
+	Archive *cold.Archive
+	// Policy holds the server's defaults; a zero field takes DefaultPolicy's.
+	// HotBytes and WarmBytes are budgets for all queues together.
+	Policy message.TierPolicy
+	Now    func() time.Time // nil: the real clock
+	Log    *slog.Logger     // nil: silent
+	// Hook, if set, is called at each Step. An error abandons the move there, as a crash would.
+	Hook func(Step) error
+}
+
+// Owner is whoever decides which messages are still wanted.
+type Owner interface {
+	// Checkpoint publishes fresh Views by Observe before it returns.
+	Checkpoint(ctx context.Context) error
+	// Damaged reports wanted messages that a move could not read. It must not block.
+	Damaged(*message.DamageError)
+}
+
+// Mover owns the location of every stored message. Its methods may be called
+// concurrently once Recover has returned.
+type Mover struct {
+	hot     *hot.Store
+	db      *rocks.DB
+	warm    *warm.Store
+	archive *cold.Archive
+	index   *index.Ranges
+	policy  policy
+	clock   func() time.Time
+	log     *slog.Logger
+	hook    func(Step) error
+	owner   Owner
+
+	// Locks, in the order in which they are taken. Nobody holds both gates.
+	hotGate    gate       // held to take blocks out of Redis
+	upkeepGate gate       // held to change or delete warm and cold ranges
+	commitMu   sync.Mutex // held from an index write until memory agrees with it
+
+	mu        sync.Mutex // guards the fields below; never held across I/O
+	queues    map[message.QueueID]*queueState
+	warmBytes int64
+
+	budget     *budget
+	hotWork    *agenda
+	upkeep     *agenda
+	freed      freedSpace
+	unresolved atomic.Bool // the index may hold intents of abandoned moves
+}
+
+// New returns a Mover. Call Recover before anything else.
+func New(c Config) *Mover {
+	m := &Mover{
+		hot: c.Hot, db: c.DB, warm: warm.New(c.DB), archive: c.Archive, index: index.NewRanges(c.DB),
+		policy: serverPolicy(c.Policy), clock: c.Now, hook: c.Hook,
+		log:     cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
+		hotGate: newGate(), upkeepGate: newGate(),
+		queues:  map[message.QueueID]*queueState{},
+		hotWork: newAgenda(), upkeep: newAgenda(),
+	}
+	if m.clock == nil {
+		m.clock = time.Now
+	}
+	m.budget = &budget{limit: m.policy.HotBytes, pressed: m.hotWork.wake}
+	return m
+}
+
+// Recover learns what the tiers hold, without reading any message. Views must
+// cover every queue: whatever is stored for another belongs to a deleted one.
+func (m *Mover) Recover(ctx context.Context, owner Owner, views []View) error {
+	if err := ValidatePolicy(m.policy.TierPolicy); err != nil {
+		return err
+	}
+	layouts, err := m.index.Layouts()
+	if err != nil {
+		return err
+	}
+	refs, err := m.hot.Refs(ctx)
+	if err != nil {
+		return fmt.Errorf("list hot blocks: %w", err)
+	}
+	m.owner = owner
+	m.unresolved.Store(true)
+	m.Observe(views...)
+	m.Added(refs...)
+	m.restore(layouts, views)
+	return m.hotGate.hold(ctx, func() error { return m.dropFinished(ctx, m.allQueues()) })
+}
+
+func (m *Mover) restore(layouts map[message.QueueID]index.Layout, views []View) {
+	live := make(map[message.QueueID]bool, len(views))
+	for _, v := range views {
+		live[v.Queue.ID] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, layout := range layouts {
+		q := m.ensureQueue(id)
+		q.stored, q.sweep, q.mergeDue = layout, true, true
+		m.warmBytes += layout.WarmBytes
+		m.upkeep.now(q)
+	}
+	for id, q := range m.queues {
+		if !live[id] {
+			m.observe(q, View{Queue: message.QueueRef{ID: id}, Deleted: true})
+		}
+	}
+}
+
+// Run does the background work. It returns once ctx has ended and the workers have stopped.
+func (m *Mover) Run(ctx context.Context) error {
+	var workers sync.WaitGroup
+	workers.Go(func() { m.runHot(ctx) })
+	workers.Go(func() { m.runUpkeep(ctx) })
+	workers.Go(func() { m.runDisk(ctx) })
+	workers.Wait()
+	return nil
+}
+
+// Move returns once everything sent to a queue before the call is at least as cold as a tier.
+func (m *Mover) Move(ctx context.Context, id message.QueueID, to message.Tier) error {
+	if to == message.Hot {
+		return nil
+	}
+	if err := m.checkpoint(ctx); err != nil {
+		return err
+	}
+	q := m.queue(id)
+	if q == nil {
+		return nil
+	}
+	below := m.snapshot(q).view.Next
+	err := m.hotGate.hold(ctx, func() error {
+		if err := m.dropFinished(ctx, []*queueState{q}); err != nil {
+			return err
+		}
+		s := m.snapshot(q)
+		return m.demote(ctx, []demotion{{s, s.refs[:refsBelow(s.refs, below)]}})
+	})
+	if err != nil || to == message.Warm {
+		return err
+	}
+	return m.tendFully(ctx, q, orders{archiveBelow: below})
+}
+
+// Settle does all reclaiming and every move that is due, without the pauses
+// and delays of the background workers.
+func (m *Mover) Settle(ctx context.Context) error {
+	if err := m.checkpoint(ctx); err != nil {
+		return err
+	}
+	errs := []error{m.tendHot(ctx, m.allQueues(), true), m.relieveHot(ctx), m.resolveIntents(ctx)}
+	for _, q := range m.allQueues() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		errs = append(errs, m.tendFully(ctx, q, orders{rewriteNow: true}))
+	}
+	for more := true; more; {
+		more = m.relieveWarm(func(q *queueState, o orders) bool {
+			moved, err := m.tend(ctx, q, o)
+			errs = append(errs, err)
+			return moved && err == nil
+		})
+	}
+	return errors.Join(append(errs, m.setAsideStrays(ctx), m.returnAllDisk(ctx))...)
+}
+
+func (m *Mover) checkpoint(ctx context.Context) error {
+	if err := m.owner.Checkpoint(ctx); err != nil {
+		return fmt.Errorf("checkpoint before moving: %w", err)
+	}
+	return nil
+}
+
+func (m *Mover) now() message.Time { return message.TimeOf(m.clock()) }
+
+func (m *Mover) allQueues() []*queueState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.queues))
+}
+
+// largestFirst lists the queues that have bytes in a tier.
+func (m *Mover) largestFirst(tier message.Tier) []*queueState {
+	type sized struct {
+		queue *queueState
+		bytes int64
+	}
+	var all []sized
+	m.mu.Lock()
+	for _, q := range m.queues {
+		if bytes := q.layout().Bytes[tier]; bytes > 0 {
+			all = append(all, sized{q, bytes})
+		}
+	}
+	m.mu.Unlock()
+	slices.SortFunc(all, func(a, b sized) int { return cmp.Compare(b.bytes, a.bytes) })
+	queues := make([]*queueState, len(all))
+	for i, s := range all {
+		queues[i] = s.queue
+	}
+	return queues
+}
+
+// A gate is a lock that is granted in turn, and that a caller can stop waiting for.
+type gate chan struct{}
+
+func newGate() gate { return make(gate, 1) }
+
+func (g gate) hold(ctx context.Context, work func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case g <- struct{}{}:
+		defer func() { <-g }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

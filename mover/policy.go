@@ -1,0 +1,123 @@
+package mover
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/tierq/tierq/message"
+)
+
+const never message.Time = math.MaxInt64
+
+// DefaultPolicy is what applies where neither the queue nor the server says otherwise.
+func DefaultPolicy() message.TierPolicy {
+	return message.TierPolicy{HotAge: 5 * time.Minute, HotBytes: 64 << 20, WarmAge: 24 * time.Hour, ArchiveSchedule: "@hourly"}
+}
+
+// ValidatePolicy says what is wrong with a policy. Zero fields are valid.
+func ValidatePolicy(p message.TierPolicy) error {
+	switch {
+	case p.HotAge < 0:
+		return fmt.Errorf("hot age %s is negative", p.HotAge)
+	case p.WarmAge < 0:
+		return fmt.Errorf("warm age %s is negative", p.WarmAge)
+	case p.HotBytes < 0:
+		return fmt.Errorf("hot size %d is negative", p.HotBytes)
+	case p.WarmBytes < 0:
+		return fmt.Errorf("warm size %d is negative", p.WarmBytes)
+	case p.ArchiveSchedule == "":
+		return nil
+	}
+	if _, err := parseSchedule(p.ArchiveSchedule); err != nil {
+		return fmt.Errorf("archive schedule %.80q: %w", p.ArchiveSchedule, err)
+	}
+	return nil
+}
+
+func parseSchedule(spec string) (cron.Schedule, error) {
+	const maxLength = 256
+	if len(spec) > maxLength {
+		return nil, fmt.Errorf("longer than %d bytes", maxLength)
+	}
+	spec = strings.ToLower(strings.Join(strings.Fields(spec), " "))
+	if strings.Contains(spec, "tz=") {
+		return nil, errors.New("schedules are in UTC and take no time zone")
+	}
+	if text, ok := strings.CutPrefix(spec, "@every "); ok {
+		period, err := time.ParseDuration(text)
+		if err != nil || period < time.Second {
+			return nil, errors.New(`"@every" takes a duration of a second or more, such as "10m"`)
+		}
+		return every(period), nil
+	}
+	schedule, err := cron.ParseStandard(spec)
+	if err != nil {
+		return nil, fmt.Errorf(`want five cron fields such as "0 3 * * *", or "@hourly", or "@every 10m": %w`, err)
+	}
+	if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
+		return nil, errors.New("names a date that never comes")
+	}
+	return schedule, nil
+}
+
+// every ticks at fixed instants, unlike cron's own "@every", which counts from whenever it is asked.
+type every time.Duration
+
+func (e every) Next(t time.Time) time.Time { return t.Truncate(time.Duration(e)).Add(time.Duration(e)) }
+
+// A policy is a TierPolicy with its defaults filled in and its schedule parsed.
+type policy struct {
+	message.TierPolicy
+	schedule cron.Schedule
+}
+
+func serverPolicy(p message.TierPolicy) policy {
+	defaults := policy{TierPolicy: DefaultPolicy()}
+	defaults.schedule, _ = parseSchedule(defaults.ArchiveSchedule) // a constant
+	p.HotBytes = cmp.Or(p.HotBytes, defaults.HotBytes)
+	return defaults.forQueue(p)
+}
+
+// forQueue fills in a queue's ages and schedule from the server's. Sizes are not
+// inherited: the server's are budgets for all queues together.
+func (p policy) forQueue(own message.TierPolicy) policy {
+	own.HotAge = cmp.Or(own.HotAge, p.HotAge)
+	own.WarmAge = cmp.Or(own.WarmAge, p.WarmAge)
+	if own.ArchiveSchedule != "" {
+		if schedule, err := parseSchedule(own.ArchiveSchedule); err == nil {
+			return policy{own, schedule}
+		}
+	}
+	return policy{own, p.schedule}
+}
+
+// archiveAt is the first tick of the schedule at which a message is old enough
+// for the archive. As it depends on nothing else, a tick that passed while the
+// server was down still counts.
+func (p policy) archiveAt(sentAt message.Time) message.Time {
+	tick := p.schedule.Next((sentAt.Add(p.WarmAge) - 1).UTC())
+	if tick.IsZero() {
+		return never
+	}
+	return message.TimeOf(tick)
+}
+
+// warmExcess is how much to archive when warm holds used bytes against a limit:
+// a quarter more than needed, so that the next demotion does not bring it over again.
+func warmExcess(used, limit int64) int64 {
+	if limit == 0 || used <= limit {
+		return 0
+	}
+	return used - limit + limit/4
+}
+
+func sameDay(a, b message.Time) bool {
+	const day = message.Time(24 * time.Hour / time.Millisecond)
+	return a/day == b/day
+}

@@ -1,0 +1,162 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/message"
+)
+
+// quietPeriod is how long a sparse range must stay unchanged to be rewritten.
+// One that consumers are draining will soon be deleted for free.
+const quietPeriod = time.Minute
+
+// sparse reports whether at least half of a range's messages are finished.
+func (v View) sparse(r index.Range) bool {
+	return r.Damage == "" && 2*v.kept(r.First, r.Last) <= r.Count
+}
+
+// sparseRanges tracks a queue's sparse ranges by their last numbers, in three
+// generations, so that it needs no time for each.
+type sparseRanges struct {
+	recent, resting, quiet message.Set
+	since, touched         message.Time // when recent was begun, and last added to
+}
+
+func (s *sparseRanges) touch(r index.Range, now message.Time) {
+	s.age(now)
+	s.forget(r)
+	s.recent.Add(r.Last)
+	s.touched = now
+}
+
+func (s *sparseRanges) forget(r index.Range) {
+	s.recent.Remove(r.Last)
+	s.resting.Remove(r.Last)
+	s.quiet.Remove(r.Last)
+}
+
+// age moves to quiet the ranges that have gone untouched for a whole period.
+func (s *sparseRanges) age(now message.Time) {
+	switch {
+	case now.Sub(s.touched) >= quietPeriod:
+		s.shift(now)
+		s.shift(now)
+	case now.Sub(s.since) >= quietPeriod:
+		s.shift(now)
+	}
+}
+
+func (s *sparseRanges) shift(now message.Time) {
+	s.quiet.AddSet(&s.resting)
+	s.resting, s.recent, s.since = s.recent, message.Set{}, now
+}
+
+// planRewrite plans to copy forward the survivors of one sparse segment, or of a batch of sparse blocks.
+func (m *Mover) planRewrite(ctx context.Context, s snapshot, o orders) (*move, error) {
+	sparse, now := &s.queue.sparse, m.now()
+	if o.rewriteNow {
+		sparse.touched = 0
+	}
+	sparse.age(now)
+	if !sparse.recent.Empty() || !sparse.resting.Empty() {
+		m.upkeep.at(s.queue, min(sparse.since, sparse.touched).Add(quietPeriod))
+	}
+	c := &change{snapshot: s}
+	var err error
+	if c.remove, err = m.quietRanges(s, message.Warm, rangesPerWrite); err != nil {
+		return nil, err
+	}
+	if len(c.remove) > 0 {
+		return &move{kind: "rewrite-block", changes: []*change{c}, copy: func() error { return m.rewriteBlocks(c) }}, nil
+	}
+	if c.remove, err = m.quietRanges(s, message.Cold, 1); err != nil {
+		return nil, err
+	}
+	if len(c.remove) == 0 {
+		sparse.quiet = message.Set{}
+		return nil, nil
+	}
+	r := c.remove[0]
+	file := cold.NewName(s.view.Queue, r.Oldest, r.First, r.Last)
+	return &move{kind: "rewrite-segment", file: file, changes: []*change{c}, copy: func() error { return m.rewriteSegment(ctx, c, file) }}, nil
+}
+
+// quietRanges lists a tier's first ranges that are due for rewriting. A range stays
+// in the quiet set until it is found dense, so a failed rewrite is tried again.
+func (m *Mover) quietRanges(s snapshot, tier message.Tier, limit int) ([]index.Range, error) {
+	var (
+		due   []index.Range
+		bytes int64
+	)
+	quiet := &s.queue.sparse.quiet
+	picked := message.Seq(0)
+	next := func(from message.Seq) message.Seq {
+		picked = quiet.Next(from)
+		return picked
+	}
+	for r, err := range m.ranges(s, tier, next) {
+		if err != nil {
+			return nil, err
+		}
+		if !s.view.sparse(r) || !quiet.Has(r.Last) {
+			quiet.Remove(picked)
+			continue
+		}
+		due = append(due, r)
+		if bytes += r.Bytes; bytes >= batchBytes || len(due) == limit {
+			break
+		}
+	}
+	return due, nil
+}
+
+func (m *Mover) rewriteBlocks(c *change) error {
+	for _, r := range c.remove {
+		block, err := m.readBlock(r, message.Horizon{})
+		if damage, ok := errors.AsType[*message.DamageError](err); ok {
+			c.addDamaged(r, message.Warm, m.reportDamage(damage))
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if block = c.view.survivors(block); len(block.Messages) > 0 {
+			p, err := placeInWarm(block)
+			if err != nil {
+				return err
+			}
+			c.add = append(c.add, p)
+		}
+	}
+	return nil
+}
+
+// rewriteSegment reads only the members that hold survivors. If one of those is
+// damaged, the segment stays as it is, and readers still get its other members.
+func (m *Mover) rewriteSegment(ctx context.Context, c *change, file string) error {
+	source := c.remove[0]
+	var readErr error
+	segment, err := m.archive.Write(ctx, file, c.view.Queue, func(yield func(message.Block, error) bool) {
+		for seq := c.view.Keep.Next(source.First); seq != 0 && seq <= source.Last; {
+			var block message.Block
+			if block, readErr = m.archive.Read(ctx, segmentOf(source), seq); readErr != nil {
+				yield(block, readErr)
+				return
+			}
+			seq = c.view.Keep.Next(block.Last() + 1)
+			if block = c.view.survivors(block); len(block.Messages) > 0 && !yield(block, nil) {
+				return
+			}
+		}
+	})
+	if damage, ok := errors.AsType[*message.DamageError](readErr); ok {
+		c.addDamaged(source, message.Cold, m.reportDamage(damage))
+		return nil
+	}
+	c.addSegment(segment)
+	return err
+}
