@@ -114,12 +114,13 @@ func (f *Folder) Size(ctx context.Context, name string) (int64, error) {
 	return info.Size(), nil
 }
 
-// List walks folder, which may change meanwhile.
+// List walks folder, which may change meanwhile. It leaves links out: one to an
+// old year on another disk must not be taken for a stray file and set aside.
 func (f *Folder) List(ctx context.Context, folder string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		var previous string
 		err := fs.WalkDir(os.DirFS(f.root), folder, func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
+			if err != nil || !entry.Type().IsRegular() {
 				return errors.Join(ignoreMissing(err), ctx.Err())
 			}
 			name = strings.TrimSuffix(name, partialSuffix)

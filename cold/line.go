@@ -1,6 +1,7 @@
 package cold
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,7 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/goccy/go-json"
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
 
 	"github.com/tierq/tierq/message"
 )
@@ -30,38 +32,39 @@ type line struct {
 	ID               string            `json:"id"`
 	Number           message.Seq       `json:"number"`
 	SentAt           string            `json:"sent_at"`
-	Group            string            `json:"group,omitempty"`
-	DedupID          string            `json:"dedup_id,omitempty"`
-	DelaySeconds     float64           `json:"delay_seconds,omitempty"`
-	TTLSeconds       float64           `json:"ttl_seconds,omitempty"`
-	Sender           string            `json:"sender,omitempty"`
-	Trace            string            `json:"trace,omitempty"`
-	Attributes       map[string]string `json:"attributes,omitempty"`
-	AttributesBase64 map[string][]byte `json:"attributes_base64,omitempty"`
-	AttributeTypes   map[string]string `json:"attribute_types,omitempty"`
-	Origin           *lineOrigin       `json:"origin,omitempty"`
-	Body             *string           `json:"body,omitempty"`
-	BodyBase64       []byte            `json:"body_base64,omitempty"`
+	Group            string            `json:"group,omitzero"`
+	DedupID          string            `json:"dedup_id,omitzero"`
+	DelaySeconds     float64           `json:"delay_seconds,omitzero"`
+	TTLSeconds       float64           `json:"ttl_seconds,omitzero"`
+	Sender           string            `json:"sender,omitzero"`
+	Trace            string            `json:"trace,omitzero"`
+	Attributes       map[string]string `json:"attributes,omitzero"`
+	AttributesBase64 map[string][]byte `json:"attributes_base64,omitzero"`
+	AttributeTypes   map[string]string `json:"attribute_types,omitzero"`
+	Origin           *lineOrigin       `json:"origin,omitzero"`
+	Body             *string           `json:"body,omitzero"`
+	BodyBase64       []byte            `json:"body_base64,omitzero"`
 	// Exact is a block of the message without its body, for when the fields above cannot spell it.
-	Exact []byte `json:"exact_base64,omitempty"`
+	Exact []byte `json:"exact_base64,omitzero"`
 }
 
 type lineOrigin struct {
 	ID              string `json:"id"`
 	Queue           string `json:"queue"`
-	SentAt          string `json:"sent_at,omitempty"`
-	FirstReceivedAt string `json:"first_received_at,omitempty"`
+	SentAt          string `json:"sent_at,omitzero"`
+	FirstReceivedAt string `json:"first_received_at,omitzero"`
 	ReceiveCount    int    `json:"receive_count"`
-	Error           string `json:"error,omitempty"`
+	Error           string `json:"error,omitzero"`
 }
 
 // AppendLine appends m to b as a segment holds it: one line of JSON and a newline.
 func AppendLine(b []byte, q message.QueueRef, m *message.Message) ([]byte, error) {
-	encoded, err := json.MarshalWithOption(newLine(q, m), json.DisableHTMLEscape())
-	if err != nil {
+	l, out := newLine(q, m), bytes.NewBuffer(b)
+	// Invalid text is replaced only where Exact keeps it: allowing it costs a second pass.
+	if err := json.MarshalWrite(out, l, json.Deterministic(true), jsontext.AllowInvalidUTF8(l.Exact != nil)); err != nil {
 		return b, fmt.Errorf("encode message %d of queue %s: %w", m.Seq, q, err)
 	}
-	return append(append(b, encoded...), '\n'), nil
+	return append(out.Bytes(), '\n'), nil
 }
 
 func newLine(q message.QueueRef, m *message.Message) *line {
@@ -77,6 +80,7 @@ func newLine(q message.QueueRef, m *message.Message) *line {
 		l.BodyBase64 = m.Body
 	}
 	for _, a := range m.Attributes {
+		a.Name = strings.ToValidUTF8(a.Name, "\ufffd") // two invalid names must not become a duplicate
 		if strings.HasPrefix(a.Type, "Binary") || !utf8.ValidString(a.Value) {
 			setEntry(&l.AttributesBase64, a.Name, append([]byte{}, a.Value...))
 		} else {
@@ -165,25 +169,21 @@ func (l *line) message() (message.Message, error) {
 	}
 	sentAt, timeErr := parseTime(l.SentAt)
 	origin, originErr := l.Origin.origin()
-	// Cloning lets go of the decoder's copy of the whole line, which its strings share.
 	return message.Message{
 		Seq: l.Number, SentAt: sentAt, Attributes: l.attributes(), Origin: origin,
-		Group: strings.Clone(l.Group), DedupID: strings.Clone(l.DedupID),
-		Sender: strings.Clone(l.Sender), Trace: strings.Clone(l.Trace),
+		Group: l.Group, DedupID: l.DedupID,
+		Sender: l.Sender, Trace: l.Trace,
 		Delay: fromSeconds(l.DelaySeconds), TTL: fromSeconds(l.TTLSeconds),
 	}, errors.Join(timeErr, originErr)
 }
 
 func (l *line) attributes() []message.Attribute {
 	var all []message.Attribute
-	add := func(name, value string) {
-		all = append(all, message.Attribute{Name: strings.Clone(name), Type: strings.Clone(l.AttributeTypes[name]), Value: value})
-	}
 	for name, value := range l.Attributes {
-		add(name, strings.Clone(value))
+		all = append(all, message.Attribute{Name: name, Type: l.AttributeTypes[name], Value: value})
 	}
 	for name, value := range l.AttributesBase64 {
-		add(name, string(value))
+		all = append(all, message.Attribute{Name: name, Type: l.AttributeTypes[name], Value: string(value)})
 	}
 	slices.SortFunc(all, func(a, b message.Attribute) int { return cmp.Compare(a.Name, b.Name) })
 	return all
@@ -197,8 +197,8 @@ func (o *lineOrigin) origin() (*message.Origin, error) {
 	sentAt, sentErr := parseTime(o.SentAt)
 	receivedAt, receivedErr := parseTime(o.FirstReceivedAt)
 	return &message.Origin{
-		ID: id, Queue: strings.Clone(o.Queue), SentAt: sentAt, FirstReceivedAt: receivedAt,
-		Receives: o.ReceiveCount, Error: strings.Clone(o.Error),
+		ID: id, Queue: o.Queue, SentAt: sentAt, FirstReceivedAt: receivedAt,
+		Receives: o.ReceiveCount, Error: o.Error,
 	}, errors.Join(idErr, sentErr, receivedErr)
 }
 

@@ -96,8 +96,7 @@ func (a *Archive) fetch(ctx context.Context, s Segment, members []member, packed
 		}
 		defer r.Close()
 		for _, m := range members {
-			packed.Reset()
-			_, err := io.CopyN(packed, r, m.size)
+			err := m.read(r, packed)
 			if errors.Is(err, io.EOF) {
 				yield(m, a.explainShortRead(ctx, s, m))
 				return
@@ -111,6 +110,16 @@ func (a *Archive) fetch(ctx context.Context, s Segment, members []member, packed
 			}
 		}
 	}
+}
+
+func (m member) read(r io.Reader, packed *bytes.Buffer) error {
+	packed.Reset()
+	var into io.Writer = packed
+	if m.Count == 0 {
+		into = io.Discard // A lost stretch can be as long as the file.
+	}
+	_, err := io.CopyN(into, r, m.size)
+	return err
 }
 
 func (m member) check(s Segment, packed []byte) error {

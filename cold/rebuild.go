@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
-	"math"
 
 	"github.com/tierq/tierq/message"
 )
@@ -103,11 +103,23 @@ func withLosses(s Segment, intact []member, size int64) []member {
 
 // scan finds the intact members of a segment, and returns the file's size too.
 func (a *Archive) scan(ctx context.Context, name string) (*sidecar, int64, error) {
-	r, err := a.objects.Open(ctx, name, 0, math.MaxInt64)
+	size, err := a.objects.Size(ctx, name)
+	if err != nil {
+		return nil, 0, err
+	}
+	r, err := a.objects.Open(ctx, name, 0, max(1, size))
 	if err != nil {
 		return nil, 0, err
 	}
 	defer r.Close()
+	c, read, err := findMembers(ctx, r)
+	if err == nil && read < size {
+		err = io.ErrUnexpectedEOF // The transfer broke off; the file may be whole.
+	}
+	return c, size, err
+}
+
+func findMembers(ctx context.Context, r io.Reader) (_ *sidecar, read int64, _ error) {
 	finder := memberFinder{unpacker: borrowUnpacker()}
 	defer unpackers.Put(finder.unpacker)
 	scanner := bufio.NewScanner(r)
