@@ -59,7 +59,12 @@ func (JSON) DecodeRequest(data []byte, into any) error {
 // Append replaces invalid UTF-8, which an error's text may quote, and never fails for it.
 func (JSON) Append(buf []byte, value any) ([]byte, error) {
 	out := bytes.NewBuffer(buf)
-	if err := json.MarshalWrite(out, value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true)); err != nil {
+	err := json.MarshalWrite(out, value, json.Deterministic(true))
+	if err != nil { // the lenient option costs a second pass, so it is the second try
+		out.Truncate(len(buf))
+		err = json.MarshalWrite(out, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	}
+	if err != nil {
 		return buf, fmt.Errorf("encode %T: %w", value, err)
 	}
 	out.WriteByte('\n')

@@ -92,6 +92,15 @@ func TestNullRemovesASettingAndAbsenceKeepsIt(t *testing.T) {
 	require.EqualError(t, codec.DecodeRequest([]byte(`{"backoff":{"first":1}}`), &s), "backoff.first is an unknown field")
 }
 
+func TestRepliesSurviveInvalidText(t *testing.T) {
+	want := `{"id":"","queue":"","sent_at":"2027-01-15T08:00:00.123Z","receive_count":0,"error":"a\ufffd"}`
+	data := encode(t, wire.Origin{SentAt: 1_800_000_000_123, Error: "a\xff"})
+	require.JSONEq(t, want, string(data))
+	var back wire.Origin
+	require.NoError(t, json.Unmarshal(data, &back))
+	require.Equal(t, wire.Time(1_800_000_000_123), back.SentAt)
+}
+
 func TestSeconds(t *testing.T) {
 	for s, want := range map[wire.Seconds]time.Duration{0: 0, 1e-9: time.Millisecond, 1.001: 1001 * time.Millisecond, 9e9: 9e9 * time.Second} {
 		got, err := s.Duration()
@@ -187,7 +196,7 @@ func BenchmarkDecodeSend(b *testing.B) {
 
 func BenchmarkEncodeReceive(b *testing.B) {
 	var reply wire.ReceiveReply
-	now := time.UnixMilli(1_800_000_000_123).UTC()
+	now := wire.Time(1_800_000_000_123)
 	for _, m := range batch(100).Messages {
 		id := strings.Repeat("a", 36)
 		reply.Messages = append(reply.Messages, wire.Message{ID: id, Receipt: id, Body: m.Body, SentAt: now, FirstReceivedAt: now, ReceiveCount: 1})

@@ -1,7 +1,5 @@
 package wire
 
-import "time"
-
 // RedriveRequest moves a queue's dead letters out again.
 type RedriveRequest struct {
 	Into string `json:"into,omitzero"` // empty: each to the queue it came from
@@ -15,17 +13,17 @@ type JobStarted struct {
 
 // Job is long work and its progress.
 type Job struct {
-	ID        string    `json:"id"`
-	Kind      string    `json:"kind"`
-	Queue     string    `json:"queue"`
-	Into      string    `json:"into,omitzero"`
-	State     string    `json:"state"`
-	Rate      int       `json:"rate"`
-	Done      int64     `json:"done"`
-	Total     int64     `json:"total"`
-	Error     string    `json:"error,omitzero"`
-	StartedAt time.Time `json:"started_at"`
-	EndedAt   time.Time `json:"ended_at,omitzero"`
+	ID        string `json:"id"`
+	Kind      string `json:"kind"`
+	Queue     string `json:"queue"`
+	Into      string `json:"into,omitzero"`
+	State     string `json:"state"`
+	Rate      int    `json:"rate"`
+	Done      int64  `json:"done"`
+	Total     int64  `json:"total"`
+	Error     string `json:"error,omitzero"`
+	StartedAt Time   `json:"started_at"`
+	EndedAt   Time   `json:"ended_at,omitzero"`
 }
 
 // JobList has a tenant's jobs, newest first.

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"errors"
-	"time"
 	"unsafe"
 )
 
@@ -68,10 +67,10 @@ type Message struct {
 	Attributes      Attributes `json:"attributes,omitzero"`
 	Group           string     `json:"group,omitzero"`
 	DedupID         string     `json:"dedup_id,omitzero"`
-	SentAt          time.Time  `json:"sent_at"`
-	ExpiresAt       time.Time  `json:"expires_at,omitzero"`
+	SentAt          Time       `json:"sent_at"`
+	ExpiresAt       Time       `json:"expires_at,omitzero"`
 	ReceiveCount    int        `json:"receive_count"`
-	FirstReceivedAt time.Time  `json:"first_received_at,omitzero"`
+	FirstReceivedAt Time       `json:"first_received_at,omitzero"`
 	Origin          *Origin    `json:"origin,omitzero"`
 	Tier            string     `json:"tier,omitzero"`
 	State           string     `json:"state,omitzero"`
@@ -80,12 +79,12 @@ type Message struct {
 
 // Origin says where a dead letter came from, and why.
 type Origin struct {
-	ID              string    `json:"id"`
-	Queue           string    `json:"queue"`
-	SentAt          time.Time `json:"sent_at"`
-	FirstReceivedAt time.Time `json:"first_received_at,omitzero"`
-	ReceiveCount    int       `json:"receive_count"`
-	Error           string    `json:"error,omitzero"`
+	ID              string `json:"id"`
+	Queue           string `json:"queue"`
+	SentAt          Time   `json:"sent_at"`
+	FirstReceivedAt Time   `json:"first_received_at,omitzero"`
+	ReceiveCount    int    `json:"receive_count"`
+	Error           string `json:"error,omitzero"`
 }
 
 // AckRequest finishes messages.

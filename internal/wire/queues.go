@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"time"
-
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 )
@@ -46,9 +44,9 @@ func (r *Removable[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 
 // Backoff is how long a message waits before each retry.
 type Backoff struct {
-	Initial Seconds  `json:"initial_seconds"`
-	Max     *Seconds `json:"max_seconds,omitzero"`
-	Factor  *float64 `json:"factor,omitzero"`
+	Initial Seconds `json:"initial_seconds"`
+	Max     Seconds `json:"max_seconds,omitzero"` // zero: a year
+	Factor  float64 `json:"factor,omitzero"`      // zero: 2
 }
 
 // DeadLetter says where a message goes once it has been received MaxReceives times.
@@ -70,9 +68,9 @@ type TierPolicy struct {
 type Queue struct {
 	Name string `json:"name"`
 	Settings
-	CreatedAt  time.Time `json:"created_at"`
-	ModifiedAt time.Time `json:"modified_at"`
-	Stats      Stats     `json:"stats"`
+	CreatedAt  Time  `json:"created_at"`
+	ModifiedAt Time  `json:"modified_at"`
+	Stats      Stats `json:"stats"`
 }
 
 // QueueList is a page of queues, by name. Cursor is empty on the last page.

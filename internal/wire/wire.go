@@ -59,3 +59,27 @@ func (s Seconds) Duration() (time.Duration, error) {
 	}
 	return time.Duration(max(1, math.Round(float64(s)*1000))) * time.Millisecond, nil
 }
+
+// Time is an instant in milliseconds since the Unix epoch, written as RFC 3339. Zero means never.
+type Time int64
+
+// UTC converts t to a standard time.
+func (t Time) UTC() time.Time { return time.UnixMilli(int64(t)).UTC() }
+
+// AppendText adds t to buf.
+func (t Time) AppendText(buf []byte) ([]byte, error) {
+	return t.UTC().AppendFormat(buf, time.RFC3339Nano), nil
+}
+
+// MarshalText returns t as text.
+func (t Time) MarshalText() ([]byte, error) { return t.AppendText(nil) }
+
+// UnmarshalText reads any RFC 3339 time.
+func (t *Time) UnmarshalText(text []byte) error {
+	var parsed time.Time
+	if err := parsed.UnmarshalText(text); err != nil {
+		return err
+	}
+	*t = Time(parsed.UnixMilli())
+	return nil
+}
