@@ -3,8 +3,11 @@ package hot
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Refs lists every block, by queue and then by first number. It reads no bodies.
@@ -34,17 +37,42 @@ func (s *Store) Read(ctx context.Context, refs ...Ref) ([][]byte, error) {
 	for i, ref := range refs {
 		fields[i] = ref.field()
 	}
-	values, err := s.client.HMGet(ctx, s.keys.blocks, fields...).Result()
-	if err != nil {
+	pipe := s.client.Pipeline()
+	inHash := pipe.HMGet(ctx, s.keys.blocks, fields...)
+	apart := make([]*redis.StringCmd, len(refs))
+	for i, ref := range refs {
+		if ref.isLarge() {
+			apart[i] = pipe.Get(ctx, s.keys.large(ref))
+		}
+	}
+	if err := failure(pipe.Exec(ctx)); err != nil {
 		return nil, fmt.Errorf("read hot blocks of queue %s from %d: %w", refs[0].Queue, refs[0].First, err)
 	}
 	blocks := make([][]byte, len(refs))
-	for i, value := range values {
-		if data, found := value.(string); found {
+	for i, value := range inHash.Val() {
+		data, listed := value.(string)
+		switch {
+		case !listed:
+		case data != "" || apart[i] == nil:
 			blocks[i] = []byte(data)
+		case apart[i].Err() == nil:
+			blocks[i], _ = apart[i].Bytes()
 		}
 	}
 	return blocks, nil
+}
+
+// failure is a pipeline's first error other than an absent key.
+func failure(replies []redis.Cmder, first error) error {
+	if !errors.Is(first, redis.Nil) {
+		return first
+	}
+	for _, reply := range replies {
+		if err := reply.Err(); err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Drop deletes blocks. One that is already gone is no error.
@@ -52,11 +80,17 @@ func (s *Store) Drop(ctx context.Context, refs ...Ref) error {
 	if len(refs) == 0 {
 		return nil
 	}
-	fields := make([]any, len(refs))
-	for i, ref := range refs {
-		fields[i] = ref.field()
+	drop, err := s.fencedCall(len(refs))
+	if err != nil {
+		return err
 	}
-	if err := s.runFenced(ctx, dropScript, fields...); err != nil {
+	for _, ref := range refs {
+		drop.arguments = append(drop.arguments, ref.field())
+		if ref.isLarge() {
+			drop.keys = append(drop.keys, s.keys.large(ref))
+		}
+	}
+	if err := s.run(ctx, dropScript, drop); err != nil {
 		return fmt.Errorf("drop hot blocks of queue %s from %d: %w", refs[0].Queue, refs[0].First, err)
 	}
 	return nil

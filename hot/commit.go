@@ -3,6 +3,9 @@ package hot
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Commit is one atomic change: new blocks and a journal entry.
@@ -16,13 +19,66 @@ type Commit struct {
 // succeeds and changes nothing. ErrFenced and ErrBehind mean that it was not
 // stored; after any other error that is unknown, and the caller sends it again.
 func (s *Store) Commit(ctx context.Context, c Commit) error {
-	arguments := make([]any, 0, 2+2*len(c.Blocks))
-	arguments = append(arguments, c.Number, sealEntry(c.Number, c.Records))
-	for _, b := range c.Blocks {
-		arguments = append(arguments, b.Ref.field(), b.Data)
+	send := s.commitInline
+	if slices.ContainsFunc(c.Blocks, func(b Block) bool { return b.Ref.isLarge() }) {
+		send = s.commitStaged
 	}
-	if err := s.runFenced(ctx, commitScript, arguments...); err != nil {
+	if err := send(ctx, c); err != nil {
 		return fmt.Errorf("commit %d: %w", c.Number, err)
 	}
 	return nil
+}
+
+func (s *Store) commitCall(c Commit) (call, error) {
+	commit, err := s.fencedCall(2 + 2*len(c.Blocks))
+	commit.arguments = append(commit.arguments, c.Number, sealEntry(c.Number, c.Records))
+	return commit, err
+}
+
+// commitInline passes every block to the script.
+func (s *Store) commitInline(ctx context.Context, c Commit) error {
+	commit, err := s.commitCall(c)
+	if err != nil {
+		return err
+	}
+	for _, b := range c.Blocks {
+		commit.arguments = append(commit.arguments, b.Ref.field(), b.Data)
+	}
+	return s.run(ctx, commitScript, commit)
+}
+
+// commitStaged keeps large blocks out of Lua, which copies and hashes its arguments
+// and so doubles the work of Redis. One transaction, with one sync, puts them in
+// scratch keys, runs the script, which renames them only if it accepts the commit,
+// and deletes the scratch keys that are left.
+func (s *Store) commitStaged(ctx context.Context, c Commit) error {
+	commit, err := s.commitCall(c)
+	if err != nil {
+		return err
+	}
+	transaction := s.client.TxPipeline()
+	var scratch []string
+	for _, b := range c.Blocks {
+		if !b.Ref.isLarge() {
+			commit.arguments = append(commit.arguments, b.Ref.field(), b.Data)
+			continue
+		}
+		key := s.keys.staged(len(scratch))
+		scratch = append(scratch, key)
+		transaction.Set(ctx, key, b.Data, 0)
+		commit.keys = append(commit.keys, key, s.keys.large(b.Ref))
+		commit.arguments = append(commit.arguments, b.Ref.field(), "")
+	}
+	// Not by its hash: a transaction cannot fall back if Redis has lost the script.
+	reply := commitScript.Eval(ctx, transaction, commit.keys, commit.arguments...)
+	transaction.Del(ctx, scratch...)
+	_, err = transaction.Exec(ctx)
+	switch {
+	case redis.IsExecAbortError(err) || redis.IsOOMError(err):
+		// Nothing ran. A Redis over its maxmemory refuses transactions, but not scripts.
+		return s.commitInline(ctx, c)
+	case err != nil:
+		return err
+	}
+	return verdict(reply)
 }

@@ -86,7 +86,12 @@ func entryID(number uint64) string { return fmt.Sprintf("%d-0", number) }
 
 // Trim forgets the journal up to and including the given commit.
 func (s *Store) Trim(ctx context.Context, through uint64) error {
-	if err := s.runFenced(ctx, trimScript, through); err != nil {
+	trim, err := s.fencedCall(1)
+	if err != nil {
+		return err
+	}
+	trim.arguments = append(trim.arguments, through)
+	if err := s.run(ctx, trimScript, trim); err != nil {
 		return fmt.Errorf("trim the journal through commit %d: %w", through, err)
 	}
 	return nil

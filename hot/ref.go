@@ -25,7 +25,12 @@ type Block struct {
 // Last is the highest message number in the block.
 func (r Ref) Last() message.Seq { return r.First + message.Seq(r.Count) - 1 }
 
-const fieldSize = 32
+const (
+	fieldSize = 32
+	largeSize = 16 << 10 // part of the format: a block this big may have a key of its own
+)
+
+func (r Ref) isLarge() bool { return r.Size >= largeSize }
 
 // field is the block's name in Redis. Integers are big-endian.
 //

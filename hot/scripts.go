@@ -30,23 +30,24 @@ var (
 
 var errUnclaimed = errors.New("the store was not claimed")
 
-// ownerArguments returns the arguments that every fenced script starts with,
-// and room for more.
-func (s *Store) ownerArguments(more int) ([]any, error) {
-	o := s.owner.Load()
-	if o == nil {
-		return nil, errUnclaimed
-	}
-	return append(make([]any, 0, 2+more), o.epoch, o.token), nil
+// call is the input of a script that changes nothing unless its caller is the owner.
+type call struct {
+	keys      []string
+	arguments []any
 }
 
-// runFenced runs a script that changes nothing unless this Store is the owner.
-func (s *Store) runFenced(ctx context.Context, script *redis.Script, arguments ...any) error {
-	all, err := s.ownerArguments(len(arguments))
-	if err != nil {
-		return err
+// fencedCall starts a call with the owner's proof, and leaves room for more arguments.
+func (s *Store) fencedCall(more int) (call, error) {
+	o := s.owner.Load()
+	if o == nil {
+		return call{}, errUnclaimed
 	}
-	return verdict(script.Run(ctx, s.client, s.keys.list(), append(all, arguments...)...))
+	return call{keys: s.keys.list(), arguments: append(make([]any, 0, 2+more), o.epoch, o.token)}, nil
+}
+
+// run sends the script itself only if Redis does not have it, as after a restart.
+func (s *Store) run(ctx context.Context, script *redis.Script, c call) error {
+	return verdict(script.Run(ctx, s.client, c.keys, c.arguments...))
 }
 
 // verdict turns a script's one-word reply into an error.

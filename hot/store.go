@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,15 +42,21 @@ type Store struct {
 }
 
 // keys holds the name of every key in a namespace.
-type keys struct{ head, journal, blocks string }
+type keys struct{ prefix, head, journal, blocks string }
 
 func keysOf(namespace string) keys {
 	prefix := "tierq:{" + cmp.Or(namespace, "main") + "}:"
-	return keys{head: prefix + "head", journal: prefix + "journal", blocks: prefix + "blocks"}
+	return keys{prefix: prefix, head: prefix + "head", journal: prefix + "journal", blocks: prefix + "blocks"}
 }
 
-// list is the KEYS argument that every script takes.
+// list is the start of the KEYS argument of every script.
 func (k keys) list() []string { return []string{k.head, k.journal, k.blocks} }
+
+// large holds the bytes of a large block.
+func (k keys) large(ref Ref) string { return k.prefix + "large:" + ref.field() }
+
+// staged holds a large block for the length of one transaction.
+func (k keys) staged(index int) string { return k.prefix + "staged:" + strconv.Itoa(index) }
 
 // Open connects to Redis. It refuses, with an *UnsafeError, a server that could
 // lose confirmed writes.
@@ -60,10 +67,24 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	options.OnConnect = checkServer
 	s := &Store{client: redis.NewClient(options), keys: keysOf(o.Namespace)}
-	if _, err := s.Head(ctx); err != nil {
+	if err := s.awaitLoaded(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Redis at %s: %w", options.Addr, err), s.Close())
 	}
 	return s, nil
+}
+
+// awaitLoaded reads the head, waiting for a Redis that is still loading its data.
+func (s *Store) awaitLoaded(ctx context.Context) error {
+	for {
+		if _, err := s.Head(ctx); !redis.IsLoadingError(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pollInterval):
+		}
+	}
 }
 
 // Close drops the connections.
