@@ -76,11 +76,11 @@ func blockOf(queue message.QueueID, first, last message.Seq) message.Block {
 	return b
 }
 
-func wantDamage(t *testing.T, err error, first, last message.Seq) {
+func wantDamage(t *testing.T, err error, firstAndLast [2]message.Seq) {
 	t.Helper()
 	var damage *message.DamageError
 	require.ErrorAs(t, err, &damage)
-	require.Equal(t, [2]message.Seq{first, last}, [2]message.Seq{damage.First, damage.Last})
+	require.Equal(t, firstAndLast, [2]message.Seq{damage.First, damage.Last})
 }
 
 func TestReadFindsTheFirstBlockEndingAtOrAfter(t *testing.T) {
@@ -176,7 +176,7 @@ func TestBadValueIsReportedWithItsNumbers(t *testing.T) {
 			r := newRig(t)
 			r.change(func(batch *rocks.Batch) { r.Put(batch, 1, 6, c.value) })
 			_, err := r.Read(1, 5, message.Horizon{SentBy: 3})
-			wantDamage(t, err, c.first, 6)
+			wantDamage(t, err, [2]message.Seq{c.first, 6})
 		})
 	}
 }
@@ -201,11 +201,11 @@ func TestDamageOnDiskCostsOneBlock(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, data, 0o600))
 
 	_, err = r.Read(1, 4, message.Horizon{})
-	wantDamage(t, err, 4, 6)
+	wantDamage(t, err, [2]message.Seq{4, 6})
 	_, err = r.Get(1, 6)
-	wantDamage(t, err, 6, 6)
+	wantDamage(t, err, [2]message.Seq{6, 6})
 	lasts, err := r.lasts(1, 1, 9)
-	wantDamage(t, err, 4, 6)
+	wantDamage(t, err, [2]message.Seq{4, 6})
 	require.Equal(t, []message.Seq{3}, lasts)
 	r.wantBlocks(1, 1, 3, 3)
 	r.wantBlocks(1, 7, 9, 9)

@@ -58,6 +58,7 @@ func Open(dir string, o Options) (*DB, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("open RocksDB: %w", err)
 	}
+	returnFreedMemtables()
 	t, err := newTuning(o)
 	if err != nil {
 		return nil, err
