@@ -51,7 +51,8 @@ func TestFolderLeavesLinksAlone(t *testing.T) {
 	link := filepath.Join(dir, "archives", "2026")
 	require.NoError(t, os.Symlink(t.TempDir(), link))
 	require.NoError(t, coldtest.Put(t.Context(), folder, "archives/2026/01/a", "x"))
-	for name := range folder.List(t.Context(), "archives") {
+	for name, err := range folder.List(t.Context(), "archives") {
+		require.NoError(t, err)
 		require.NotEqual(t, "archives/2026", name)
 	}
 	require.NoError(t, folder.Remove(t.Context(), "archives/2026/01/a"))

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
@@ -132,7 +133,8 @@ func setEntry[V string | []byte](entries *map[string]V, name string, value V) {
 	(*entries)[name] = value
 }
 
-// ParseLine reads what AppendLine wrote. The result does not refer to data.
+// ParseLine reads what AppendLine wrote. The result does not refer to data, and
+// its body must not be changed.
 func ParseLine(data []byte) (message.QueueRef, message.Message, error) {
 	var l line
 	err := json.Unmarshal(data, &l)
@@ -148,8 +150,10 @@ func ParseLine(data []byte) (message.QueueRef, message.Message, error) {
 		err = errors.New("the line's format or number is wrong")
 	}
 	switch {
+	case l.Body != nil && *l.Body == "":
+		m.Body = []byte{}
 	case l.Body != nil:
-		m.Body = []byte(*l.Body)
+		m.Body = unsafe.Slice(unsafe.StringData(*l.Body), len(*l.Body)) //nolint:gosec // Bodies are immutable; a copy doubles the garbage.
 	case l.BodyBase64 != nil:
 		m.Body = l.BodyBase64
 	case err == nil:

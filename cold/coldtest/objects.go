@@ -132,7 +132,8 @@ func testList(t *testing.T, o cold.Objects) {
 	require.Equal(t, []string{"archives/b/1", "archives/b/2"}, list(t, o, "archives/b"))
 	require.ElementsMatch(t, []string{"archives/a/%4F/1", "archives/b/1", "archives/b/2", "archives/bb/1"}, list(t, o, "archives"))
 	require.Empty(t, list(t, o, "archives/c"))
-	for range o.List(t.Context(), "archives") {
+	for _, err := range o.List(t.Context(), "archives") {
+		require.NoError(t, err)
 		break // The runtime panics if List goes on.
 	}
 }
