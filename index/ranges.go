@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
 
@@ -146,16 +145,14 @@ func layoutKey(queue message.QueueID) []byte {
 }
 
 func encodeRangeValue[T Range | Layout](v T) []byte {
-	data, _ := cbor.Marshal(v) // integers and strings always encode
-	return append([]byte{rangesVersion}, data...)
+	return append([]byte{rangesVersion}, stored.Encode(v)...)
 }
 
 func decodeRangeValue[T Range | Layout](value []byte) (v T, err error) {
 	if err := checkRangesVersion(value); err != nil {
 		return v, err
 	}
-	err = cbor.Unmarshal(value[1:], &v)
-	return v, err
+	return stored.Decode[T](value[1:])
 }
 
 func checkRangesVersion(value []byte) error {

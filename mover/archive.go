@@ -52,7 +52,7 @@ func (m *Mover) dueBlocks(s snapshot, o orders) ([]index.Range, error) {
 		raw int64
 	)
 	now := m.now()
-	excess := max(o.archiveBytes, warmExcess(s.layout.Bytes[message.Warm], s.policy.WarmBytes))
+	excess := max(o.archiveBytes, excessOver(s.policy.WarmBytes, s.layout.Bytes[message.Warm]))
 	for r, err := range m.ranges(s, message.Warm, s.view.Keep.Next) {
 		if err != nil {
 			return nil, err
@@ -79,7 +79,7 @@ func (m *Mover) dueBlocks(s snapshot, o orders) ([]index.Range, error) {
 // change as it goes. A damaged one ends the segment and stays in RocksDB.
 func (m *Mover) streamBlocks(c *change, sources []index.Range, yield func(message.Block, error) bool) {
 	for _, r := range sources {
-		block, err := m.readBlock(r, message.Horizon{})
+		block, err := m.readBlock(r)
 		c.remove, c.coldBelow = append(c.remove, r), r.Last+1
 		if damage, ok := errors.AsType[*message.DamageError](err); ok {
 			c.addDamaged(r, message.Cold, m.reportDamage(damage))

@@ -108,9 +108,9 @@ func (p policy) archiveAt(sentAt message.Time) message.Time {
 	return message.TimeOf(tick)
 }
 
-// warmExcess is how much to archive when warm holds used bytes against a limit:
+// excessOver is how much to archive when warm holds used bytes against a limit:
 // a quarter more than needed, so that the next demotion does not bring it over again.
-func warmExcess(used, limit int64) int64 {
+func excessOver(limit, used int64) int64 {
 	if limit == 0 || used <= limit {
 		return 0
 	}

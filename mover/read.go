@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
@@ -71,7 +70,16 @@ func (m *Mover) readTier(ctx context.Context, s snapshot, tier message.Tier, seq
 	case r.File != "":
 		return m.archive.Read(ctx, segmentOf(r), seq)
 	}
-	return m.readBlock(r, h)
+	if r.Damage == "" {
+		block, err := m.warm.Read(r.Queue, r.Last, h)
+		if errors.Is(err, warm.ErrExpired) {
+			return message.Block{}, fmt.Errorf("%w: %w", ErrGone, err)
+		}
+		if err == nil && block.Last() == r.Last {
+			return block, nil
+		}
+	}
+	return m.readBlock(r) // a seek can fail on a neighbour: only a point read shows damage
 }
 
 // readHot reads the first of refs, and with it the small blocks that follow.
@@ -131,22 +139,19 @@ func (m *Mover) decodeHot(ctx context.Context, ref hot.Ref, data []byte) (messag
 }
 
 // readBlock reads a range that lives in RocksDB.
-func (m *Mover) readBlock(r index.Range, h message.Horizon) (message.Block, error) {
+func (m *Mover) readBlock(r index.Range) (message.Block, error) {
 	damaged := func(cause error) (message.Block, error) {
 		return message.Block{}, &message.DamageError{Queue: r.Queue, First: r.First, Last: r.Last, Where: "RocksDB", Err: cause}
 	}
 	if r.Damage != "" {
 		return damaged(errors.New(r.Damage))
 	}
-	block, err := m.warm.Read(r.Queue, r.Last, h)
+	block, err := m.warm.Get(r.Queue, r.Last)
 	if damage, ok := errors.AsType[*message.DamageError](err); ok {
 		return damaged(damage.Err) // only the index knows the range exactly
 	}
-	switch {
-	case errors.Is(err, warm.ErrNotFound), err == nil && block.Last() != r.Last:
+	if errors.Is(err, warm.ErrNotFound) {
 		return damaged(errMissing)
-	case errors.Is(err, warm.ErrExpired):
-		return message.Block{}, fmt.Errorf("%w: %w", ErrGone, err)
 	}
 	return block, err
 }
@@ -155,7 +160,7 @@ func (m *Mover) readBlock(r index.Range, h message.Horizon) (message.Block, erro
 func (m *Mover) reportDamage(damage *message.DamageError) string {
 	m.log.Error("damaged messages are kept aside", "error", damage)
 	m.owner.Damaged(damage)
-	return strings.ToValidUTF8(fmt.Sprintf("found damaged in %s: %v", damage.Where, damage.Err), "?")
+	return fmt.Sprintf("found damaged in %s: %v", damage.Where, damage.Err)
 }
 
 func segmentOf(r index.Range) cold.Segment {

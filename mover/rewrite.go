@@ -116,7 +116,7 @@ func (m *Mover) quietRanges(s snapshot, tier message.Tier, limit int) ([]index.R
 
 func (m *Mover) rewriteBlocks(c *change) error {
 	for _, r := range c.remove {
-		block, err := m.readBlock(r, message.Horizon{})
+		block, err := m.readBlock(r)
 		if damage, ok := errors.AsType[*message.DamageError](err); ok {
 			c.addDamaged(r, message.Warm, m.reportDamage(damage))
 			continue

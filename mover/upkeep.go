@@ -33,16 +33,19 @@ func (m *Mover) runUpkeep(ctx context.Context) {
 	})
 
 	intents := retry{log: m.log, work: "removing the files of interrupted moves", longest: longestBackoff}
-	failing := map[*queueState]*retry{}
-	turn := func(q *queueState, o orders) bool { return m.takeTurn(ctx, q, o, failing) }
+	// Apart, because a turn with nothing due succeeds even while the archive is down.
+	failing, failingRelief := map[*queueState]*retry{}, map[*queueState]*retry{}
 	m.upkeep.serve(ctx, func() {
 		if m.unresolved.Load() {
 			intents.attempt(ctx, m.resolveIntents)
 		}
 		for _, q := range m.upkeep.take(m.now()) {
-			turn(q, orders{})
+			m.takeTurn(ctx, q, orders{}, failing)
 		}
-		m.relieveWarm(turn)
+		if m.warmExcess() == 0 {
+			clear(failingRelief)
+		}
+		m.relieveWarm(func(q *queueState, o orders) bool { return m.takeTurn(ctx, q, o, failingRelief) })
 	})
 }
 
@@ -75,22 +78,23 @@ func (m *Mover) takeTurn(ctx context.Context, q *queueState, o orders, failing m
 // relieveWarm gives the largest queues a turn to archive while warm is over the
 // server's budget, and reports whether any of them moved something.
 func (m *Mover) relieveWarm(turn func(*queueState, orders) bool) (moved bool) {
-	excess := func() int64 {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return warmExcess(m.warmBytes, m.policy.WarmBytes)
-	}
-	if excess() == 0 {
+	if m.warmExcess() == 0 {
 		return false
 	}
 	for _, q := range m.largestFirst(message.Warm) {
-		bytes := excess()
+		bytes := m.warmExcess()
 		if bytes == 0 {
 			break
 		}
 		moved = turn(q, orders{archiveBytes: bytes}) || moved
 	}
 	return moved
+}
+
+func (m *Mover) warmExcess() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return excessOver(m.policy.WarmBytes, m.warmBytes)
 }
 
 func (m *Mover) tendFully(ctx context.Context, q *queueState, o orders) error {
