@@ -1,0 +1,147 @@
+package config
+
+import (
+	"context"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/require"
+	"github.com/urfave/cli/v3"
+)
+
+func load(t *testing.T, file string, flags ...string) (c Config, err error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "tierq.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(file), 0o600))
+	command := &cli.Command{Flags: Flags(), Action: func(_ context.Context, command *cli.Command) error {
+		c, err = Load(command)
+		return nil
+	}}
+	require.NoError(t, command.Run(t.Context(), append([]string{"serve", "--config", path}, flags...)))
+	return c, err
+}
+
+func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
+	t.Setenv("TIERQ_HOT_AGE", "2s")
+	t.Setenv("TIERQ_WARM_AGE", "2s")
+	t.Setenv("TIERQ_DEFAULT_HISTORY", "")
+	t.Setenv("HOME", "/home/someone")
+	c, err := load(t, "hot-age: 1\nwarm-age: 1\ndefault-history: 1\ndata-dir: ~/q", "--hot-age", "3s")
+	require.NoError(t, err)
+	require.Equal(t, 3*time.Second, c.Tiers.HotAge)
+	require.Equal(t, 2*time.Second, c.Tiers.WarmAge)
+	require.Equal(t, time.Second, c.Defaults.History)
+	require.Equal(t, "/home/someone/q", c.DataDir)
+	require.EqualValues(t, DefaultMemory, c.Memory)
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const plain = "# mine\ndata-dir: données\n\nhot-age: 90s\n"
+	inUTF16 := func(order binary.AppendByteOrder) string {
+		var data []byte
+		for _, unit := range utf16.Encode([]rune("\ufeff" + plain)) {
+			data = order.AppendUint16(data, unit)
+		}
+		return string(data)
+	}
+	for name, file := range map[string]string{
+		"plain":     plain,
+		"BOM":       "\ufeff" + plain,
+		"CRLF":      strings.ReplaceAll(plain, "\n", "\r\n"),
+		"UTF-16LE":  inUTF16(binary.LittleEndian),
+		"UTF-16BE":  inUTF16(binary.BigEndian),
+		"spellings": "dataDir: ' données '\nTIERQ_HOT_AGE: 1 Minute, 30 secs\nlog_level: INFO",
+		"markers":   "---\n" + plain + "memory:\n---\n",
+		"JSON":      `{"data_dir": "données", "hot_age": 90}`,
+	} {
+		c, err := load(t, file)
+		require.NoError(t, err, name)
+		require.Equal(t, "données", c.DataDir, name)
+		require.Equal(t, 90*time.Second, c.Tiers.HotAge, name)
+	}
+}
+
+func TestABadFileIsExplained(t *testing.T) {
+	for file, want := range map[string]string{
+		"\nmemroy: 1G":                   `tierq.yaml:2: unknown setting "memroy"; the nearest is memory`,
+		"\n\nhot_age: soon":              `tierq.yaml:3: hot_age: "soon" is not a duration`,
+		"hot-age: 1\nhotAge: 2":          "tierq.yaml:2: hot-age is already set on line 1",
+		"hot-age: 0":                     "not from 1ms to",
+		"default-visibility: 8d":         "not from 0s to 7d",
+		"memory: 512":                    `"512" is 512B, and the least is 160MiB`,
+		"listen: [a, b]":                 "listen takes one value",
+		"listen: 9324":                   "not HOST:PORT",
+		"listen: 0.0.0.0:9324":           "not a loopback address",
+		"listen: ':9324'":                "not a loopback address",
+		"memory=1G":                      `line 1: expected "key: value"`,
+		"archive-schedule: */5 * * * *":  "quote a value that starts with *",
+		"archive-schedule: often":        "five cron fields",
+		"config: other.yaml":             "cannot name another",
+		"log-level: loud\nlog-format: x": "tierq.yaml:2: log-format",
+		"redis-url: http://:hunter2@h":   "not a Redis URL",
+		"data-dir: caf\xe9":              "UTF-8",
+		strings.Repeat("#", 1<<20+1):     "too large",
+	} {
+		_, err := load(t, file)
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestABadFlagOrVariableIsNamed(t *testing.T) {
+	t.Setenv("TIERQ_MEMORY", "lots")
+	_, err := load(t, "", "--data-dir", "")
+	require.ErrorContains(t, err, `TIERQ_MEMORY: "lots" is not a size`)
+	require.ErrorContains(t, err, "--data-dir: the path is empty")
+}
+
+func TestDurations(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"90": 90 * time.Second, "0": 0, ".5": 500 * time.Millisecond, "250ms": 250 * time.Millisecond, "1h30m": 90 * time.Minute,
+		"1.5d": 36 * time.Hour, "2\u00a0Hours": 2 * time.Hour, "1w 1d": 8 * day, "24H": day,
+	} {
+		got, err := ParseDuration(text)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "-1s", "1:30", "1h30", "6M", "1,5h", "1 500", "1 month", "h", "1e3", "999999w"} {
+		_, err := ParseDuration(text)
+		require.Error(t, err, text)
+	}
+}
+
+func TestSizes(t *testing.T) {
+	for text, want := range map[string]int64{"0": 0, "512MiB": 512 << 20, "512 mi": 512 << 20, "1G": 1e9, "1.5 GB": 15e8} {
+		got, err := ParseSize(text)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "-1", "1,5G", "G", "9EiB", "50%"} {
+		_, err := ParseSize(text)
+		require.Error(t, err, text)
+	}
+}
+
+func FuzzParseDuration(f *testing.F) {
+	f.Add("1h 30 mins")
+	f.Fuzz(func(t *testing.T, text string) {
+		d, _ := ParseDuration(text)
+		require.GreaterOrEqual(t, d, time.Duration(0))
+	})
+}
+
+func FuzzParseFile(f *testing.F) {
+	f.Add([]byte("hot-age: &a 5m\nwarm-age: *a\nmemory: 1G\n? [x]\n: y\n'': z"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		values, _ := parseFile("tierq.yaml", data)
+		if c, err := apply(values); err == nil {
+			require.NoError(t, c.Defaults.Validate())
+			require.GreaterOrEqual(t, c.Memory, int64(MinMemory))
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileBytes = 1 << 20
+
+func readFile(path string) ([]given, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the settings file: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the settings file: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s: over %s, which is too large for a settings file", path, formatSize(maxFileBytes))
+	}
+	return parseFile(path, data)
+}
+
+// parseFile returns the values that it could read, beside an error for the others.
+func parseFile(path string, data []byte) (values []given, faults error) {
+	entries, err := entriesOf(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	lineOf := map[*setting]int{}
+	for entry := range slices.Chunk(entries, 2) {
+		key, value := entry[0], entry[1]
+		if value.Kind == yaml.AliasNode {
+			value = value.Alias
+		}
+		s, err := settingFor(key.Value)
+		switch {
+		case err != nil:
+		case lineOf[s] != 0:
+			err = fmt.Errorf("%s is already set on line %d", s.name, lineOf[s])
+		case value.Kind != yaml.ScalarNode:
+			err = fmt.Errorf("%s takes one value, not a list or more keys", s.name)
+		}
+		if err != nil {
+			faults = errors.Join(faults, fmt.Errorf("%s:%d: %w", path, key.Line, err))
+			continue
+		}
+		lineOf[s] = key.Line
+		if value.ShortTag() != "!!null" { // a key with no value keeps the default
+			values = append(values, given{s, strings.TrimSpace(value.Value), fmt.Sprintf("%s:%d: %s", path, key.Line, key.Value)})
+		}
+	}
+	return values, faults
+}
+
+// entriesOf returns keys and values in turn. The decoder itself copes with a byte
+// order mark, UTF-16 and any line ending.
+func entriesOf(data []byte) (entries []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err != nil {
+			return nil, fmt.Errorf(`%w (write "key: value" on each line, in UTF-8, with no indent, `+
+				"and quote a value that starts with *, @ or [)", err)
+		}
+		for _, root := range document.Content {
+			if root.Kind != yaml.MappingNode && root.ShortTag() != "!!null" {
+				return nil, fmt.Errorf(`line %d: expected "key: value", with a space after the colon`, root.Line)
+			}
+			entries = append(entries, root.Content...)
+		}
+	}
+}
+
+// settingFor takes data-dir, data_dir, dataDir and TIERQ_DATA_DIR alike.
+func settingFor(key string) (*setting, error) {
+	wanted := strings.TrimPrefix(bare(key), "tierq")
+	if wanted == fileSetting.name {
+		return nil, errors.New("one settings file cannot name another")
+	}
+	for _, s := range settings {
+		if bare(s.name) == wanted {
+			return s, nil
+		}
+	}
+	if nearest := strings.TrimLeft(cli.SuggestFlag(Flags(), strings.ToLower(fmt.Sprintf("%.80s", key)), true), "-"); nearest != "" {
+		return nil, fmt.Errorf("unknown setting %.80q; the nearest is %s, and \"tierq serve --help\" lists them all", key, nearest)
+	}
+	return nil, fmt.Errorf("unknown setting %.80q; \"tierq serve --help\" lists them all", key)
+}
+
+func bare(key string) string {
+	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(strings.Join(strings.Fields(key), "")))
+}

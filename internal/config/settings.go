@@ -1,0 +1,169 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// The memory budget's default and its least value.
+const (
+	DefaultMemory = 512 << 20
+	MinMemory     = 160 << 20
+)
+
+type setting struct {
+	name     string
+	summary  string // for --help; the part in backquotes names the flag's argument
+	details  string // for the manual and the example file
+	fallback string
+	set      func(c *Config, text string) error
+}
+
+func (s *setting) variable() string {
+	return "TIERQ_" + strings.ToUpper(strings.ReplaceAll(s.name, "-", "_"))
+}
+
+// fileSetting is apart from the rest because it cannot be in the file.
+var fileSetting = &setting{
+	name:    "config",
+	summary: "read settings from this YAML `FILE`",
+	details: "No file is read unless one is named.",
+}
+
+var settings = []*setting{{
+	name:     "data-dir",
+	summary:  "keep all data in this `FOLDER`",
+	details:  "It is made if missing, and must be empty or tierq's own. A relative path starts at the working directory.",
+	fallback: "data",
+	set: func(c *Config, text string) (err error) {
+		if text == "" {
+			return errors.New("the path is empty")
+		}
+		c.DataDir, err = expandHome(text)
+		return err
+	},
+}, {
+	name:     "listen",
+	summary:  "serve HTTP on this `HOST:PORT`",
+	details:  "Only loopback addresses are allowed. Port 0 picks a free port, which the log names.",
+	fallback: "127.0.0.1:9324",
+	set: func(c *Config, text string) (err error) {
+		c.Listen, err = parseAddress(text)
+		return err
+	},
+}, {
+	name:    "redis-url",
+	summary: "use the Redis at this `URL` instead of a private one",
+	details: "The scheme is redis, rediss or unix. A server that could lose a confirmed write is refused. " +
+		"Give a URL with a password in the variable or the file, since other users can see flags.",
+	set: func(c *Config, text string) error {
+		if c.RedisURL = text; text == "" {
+			return nil
+		}
+		return hot.CheckURL(text)
+	},
+}, {
+	name:    "redis-program",
+	summary: "run this `PROGRAM` as the private Redis",
+	details: "By default, redis-server or valkey-server from PATH. It must be version 7 or later.",
+	set: func(c *Config, text string) (err error) {
+		c.RedisProgram, err = expandHome(text)
+		return err
+	},
+}, {
+	name:     "memory",
+	summary:  "keep tierq and its Redis together under this `SIZE`",
+	details:  fmt.Sprintf("At least %s. The hot tier's size is a share of it.", formatSize(MinMemory)),
+	fallback: formatSize(DefaultMemory),
+	set:      size(MinMemory, func(c *Config) *int64 { return &c.Memory }),
+}, {
+	name:     "hot-age",
+	summary:  "move messages from Redis to RocksDB after this `DURATION`",
+	details:  "They move sooner when the hot tier fills. A queue may set its own.",
+	fallback: formatDuration(mover.DefaultPolicy().HotAge),
+	set:      duration(time.Millisecond, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Tiers.HotAge }),
+}, {
+	name:     "warm-age",
+	summary:  "archive messages once they are older than this `DURATION`",
+	details:  "They move at the next time in archive-schedule. A queue may set its own.",
+	fallback: formatDuration(mover.DefaultPolicy().WarmAge),
+	set:      duration(time.Millisecond, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Tiers.WarmAge }),
+}, {
+	name:     "warm-bytes",
+	summary:  "archive at once when RocksDB holds more than this `SIZE` of messages",
+	details:  "It counts all queues together. 0 means no limit.",
+	fallback: "0",
+	set:      size(0, func(c *Config) *int64 { return &c.Tiers.WarmBytes }),
+}, {
+	name:     "archive-schedule",
+	summary:  "archive on this cron `SCHEDULE`, in UTC",
+	details:  `Five fields such as "0 3 * * *", or "@daily", or "@every 10m". A queue may set its own.`,
+	fallback: mover.DefaultPolicy().ArchiveSchedule,
+	set: func(c *Config, text string) error {
+		c.Tiers.ArchiveSchedule = text
+		return mover.ValidatePolicy(message.TierPolicy{ArchiveSchedule: text})
+	},
+}, {
+	name:     "default-visibility",
+	summary:  "a new queue hides a received message for this `DURATION`",
+	details:  "Existing queues keep their value.",
+	fallback: formatDuration(queue.DefaultSettings().Visibility),
+	set:      duration(0, queue.MaxVisibility, func(c *Config) *time.Duration { return &c.Defaults.Visibility }),
+}, {
+	name:     "default-history",
+	summary:  "a new queue keeps acknowledged messages for this `DURATION` after they were sent",
+	details:  "Existing queues keep their value.",
+	fallback: formatDuration(queue.DefaultSettings().History),
+	set:      duration(0, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Defaults.History }),
+}, {
+	name:     "log-level",
+	summary:  "log at this `LEVEL` and above",
+	details:  "One of debug, info, warn and error.",
+	fallback: "info",
+	set: func(c *Config, text string) error {
+		if c.LogLevel.UnmarshalText([]byte(strings.TrimSuffix(strings.ToLower(text), "ing"))) != nil { // "warning" too
+			return fmt.Errorf("%.80q is not debug, info, warn or error", text)
+		}
+		return nil
+	},
+}, {
+	name:     "log-format",
+	summary:  "log to standard error in this `FORMAT`",
+	details:  "Either text or json.",
+	fallback: "text",
+	set: func(c *Config, text string) error {
+		if c.LogJSON = strings.EqualFold(text, "json"); !c.LogJSON && !strings.EqualFold(text, "text") {
+			return fmt.Errorf("%.80q is not text or json", text)
+		}
+		return nil
+	},
+}}
+
+func duration(low, high time.Duration, field func(*Config) *time.Duration) func(*Config, string) error {
+	return func(c *Config, text string) error {
+		d, err := ParseDuration(text)
+		if err == nil && (d < low || d > high) {
+			return fmt.Errorf("%.80q is not from %s to %s", text, formatDuration(low), formatDuration(high))
+		}
+		*field(c) = d
+		return err
+	}
+}
+
+func size(low int64, field func(*Config) *int64) func(*Config, string) error {
+	return func(c *Config, text string) error {
+		bytes, err := ParseSize(text)
+		if err == nil && bytes < low {
+			return fmt.Errorf("%.80q is %s, and the least is %s", text, formatSize(bytes), formatSize(low))
+		}
+		*field(c) = bytes
+		return err
+	}
+}

@@ -1,0 +1,124 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const day = 24 * time.Hour
+
+// durationTerm matches one number and its unit, and what may join it to the next.
+var durationTerm = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+) ?([a-zA-Z]*),? ?`)
+
+var durationUnits = map[string]time.Duration{
+	"ms": time.Millisecond, "millisecond": time.Millisecond, "milliseconds": time.Millisecond,
+	"s": time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	"d": day, "day": day, "days": day,
+	"w": 7 * day, "week": 7 * day, "weeks": 7 * day,
+}
+
+// ParseDuration reads "90" (seconds), "90s", "1h30m", "1.5d" or "2 hours". It
+// refuses what could mean two things, such as "1:30", "1h30" and "6M".
+func ParseDuration(text string) (time.Duration, error) {
+	rest := oneSpace(text)
+	var total float64
+	for first := true; first || rest != ""; first = false {
+		term := durationTerm.FindStringSubmatch(rest)
+		if term == nil {
+			return 0, errDuration(text)
+		}
+		number, name := term[1], term[2]
+		if first && number == rest {
+			name = "s"
+		}
+		if name == "M" {
+			return 0, fmt.Errorf("in %.80q, M could be minutes or months: write m for minutes, or d for days", text)
+		}
+		unit, known := durationUnits[strings.ToLower(name)]
+		count, err := strconv.ParseFloat(number, 64)
+		if !known || err != nil {
+			return 0, errDuration(text)
+		}
+		total += math.Round(count * float64(unit))
+		rest = rest[len(term[0]):]
+	}
+	if total >= math.MaxInt64 {
+		return 0, fmt.Errorf("%.80q is too long a time", text)
+	}
+	return time.Duration(total), nil
+}
+
+func errDuration(text string) error {
+	return fmt.Errorf(`%.80q is not a duration: write one such as 90s, 5m, 1h30m, 7d or "2 hours"`, text)
+}
+
+// formatDuration uses the largest unit that is exact.
+func formatDuration(d time.Duration) string {
+	for _, name := range []string{"d", "h", "m", "s"} {
+		if unit := durationUnits[name]; d != 0 && d%unit == 0 {
+			return fmt.Sprint(int64(d/unit), name)
+		}
+	}
+	return d.String()
+}
+
+// ParseSize reads "1048576", "512MiB" or "1.5 GB". As in Kubernetes, Mi counts in
+// powers of 1024 and M in powers of 1000.
+func ParseSize(text string) (int64, error) {
+	bytes, err := humanize.ParseBytes(oneSpace(text))
+	// The library skips commas, and would read "1,5G" as 15G.
+	if err != nil || bytes > math.MaxInt64 || strings.Contains(text, ",") {
+		return 0, fmt.Errorf("%.80q is not a size: write one such as 512MiB or 1.5G, without commas", text)
+	}
+	return int64(bytes), nil
+}
+
+func formatSize(bytes int64) string {
+	return strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "")
+}
+
+func oneSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// expandHome does for files and variables what a shell does for arguments.
+func expandHome(path string) (string, error) {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("expand ~: %w", err)
+	}
+	return filepath.Join(home, path[1:]), nil
+}
+
+func parseAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	if cmp.Or(err, portErr) != nil {
+		return "", fmt.Errorf("%.80q is not HOST:PORT, such as 127.0.0.1:9324", text)
+	}
+	if strings.EqualFold(host, "localhost") {
+		host = "127.0.0.1" // whatever a resolver would say
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+func checkLoopback(address string) error {
+	if host, _, _ := net.SplitHostPort(address); !net.ParseIP(host).IsLoopback() {
+		return fmt.Errorf("listen: %.80q is not a loopback address. With no credential configured, "+
+			"anyone who can connect can read every queue, so use 127.0.0.1 or [::1]", address)
+	}
+	return nil
+}
