@@ -14,11 +14,7 @@ import (
 // BenchmarkDemotion moves 1 KiB messages, sent in batches, from Redis to RocksDB.
 func BenchmarkDemotion(b *testing.B) {
 	const messages = 50_000
-	source := corpus.New(1)
-	bodies := make([][]byte, 5000)
-	for i := range bodies {
-		bodies[i] = source.JSON(1024)
-	}
+	bodies := sampleBodies()
 	for _, shape := range []struct{ queues, batch int }{{1, 100}, {1, 1}, {10_000, 5}} {
 		b.Run(fmt.Sprintf("queues=%d/batch=%d", shape.queues, shape.batch), func(b *testing.B) {
 			r := newRig(b, message.TierPolicy{HotBytes: 1 << 30})
@@ -38,6 +34,31 @@ func BenchmarkDemotion(b *testing.B) {
 			b.ReportMetric(float64(b.N*messages)/b.Elapsed().Seconds(), "msg/s")
 		})
 	}
+}
+
+// BenchmarkSendsWithNoConsumer is limited by demotion, and pays for the sends too.
+func BenchmarkSendsWithNoConsumer(b *testing.B) {
+	const messages = 100_000
+	bodies := sampleBodies()
+	r := newRig(b, defaults)
+	q := r.create(defaults)
+	r.run()
+	r.fill([]message.QueueID{q}, 2*messages, 100, bodies)
+	for b.Loop() {
+		r.fill([]message.QueueID{q}, messages, 100, bodies)
+	}
+	b.ReportMetric(float64(b.N*messages)/b.Elapsed().Seconds(), "msg/s")
+	layout := r.Layout(q)
+	b.ReportMetric(float64(layout.Bytes[message.Warm])/float64(layout.WarmBelow), "warm-B/msg")
+}
+
+func sampleBodies() [][]byte {
+	source := corpus.New(1)
+	bodies := make([][]byte, 5000)
+	for i := range bodies {
+		bodies[i] = source.JSON(1024)
+	}
+	return bodies
 }
 
 func (r *rig) fill(queues []message.QueueID, each, batch int, bodies [][]byte) {

@@ -75,11 +75,15 @@ func (m *Mover) copyToWarm(ctx context.Context, batch []demotion) ([]*change, er
 	if err != nil {
 		return nil, fmt.Errorf("read hot blocks: %w", err)
 	}
+	codec := message.Zstd
+	if m.budget.strained() {
+		codec = message.S2 // compression is most of the work: spend disk rather than stall sends
+	}
 	var encoding errgroup.Group
 	encoding.SetLimit(encoders)
 	packers := make([]*packer, len(batch))
 	for i, d := range batch {
-		packers[i] = &packer{encoding: &encoding, run: message.Block{Queue: d.from.queue.id}}
+		packers[i] = &packer{encoding: &encoding, codec: codec, run: message.Block{Queue: d.from.queue.id}}
 		if err = m.pack(ctx, packers[i], d, data); err != nil {
 			break
 		}
@@ -125,6 +129,7 @@ func (m *Mover) pack(ctx context.Context, p *packer, d demotion, data [][]byte) 
 // A packer gathers one queue's messages into warm blocks, none of which spans two UTC days.
 type packer struct {
 	encoding *errgroup.Group
+	codec    message.Codec
 	run      message.Block
 	runBytes int
 	packed   []*placement // complete once encoding has been waited for
@@ -148,15 +153,15 @@ func (p *packer) flush() {
 	p.packed = append(p.packed, placed)
 	p.run.Messages, p.runBytes = make([]message.Message, 0, len(block.Messages)), 0
 	p.encoding.Go(func() (err error) {
-		*placed, err = placeInWarm(block)
+		*placed, err = placeInWarm(block, p.codec)
 		return err
 	})
 }
 
 // placeInWarm encodes a block and proves that the bytes decode to the same
 // messages. From there on, RocksDB's checksums and the block's own guard them.
-func placeInWarm(b message.Block) (placement, error) {
-	value := warm.Encode(b)
+func placeInWarm(b message.Block, codec message.Codec) (placement, error) {
+	value := warm.EncodeWith(b, codec)
 	back, err := warm.Decode(value)
 	if err == nil && !slices.EqualFunc(b.Messages, back.Messages, sameMessage) {
 		err = errors.New("it differs from its source")

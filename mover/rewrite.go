@@ -125,7 +125,7 @@ func (m *Mover) rewriteBlocks(c *change) error {
 			return err
 		}
 		if block = c.view.survivors(block); len(block.Messages) > 0 {
-			p, err := placeInWarm(block)
+			p, err := placeInWarm(block, message.Zstd)
 			if err != nil {
 				return err
 			}

@@ -48,8 +48,11 @@ func (h header) expired(by message.Horizon) bool {
 }
 
 // Encode returns the stored form of b, which must not be empty. It does no I/O.
-func Encode(b message.Block) []byte {
-	le, h, block := binary.LittleEndian, headerOf(b), b.Encode(message.Zstd)
+func Encode(b message.Block) []byte { return EncodeWith(b, message.Zstd) }
+
+// EncodeWith is Encode with another codec, for when time matters more than space.
+func EncodeWith(b message.Block, codec message.Codec) []byte {
+	le, h, block := binary.LittleEndian, headerOf(b), b.Encode(codec)
 	value := append(make([]byte, 0, headerSize+len(block)), valueVersion)
 	value = le.AppendUint64(value, uint64(h.first))
 	value = le.AppendUint64(value, uint64(h.newest))
