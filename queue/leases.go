@@ -13,6 +13,7 @@ type lease struct {
 	Since, Until message.Time
 	FirstAt      message.Time
 	Receives     int
+	Held         bool // by the server, to move it to another queue
 }
 
 type leaseEnd struct {

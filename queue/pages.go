@@ -41,7 +41,9 @@ type (
 
 func (p *page) last() message.Seq { return p.Sends[len(p.Sends)-1].Last }
 
-func (p *page) has(seq message.Seq) bool { return len(p.Sends) > 0 && p.First <= seq && seq <= p.last() }
+func (p *page) has(seq message.Seq) bool {
+	return len(p.Sends) > 0 && p.First <= seq && seq <= p.last()
+}
 
 func (p *page) addSend(s span, at, deadline message.Time) {
 	if len(p.Sends) == 0 {

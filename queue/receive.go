@@ -8,13 +8,6 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-const (
-	// holdTime is how long a message on its way to another queue stays in flight if the move never ends.
-	holdTime = time.Minute
-	// deadLetterBatch is how many messages are looked at once one of them is bound for the dead-letter queue.
-	deadLetterBatch = 256
-)
-
 // Tries is a message's record of deliveries.
 type Tries struct {
 	_               struct{} `cbor:",toarray"`
@@ -39,21 +32,8 @@ func (q *Queue) Lease(now message.Time, limit int, visibility time.Duration, dea
 	}
 	seqs := q.choose(limit)
 	if deadLetter && slices.ContainsFunc(seqs, q.exhausted) {
-		q.putBack(seqs)
-		var others []message.Seq
-		for _, seq := range q.choose(max(limit, deadLetterBatch)) {
-			if q.exhausted(seq) {
-				exhausted = append(exhausted, seq)
-			} else {
-				others = append(others, seq)
-			}
-		}
-		q.hold(now, exhausted)
-		q.putBack(others)
-		if len(exhausted) > 0 {
-			return nil, exhausted
-		}
-		return q.Lease(now, limit, visibility, deadLetter)
+		exhausted = q.holdExhausted(now, seqs)
+		return nil, append(exhausted, q.holdExhausted(now, q.choose(deadLetterBatch))...)
 	}
 	q.recordFor(seqs, Record{Kind: leased, At: now, Until: now.Add(visibility)})
 	grants = make([]Grant, len(seqs))
@@ -64,24 +44,12 @@ func (q *Queue) Lease(now message.Time, limit int, visibility time.Duration, dea
 	return grants, nil
 }
 
-// Hold puts the next messages in flight without counting a delivery, so that
-// the caller can move them to another queue. It takes none from below on.
-func (q *Queue) Hold(now message.Time, limit int, below message.Seq) []message.Seq {
-	seqs := q.Ready.Slice(0, below-1, limit)
-	q.hold(now, seqs)
-	return seqs
-}
-
-func (q *Queue) hold(now message.Time, seqs []message.Seq) {
-	q.recordFor(seqs, Record{Kind: held, At: now, Until: now.Add(holdTime)})
-}
-
 // Deliverable reports whether Lease could grant anything. It may say yes wrongly, never no.
 func (q *Queue) Deliverable() bool {
 	return !q.Settings.Paused && !q.Ready.Empty() && (q.lanes == nil || q.lanes.hopeful())
 }
 
-// choose picks ready messages in the order of delivery. Each must then be leased or put back.
+// choose picks ready messages in the order of delivery. The lanes take each as leased.
 func (q *Queue) choose(limit int) []message.Seq {
 	if q.Ready.Empty() {
 		return nil
@@ -99,23 +67,13 @@ func (q *Queue) choose(limit int) []message.Seq {
 	return q.lanes.chooseFairly(limit)
 }
 
-func (q *Queue) putBack(seqs []message.Seq) {
-	for _, seq := range seqs {
-		q.lanes.becameReady(seq)
-	}
-}
-
-func (q *Queue) exhausted(seq message.Seq) bool {
-	return q.Settings.DeadLetter.exhausted(q.triesOf(seq).Receives)
-}
-
 func (q *Queue) applyLease(r *Record) {
 	for _, seq := range r.Seqs {
 		l, ok := q.leases.bySeq[seq]
 		if !ok {
 			q.Ready.Remove(seq)
 			tries := q.triesOf(seq)
-			l = lease{Seq: seq, Since: r.At, FirstAt: tries.FirstReceivedAt, Receives: tries.Receives}
+			l = lease{Seq: seq, Held: r.Kind == held, Since: r.At, FirstAt: tries.FirstReceivedAt, Receives: tries.Receives}
 		}
 		if r.Kind == leased {
 			q.Totals.Received++

@@ -14,7 +14,8 @@ const (
 	configured   Kind = iota + 1 // At, Settings
 	sent                         // At, Batch
 	leased                       // At, Seqs, Until: a delivery, which counts
-	held                         // At, Seqs, Until: a lease that is not a delivery, or a new end for one
+	held                         // At, Seqs, Until: on the way to another queue
+	extended                     // At, Seqs, Until
 	released                     // Seqs: a delivery that never reached its consumer
 	returned                     // At, Seqs, Delay, Text
 	acknowledged                 // Seqs
@@ -75,7 +76,7 @@ func (q *Queue) apply(r *Record) {
 		q.applyConfigure(r)
 	case sent:
 		q.applySend(r.At, r.Batch)
-	case leased, held:
+	case leased, held, extended:
 		q.applyLease(r)
 	case released:
 		q.applyRelease(r.Seqs)

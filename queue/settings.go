@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"time"
 	"unicode/utf8"
 
@@ -67,6 +68,15 @@ func DefaultSettings() Settings {
 func (s Settings) Clone() Settings {
 	s.Tags, s.Extra = maps.Clone(s.Tags), maps.Clone(s.Extra)
 	return s
+}
+
+// Equal reports whether the two would behave and read back alike.
+func (s Settings) Equal(t Settings) bool {
+	if !maps.Equal(s.Tags, t.Tags) || !maps.Equal(s.Extra, t.Extra) {
+		return false
+	}
+	s.Tags, s.Extra = t.Tags, t.Extra
+	return reflect.DeepEqual(s, t)
 }
 
 // Validate names every setting that is out of range.
@@ -155,4 +165,6 @@ func (b Backoff) after(receives int) time.Duration {
 	return time.Duration(min(float64(b.Initial)*math.Pow(factor, float64(receives-1)), float64(limit)))
 }
 
-func (d DeadLetter) exhausted(receives int) bool { return d.MaxReceives > 0 && receives >= d.MaxReceives }
+func (d DeadLetter) exhausted(receives int) bool {
+	return d.MaxReceives > 0 && receives >= d.MaxReceives
+}

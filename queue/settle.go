@@ -60,7 +60,7 @@ func (q *Queue) judge(r Receipt, mode AckMode) Refusal {
 	switch {
 	case r.Receives < l.Receives && mode != AckAny:
 		return StaleReceipt
-	case !inFlight:
+	case !inFlight || l.Held:
 		return NotInFlight
 	}
 	return ""
@@ -173,7 +173,7 @@ func (q *Queue) Extend(now message.Time, receipts []Receipt, visibility time.Dur
 		}
 		return refusal, true
 	})
-	q.recordFor(seqs, Record{Kind: held, At: now, Until: until})
+	q.recordFor(seqs, Record{Kind: extended, At: now, Until: until})
 	return failures
 }
 

@@ -1,0 +1,174 @@
+// Package broker carries out every operation on queues, once for all the APIs.
+//
+// Invariant: a caller learns of a change only after the commit that holds it is
+// durable. An operation locks its queue, applies its change in memory, adds the
+// change's records to the open commit, unlocks, and waits for that commit. Reads
+// wait for the queue's latest commit too. Commits reach Redis strictly in order
+// and are resent until they succeed, so memory is never ahead of anything but
+// commits that nobody has been told about.
+//
+// Checkpoints fold the journal into RocksDB, and only then show the mover what may be reclaimed.
+//
+// Locks are taken in this order: checkpointing, creating, queues (by id), jobs, then any one of the rest.
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// The limits of one call.
+const (
+	MaxBatch        = 1000
+	MaxMessageBytes = queue.MaxMessageBytes
+	MaxBatchBytes   = 16 << 20
+	MaxWait         = queue.MaxWait
+)
+
+// DefaultTenant owns the queues of a server that has no credentials.
+const DefaultTenant = "default"
+
+// Config is what a broker needs. It does not own the stores.
+type Config struct {
+	Hot        *hot.Store
+	DB         *rocks.DB
+	Mover      *mover.Mover
+	Defaults   queue.Settings // of a new queue
+	CacheBytes int64          // for decoded blocks
+	MaxLeases  int            // over all queues
+	Now        func() time.Time
+	Log        *slog.Logger
+}
+
+// Broker serves the queues of one store.
+type Broker struct {
+	config   Config
+	log      *slog.Logger
+	index    *index.State
+	mover    *mover.Mover
+	clock    *clock
+	journal  *committer
+	catalog  catalog
+	jobs     jobs
+	cache    *blockCache
+	receipts receiptCodec
+	leases   atomic.Int64
+	damage   chan damage
+
+	checkpointing sync.Mutex // guards meta
+	meta          index.Meta
+
+	running   context.Context // ends with Close
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+	draining  chan struct{}
+	drainOnce sync.Once
+	failure   context.Context // ends, with its cause, on a fault that only a restart mends
+	fail      context.CancelCauseFunc
+}
+
+// Open recovers the queues and starts the background work.
+func Open(ctx context.Context, config Config) (*Broker, error) {
+	config = config.withDefaults()
+	b := &Broker{
+		config: config, log: config.Log, index: index.NewState(config.DB), mover: config.Mover,
+		clock: newClock(config.Now, config.Log), cache: newBlockCache(config.CacheBytes),
+		damage: make(chan damage, damageBacklog), draining: make(chan struct{}),
+	}
+	b.running, b.stop = context.WithCancel(context.Background())
+	b.failure, b.fail = context.WithCancelCause(context.Background())
+	b.journal = newCommitter(b)
+	if err := b.recover(ctx); err != nil {
+		b.stop()
+		b.journal.close()
+		return nil, err
+	}
+	b.workers.Go(b.keepHouse)
+	b.workers.Go(b.keepCheckpointing)
+	b.workers.Go(func() {
+		if err := b.mover.Run(b.running); err != nil && b.running.Err() == nil {
+			b.fail(err)
+		}
+	})
+	b.resumeJobs()
+	return b, nil
+}
+
+func (c Config) withDefaults() Config {
+	const defaultCache, defaultLeases = 32 << 20, 250_000
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.CacheBytes == 0 {
+		c.CacheBytes = defaultCache
+	}
+	if c.MaxLeases == 0 {
+		c.MaxLeases = defaultLeases
+	}
+	if c.Defaults.MaxMessageBytes == 0 {
+		c.Defaults = queue.DefaultSettings()
+	}
+	return c
+}
+
+// Drain ends every long poll, now and from now on. Everything else goes on working.
+func (b *Broker) Drain() { b.drainOnce.Do(func() { close(b.draining) }) }
+
+// Close stops the background work and writes a last checkpoint, which only makes the next start quicker.
+func (b *Broker) Close() (err error) {
+	const patience = 10 * time.Second
+	b.Drain()
+	b.stop()
+	b.jobs.wait()
+	b.workers.Wait()
+	b.cache.wait()
+	if b.Ready() == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		err = b.checkpoint(ctx)
+	}
+	b.journal.close()
+	return err
+}
+
+// Ready says why calls are being refused, or returns nil.
+func (b *Broker) Ready() error {
+	if err := b.Err(); err != nil {
+		return &Error{Code: Unavailable, Detail: "the server has met a storage fault and is stopping", RetryAfter: time.Second, Err: err}
+	}
+	return b.journal.ready()
+}
+
+// Failed is closed after a storage fault that the broker cannot carry on from.
+func (b *Broker) Failed() <-chan struct{} { return b.failure.Done() }
+
+// Err is that fault, or nil.
+func (b *Broker) Err() error {
+	if b.failure.Err() == nil {
+		return nil
+	}
+	return context.Cause(b.failure)
+}
+
+// Settle does now all that the background work would do in time.
+func (b *Broker) Settle(ctx context.Context) error {
+	for _, q := range b.catalog.all() {
+		if err := q.catchUp(ctx); err != nil && !errors.Is(err, errDeleted) {
+			return err
+		}
+	}
+	return b.mover.Settle(ctx)
+}

@@ -1,0 +1,76 @@
+package broker
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	// A step of the system clock up to smallStep is followed at once. A larger
+	// one is ignored for doubtTime, in case it is put right.
+	smallStep = time.Minute
+	doubtTime = time.Hour
+	// After a large step forward, or a start more than longAbsence after the last
+	// stop, nothing expires for graceTime: a wrong clock must not empty a queue.
+	longAbsence = 30 * 24 * time.Hour
+	graceTime   = 24 * time.Hour
+)
+
+// clock is the system's time, made safe against steps.
+type clock struct {
+	// read returns the wall time and a reading that only ever moves at its true pace.
+	read func() (wall time.Time, steady time.Duration)
+	log  *slog.Logger
+
+	mu         sync.Mutex // guards the rest
+	origin     time.Time  // the believed time at steady zero
+	doubting   bool
+	doubtSince time.Duration
+	graceUntil time.Duration
+}
+
+func newClock(now func() time.Time, log *slog.Logger) *clock {
+	start := now()
+	return &clock{log: log, origin: start.Round(0), read: func() (time.Time, time.Duration) {
+		t := now()
+		return t.Round(0), t.Sub(start)
+	}}
+}
+
+// resume takes note of when the store was last running.
+func (c *clock) resume(last message.Time) {
+	wall, steady := c.read()
+	if gap := wall.Sub(last.UTC()); last != 0 && gap > longAbsence {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.graceUntil = steady + graceTime
+		c.log.Warn("the clock is far ahead of the last run: nothing expires for now", "ahead", gap, "for", graceTime)
+	}
+}
+
+func (c *clock) instant() queue.Instant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wall, steady := c.read()
+	step := wall.Sub(c.origin.Add(steady))
+	switch {
+	case step.Abs() <= smallStep:
+		c.origin, c.doubting = wall.Add(-steady), false
+	case !c.doubting:
+		c.doubting, c.doubtSince = true, steady
+		c.log.Warn("the system clock has jumped: ignoring the jump for now", "by", step, "for", doubtTime)
+	case steady-c.doubtSince >= doubtTime:
+		c.origin, c.doubting = wall.Add(-steady), false
+		if step > 0 {
+			c.graceUntil = steady + graceTime
+			c.log.Warn("following the system clock's jump: nothing expires for now", "by", step, "for", graceTime)
+		}
+	}
+	return queue.Instant{Now: message.TimeOf(c.origin.Add(steady)), KeepExpired: c.graceUntil != 0 && steady < c.graceUntil}
+}
+
+func (c *clock) now() message.Time { return c.instant().Now }

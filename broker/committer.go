@@ -1,0 +1,255 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	// commitTimeout is how long one attempt may take before callers are told that the outcome is unknown.
+	commitTimeout = 5 * time.Second
+	// journalLimit of records since the last checkpoint asks for the next at once. It bounds restart time.
+	journalLimit = 8 << 20
+)
+
+// entry is one queue's share of one operation. A commit's records are entries, end to end.
+type entry struct {
+	Queue   message.QueueID   `cbor:"1,keyasint,omitempty"`
+	Applied uint64            `cbor:"2,keyasint,omitempty"` // the queue's count of records, after these
+	Records []queue.Record    `cbor:"3,keyasint,omitempty"`
+	Created *message.QueueRef `cbor:"4,keyasint,omitempty"`
+	Deleted bool              `cbor:"5,keyasint,omitempty"`
+	Job     *Job              `cbor:"6,keyasint,omitempty"`
+}
+
+// change is what one operation adds to a commit, atomically.
+type change struct {
+	records []byte
+	queues  []*Queue
+	blocks  []hot.Block
+	release func() // gives back the hot room reserved for the blocks
+	job     *Job
+}
+
+func (c *change) add(e entry) { c.records = append(c.records, stored.Encode(e)...) }
+
+// commit is a group of changes that one fsync covers.
+type commit struct {
+	blocks   []hot.Block
+	records  []byte
+	releases []func()
+	done     chan struct{} // closed once durable
+}
+
+// committer sends one commit at a time. Whatever arrives meanwhile forms the next, so load alone makes groups.
+type committer struct {
+	b       *Broker
+	durable atomic.Uint64 // the last commit's number
+	stalled atomic.Bool
+	wake    chan struct{}
+	urge    chan struct{} // asks for a checkpoint
+	running context.Context
+	stop    context.CancelFunc
+	worker  sync.WaitGroup
+
+	mu        sync.Mutex // guards the rest
+	open      *commit
+	newest    chan struct{}       // done of the newest commit, open or not
+	stall     chan struct{}       // closed while Redis is not answering
+	dirty     map[*Queue]struct{} // changed since the last checkpoint began
+	dirtySize int
+}
+
+func newCommitter(b *Broker) *committer {
+	c := &committer{
+		b: b, wake: make(chan struct{}, 1), urge: make(chan struct{}, 1),
+		stall: make(chan struct{}), dirty: map[*Queue]struct{}{},
+	}
+	c.running, c.stop = context.WithCancel(b.failure)
+	return c
+}
+
+func (c *committer) start(last uint64) {
+	c.durable.Store(last)
+	c.worker.Go(c.run)
+}
+
+func (c *committer) close() {
+	c.stop()
+	c.worker.Wait()
+}
+
+// add puts a change in the open commit and returns what to wait on.
+func (c *committer) add(ch *change) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open == nil {
+		c.open = &commit{done: make(chan struct{})}
+		c.newest = c.open.done
+		signal(c.wake)
+	}
+	c.open.records = append(c.open.records, ch.records...)
+	c.open.blocks = append(c.open.blocks, ch.blocks...)
+	if ch.release != nil {
+		c.open.releases, ch.release = append(c.open.releases, ch.release), nil
+	}
+	for _, q := range ch.queues {
+		c.dirty[q] = struct{}{}
+	}
+	if c.dirtySize += len(ch.records); c.dirtySize > journalLimit {
+		signal(c.urge)
+	}
+	return c.open.done
+}
+
+// wait returns nil once the commit is durable. A nil commit is none.
+func (c *committer) wait(ctx context.Context, done <-chan struct{}) error {
+	if done == nil || isClosed(done) {
+		return nil
+	}
+	c.mu.Lock()
+	stall := c.stall
+	c.mu.Unlock()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+	case <-stall:
+	case <-c.running.Done():
+	}
+	return &Error{
+		Code: UnknownOutcome, RetryAfter: time.Second, Err: ctx.Err(),
+		Detail: "storage has not confirmed the change, which may yet take effect: repeat the call",
+	}
+}
+
+// flush waits for every change added so far.
+func (c *committer) flush(ctx context.Context) error {
+	c.mu.Lock()
+	newest := c.newest
+	c.mu.Unlock()
+	return c.wait(ctx, newest)
+}
+
+func (c *committer) ready() error {
+	if c.stalled.Load() || c.running.Err() != nil {
+		return &Error{Code: Unavailable, Detail: "the hot tier is not answering; nothing was changed", RetryAfter: time.Second}
+	}
+	return nil
+}
+
+func (c *committer) takeDirty() (queues []*Queue) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for q := range c.dirty {
+		queues = append(queues, q)
+	}
+	c.dirty, c.dirtySize = map[*Queue]struct{}{}, 0
+	return queues
+}
+
+func (c *committer) markDirty(queues ...*Queue) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, q := range queues {
+		c.dirty[q] = struct{}{}
+	}
+}
+
+func (c *committer) run() {
+	for {
+		select {
+		case <-c.running.Done():
+			return
+		case <-c.wake:
+		}
+		c.mu.Lock()
+		next := c.open
+		c.open = nil
+		c.mu.Unlock()
+		if err := c.send(next); err != nil {
+			if c.running.Err() == nil {
+				c.b.fail(err)
+			}
+			return
+		}
+		for _, block := range next.blocks {
+			c.b.mover.Added(block.Ref)
+		}
+		for _, release := range next.releases {
+			release()
+		}
+		c.durable.Add(1)
+		close(next.done)
+	}
+}
+
+// send repeats a commit until Redis confirms it or refuses it for good.
+func (c *committer) send(next *commit) error {
+	request := hot.Commit{Number: c.durable.Load() + 1, Blocks: next.blocks, Records: next.records}
+	attempt := func() (struct{}, error) {
+		ctx, cancel := context.WithTimeout(c.running, commitTimeout)
+		defer cancel()
+		err := c.b.config.Hot.Commit(ctx, request)
+		if errors.Is(err, hot.ErrFenced) || errors.Is(err, hot.ErrBehind) {
+			err = backoff.Permanent(fmt.Errorf("commit %d: %w", request.Number, err))
+		}
+		return struct{}{}, err
+	}
+	began := time.Now()
+	if _, err := attempt(); err == nil {
+		return nil
+	}
+	// A private Redis restarts within a second or so, and callers need not hear of that.
+	const quietTime = 2 * time.Second
+	pace := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 200 * time.Millisecond}
+	c.setStalled(time.Since(began) > quietTime, errors.New("no reply"))
+	_, err := backoff.Retry(c.running, attempt, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { c.setStalled(time.Since(began) > quietTime, err) }))
+	if err == nil {
+		c.setStalled(false, nil)
+	}
+	return err
+}
+
+func (c *committer) setStalled(stalled bool, cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stalled.Swap(stalled) == stalled {
+		return
+	}
+	if stalled {
+		close(c.stall)
+		c.b.log.Error("Redis is not confirming commits: refusing calls until it does", "error", cause)
+	} else {
+		c.stall = make(chan struct{})
+		c.b.log.Info("Redis is confirming commits again")
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// Info describes a queue at one instant.
+type Info struct {
+	Ref                   message.QueueRef
+	Settings              queue.Settings
+	CreatedAt, ModifiedAt message.Time
+	Stats                 Stats
+}
+
+// Stats are exact.
+type Stats struct {
+	Ready, InFlight, Delayed, Damaged, History int64
+	OldestReady                                time.Duration
+	Totals                                     queue.Totals
+	Tiers                                      [message.Tiers]TierStats
+}
+
+// TierStats is a queue's share of a tier: its live messages, and the bytes
+// stored, which cover history and whatever is still to be reclaimed.
+type TierStats struct{ Messages, Bytes int64 }
+
+// Info reports on the queue.
+func (q *Queue) Info(ctx context.Context) (info Info, err error) {
+	err = q.do(ctx, func(now message.Time, _ *change) error {
+		s, c := q.state, q.state.Counts()
+		info = Info{Ref: q.ref, Settings: s.Settings, CreatedAt: s.CreatedAt, ModifiedAt: s.ModifiedAt, Stats: Stats{
+			Ready: c.Ready, InFlight: c.InFlight, Delayed: c.Delayed, Damaged: c.Damaged, History: c.History,
+			OldestReady: s.OldestReady(now), Totals: s.Totals,
+		}}
+		layout := q.b.mover.Layout(q.ref.ID)
+		cold, warm := max(layout.ColdBelow, 1), max(layout.WarmBelow, layout.ColdBelow, 1)
+		info.Stats.Tiers = [message.Tiers]TierStats{
+			message.Hot:  {s.Live.Count(warm, s.NextSeq), layout.Bytes[message.Hot]},
+			message.Warm: {s.Live.Count(cold, warm-1), layout.Bytes[message.Warm]},
+			message.Cold: {s.Live.Count(0, cold-1), layout.Bytes[message.Cold]},
+		}
+		return nil
+	})
+	return info, err
+}
+
+// Found is a stored message and where it stands.
+type Found struct {
+	Message         *message.Message // shared with other readers
+	ID              message.ID
+	Tier            message.Tier
+	State           queue.State
+	Receives        int
+	FirstReceivedAt message.Time
+	LastError       string
+}
+
+// Get finds a message in any tier, with one block read. It changes nothing.
+func (q *Queue) Get(ctx context.Context, id message.ID) (Found, error) {
+	var (
+		status  queue.Status
+		horizon message.Horizon
+	)
+	err := q.do(ctx, func(now message.Time, _ *change) (err error) {
+		horizon = q.state.Horizon(now)
+		status, err = q.status(id)
+		return err
+	})
+	if err != nil {
+		return Found{}, err
+	}
+	m, err := q.readOne(ctx, id.Seq, horizon)
+	if err != nil {
+		return Found{}, err
+	}
+	if m == nil {
+		return Found{}, noMessage(id)
+	}
+	return Found{
+		Message: m, ID: id, Tier: q.b.mover.Layout(q.ref.ID).Tier(id.Seq), State: status.State,
+		Receives: status.Receives, FirstReceivedAt: status.FirstReceivedAt, LastError: status.LastError,
+	}, nil
+}
+
+func (q *Queue) status(id message.ID) (queue.Status, error) {
+	status, ok := q.state.Status(id.Seq)
+	if !ok || id.Queue != q.ref.ID {
+		return status, noMessage(id)
+	}
+	return status, nil
+}
+
+func noMessage(id message.ID) error { return refuse(NoMessage, "this queue has no message %s", id) }
+
+// Move returns once everything sent before the call is in the given tier or a colder one.
+func (q *Queue) Move(ctx context.Context, to message.Tier) error {
+	if to != message.Warm && to != message.Cold {
+		return refuse(Invalid, "messages move only to warm or cold, never back to %s", message.Hot)
+	}
+	if err := q.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := q.b.mover.Move(ctx, q.ref.ID, to); err != nil {
+		return &Error{Code: Unavailable, Detail: "the move did not finish; nothing is lost, and the server's log has the cause", RetryAfter: time.Second, Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/tierq/tierq/index"
+)
+
+// Job is long work on a queue. It survives restarts: its progress is in the same commits as its effects.
+type Job = index.Job
+
+// JobState is how far a job has got.
+type JobState = index.JobState
+
+// The states of a job.
+const (
+	JobRunning   = index.JobRunning
+	JobDone      = index.JobDone
+	JobFailed    = index.JobFailed
+	JobCancelled = index.JobCancelled
+)
+
+// keptJobs is how many finished jobs of a tenant are remembered.
+const keptJobs = 200
+
+// jobs is the record of every job. A job changes only while its queue is locked.
+type jobs struct {
+	runners sync.WaitGroup
+
+	mu     sync.Mutex // guards the rest
+	byID   map[string]Job
+	dirty  []string
+	closed bool
+}
+
+func (js *jobs) put(j Job) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.putLocked(j)
+}
+
+// commit adds ch to the journal and stores its job in one step, so that a
+// checkpoint never has progress that is in no commit, nor misses any that is.
+func (js *jobs) commit(ch *change, journal *committer) <-chan struct{} {
+	ch.add(entry{Job: ch.job})
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.putLocked(*ch.job)
+	return journal.add(ch)
+}
+
+func (js *jobs) putLocked(j Job) {
+	if js.byID == nil {
+		js.byID = map[string]Job{}
+	}
+	js.byID[j.ID] = j
+	if !slices.Contains(js.dirty, j.ID) {
+		js.dirty = append(js.dirty, j.ID)
+	}
+}
+
+func (js *jobs) get(id string) (Job, bool) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	j, ok := js.byID[id]
+	return j, ok
+}
+
+// list returns the jobs that match, newest first.
+func (js *jobs) list(match func(Job) bool) (list []Job) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	for _, j := range js.byID {
+		if match(j) {
+			list = append(list, j)
+		}
+	}
+	slices.SortFunc(list, func(a, b Job) int { return cmp.Compare(b.ID, a.ID) })
+	return list
+}
+
+// forgetOld drops a tenant's oldest finished jobs.
+func (js *jobs) forgetOld(tenant string) {
+	finished := js.list(func(j Job) bool { return j.Tenant == tenant && j.State != JobRunning })
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	for _, j := range finished[min(len(finished), keptJobs):] {
+		delete(js.byID, j.ID)
+		js.dirty = append(js.dirty, j.ID)
+	}
+}
+
+func (js *jobs) snapshot(cp *index.Checkpoint) (ids []string) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	ids, js.dirty = js.dirty, nil
+	for _, id := range ids {
+		if j, ok := js.byID[id]; ok {
+			cp.PutJob(j)
+		} else {
+			cp.DeleteJob(id)
+		}
+	}
+	return ids
+}
+
+func (js *jobs) markDirty(ids []string) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.dirty = append(js.dirty, ids...)
+}
+
+func (js *jobs) launch(run func()) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if !js.closed {
+		js.runners.Go(run)
+	}
+}
+
+func (js *jobs) wait() {
+	js.mu.Lock()
+	js.closed = true
+	js.mu.Unlock()
+	js.runners.Wait()
+}

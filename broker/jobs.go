@@ -1,0 +1,148 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/time/rate"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const maxJobRate = 10_000_000
+
+var errJobEnded = errors.New("the job is no longer running")
+
+// Job returns one of a tenant's jobs.
+func (b *Broker) Job(ctx context.Context, tenant, id string) (Job, error) {
+	j, ok := b.jobs.get(id)
+	if !ok || j.Tenant != tenant {
+		return Job{}, refuse(NoJob, "there is no job %.100q", id)
+	}
+	return j, b.journal.flush(ctx)
+}
+
+// Jobs lists a tenant's jobs, newest first.
+func (b *Broker) Jobs(ctx context.Context, tenant string) ([]Job, error) {
+	list := b.jobs.list(func(j Job) bool { return j.Tenant == tenant })
+	return list, b.journal.flush(ctx)
+}
+
+// CancelJob stops a job if it is running. What it has done stays done.
+func (b *Broker) CancelJob(ctx context.Context, tenant, id string) (Job, error) {
+	j, err := b.Job(ctx, tenant, id)
+	if err != nil {
+		return j, err
+	}
+	if q := b.catalog.findID(j.QueueID); q != nil {
+		if err := q.endJob(ctx, id, context.Canceled); err != nil && !errors.Is(err, errDeleted) {
+			return j, err
+		}
+	}
+	return b.Job(ctx, tenant, id)
+}
+
+// startJob records a job and runs it. plan completes it while the queue is locked. A queue runs one job at a time.
+func (q *Queue) startJob(ctx context.Context, j Job, plan func(*Job)) (Job, error) {
+	if err := invalid(queue.CheckCount("rate", j.Rate, 0, maxJobRate)); err != nil {
+		return j, err
+	}
+	// Version 7 ids sort by age.
+	j.ID, j.State = uuid.Must(uuid.NewV7()).String(), JobRunning
+	j.Tenant, j.Queue, j.QueueID = q.ref.Tenant, q.ref.Name, q.ref.ID
+	done, err := q.begin(ctx, func(now message.Time, ch *change) error {
+		if other, ok := q.runningJob(); ok {
+			return refuse(Conflict, "job %s is still running on this queue: wait for it, or cancel it", other.ID)
+		}
+		j.StartedAt, j.Below = now, q.state.NextSeq
+		plan(&j)
+		ch.job = &j
+		return nil
+	})
+	if err != nil {
+		return j, err
+	}
+	q.b.jobs.forgetOld(j.Tenant)
+	q.b.jobs.launch(func() { q.runJob(j) })
+	return j, q.b.journal.wait(ctx, done)
+}
+
+func (q *Queue) runningJob() (Job, bool) {
+	running := q.b.jobs.list(func(j Job) bool { return j.QueueID == q.ref.ID && j.State == JobRunning })
+	if len(running) == 0 {
+		return Job{}, false
+	}
+	return running[0], true
+}
+
+func (b *Broker) resumeJobs() {
+	for _, j := range b.jobs.list(func(j Job) bool { return j.State == JobRunning }) {
+		if q := b.catalog.findID(j.QueueID); q != nil {
+			b.jobs.launch(func() { q.runJob(j) })
+		}
+	}
+}
+
+// runJob takes steps at the job's rate until there is nothing left, and waits out faults that pass.
+func (q *Queue) runJob(j Job) {
+	const stepsPerSecond = 10
+	ctx, step, pace := q.b.running, MaxBatch, rate.NewLimiter(rate.Inf, 0)
+	if j.Rate > 0 {
+		step = min(max(j.Rate/stepsPerSecond, 1), MaxBatch)
+		pace = rate.NewLimiter(rate.Limit(j.Rate), step)
+	}
+	for pace.WaitN(ctx, step) == nil {
+		more, err := q.redriveSome(ctx, j, step)
+		if ctx.Err() != nil {
+			return
+		}
+		if !passing(err) && (err != nil || !more) {
+			if err = q.endJob(ctx, j.ID, err); !passing(err) {
+				return
+			}
+		}
+		if err != nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
+		}
+	}
+}
+
+// advanceJob adds progress to ch, while the queue is locked.
+func (q *Queue) advanceJob(id string, ch *change, edit func(*Job)) error {
+	j, _ := q.b.jobs.get(id)
+	if j.State != JobRunning {
+		return errJobEnded
+	}
+	edit(&j)
+	ch.job = &j
+	return nil
+}
+
+func (q *Queue) endJob(ctx context.Context, id string, cause error) error {
+	return q.do(ctx, func(now message.Time, ch *change) error {
+		if j, _ := q.b.jobs.get(id); j.State == JobRunning {
+			ch.job = ended(j, now, cause)
+		}
+		return nil
+	})
+}
+
+func ended(j Job, now message.Time, cause error) *Job {
+	j.EndedAt = now
+	switch {
+	case cause == nil:
+		j.State = JobDone
+	case errors.Is(cause, context.Canceled):
+		j.State = JobCancelled
+	default:
+		j.State, j.Error, j.ErrorCode = JobFailed, fmt.Sprint(cause), string(CodeOf(cause))
+	}
+	return &j
+}

@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+)
+
+const damageBacklog = 64
+
+type damage = *message.DamageError
+
+// budget bounds the bytes of one read.
+type budget struct {
+	bytes int
+	cost  func(*message.Message) int // nil: Size
+}
+
+func (b *budget) spend(m *message.Message) bool {
+	if b.cost == nil {
+		b.bytes -= m.Size()
+	} else {
+		b.bytes -= b.cost(m)
+	}
+	return b.bytes >= 0
+}
+
+// readMany returns the bodies of as long a prefix of seqs as it can, with nil
+// for a message that has ended meanwhile. It stops at damage, an error or the budget's end.
+func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon message.Horizon, room budget) ([]*message.Message, damage, error) {
+	messages := make([]*message.Message, 0, len(seqs))
+	var (
+		block *cachedBlock
+		used  int
+	)
+	defer func() { q.b.cache.served(block, used) }()
+	for _, seq := range seqs {
+		m := block.find(seq)
+		if m == nil {
+			q.b.cache.served(block, used)
+			var err error
+			used = 0
+			if block, err = q.fetch(ctx, seq, horizon); err != nil {
+				if found, ok := errors.AsType[damage](err); ok {
+					return messages, found, nil
+				}
+				return messages, nil, err
+			}
+			m = block.find(seq)
+			q.readAhead(block, horizon)
+		}
+		if m != nil && !room.spend(m) && len(messages) > 0 {
+			break
+		}
+		messages = append(messages, m)
+		used++
+	}
+	return messages, nil, nil
+}
+
+// readOne returns nil if the message has ended meanwhile.
+func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Horizon) (*message.Message, error) {
+	block, err := q.fetch(ctx, seq, horizon)
+	if found, ok := errors.AsType[damage](err); ok {
+		q.setAside(found)
+	}
+	return block.find(seq), err
+}
+
+// fetch returns a block that has seq, or nil if the message is no longer kept.
+func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon) (*cachedBlock, error) {
+	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) {
+		return q.b.mover.Read(ctx, q.ref.ID, seq, horizon)
+	})
+	if err == nil && block.find(seq) != nil {
+		return block, nil
+	}
+	if !q.keeps(seq) {
+		return nil, nil
+	}
+	if err == nil || errors.Is(err, mover.ErrGone) {
+		where := fmt.Sprintf("the %s tier", q.b.mover.Layout(q.ref.ID).Tier(seq))
+		err = &message.DamageError{Queue: q.ref.ID, First: seq, Last: seq, Where: where, Err: errors.New("the message is missing")}
+	}
+	if _, ok := errors.AsType[damage](err); ok {
+		return nil, &Error{Code: Damaged, Detail: "the stored message is damaged; the server's log says where", Err: err}
+	}
+	return nil, &Error{Code: Unavailable, Detail: "the tier that holds the messages is not answering", RetryAfter: time.Second, Err: err}
+}
+
+func (q *Queue) keeps(seq message.Seq) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.deleted && (q.state.Live.Has(seq) || q.state.History.Has(seq))
+}
+
+// readAhead fetches the block after one that came from disk, while its consumer is busy.
+func (q *Queue) readAhead(block *cachedBlock, horizon message.Horizon) {
+	if block == nil || block.followed.Swap(true) || q.b.mover.Layout(q.ref.ID).Tier(block.Last()+1) == message.Hot {
+		return
+	}
+	q.mu.Lock()
+	next := q.state.Ready.Next(block.Last() + 1)
+	q.mu.Unlock()
+	if next != 0 && q.b.mover.Layout(q.ref.ID).Tier(next) != message.Hot {
+		q.b.cache.background(func() {
+			_, _ = q.fetch(q.b.running, next, horizon) // the receive that needs the block meets any error itself
+		})
+	}
+}
+
+func (q *Queue) setAside(found damage) { q.undo(func() { q.recordDamage(found) }) }
+
+func (q *Queue) recordDamage(found damage) {
+	if found != nil && q.state.Ready.Count(found.First, found.Last) > 0 {
+		q.b.log.Error("damaged messages are set aside", "queue", q.ref.String(), "error", found)
+		q.state.SetAside(found.First, found.Last)
+	}
+}

@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// RedriveJob is the kind of job that Redrive starts.
+const RedriveJob = "redrive"
+
+// Redrive starts moving the messages that are ready now to another queue, as new
+// messages: to into or, if that is empty, each to the queue it was dead-lettered from.
+// rate is in messages a second; zero means no limit.
+func (q *Queue) Redrive(ctx context.Context, into string, rate int) (Job, error) {
+	if into != "" {
+		if _, err := q.partner("into", into, q.settings.Load().FIFO); err != nil {
+			return Job{}, err
+		}
+	}
+	return q.startJob(ctx, Job{Kind: RedriveJob, Into: into, Rate: rate}, func(j *Job) { j.Total = q.state.Ready.Len() })
+}
+
+func (q *Queue) redriveSome(ctx context.Context, j Job, limit int) (more bool, err error) {
+	var seqs []message.Seq
+	defer q.undo(func() { q.state.Unhold(seqs) })
+	err = q.do(ctx, func(now message.Time, _ *change) error {
+		if current, _ := q.b.jobs.get(j.ID); current.State != JobRunning {
+			return errJobEnded
+		}
+		seqs = q.state.Hold(now, limit, j.Below)
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	return len(seqs) > 0, q.transfer(ctx, seqs, route{
+		rewrite: func(m *message.Message, _ queue.Status) (*Queue, error) { return q.redriveTarget(m, j.Into) },
+		leave: func(seqs []message.Seq, ch *change) error {
+			err := q.advanceJob(j.ID, ch, func(j *Job) {
+				j.Done += int64(len(seqs))
+				j.Total = max(j.Total, j.Done)
+			})
+			if err == nil {
+				q.state.Remove(seqs)
+			}
+			return err
+		},
+	})
+}
+
+func (q *Queue) redriveTarget(m *message.Message, into string) (*Queue, error) {
+	if into == "" {
+		if m.Origin == nil {
+			return nil, refuse(Invalid, "message %s is not a dead letter, so it has no queue to go back to: name one", message.ID{Queue: q.ref.ID, Seq: m.Seq})
+		}
+		into = m.Origin.Queue
+	}
+	m.Origin = nil
+	if q.b.catalog.find(q.ref.Tenant, into) == nil {
+		return nil, noQueue(into)
+	}
+	return q.partner("the destination", into, q.state.Settings.FIFO)
+}

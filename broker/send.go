@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// QueueDelay, as a message's Delay, asks for the queue's own.
+const QueueDelay time.Duration = -1
+
+// A send goes into the cache only if a consumer has called within cacheWithin
+// and has fewer than cacheBacklog messages to get through first.
+const (
+	cacheWithin  = 5 * time.Second
+	cacheBacklog = 20_000
+)
+
+// Send stores all the messages or none, and returns an id for each: for a
+// duplicate, that of the original. Repeating a call with the same idempotency
+// key, within the queue's deduplication window, stores nothing and gives the
+// same ids. Send keeps messages and all that they refer to.
+func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
+	settings := q.settings.Load()
+	if err := checkSend(settings, messages, idempotencyKey); err != nil {
+		return nil, err
+	}
+	for i := range messages {
+		complete(&messages[i], settings)
+	}
+	p, err := q.b.pack(ctx, messages)
+	if err != nil {
+		return nil, err
+	}
+	defer p.abandon()
+	var seqs []message.Seq
+	err = q.do(ctx, func(now message.Time, ch *change) (err error) {
+		var fresh []message.Message
+		if seqs, fresh, err = q.state.Send(now, messages, idempotencyKey); err != nil {
+			return &Error{Code: Conflict, Detail: err.Error(), Err: err}
+		}
+		p.seal(q, fresh, ch)
+		if len(fresh) == len(messages) && q.awaited(now) {
+			q.b.cache.offer(message.Block{Queue: q.ref.ID, Messages: fresh})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]message.ID, len(seqs))
+	for i, seq := range seqs {
+		ids[i] = message.ID{Queue: q.ref.ID, Seq: seq}
+	}
+	return ids, nil
+}
+
+// complete fills in what the queue's settings decide, and rounds times up to the millisecond that is stored.
+func complete(m *message.Message, settings *queue.Settings) {
+	if m.Delay == QueueDelay {
+		m.Delay = settings.Delay
+	}
+	m.Delay = (m.Delay + time.Millisecond - 1).Truncate(time.Millisecond)
+	m.TTL = (m.TTL + time.Millisecond - 1).Truncate(time.Millisecond)
+	if m.DedupID == "" && settings.ContentDedup {
+		sum := sha256.Sum256(m.Body)
+		m.DedupID = hex.EncodeToString(sum[:])
+	}
+}
+
+func (q *Queue) awaited(now message.Time) bool {
+	return (q.waiters.Len() > 0 || now.Sub(q.lastReceive) < cacheWithin) && q.state.Ready.Len() < cacheBacklog
+}
+
+// parcel is messages compressed for the hot tier, and the room reserved for them there.
+type parcel struct {
+	draft   message.Draft
+	count   int
+	release func()
+}
+
+// pack does the costly part of storing messages, before their queue is locked.
+func (b *Broker) pack(ctx context.Context, messages []message.Message) (*parcel, error) {
+	if err := b.Ready(); err != nil {
+		return nil, err
+	}
+	for i := range messages {
+		messages[i].Seq, messages[i].SentAt = message.Seq(i), 0
+	}
+	p := &parcel{draft: message.NewDraft(messages, message.S2), count: len(messages)}
+	var err error
+	if p.release, err = b.mover.Admit(ctx, p.draft.Size()); errors.Is(err, mover.ErrFull) {
+		err = &Error{Code: Overloaded, Detail: "the hot tier is full and is being emptied; nothing was stored", RetryAfter: time.Second, Err: err}
+	}
+	return p, err
+}
+
+// seal adds the messages that q has just numbered to ch. They may be fewer than were packed.
+func (p *parcel) seal(q *Queue, numbered []message.Message, ch *change) {
+	if len(numbered) == 0 {
+		return
+	}
+	if len(numbered) < p.count {
+		p.draft = message.NewDraft(numbered, message.S2)
+	}
+	ref := hot.Ref{Queue: q.ref.ID, First: numbered[0].Seq, Count: len(numbered), SentAt: numbered[0].SentAt, Size: p.draft.Size()}
+	ch.blocks = append(ch.blocks, hot.Block{Ref: ref, Data: p.draft.Seal(ref.Queue, ref.First, ref.SentAt)})
+	ch.release, p.release = p.release, nil
+}
+
+// abandon gives the room back, unless a commit has taken it over.
+func (p *parcel) abandon() {
+	if p.release != nil {
+		p.release()
+	}
+}

@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// Failure is the refusal of one receipt in a list.
+type Failure = queue.Failure
+
+// Ack ends messages for good. Repeating it is harmless.
+func (q *Queue) Ack(ctx context.Context, receipts []string, mode queue.AckMode) (failures []Failure, err error) {
+	if err := checkBatch("receipts", len(receipts), 0); err != nil {
+		return nil, err
+	}
+	opened := q.openReceipts(receipts)
+	err = q.do(ctx, func(message.Time, *change) error {
+		failures = q.state.Ack(opened, mode)
+		return nil
+	})
+	return failures, err
+}
+
+// Nack gives messages back, to be delivered after delay or, if that is nil, the
+// queue's back-off. Those that have used their receives go to the dead-letter
+// queue. A long reason is cut short, since refusing it would strand the messages.
+func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duration, reason string) (failures []Failure, err error) {
+	err = cmp.Or(checkBatch("receipts", len(receipts), 0),
+		invalid(queue.CheckDuration("delay_seconds", *cmp.Or(delay, new(time.Duration)), 0, queue.MaxDelay)))
+	if err != nil {
+		return nil, err
+	}
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
+	var (
+		opened    = q.openReceipts(receipts)
+		exhausted []message.Seq
+		target    *Queue
+	)
+	err = q.do(ctx, func(now message.Time, _ *change) error {
+		target = q.deadLetterQueue()
+		failures, exhausted = q.state.Nack(now, opened, delay, reason, target != nil)
+		return nil
+	})
+	if err != nil {
+		q.undo(func() { q.state.Unhold(exhausted) })
+		return nil, err
+	}
+	q.deadLetter(ctx, exhausted, target)
+	return failures, nil
+}
+
+// Extend makes leases end after visibility, counted from now.
+func (q *Queue) Extend(ctx context.Context, receipts []string, visibility time.Duration, mode queue.AckMode) (failures []Failure, err error) {
+	err = cmp.Or(checkBatch("receipts", len(receipts), 0),
+		invalid(queue.CheckDuration("visibility_seconds", visibility, 0, queue.MaxVisibility)))
+	if err != nil {
+		return nil, err
+	}
+	opened := q.openReceipts(receipts)
+	err = q.do(ctx, func(now message.Time, _ *change) error {
+		failures = q.state.Extend(now, opened, visibility, mode)
+		return nil
+	})
+	return failures, err
+}
+
+// Remove deletes one message, whatever its state.
+func (q *Queue) Remove(ctx context.Context, id message.ID) error {
+	return q.do(ctx, func(message.Time, *change) error {
+		if _, err := q.status(id); err != nil {
+			return err
+		}
+		q.state.Remove([]message.Seq{id.Seq})
+		return nil
+	})
+}
+
+// Purge deletes every live message and returns how many there were.
+func (q *Queue) Purge(ctx context.Context) (n int64, err error) {
+	err = q.do(ctx, func(message.Time, *change) error {
+		n = q.state.Purge()
+		return nil
+	})
+	return n, err
+}

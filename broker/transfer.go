@@ -1,0 +1,163 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// transferBytes bounds the bodies in one commit of a transfer.
+const transferBytes = 4 << 20
+
+// route is how held messages go to other queues.
+type route struct {
+	// rewrite turns a copy of a message into the one to append, and says where.
+	rewrite func(m *message.Message, status queue.Status) (*Queue, error)
+	// leave ends the messages in their old queue, which is locked. It may refuse, having changed nothing.
+	leave func(seqs []message.Seq, ch *change) error
+}
+
+// transfer moves held messages in order. Each append is in one commit with the
+// matching removal, so a message is always in exactly one queue. Whatever was not moved stays held.
+func (q *Queue) transfer(ctx context.Context, seqs []message.Seq, r route) error {
+	for len(seqs) > 0 {
+		messages, damage, err := q.readMany(ctx, seqs, message.Horizon{}, budget{bytes: transferBytes})
+		if err != nil {
+			return err
+		}
+		loads, routeErr := q.sortByTarget(messages, r)
+		for _, l := range loads {
+			if err := q.hand(ctx, l, r); err != nil {
+				return err
+			}
+		}
+		if routeErr != nil {
+			return routeErr
+		}
+		if seqs = seqs[len(messages):]; damage != nil {
+			q.undo(func() {
+				q.state.Unhold(seqs)
+				q.recordDamage(damage)
+			})
+			return nil
+		}
+	}
+	return nil
+}
+
+// load is the messages bound for one queue, with their old numbers.
+type load struct {
+	target   *Queue
+	seqs     []message.Seq
+	messages []message.Message
+}
+
+// sortByTarget stops at the first message that has nowhere to go.
+func (q *Queue) sortByTarget(messages []*message.Message, r route) (loads []*load, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, original := range messages {
+		if original == nil {
+			continue
+		}
+		m := *original
+		m.Delay, m.TTL = 0, 0
+		status, _ := q.state.Status(m.Seq)
+		target, err := r.rewrite(&m, status)
+		if err != nil {
+			return loads, err
+		}
+		i := slices.IndexFunc(loads, func(l *load) bool { return l.target == target })
+		if i < 0 {
+			i, loads = len(loads), append(loads, &load{target: target})
+		}
+		loads[i].seqs, loads[i].messages = append(loads[i].seqs, original.Seq), append(loads[i].messages, m)
+	}
+	return loads, nil
+}
+
+func (q *Queue) hand(ctx context.Context, l *load, r route) error {
+	p, err := q.b.pack(ctx, l.messages)
+	if err != nil {
+		return err
+	}
+	defer p.abandon()
+	done, err := q.handLocked(l, p, r)
+	if err != nil {
+		return err
+	}
+	return q.b.journal.wait(ctx, done)
+}
+
+func (q *Queue) handLocked(l *load, p *parcel, r route) (<-chan struct{}, error) {
+	both := []*Queue{q, l.target}
+	if q.ref.ID > l.target.ref.ID {
+		slices.Reverse(both)
+	}
+	for _, each := range both {
+		each.mu.Lock()
+		defer each.mu.Unlock()
+		if each.deleted {
+			return nil, each.gone()
+		}
+	}
+	var (
+		seqs     []message.Seq
+		messages []message.Message
+		ch       change
+	)
+	for i, seq := range l.seqs {
+		if q.state.Holds(seq) {
+			seqs, messages = append(seqs, seq), append(messages, l.messages[i])
+		}
+	}
+	if len(seqs) == 0 {
+		return nil, nil
+	}
+	if err := r.leave(seqs, &ch); err != nil {
+		return nil, err
+	}
+	l.target.state.Append(q.b.clock.now(), messages)
+	p.seal(l.target, messages, &ch)
+	q.b.commit(&ch, both...)
+	return q.pending, nil
+}
+
+// deadLetterQueue returns nil if there is none to move to. Messages are then delivered again rather than lost.
+func (q *Queue) deadLetterQueue() *Queue {
+	s := &q.state.Settings
+	if s.DeadLetter.Queue == "" {
+		return nil
+	}
+	target, _ := q.partner("", s.DeadLetter.Queue, s.FIFO)
+	return target
+}
+
+// deadLetter moves held messages to target. If it cannot, they stay held for a
+// while, out of the way of the rest, and a later receive tries again.
+func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queue) {
+	if len(seqs) == 0 {
+		return
+	}
+	// The move is the server's work: it goes on if the caller hangs up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*commitTimeout)
+	defer cancel()
+	err := q.transfer(ctx, seqs, route{
+		rewrite: func(m *message.Message, status queue.Status) (*Queue, error) {
+			m.Origin = &message.Origin{
+				ID: message.ID{Queue: q.ref.ID, Seq: m.Seq}, Queue: q.ref.Name, SentAt: m.SentAt,
+				FirstReceivedAt: status.FirstReceivedAt, Receives: status.Receives, Error: status.LastError,
+			}
+			return target, nil
+		},
+		leave: func(seqs []message.Seq, _ *change) error {
+			q.state.DeadLettered(seqs)
+			return nil
+		},
+	})
+	if err != nil {
+		q.b.log.Warn("dead letters wait for another try", "queue", q.ref.String(), "error", err)
+	}
+}

@@ -1,0 +1,109 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// The limits of a message's parts, in bytes but for the first.
+const (
+	MaxAttributes = 100
+	maxLabel      = 256 // a group, deduplication id, idempotency key, attribute name or type
+	maxTrace      = 4096
+	maxReason     = 1024
+)
+
+func checkSend(settings *queue.Settings, messages []message.Message, idempotencyKey string) error {
+	if err := checkBatch("messages", len(messages), 1); err != nil {
+		return err
+	}
+	if err := checkLabel("the idempotency key", idempotencyKey); err != nil {
+		return invalid(err)
+	}
+	total := 0
+	for i := range messages {
+		m := &messages[i]
+		if err := checkMessage(m); err != nil {
+			return invalid(fmt.Errorf("messages[%d]: %w", i, err))
+		}
+		if m.Size() > settings.MaxMessageBytes {
+			return &Error{Code: TooLarge, Detail: fmt.Sprintf("messages[%d] has %d bytes of body and attributes; this queue takes at most %d",
+				i, m.Size(), settings.MaxMessageBytes)}
+		}
+		total += m.Size()
+	}
+	if total > MaxBatchBytes {
+		return refuse(TooLarge, "the messages of one call have at most %d bytes in all", MaxBatchBytes)
+	}
+	return nil
+}
+
+func checkBatch(name string, n, least int) error {
+	err := queue.CheckCount("the number of "+name, n, least, MaxBatch)
+	if n > MaxBatch {
+		return &Error{Code: TooLarge, Detail: err.Error()}
+	}
+	return invalid(err)
+}
+
+// checkMessage also puts the attributes in order.
+func checkMessage(m *message.Message) error {
+	if m.Delay != QueueDelay {
+		if err := queue.CheckDuration("delay_seconds", m.Delay, 0, queue.MaxDelay); err != nil {
+			return err
+		}
+	}
+	if m.TTL > 0 && m.TTL <= m.Delay {
+		return errors.New("ttl_seconds counts from the send, so it must be more than delay_seconds")
+	}
+	if len(m.Trace) > maxTrace {
+		return fmt.Errorf("the trace header has more than %d bytes", maxTrace)
+	}
+	return errors.Join(
+		queue.CheckDuration("ttl_seconds", m.TTL, 0, queue.MaxRetention),
+		checkLabel("group", m.Group),
+		checkLabel("dedup_id", m.DedupID),
+		checkAttributes(m.Attributes),
+	)
+}
+
+func checkAttributes(attributes []message.Attribute) error {
+	if len(attributes) > MaxAttributes {
+		return fmt.Errorf("a message has at most %d attributes, not %d", MaxAttributes, len(attributes))
+	}
+	slices.SortFunc(attributes, func(a, b message.Attribute) int { return strings.Compare(a.Name, b.Name) })
+	for i, a := range attributes {
+		kind, _, _ := strings.Cut(a.Type, ".")
+		switch {
+		case a.Name == "":
+			return errors.New("an attribute's name is empty")
+		case i > 0 && a.Name == attributes[i-1].Name:
+			return fmt.Errorf("attribute %.100q is given twice", a.Name)
+		case a.Type != "" && kind != "String" && kind != "Number" && kind != "Binary":
+			return fmt.Errorf("attribute %.100q: the type must be String, Number or Binary, with an optional .label", a.Name)
+		case kind != "Binary" && !utf8.ValidString(a.Value):
+			return fmt.Errorf("attribute %.100q is not UTF-8: give it the type Binary", a.Name)
+		}
+		if err := errors.Join(checkLabel("an attribute's name", a.Name), checkLabel("an attribute's type", a.Type)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkLabel(what, label string) error {
+	switch {
+	case len(label) > maxLabel:
+		return fmt.Errorf("%s has %d bytes; the limit is %d", what, len(label), maxLabel)
+	case !utf8.ValidString(label) || strings.ContainsFunc(label, unicode.IsControl):
+		return fmt.Errorf("%s must be UTF-8 without control characters", what)
+	}
+	return nil
+}

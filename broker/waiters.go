@@ -1,0 +1,70 @@
+package broker
+
+import (
+	"container/list"
+	"context"
+	"time"
+)
+
+// wakeWaiters rouses the oldest long poll if it could get a message. That poll's
+// own operation rouses the next, so a send never wakes more polls than it can feed.
+func (q *Queue) wakeWaiters() {
+	for q.waiters.Len() > 0 && (q.deleted || q.state.Deliverable() && q.leaseRoom() > 0) {
+		woken, _ := q.waiters.Remove(q.waiters.Front()).(chan struct{})
+		close(woken)
+		if !q.deleted {
+			break
+		}
+	}
+	q.setAlarm()
+}
+
+// setAlarm keeps a timer only while a poll is waiting and a lease or delay is to end.
+func (q *Queue) setAlarm() {
+	due := q.state.Due(true)
+	if q.waiters.Len() == 0 {
+		due = 0
+	}
+	if due == q.alarmAt {
+		return
+	}
+	if q.alarm != nil {
+		q.alarm.Stop()
+	}
+	q.alarm, q.alarmAt = nil, due
+	if due != 0 {
+		q.alarm = time.AfterFunc(due.Sub(q.b.clock.now()), q.ring)
+	}
+}
+
+func (q *Queue) ring() {
+	q.mu.Lock()
+	q.alarmAt = 0
+	q.mu.Unlock()
+	_ = q.catchUp(q.b.running) // keepHouse tries again
+}
+
+// await parks a long poll that is in the list, and reports whether it was roused.
+func (q *Queue) await(ctx context.Context, place *list.Element, woken <-chan struct{}, timeout time.Duration) bool {
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-woken:
+		if ctx.Err() == nil {
+			return true
+		}
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-q.b.draining:
+	}
+	q.leave(place)
+	return false
+}
+
+// leave takes a poll out of the list, and passes on a wake-up that it will not use.
+func (q *Queue) leave(place *list.Element) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiters.Remove(place)
+	q.wakeWaiters()
+}

@@ -1,0 +1,33 @@
+package index
+
+import "github.com/tierq/tierq/message"
+
+// JobState is how far a job has got.
+type JobState string
+
+// The states of a job. Only the first can change.
+const (
+	JobRunning   JobState = "running"
+	JobDone      JobState = "done"
+	JobFailed    JobState = "failed"
+	JobCancelled JobState = "cancelled"
+)
+
+// Job is long work on a queue, with all that is needed to resume it.
+type Job struct {
+	ID        string          `cbor:"1,keyasint"`
+	Tenant    string          `cbor:"2,keyasint"`
+	Kind      string          `cbor:"3,keyasint"`
+	Queue     string          `cbor:"4,keyasint"`
+	QueueID   message.QueueID `cbor:"5,keyasint"`
+	Into      string          `cbor:"6,keyasint,omitempty"`
+	State     JobState        `cbor:"7,keyasint"`
+	Rate      int             `cbor:"8,keyasint,omitempty"` // messages a second; zero: no limit
+	Done      int64           `cbor:"9,keyasint,omitempty"`
+	Total     int64           `cbor:"10,keyasint,omitempty"`
+	Error     string          `cbor:"11,keyasint,omitempty"`
+	ErrorCode string          `cbor:"12,keyasint,omitempty"`
+	StartedAt message.Time    `cbor:"13,keyasint"`
+	EndedAt   message.Time    `cbor:"14,keyasint,omitempty"`
+	Below     message.Seq     `cbor:"15,keyasint,omitempty"` // messages from this one on came after the job began
+}

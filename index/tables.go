@@ -1,0 +1,173 @@
+package index
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Tables is one queue's numbered tables: the rows of the last checkpoint, in
+// RocksDB, under the changes since, in memory. It is not safe for concurrent use.
+//
+//	0     1          9       13    29
+//	| 't' | queue id | table | key |   big-endian
+type Tables struct {
+	db      *rocks.DB
+	queue   message.QueueID
+	changed *btree.BTreeG[row] // nil when there are none
+	dropped []drop
+	flushes uint64
+	err     error
+}
+
+// A change's flush is the number of the first flush that includes it.
+type (
+	row struct {
+		table uint32
+		key   [2]uint64
+		value []byte // nil: deleted
+		flush uint64
+	}
+	drop struct {
+		table uint32
+		flush uint64
+	}
+)
+
+func rowLess(a, b row) bool {
+	switch {
+	case a.table != b.table:
+		return a.table < b.table
+	case a.key[0] != b.key[0]:
+		return a.key[0] < b.key[0]
+	}
+	return a.key[1] < b.key[1]
+}
+
+// Tables opens the tables of a queue.
+func (s *State) Tables(queue message.QueueID) *Tables { return &Tables{db: s.db, queue: queue} }
+
+// Err is the first read that failed. Whatever was decided since must be discarded.
+func (t *Tables) Err() error { return t.err }
+
+// Unwritten is how many changed rows are in memory.
+func (t *Tables) Unwritten() int {
+	if t.changed == nil {
+		return 0
+	}
+	return t.changed.Len()
+}
+
+// Get returns a row's value, or nil.
+func (t *Tables) Get(table uint32, key [2]uint64) []byte {
+	if t.changed != nil {
+		if r, ok := t.changed.Get(row{table: table, key: key}); ok {
+			return r.value
+		}
+	}
+	value, err := t.db.Get(rocks.Index, t.appendKey(nil, table, key))
+	t.check(err)
+	return value
+}
+
+// Scan visits a table's rows in order, from a key onward.
+func (t *Tables) Scan(table uint32, from [2]uint64, visit func(key [2]uint64, value []byte) bool) {
+	var changes btree.IterG[row]
+	more, wanted := false, true
+	if t.changed != nil {
+		changes = t.changed.Iter()
+		defer changes.Release()
+		more = changes.Seek(row{table: table, key: from})
+	}
+	// visitChanges goes up to and including limit, and reports whether a change replaced that very row.
+	visitChanges := func(limit row) (replaced bool) {
+		for ; wanted && more && !rowLess(limit, changes.Item()); more = changes.Next() {
+			r := changes.Item()
+			replaced = r.key == limit.key
+			wanted = r.value == nil || visit(r.key, r.value)
+		}
+		return replaced
+	}
+	t.check(t.db.Scan(rocks.Index, t.appendKey(nil, table, from), t.appendKey(nil, table+1, [2]uint64{}), func(k, value []byte) bool {
+		key := [2]uint64{binary.BigEndian.Uint64(k[13:]), binary.BigEndian.Uint64(k[21:])}
+		if !visitChanges(row{table: table, key: key}) && wanted {
+			wanted = visit(key, value)
+		}
+		return wanted
+	}))
+	visitChanges(row{table: table, key: [2]uint64{^uint64(0), ^uint64(0)}})
+}
+
+// Put sets a row. It keeps value.
+func (t *Tables) Put(table uint32, key [2]uint64, value []byte) {
+	t.change(row{table: table, key: key, value: value, flush: t.flushes + 1})
+}
+
+// Delete removes a row.
+func (t *Tables) Delete(table uint32, key [2]uint64) { t.Put(table, key, nil) }
+
+// Drop removes a table, which must never be used again.
+func (t *Tables) Drop(table uint32) { t.dropped = append(t.dropped, drop{table, t.flushes + 1}) }
+
+func (t *Tables) change(r row) {
+	if t.changed == nil {
+		t.changed = btree.NewBTreeGOptions(rowLess, btree.Options{NoLocks: true})
+	}
+	t.changed.Set(r)
+}
+
+// flush adds every change to batch. They stay in memory until Written, so a failed write loses nothing.
+func (t *Tables) flush(batch *rocks.Batch) uint64 {
+	var key []byte
+	t.eachChange(func(r row) {
+		if key = t.appendKey(key[:0], r.table, r.key); r.value == nil {
+			batch.Delete(rocks.Index, key)
+		} else {
+			batch.Put(rocks.Index, key, r.value)
+		}
+	})
+	for _, d := range t.dropped {
+		batch.DeleteRange(rocks.Index, t.appendKey(nil, d.table, [2]uint64{}), t.appendKey(nil, d.table+1, [2]uint64{}))
+	}
+	t.flushes++
+	return t.flushes
+}
+
+// Written forgets the changes that the checkpoint with this mark has stored.
+func (t *Tables) Written(mark uint64) {
+	var later []row
+	t.eachChange(func(r row) {
+		if r.flush > mark {
+			later = append(later, r)
+		}
+	})
+	t.changed = nil
+	for _, r := range later {
+		t.change(r)
+	}
+	t.dropped = slices.DeleteFunc(t.dropped, func(d drop) bool { return d.flush <= mark })
+}
+
+func (t *Tables) eachChange(visit func(row)) {
+	if t.changed != nil {
+		t.changed.Scan(func(r row) bool { visit(r); return true })
+	}
+}
+
+func (t *Tables) appendKey(b []byte, table uint32, key [2]uint64) []byte {
+	const keySize = 29
+	be := binary.BigEndian
+	b = be.AppendUint64(append(slices.Grow(b, keySize), tablePrefix), uint64(t.queue))
+	return be.AppendUint64(be.AppendUint64(be.AppendUint32(b, table), key[0]), key[1])
+}
+
+func (t *Tables) check(err error) {
+	if err != nil && t.err == nil {
+		t.err = fmt.Errorf("read the tables of queue %s: %w", t.queue, err)
+	}
+}
