@@ -1,0 +1,160 @@
+package queue
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/message"
+)
+
+// deliverable works out, with no cache, each group's messages that a receive may take, in order.
+func deliverable(r *rig, groups map[message.Seq]string) (byGroup map[string][]message.Seq, total int) {
+	byGroup = map[string][]message.Seq{}
+	stopped, inFlight := map[string]bool{}, map[string]int{}
+	for seq := range r.Live.From(0) {
+		g := groups[seq]
+		if _, ok := r.leases.bySeq[seq]; ok {
+			inFlight[g]++
+		}
+		if !r.Ready.Has(seq) {
+			stopped[g] = r.Settings.FIFO
+		} else if !stopped[g] {
+			byGroup[g] = append(byGroup[g], seq)
+		}
+	}
+	for g, seqs := range byGroup {
+		if r.Settings.GroupCap > 0 && g != "" {
+			total += min(len(seqs), max(0, r.Settings.GroupCap-inFlight[g]))
+		} else {
+			total += len(seqs)
+		}
+	}
+	return byGroup, total
+}
+
+type randomRun struct {
+	*rig
+	random *rand.Rand
+	groups map[message.Seq]string
+	held   []Receipt
+}
+
+func (r *randomRun) sendSome() {
+	messages, spread := make([]message.Message, 1+r.random.IntN(900)), []int{1, 3, 400}[r.random.IntN(3)]
+	for i := range messages {
+		if g := r.random.IntN(spread + 1); g > 0 {
+			messages[i].Group = strconv.Itoa(g)
+		}
+		if r.random.IntN(200) == 0 {
+			messages[i].Delay = time.Duration(r.random.IntN(20)) * time.Second
+		} else if r.random.IntN(200) == 0 {
+			messages[i].TTL = time.Duration(1+r.random.IntN(60)) * time.Second
+		}
+	}
+	for i, seq := range r.send(messages...) {
+		r.groups[seq] = messages[i].Group
+	}
+}
+
+func (r *randomRun) receiveSome() {
+	allowed, total := deliverable(r.rig, r.groups)
+	if total > 0 {
+		require.True(r.t, r.Deliverable(), "a waiting poll would not be woken")
+	}
+	limit := 1 + r.random.IntN(700)
+	receipts := r.lease(limit)
+	require.Len(r.t, receipts, min(limit, total))
+	for _, seq := range seqsOf(receipts) {
+		g := r.groups[seq]
+		i := slices.Index(allowed[g], seq)
+		require.True(r.t, i == 0 || i > 0 && !r.Settings.FIFO, "message %d of group %q is out of turn", seq, g)
+		allowed[g] = slices.Delete(allowed[g], i, i+1)
+	}
+	r.held = append(r.held, receipts...)
+}
+
+func (r *randomRun) takeHeld() []Receipt {
+	r.random.Shuffle(len(r.held), func(i, j int) { r.held[i], r.held[j] = r.held[j], r.held[i] })
+	n := max(r.random.IntN(len(r.held)+1), r.random.IntN(len(r.held)+1))
+	taken := slices.Clone(r.held[:n])
+	r.held = r.held[n:]
+	return taken
+}
+
+func (r *randomRun) step() {
+	switch n := r.random.IntN(100); {
+	case n < 20:
+		r.sendSome()
+	case n < 50:
+		r.receiveSome()
+	case n < 75:
+		r.Ack(r.takeHeld(), AckLatest)
+	case n < 80:
+		r.Nack(r.now, r.takeHeld(), new(time.Duration(r.random.IntN(2))*time.Second), "failed", false)
+	case n < 83:
+		r.Release(r.takeHeld())
+	case n < 86:
+		r.Remove([]message.Seq{r.Live.Next(message.Seq(r.random.Uint64N(uint64(r.NextSeq))))})
+	case n < 96:
+		r.pass(time.Duration(r.random.IntN(15_000)) * time.Millisecond)
+	case n < 98:
+		r.save()
+	default:
+		r.crash()
+	}
+}
+
+func TestLanesAgreeWithAFullScan(t *testing.T) {
+	kinds := map[string]func(*Settings){
+		"fifo":   func(s *Settings) { s.FIFO, s.History = true, time.Minute },
+		"fair":   func(s *Settings) { s.Retention, s.Backoff.Initial = 2*time.Minute, time.Second },
+		"capped": func(s *Settings) { s.GroupCap = 40 },
+	}
+	for name, edit := range kinds {
+		for seed := range uint64(4) {
+			t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
+				r := &randomRun{rig: newRig(t, edit), random: rand.New(rand.NewPCG(seed, 1)), groups: map[message.Seq]string{}}
+				for range 250 {
+					r.step()
+				}
+				r.crash()
+				r.Purge()
+				r.pass(time.Hour)
+				r.save()
+				require.Zero(t, r.rows.rows(), "an empty queue leaves no rows")
+			})
+		}
+	}
+}
+
+func TestLockedDeepGroupHoldsUpNoOtherAndStaysOutOfMemory(t *testing.T) {
+	const deep = 1_000_000
+	r := newRig(t, func(s *Settings) { s.FIFO = true })
+	r.sendMany(deep, func(int) string { return "deep" })
+	r.send(message.Message{Group: "other"})
+	head := r.lease(1)
+
+	require.Equal(t, []message.Seq{deep + 1}, seqsOf(r.lease(10)))
+	require.LessOrEqual(t, len(r.lanes.byGroup[groupOf("deep")].window), maxWindow)
+	require.False(t, r.Deliverable())
+
+	for next := message.Seq(2); next < 5000; next += 1000 {
+		require.Empty(t, r.Ack(head, AckLatest))
+		head = r.lease(1000)
+		require.Equal(t, r.Live.Slice(next, deep, 1000), seqsOf(head))
+	}
+}
+
+func TestQuietGroupIsServedAheadOfANoisyBacklog(t *testing.T) {
+	r := newRig(t, func(*Settings) {})
+	r.sendMany(100_000, func(int) string { return "noisy" })
+	r.lease(10)
+	quiet := r.send(message.Message{Group: "quiet"})
+	require.Contains(t, seqsOf(r.lease(2)), quiet[0])
+}

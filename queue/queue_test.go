@@ -1,0 +1,99 @@
+package queue
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/message"
+)
+
+func TestReceiptsByMode(t *testing.T) {
+	for _, c := range []struct {
+		mode          AckMode
+		lapsed, older Refusal
+	}{{AckLatest, "", StaleReceipt}, {AckAny, "", ""}, {AckInFlight, NotInFlight, StaleReceipt}} {
+		r := newRig(t, func(*Settings) {})
+		r.send(message.Message{}, message.Message{})
+		first := r.lease(2)
+		r.pass(time.Minute)
+		r.lease(1)
+		for i, want := range []Refusal{c.older, c.lapsed} {
+			var got Refusal
+			if failures := r.Ack(first[i:i+1], c.mode); len(failures) > 0 {
+				got = failures[0].Code
+			}
+			require.Equal(t, want, got)
+			require.Equal(t, want != "", r.Live.Has(first[i].Seq))
+		}
+	}
+}
+
+func TestNothingExpiresWhileTheClockIsInDoubt(t *testing.T) {
+	r := newRig(t, func(s *Settings) { s.Retention = time.Hour })
+	r.send(message.Message{TTL: time.Minute}, message.Message{}, message.Message{Delay: time.Minute})
+	for more := true; more; {
+		more = r.Advance(Instant{Now: r.now.Add(2 * time.Hour), KeepExpired: true})
+	}
+	require.Equal(t, Counts{Ready: 3}, r.Counts())
+	r.pass(2 * time.Hour)
+	require.Equal(t, Counts{}, r.Counts())
+	require.EqualValues(t, 3, r.Totals.Expired)
+}
+
+func TestSendTimesNeverGoBack(t *testing.T) {
+	r := newRig(t, func(*Settings) {})
+	r.send(message.Message{})
+	_, fresh, err := r.Send(r.now.Add(-time.Hour), []message.Message{{}}, "")
+	require.NoError(t, err)
+	require.Equal(t, r.now, fresh[0].SentAt)
+}
+
+func TestIdempotencyKeyRepeatsTheAnswerForOneWindow(t *testing.T) {
+	r := newRig(t, func(*Settings) {})
+	r.send(message.Message{DedupID: "old"})
+	batch := func() []message.Message {
+		return []message.Message{{}, {DedupID: "old"}, {DedupID: "x"}, {DedupID: "x"}}
+	}
+	seqs, fresh, err := r.Send(r.now, batch(), "key")
+	require.NoError(t, err)
+	require.Equal(t, []message.Seq{2, 1, 3, 3}, seqs)
+	require.Len(t, fresh, 2)
+
+	r.crash()
+	again, fresh, err := r.Send(r.now, batch(), "key")
+	require.NoError(t, err)
+	require.Equal(t, seqs, again)
+	require.Empty(t, fresh)
+	_, _, err = r.Send(r.now, batch()[:1], "key")
+	require.ErrorIs(t, err, ErrKeyReused)
+
+	r.pass(r.Settings.DedupWindow)
+	_, fresh, err = r.Send(r.now, batch(), "key")
+	require.NoError(t, err)
+	require.Len(t, fresh, 3)
+}
+
+func TestDamageStopsItsFIFOGroupOnly(t *testing.T) {
+	r := newRig(t, func(s *Settings) { s.FIFO = true })
+	r.send(message.Message{Group: "a"}, message.Message{Group: "a"}, message.Message{Group: "b"})
+	r.SetAside(1, 1)
+	require.Equal(t, []message.Seq{3}, seqsOf(r.lease(10)))
+	r.RetryDamaged()
+	require.Equal(t, []message.Seq{1, 2}, seqsOf(r.lease(10)))
+}
+
+func TestHoldsCountNoDeliveryAndEndWithTheRun(t *testing.T) {
+	r := newRig(t, func(*Settings) {})
+	r.send(message.Message{}, message.Message{})
+	r.lease(1)
+	require.Equal(t, []message.Seq{2}, r.Hold(r.now, 10, r.NextSeq))
+	r.crash()
+	r.UnholdAll()
+	require.Equal(t, []Receipt{{Seq: 2, Receives: 1}}, r.lease(10))
+}
+
+func TestNewerRecordIsRefused(t *testing.T) {
+	require.ErrorIs(t, New(memoryTables{}).Replay(&Record{Kind: 200}), message.ErrNewerFormat)
+}
