@@ -1,0 +1,144 @@
+// Package node wires one running server: the data folder, the three tiers, the
+// mover, the broker and the HTTP handler.
+//
+// Invariant: nothing touches the data folder without its lock, and parts stop in
+// the reverse of the order in which they started, so none outlives what it uses.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/api"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/config"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// Config describes a node. All but DataDir have defaults.
+type Config struct {
+	DataDir      string
+	RedisURL     string // empty: run a private Redis
+	RedisProgram string
+	Memory       int64              // for this process and Redis together
+	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
+	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
+	Now          func() time.Time
+	Hook         func(mover.Step) error
+	Log          *slog.Logger
+}
+
+// Node is a running server, less its listener.
+type Node struct {
+	Broker *broker.Broker
+	Redis  *hot.Server // nil with an outside Redis
+
+	handler http.Handler
+	closers []func() error // in order of starting
+	closing sync.Once
+	closed  error
+}
+
+// Open starts a node and recovers its queues. The context bounds only the start.
+func Open(ctx context.Context, c Config) (*Node, error) {
+	n := &Node{}
+	if err := n.start(ctx, c.withDefaults()); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Memory = cmp.Or(c.Memory, config.DefaultMemory)
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	if c.Defaults.MaxMessageBytes == 0 { // never valid, so the settings were not given
+		c.Defaults = queue.DefaultSettings()
+	}
+	return c
+}
+
+func (n *Node) start(ctx context.Context, c Config) error {
+	if c.Memory < config.MinMemory {
+		return fmt.Errorf("a memory budget of %d bytes is below the least, %d", c.Memory, config.MinMemory)
+	}
+	budget := splitMemory(c.Memory)
+	c.Tiers.HotBytes = cmp.Or(c.Tiers.HotBytes, budget.hot)
+
+	unlock, err := claimFolder(c.DataDir)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, unlock)
+	store, err := n.openHot(ctx, c, budget)
+	if err != nil {
+		return err
+	}
+	db, err := rocks.Open(filepath.Join(c.DataDir, warmDir), rocks.Options{Memory: budget.rocks})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, db.Close)
+	files, err := cold.OpenFolder(filepath.Join(c.DataDir, coldDir))
+	if err != nil {
+		return err
+	}
+	tiers := mover.New(mover.Config{
+		Hot: store, DB: db, Archive: cold.New(files, budget.sidecars),
+		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook,
+	})
+	n.Broker, err = broker.Open(ctx, broker.Config{
+		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults,
+		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Now: c.Now, Log: c.Log,
+	})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.Broker.Close)
+	n.handler = api.New(api.Config{Broker: n.Broker, RequestBytes: budget.requests, Log: c.Log})
+	return nil
+}
+
+func (n *Node) openHot(ctx context.Context, c Config, budget memoryBudget) (*hot.Store, error) {
+	if c.RedisURL == "" {
+		server, err := hot.StartServer(ctx, hot.ServerOptions{
+			Dir: filepath.Join(c.DataDir, hotDir), Program: c.RedisProgram, Memory: budget.redis, Log: c.Log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		n.Redis, c.RedisURL = server, server.URL()
+		n.closers = append(n.closers, server.Close)
+	}
+	store, err := hot.Open(ctx, hot.Options{URL: c.RedisURL})
+	if err != nil {
+		return nil, err
+	}
+	n.closers = append(n.closers, store.Close)
+	return store, nil
+}
+
+// Handler serves the HTTP API.
+func (n *Node) Handler() http.Handler { return n.handler }
+
+// Close stops every part, even if one fails. It may be called again.
+func (n *Node) Close() error {
+	n.closing.Do(func() {
+		for _, stop := range slices.Backward(n.closers) {
+			n.closed = errors.Join(n.closed, stop())
+		}
+	})
+	return n.closed
+}
