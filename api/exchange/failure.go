@@ -1,0 +1,94 @@
+package exchange
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// The codes of failures that arise before the broker is reached, or outside it.
+const (
+	LocalOnly broker.Code = "local_only"
+	Forbidden broker.Code = "forbidden"
+	NoRoute   broker.Code = "not_found"
+	BadMethod broker.Code = "method_not_allowed"
+	Timeout   broker.Code = "request_timeout"
+	Internal  broker.Code = "internal"
+)
+
+var statuses = map[broker.Code]int{
+	broker.Invalid:        http.StatusBadRequest,
+	LocalOnly:             http.StatusForbidden,
+	Forbidden:             http.StatusForbidden,
+	NoRoute:               http.StatusNotFound,
+	broker.NoQueue:        http.StatusNotFound,
+	broker.NoMessage:      http.StatusNotFound,
+	broker.NoJob:          http.StatusNotFound,
+	BadMethod:             http.StatusMethodNotAllowed,
+	Timeout:               http.StatusRequestTimeout,
+	broker.Conflict:       http.StatusConflict,
+	broker.TooLarge:       http.StatusRequestEntityTooLarge,
+	broker.InFlightLimit:  http.StatusTooManyRequests,
+	broker.OverQuota:      http.StatusTooManyRequests,
+	broker.Overloaded:     http.StatusServiceUnavailable,
+	broker.Unavailable:    http.StatusServiceUnavailable,
+	broker.UnknownOutcome: http.StatusServiceUnavailable,
+}
+
+// Failure is an error as a client may see it.
+type Failure struct {
+	Status int
+	Code   broker.Code
+	Detail string
+}
+
+// Errorf makes an error whose text is meant for the client.
+func Errorf(code broker.Code, format string, args ...any) error {
+	return &broker.Error{Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+// classify is the one place where errors become statuses. It sets Retry-After, and logs
+// what is the server's fault, since the client is not told the cause.
+func (x *Exchange) classify(err error) Failure {
+	known := expected(err)
+	status, listed := statuses[known.Code]
+	switch {
+	case !listed:
+		status = http.StatusInternalServerError
+		x.gate.log.Error("request failed", "method", x.Request.Method, "path", x.Request.URL.EscapedPath(),
+			"error", errors.Join(err, known.Err))
+	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:
+		x.Header().Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(known.RetryAfter.Seconds())))))
+	}
+	return Failure{Status: status, Code: known.Code, Detail: known.Detail}
+}
+
+func expected(err error) *broker.Error {
+	if known, ok := errors.AsType[*broker.Error](err); ok {
+		return known
+	}
+	if bad, ok := errors.AsType[*wire.DecodeError](err); ok {
+		if bad.TooLarge {
+			return &broker.Error{Code: broker.TooLarge, Detail: bad.Error()}
+		}
+		return &broker.Error{Code: broker.Invalid, Detail: bad.Error()}
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return &broker.Error{Code: broker.UnknownOutcome, Detail: "the request was interrupted, and may or may not have taken effect"}
+	}
+	return &broker.Error{Code: Internal, Detail: "the server failed; its log has the cause"}
+}
+
+// WriteProblem replies with an RFC 9457 problem document.
+func WriteProblem(x *Exchange, f Failure) {
+	problem := wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail}
+	// Strings and a number always encode, and a client that has gone cannot be told more.
+	body, _ := wire.JSON{}.Append(nil, &problem)
+	_ = x.Write(f.Status, "application/problem+json", body)
+}

@@ -1,0 +1,137 @@
+package exchange
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+const (
+	// stride is how much a client must move within the stall time. A body has to deliver
+	// one before it is given room for the rest, so a Content-Length alone reserves little.
+	stride = 256 << 10
+	// maxStalls bounds a whole transfer, in stall times.
+	maxStalls = 12
+	// maxDiscard is how much of a refused body is read and dropped.
+	maxDiscard = 4 * wire.MaxBytes
+)
+
+// deadline is for the next stride of a transfer that began at start.
+func (g *Gate) deadline(start time.Time) time.Time {
+	return time.Now().Add(min(g.stall, maxStalls*g.stall-time.Since(start)))
+}
+
+// ReadBody reads the whole body, and holds budget for it until the exchange reserves
+// another amount or ends. The caller may Recycle the result once nothing refers to it.
+func (x *Exchange) ReadBody() ([]byte, error) {
+	if x.Request.ContentLength > wire.MaxBytes {
+		return nil, errTooLarge
+	}
+	var body []byte
+	for start := time.Now(); x.unread; {
+		room := x.roomAfter(len(body))
+		if err := x.Reserve(room); err != nil {
+			return nil, err
+		}
+		body = grow(body, room)
+		// Only a writer without a connection lacks deadlines, and such a one cannot stall.
+		_ = x.control.SetReadDeadline(x.gate.deadline(start))
+		n, err := x.fill(body[len(body):min(room, len(body)+stride)])
+		if body = body[:len(body)+n]; err != nil {
+			x.broken = true
+			return nil, readError(err)
+		}
+		if len(body) > wire.MaxBytes {
+			return nil, errTooLarge
+		}
+		if x.unread = x.unread && int64(len(body)) != x.Request.ContentLength; !x.unread {
+			// Left in place, the deadline would cancel a long poll.
+			_ = x.control.SetReadDeadline(time.Time{})
+		}
+	}
+	return body, x.Reserve(len(body))
+}
+
+// roomAfter is how large the buffer should be once it has received so many bytes.
+func (x *Exchange) roomAfter(received int) int {
+	switch declared := int(x.Request.ContentLength); {
+	case declared < 0:
+		return min(max(freeBytes, classSize(received+1)), wire.MaxBytes+1)
+	case received < stride:
+		return min(declared, stride)
+	default:
+		return declared
+	}
+}
+
+// fill is io.ReadFull, except that the body's proper end is no error while a cut-off one is.
+func (x *Exchange) fill(buf []byte) (n int, err error) {
+	for n < len(buf) && err == nil {
+		var read int
+		read, err = x.Request.Body.Read(buf[n:])
+		n += read
+	}
+	if errors.Is(err, io.EOF) {
+		x.unread = false
+		return n, nil
+	}
+	return n, err
+}
+
+var errTooLarge = Errorf(broker.TooLarge, "the request is larger than %d bytes", wire.MaxBytes)
+
+func readError(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return Errorf(Timeout, "the request's body arrived too slowly")
+	}
+	return Errorf(broker.Invalid, "the request's body is incomplete: %v", err)
+}
+
+// discardBody lets a client that writes its whole request before it reads see the
+// refusal, where closing at once would show it a reset connection.
+func (x *Exchange) discardBody() {
+	if !x.unread {
+		return
+	}
+	if !x.broken {
+		_ = x.control.SetReadDeadline(time.Now().Add(x.gate.stall))
+		_, _ = io.CopyN(io.Discard, x.Request.Body, maxDiscard)
+	}
+	_ = x.control.SetReadDeadline(time.Now())
+}
+
+// Write sends the reply. An error means that the client did not get all of it.
+func (x *Exchange) Write(status int, contentType string, body []byte) error {
+	x.replied = true
+	header := x.Header()
+	header.Set("X-Content-Type-Options", "nosniff")
+	if len(body) > 0 {
+		header.Set("Content-Type", contentType)
+		header.Set("Content-Length", strconv.Itoa(len(body)))
+	}
+	if x.unread {
+		header.Set("Connection", "close") // or net/http would wait for the body before it replies
+	}
+	x.writer.WriteHeader(status)
+	start := time.Now()
+	_ = x.control.SetWriteDeadline(x.gate.deadline(start))
+	for part := range slices.Chunk(body, stride) {
+		if _, err := x.writer.Write(part); err != nil {
+			return fmt.Errorf("write reply: %w", err)
+		}
+		if len(part) == stride {
+			_ = x.control.SetWriteDeadline(x.gate.deadline(start))
+		}
+	}
+	if err := x.control.Flush(); err != nil {
+		return fmt.Errorf("write reply: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/tierq/tierq/api/exchange"
+)
+
+// localOnly keeps a server without credentials to the programs of its own machine. Listening
+// on loopback is not enough: a proxy or a browser on the machine can pass on a stranger's request.
+func localOnly(gate *exchange.Gate) func(http.Handler) http.Handler {
+	refuse := gate.Handler(func(x *exchange.Exchange) error {
+		return exchange.Errorf(exchange.LocalOnly, "tierq has no credentials, so it serves only its own machine, and %s", whyForeign(x.Request))
+	}, exchange.WriteProblem)
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if whyForeign(r) != "" {
+				refuse(w, r)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}
+
+// whyForeign is empty for a local request.
+func whyForeign(r *http.Request) string {
+	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && !peer.Addr().IsLoopback() {
+		return "this request came from " + peer.Addr().String()
+	}
+	if !isLocalHost(r.Host) {
+		return fmt.Sprintf("the Host %.100q is not local: use localhost or 127.0.0.1", r.Host)
+	}
+	for name := range r.Header {
+		if name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-") {
+			return fmt.Sprintf("the header %.100s shows that this request came through a proxy", name)
+		}
+	}
+	if isFromAnotherSite(r) {
+		return "this request came from another site's page"
+	}
+	return ""
+}
+
+// isLocalHost goes by the name and never resolves it: a stranger's name can point at 127.0.0.1.
+func isLocalHost(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	if addr, err := netip.ParseAddr(name); err == nil {
+		return addr.IsLoopback()
+	}
+	return strings.EqualFold(strings.TrimSuffix(name, "."), "localhost")
+}
+
+// isFromAnotherSite covers GET as well, which http.CrossOriginProtection lets through.
+func isFromAnotherSite(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "same-origin" && site != "none" {
+		return true
+	}
+	origin := r.Header.Get("Origin")
+	_, host, _ := strings.Cut(origin, "://")
+	return origin != "" && !strings.EqualFold(host, r.Host)
+}

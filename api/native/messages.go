@@ -1,0 +1,117 @@
+package native
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
+)
+
+func send(c *call, q *broker.Queue, request *wire.SendRequest) error {
+	messages := make([]message.Message, len(request.Messages))
+	for i := range messages {
+		if err := readMessage(&messages[i], &request.Messages[i]); err != nil {
+			return invalid("messages[%d]%v", i, err)
+		}
+	}
+	ids, err := q.Send(c.Context(), messages, c.Request.Header.Get(wire.IdempotencyHeader))
+	if err != nil {
+		return err
+	}
+	c.ReleaseBudget()
+	reply := wire.SendReply{IDs: make([]string, len(ids))}
+	for i, id := range ids {
+		reply.IDs[i] = id.String()
+	}
+	return c.reply(http.StatusOK, &reply)
+}
+
+// readMessage fills m. Its errors continue the name of the message.
+func readMessage(m *message.Message, in *wire.Outgoing) (err error) {
+	m.Group, m.DedupID, m.Delay = in.Group, in.DedupID, broker.QueueDelay
+	if m.Body, err = in.Data(); err != nil {
+		return fmt.Errorf(" %w", err)
+	}
+	if m.TTL, err = in.TTL.Duration(); err != nil {
+		return fmt.Errorf(".ttl_seconds %w", err)
+	}
+	if in.Delay != nil {
+		if m.Delay, err = in.Delay.Duration(); err != nil {
+			return fmt.Errorf(".delay_seconds %w", err)
+		}
+	}
+	m.Attributes = convert(in.Attributes, func(a wire.Attribute) message.Attribute { return message.Attribute(a) })
+	return nil
+}
+
+func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
+	id, err := c.messageID()
+	if err != nil {
+		return err
+	}
+	found, err := q.Get(c.Context(), id)
+	if err != nil {
+		return err
+	}
+	reply := showMessage(found.Message, found.ID, c.codec.Body(found.Message.Body, new(string)))
+	reply.ReceiveCount, reply.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
+	reply.Tier, reply.State, reply.LastError = found.Tier.String(), string(found.State), found.LastError
+	return c.replyLarge(&reply, typicalSize(found.Message))
+}
+
+func deleteMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
+	id, err := c.messageID()
+	if err != nil {
+		return err
+	}
+	if err := q.Remove(c.Context(), id); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func (c *call) messageID() (message.ID, error) {
+	id, err := message.ParseID(c.param("id"))
+	if err != nil {
+		return id, invalid("%.100q is not a message id, which is a UUID", c.param("id"))
+	}
+	return id, nil
+}
+
+// showMessage has all of a message but its delivery state.
+func showMessage(m *message.Message, id message.ID, body wire.Body) wire.Message {
+	shown := wire.Message{
+		ID:         id.String(),
+		Body:       body,
+		Attributes: convert(m.Attributes, func(a message.Attribute) wire.Attribute { return wire.Attribute(a) }),
+		Group:      m.Group,
+		DedupID:    m.DedupID,
+		SentAt:     wire.Time(m.SentAt),
+		ExpiresAt:  wire.Time(m.Deadline()),
+	}
+	if o := m.Origin; o != nil {
+		shown.Origin = &wire.Origin{
+			ID:              o.ID.String(),
+			Queue:           o.Queue,
+			SentAt:          wire.Time(o.SentAt),
+			FirstReceivedAt: wire.Time(o.FirstReceivedAt),
+			ReceiveCount:    o.Receives,
+			Error:           o.Error,
+		}
+	}
+	return shown
+}
+
+// convert maps a list. An empty one gives nil.
+func convert[From, To any](list []From, each func(From) To) []To {
+	if len(list) == 0 {
+		return nil
+	}
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = each(item)
+	}
+	return converted
+}

@@ -1,0 +1,147 @@
+package native
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	defaultPage = "100"
+	// queueOverhead bounds the encoded size of a queue without its tags.
+	queueOverhead = 2048
+)
+
+func putQueue(c *call, request *wire.Settings) error {
+	q, _, err := c.broker.PutQueue(c.Context(), c.tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
+		return applySettings(s, request)
+	})
+	if err != nil {
+		return err
+	}
+	return getQueue(c, q, nil)
+}
+
+func getQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
+	info, err := q.Info(c.Context())
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, showQueue(info))
+}
+
+func getStats(c *call, q *broker.Queue, _ *wire.Empty) error {
+	info, err := q.Info(c.Context())
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, showStats(info.Stats))
+}
+
+func listQueues(c *call, _ *wire.Empty) error {
+	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), defaultPage))
+	if err != nil || limit < 1 || limit > wire.MaxItems {
+		return invalid("limit must be a whole number from 1 to %d", wire.MaxItems)
+	}
+	var page wire.QueueList
+	size := 0
+	queues := c.broker.Queues(c.tenant, c.query.Get("prefix"), c.query.Get("cursor"), limit+1)
+	for i, q := range queues {
+		if i == limit || size > wire.MaxBytes/2 {
+			page.Cursor = queues[i-1].Ref().Name
+			break
+		}
+		info, err := q.Info(c.Context())
+		if broker.CodeOf(err) == broker.NoQueue {
+			continue // deleted since it was listed
+		} else if err != nil {
+			return err
+		}
+		page.Queues = append(page.Queues, showQueue(info))
+		size += queueOverhead
+		for key, value := range info.Settings.Tags {
+			size += attributeOverhead + wire.MaxExpansion*(len(key)+len(value))
+		}
+	}
+	return c.replyLarge(&page, size)
+}
+
+func deleteQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
+	if err := q.Delete(c.Context()); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func purge(c *call, q *broker.Queue, _ *wire.Empty) error {
+	purged, err := q.Purge(c.Context())
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, wire.PurgeReply{Purged: purged})
+}
+
+func pause(c *call, q *broker.Queue, _ *wire.Empty) error {
+	return configure(c, q, &wire.Settings{Paused: new(true)})
+}
+
+func resume(c *call, q *broker.Queue, _ *wire.Empty) error {
+	return configure(c, q, &wire.Settings{Paused: new(false)})
+}
+
+func configure(c *call, q *broker.Queue, change *wire.Settings) error {
+	if err := q.Configure(c.Context(), func(s *queue.Settings) error { return applySettings(s, change) }); err != nil {
+		return err
+	}
+	return getQueue(c, q, nil)
+}
+
+func move(c *call, q *broker.Queue, request *wire.MoveRequest) error {
+	tier, ok := map[string]message.Tier{"warm": message.Warm, "cold": message.Cold}[request.To]
+	if !ok {
+		return invalid(`to must be "warm" or "cold", not %.40q`, request.To)
+	}
+	c.ReleaseBudget()
+	if err := q.Move(c.Context(), tier); err != nil {
+		return err
+	}
+	return getStats(c, q, nil)
+}
+
+func showQueue(info broker.Info) wire.Queue {
+	return wire.Queue{
+		Name:       info.Ref.Name,
+		Settings:   showSettings(info.Settings),
+		CreatedAt:  wire.Time(info.CreatedAt),
+		ModifiedAt: wire.Time(info.ModifiedAt),
+		Stats:      showStats(info.Stats),
+	}
+}
+
+func showStats(s broker.Stats) wire.Stats {
+	return wire.Stats{
+		Ready:       s.Ready,
+		InFlight:    s.InFlight,
+		Delayed:     s.Delayed,
+		Damaged:     s.Damaged,
+		History:     s.History,
+		OldestReady: wire.SecondsOf(s.OldestReady),
+		Totals: wire.Totals{
+			Sent:         s.Totals.Sent,
+			Received:     s.Totals.Received,
+			Acknowledged: s.Totals.Acknowledged,
+			Expired:      s.Totals.Expired,
+			DeadLettered: s.Totals.DeadLettered,
+		},
+		Tiers: wire.Tiers{
+			Hot:  wire.TierStats(s.Tiers[message.Hot]),
+			Warm: wire.TierStats(s.Tiers[message.Warm]),
+			Cold: wire.TierStats(s.Tiers[message.Cold]),
+		},
+	}
+}

@@ -1,0 +1,86 @@
+// Package native serves tierq's own HTTP API, which api/openapi.yaml describes.
+//
+// Invariant: a request is decoded and its syntax checked in full before the broker
+// sees any of it, so one that is refused has changed nothing.
+package native
+
+import (
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+type route struct {
+	method, path string
+	scope        exchange.Scope
+	serve        func(*call) error
+	query        []string // the parameters that it takes
+}
+
+var routes = []route{
+	{http.MethodGet, "/v1/queues", exchange.Read, decoded(listQueues), []string{"prefix", "cursor", "limit"}},
+	{http.MethodPut, "/v1/queues/{queue}", exchange.Admin, decoded(putQueue), nil},
+	{http.MethodGet, "/v1/queues/{queue}", exchange.Read, onQueue(getQueue), nil},
+	{http.MethodDelete, "/v1/queues/{queue}", exchange.Admin, onQueue(deleteQueue), nil},
+	{http.MethodGet, "/v1/queues/{queue}/stats", exchange.Read, onQueue(getStats), nil},
+	{http.MethodPost, "/v1/queues/{queue}/purge", exchange.Admin, onQueue(purge), nil},
+	{http.MethodPost, "/v1/queues/{queue}/pause", exchange.Admin, onQueue(pause), nil},
+	{http.MethodPost, "/v1/queues/{queue}/resume", exchange.Admin, onQueue(resume), nil},
+	{http.MethodPost, "/v1/queues/{queue}/moves", exchange.Admin, onQueue(move), nil},
+	{http.MethodPost, "/v1/queues/{queue}/redrives", exchange.Admin, onQueue(redrive), nil},
+
+	{http.MethodPost, "/v1/queues/{queue}/messages", exchange.Send, onQueue(send), nil},
+	{http.MethodPost, "/v1/queues/{queue}/receive", exchange.Consume, onQueue(receive), nil},
+	{http.MethodPost, "/v1/queues/{queue}/ack", exchange.Consume, onQueue(ack), nil},
+	{http.MethodPost, "/v1/queues/{queue}/nack", exchange.Consume, onQueue(nack), nil},
+	{http.MethodPost, "/v1/queues/{queue}/extend", exchange.Consume, onQueue(extend), nil},
+	{http.MethodGet, "/v1/queues/{queue}/messages/{id}", exchange.Read, onQueue(getMessage), nil},
+	{http.MethodDelete, "/v1/queues/{queue}/messages/{id}", exchange.Admin, onQueue(deleteMessage), nil},
+
+	{http.MethodGet, "/v1/jobs", exchange.Read, decoded(listJobs), nil},
+	{http.MethodGet, "/v1/jobs/{id}", exchange.Read, decoded(getJob), nil},
+	{http.MethodDelete, "/v1/jobs/{id}", exchange.Admin, decoded(cancelJob), nil},
+}
+
+// Mount adds the native API to router.
+func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker) {
+	for _, r := range routes {
+		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
+			caller, err := x.Authorize(r.scope)
+			if err != nil {
+				return err
+			}
+			c := &call{Exchange: x, broker: b, tenant: caller.Tenant, codec: wire.JSON{}}
+			if err := c.parseQuery(r.query); err != nil {
+				return err
+			}
+			return r.serve(c)
+		}, exchange.WriteProblem))
+	}
+}
+
+// decoded gives a handler its request.
+func decoded[R any](serve func(*call, *R) error) func(*call) error {
+	return func(c *call) error {
+		request := new(R)
+		if err := c.decode(request); err != nil {
+			return err
+		}
+		return serve(c, request)
+	}
+}
+
+// onQueue gives a handler its request and the queue that the path names.
+func onQueue[R any](serve func(*call, *broker.Queue, *R) error) func(*call) error {
+	return decoded(func(c *call, request *R) error {
+		q, err := c.broker.Queue(c.tenant, c.param("queue"))
+		if err != nil {
+			return err
+		}
+		return serve(c, q, request)
+	})
+}

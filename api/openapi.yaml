@@ -1,0 +1,597 @@
+openapi: 3.0.3
+info:
+  title: tierq native API
+  version: "1"
+  description: >-
+    A reply of success follows the fsync that covers it. An empty request body means {}.
+    Unknown fields and query parameters are errors. Seconds may be fractional, and are kept
+    to the millisecond. A request or reply is at most 16 MiB. x-scope is the access that an
+    operation needs.
+  license: {name: MIT}
+servers:
+  - url: /
+paths:
+  /healthz:
+    get:
+      operationId: alive
+      summary: Check that the process is alive
+      responses:
+        "200":
+          description: Alive.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Check that requests can be served
+      responses:
+        "200":
+          description: Ready.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: Get this document
+      responses:
+        "200":
+          description: This document.
+          content: {application/yaml: {schema: {type: object}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues:
+    get:
+      operationId: listQueues
+      summary: List queues by name, with their stats
+      x-scope: read
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    put:
+      operationId: putQueue
+      summary: Create a queue, or change the settings given
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getQueue
+      summary: Get a queue's settings and stats
+      x-scope: read
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteQueue
+      summary: Delete a queue and its messages
+      x-scope: admin
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/stats:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    get:
+      operationId: getStats
+      summary: Count a queue's messages by state and by tier
+      x-scope: read
+      responses:
+        "200":
+          description: Exact counts.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/purge:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: purge
+      summary: Remove all of a queue's messages
+      x-scope: admin
+      responses:
+        "200":
+          description: Purged.
+          content: {application/json: {schema: {$ref: "#/components/schemas/PurgeReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/pause:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: pause
+      summary: Stop deliveries; sends go on
+      x-scope: admin
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/resume:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: resume
+      summary: Start deliveries again
+      x-scope: admin
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/moves:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: move
+      summary: Move messages to a colder tier now
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MoveRequest"}}}
+      responses:
+        "200":
+          description: Everything sent before the call is at least that cold.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/redrives:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: redrive
+      summary: Start moving dead letters out of this queue
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RedriveRequest"}}}
+      responses:
+        "202":
+          description: The job has started.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/messages:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: send
+      summary: Send messages, all or none
+      x-scope: send
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: A send that repeats a key within the queue's dedup window stores nothing, and gets the first one's ids.
+          schema: {type: string}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SendRequest"}}}
+      responses:
+        "200":
+          description: The messages are on disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SendReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/receive:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: receive
+      summary: Lease messages, waiting for some if asked
+      x-scope: consume
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/ReceiveRequest"}}}
+      responses:
+        "200":
+          description: The leased messages, which may be none.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReceiveReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/ack:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: ack
+      summary: Finish messages; repeating it is harmless
+      x-scope: consume
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AckRequest"}}}
+      responses:
+        "200":
+          description: The receipts that were refused. The others took effect.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReceiptsReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/nack:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: nack
+      summary: Give messages back
+      x-scope: consume
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NackRequest"}}}
+      responses:
+        "200":
+          description: The receipts that were refused. The others took effect.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReceiptsReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/extend:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: extend
+      summary: Set when leases end, counted from now
+      x-scope: consume
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ExtendRequest"}}}
+      responses:
+        "200":
+          description: The receipts that were refused. The others took effect.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReceiptsReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/messages/{id}:
+    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/MessageID"}]
+    get:
+      operationId: getMessage
+      summary: Look a message up in any tier, without leasing it
+      x-scope: read
+      responses:
+        "200":
+          description: The message, with its tier and state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteMessage
+      summary: Remove a message, whatever its state
+      x-scope: admin
+      responses:
+        "204":
+          description: Removed.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/jobs:
+    get:
+      operationId: listJobs
+      summary: List the latest 1,000 jobs, newest first
+      x-scope: read
+      responses:
+        "200":
+          description: The jobs.
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/jobs/{id}:
+    parameters: [{$ref: "#/components/parameters/JobID"}]
+    get:
+      operationId: getJob
+      summary: Get a job's state and progress
+      x-scope: read
+      responses:
+        "200":
+          description: The job.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: cancelJob
+      summary: Cancel a job; what it has done stays done
+      x-scope: admin
+      responses:
+        "204":
+          description: The job is not running.
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  parameters:
+    Queue:
+      name: queue
+      in: path
+      required: true
+      description: Letters, digits, _ and -, with dots between them.
+      schema: {type: string, minLength: 1, maxLength: 80}
+    MessageID: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+    JobID: {name: id, in: path, required: true, schema: {type: string}}
+  responses:
+    Problem:
+      description: An RFC 9457 problem document.
+      headers:
+        Retry-After: {description: "Seconds to wait, on 429 and 503.", schema: {type: integer}}
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  schemas:
+    Time: {type: string, format: date-time}
+    Receipts: {type: array, maxItems: 1000, items: {type: string, maxLength: 1024}}
+    Attributes:
+      type: object
+      additionalProperties:
+        oneOf: [{type: string}, {$ref: "#/components/schemas/TypedValue"}]
+    TypedValue:
+      description: Has either value or value_base64.
+      type: object
+      additionalProperties: false
+      required: [type]
+      properties:
+        type: {type: string, description: "String, Number or Binary, with an optional .label."}
+        value: {type: string}
+        value_base64: {type: string, format: byte}
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [title, status, detail, code]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+        code: {type: string, enum: [invalid_request, local_only, forbidden, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, unavailable, unknown_outcome]}
+    Health:
+      type: object
+      additionalProperties: false
+      required: [status]
+      properties:
+        status: {type: string, enum: [ok]}
+    Settings:
+      description: What is left out stays as it is.
+      type: object
+      additionalProperties: false
+      properties:
+        fifo: {type: boolean, description: Keep order within each group. Fixed at creation; a name that ends in .fifo implies it.}
+        visibility_seconds: {type: number, minimum: 0, maximum: 604800, description: How long a lease lasts.}
+        retention_seconds: {type: number, minimum: 0, description: Age at which a message is dropped; 0 keeps it until it is acknowledged.}
+        history_seconds: {type: number, minimum: 0, description: Age until which acknowledged messages are kept.}
+        delay_seconds: {type: number, minimum: 0, maximum: 31622400, description: For messages that give no delay.}
+        wait_seconds: {type: number, minimum: 0, maximum: 60, description: For receives that give no wait.}
+        dedup_window_seconds: {type: number, minimum: 1, maximum: 604800}
+        content_dedup: {type: boolean, description: A message without a dedup_id is deduplicated by its body.}
+        dedup_per_group: {type: boolean, description: Each group has its own dedup ids.}
+        max_message_bytes: {type: integer, minimum: 1, maximum: 1048576}
+        group_max_in_flight: {type: integer, minimum: 0, description: For standard queues; 0 is no cap.}
+        paused: {type: boolean}
+        backoff: {$ref: "#/components/schemas/Backoff"}
+        dead_letter: {$ref: "#/components/schemas/DeadLetter"}
+        tiers: {$ref: "#/components/schemas/TierPolicy"}
+        tags: {type: object, maxProperties: 50, additionalProperties: {type: string}, description: Replaces all tags.}
+    Backoff:
+      description: The wait before each retry. null removes it.
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [initial_seconds]
+      properties:
+        initial_seconds: {type: number, minimum: 0, exclusiveMinimum: true}
+        max_seconds: {type: number, minimum: 0, description: A year if left out.}
+        factor: {type: number, minimum: 1, maximum: 100, description: 2 if left out.}
+    DeadLetter:
+      description: Where a message goes once it has used its receives. null removes it.
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [queue, max_receives]
+      properties:
+        queue: {type: string, description: "Must exist, and have the same fifo."}
+        max_receives: {type: integer, minimum: 1, maximum: 1000}
+    TierPolicy:
+      description: When messages leave each tier. Zero or an empty string takes the server's value.
+      type: object
+      additionalProperties: false
+      properties:
+        hot_seconds: {type: number, minimum: 0}
+        hot_bytes: {type: integer, format: int64, minimum: 0}
+        warm_seconds: {type: number, minimum: 0}
+        warm_bytes: {type: integer, format: int64, minimum: 0}
+        archive_schedule: {type: string, description: "A cron spec, in UTC."}
+    Queue:
+      type: object
+      additionalProperties: false
+      required: [name, fifo, visibility_seconds, retention_seconds, history_seconds, delay_seconds, wait_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, group_max_in_flight, paused, backoff, dead_letter, tiers, tags, created_at, modified_at, stats]
+      properties:
+        name: {type: string}
+        fifo: {$ref: "#/components/schemas/Settings/properties/fifo"}
+        visibility_seconds: {$ref: "#/components/schemas/Settings/properties/visibility_seconds"}
+        retention_seconds: {$ref: "#/components/schemas/Settings/properties/retention_seconds"}
+        history_seconds: {$ref: "#/components/schemas/Settings/properties/history_seconds"}
+        delay_seconds: {$ref: "#/components/schemas/Settings/properties/delay_seconds"}
+        wait_seconds: {$ref: "#/components/schemas/Settings/properties/wait_seconds"}
+        dedup_window_seconds: {$ref: "#/components/schemas/Settings/properties/dedup_window_seconds"}
+        content_dedup: {$ref: "#/components/schemas/Settings/properties/content_dedup"}
+        dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
+        max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
+        group_max_in_flight: {$ref: "#/components/schemas/Settings/properties/group_max_in_flight"}
+        paused: {$ref: "#/components/schemas/Settings/properties/paused"}
+        backoff: {$ref: "#/components/schemas/Backoff"}
+        dead_letter: {$ref: "#/components/schemas/DeadLetter"}
+        tiers: {$ref: "#/components/schemas/TierPolicy"}
+        tags: {$ref: "#/components/schemas/Settings/properties/tags"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        modified_at: {$ref: "#/components/schemas/Time"}
+        stats: {$ref: "#/components/schemas/Stats"}
+    QueueList:
+      type: object
+      additionalProperties: false
+      required: [queues]
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        cursor: {type: string, description: Absent on the last page.}
+    Stats:
+      type: object
+      additionalProperties: false
+      required: [ready, in_flight, delayed, damaged, history, oldest_ready_seconds, totals, tiers]
+      properties:
+        ready: {type: integer, format: int64, minimum: 0, description: Includes messages behind a locked group.}
+        in_flight: {type: integer, format: int64, minimum: 0}
+        delayed: {type: integer, format: int64, minimum: 0}
+        damaged: {type: integer, format: int64, minimum: 0}
+        history: {type: integer, format: int64, minimum: 0}
+        oldest_ready_seconds: {type: number, minimum: 0}
+        totals: {$ref: "#/components/schemas/Totals"}
+        tiers: {$ref: "#/components/schemas/Tiers"}
+    Totals:
+      type: object
+      additionalProperties: false
+      required: [sent, received, acknowledged, expired, dead_lettered]
+      properties:
+        sent: {type: integer, format: int64, minimum: 0}
+        received: {type: integer, format: int64, minimum: 0}
+        acknowledged: {type: integer, format: int64, minimum: 0}
+        expired: {type: integer, format: int64, minimum: 0}
+        dead_lettered: {type: integer, format: int64, minimum: 0}
+    Tiers:
+      type: object
+      additionalProperties: false
+      required: [hot, warm, cold]
+      properties:
+        hot: {$ref: "#/components/schemas/TierStats"}
+        warm: {$ref: "#/components/schemas/TierStats"}
+        cold: {$ref: "#/components/schemas/TierStats"}
+    TierStats:
+      type: object
+      additionalProperties: false
+      required: [messages, bytes]
+      properties:
+        messages: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+    PurgeReply:
+      type: object
+      additionalProperties: false
+      required: [purged]
+      properties:
+        purged: {type: integer, format: int64, minimum: 0}
+    MoveRequest:
+      type: object
+      additionalProperties: false
+      required: [to]
+      properties:
+        to: {type: string, enum: [warm, cold]}
+    SendRequest:
+      type: object
+      additionalProperties: false
+      required: [messages]
+      properties:
+        messages: {type: array, minItems: 1, maxItems: 1000, items: {$ref: "#/components/schemas/Outgoing"}}
+    Outgoing:
+      description: Has either body or body_base64. Body and attributes together are at most 1 MiB.
+      type: object
+      additionalProperties: false
+      properties:
+        body: {type: string}
+        body_base64: {type: string, format: byte}
+        attributes: {$ref: "#/components/schemas/Attributes"}
+        group: {type: string}
+        dedup_id: {type: string}
+        delay_seconds: {type: number, minimum: 0, maximum: 31622400, description: The queue's if left out.}
+        ttl_seconds: {type: number, minimum: 0, description: Counted from the send; 0 is none.}
+    SendReply:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {type: array, items: {type: string, format: uuid}}
+    ReceiveRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        max: {type: integer, minimum: 1, maximum: 1000, default: 1}
+        wait_seconds: {type: number, minimum: 0, maximum: 60, description: The queue's if left out.}
+        visibility_seconds: {type: number, minimum: 0, maximum: 604800, description: The queue's if left out.}
+        ack: {$ref: "#/components/schemas/Receipts"}
+    ReceiveReply:
+      type: object
+      additionalProperties: false
+      required: [messages]
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        failed: {type: array, items: {$ref: "#/components/schemas/Failure"}, description: Present if a receipt in ack was refused.}
+    Message:
+      description: Has body if it is UTF-8, and otherwise body_base64. A receive gives receipt; a look-up gives tier, state and last_error.
+      type: object
+      additionalProperties: false
+      required: [id, sent_at, receive_count]
+      properties:
+        id: {type: string, format: uuid}
+        receipt: {type: string}
+        body: {type: string}
+        body_base64: {type: string, format: byte}
+        attributes: {$ref: "#/components/schemas/Attributes"}
+        group: {type: string}
+        dedup_id: {type: string}
+        sent_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        receive_count: {type: integer, minimum: 0}
+        first_received_at: {$ref: "#/components/schemas/Time"}
+        origin: {$ref: "#/components/schemas/Origin"}
+        tier: {type: string, enum: [hot, warm, cold]}
+        state: {type: string, enum: [ready, in_flight, delayed, acknowledged, damaged]}
+        last_error: {type: string}
+    Origin:
+      description: Where a dead letter came from, and why.
+      type: object
+      additionalProperties: false
+      required: [id, queue, sent_at, receive_count]
+      properties:
+        id: {type: string, format: uuid}
+        queue: {type: string}
+        sent_at: {$ref: "#/components/schemas/Time"}
+        first_received_at: {$ref: "#/components/schemas/Time"}
+        receive_count: {type: integer, minimum: 0}
+        error: {type: string}
+    AckRequest:
+      type: object
+      additionalProperties: false
+      required: [receipts]
+      properties:
+        receipts: {$ref: "#/components/schemas/Receipts"}
+    NackRequest:
+      type: object
+      additionalProperties: false
+      required: [receipts]
+      properties:
+        receipts: {$ref: "#/components/schemas/Receipts"}
+        delay_seconds: {type: number, minimum: 0, maximum: 31622400, description: The queue's back-off if left out.}
+        error: {type: string}
+    ExtendRequest:
+      type: object
+      additionalProperties: false
+      required: [receipts]
+      properties:
+        receipts: {$ref: "#/components/schemas/Receipts"}
+        visibility_seconds: {type: number, minimum: 0, maximum: 604800, description: The queue's if left out.}
+    ReceiptsReply:
+      type: object
+      additionalProperties: false
+      required: [failed]
+      properties:
+        failed: {type: array, items: {$ref: "#/components/schemas/Failure"}}
+    Failure:
+      type: object
+      additionalProperties: false
+      required: [receipt, code]
+      properties:
+        receipt: {type: string}
+        code: {type: string, enum: [invalid_receipt, stale_receipt, not_in_flight, message_gone, held_too_long]}
+    RedriveRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        into: {type: string, description: "If left out, each message goes to the queue it came from."}
+        rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
+    JobStarted:
+      type: object
+      additionalProperties: false
+      required: [job]
+      properties:
+        job: {type: string}
+    Job:
+      type: object
+      additionalProperties: false
+      required: [id, kind, queue, state, rate, done, total, started_at]
+      properties:
+        id: {type: string}
+        kind: {type: string, enum: [redrive]}
+        queue: {type: string}
+        into: {type: string}
+        state: {type: string, enum: [running, done, failed, cancelled]}
+        rate: {type: integer, minimum: 0}
+        done: {type: integer, format: int64, minimum: 0}
+        total: {type: integer, format: int64, minimum: 0}
+        error: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/Time"}
+    JobList:
+      type: object
+      additionalProperties: false
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
