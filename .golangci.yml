@@ -95,9 +95,10 @@ linters:
             - github.com/tierq/tierq/mover
         api:
           list-mode: lax
-          files: ["**/api/*.go", "!$test"]
+          files: ["**/api/**", "!$test"]
           deny: *ours
           allow:
+            - github.com/tierq/tierq/api
             - github.com/tierq/tierq/message
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/broker
