@@ -560,7 +560,7 @@ components:
       required: [receipt, code]
       properties:
         receipt: {type: string}
-        code: {type: string, enum: [invalid_receipt, stale_receipt, not_in_flight, message_gone, held_too_long]}
+        code: {type: string, enum: [invalid_receipt, stale_receipt, not_in_flight, message_gone]}
     RedriveRequest:
       type: object
       additionalProperties: false
