@@ -43,9 +43,10 @@ type Config struct {
 	Hot        *hot.Store
 	DB         *rocks.DB
 	Mover      *mover.Mover
-	Defaults   queue.Settings // of a new queue
-	CacheBytes int64          // for decoded blocks
-	MaxLeases  int            // over all queues
+	Defaults   queue.Settings            // of a new queue
+	CacheBytes int64                     // for decoded blocks
+	MaxLeases  int                       // over all queues
+	Quotas     func(tenant string) Quota // called for every send
 	Now        func() time.Time
 	Log        *slog.Logger
 }
@@ -108,6 +109,9 @@ func (c Config) withDefaults() Config {
 	const defaultCache, defaultLeases = 32 << 20, 250_000
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.Quotas == nil {
+		c.Quotas = func(string) Quota { return Quota{} }
 	}
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)

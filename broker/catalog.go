@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +36,10 @@ func CheckName(what, name string) error {
 type catalog struct {
 	creating sync.Mutex // held from finding a name free until it is taken
 
-	mu     sync.RWMutex // guards the rest
-	byName btree.Map[string, *Queue]
-	byID   map[message.QueueID]*Queue
+	mu      sync.RWMutex // guards the rest
+	byName  btree.Map[string, *Queue]
+	byID    map[message.QueueID]*Queue
+	tenants map[string]*tenant
 }
 
 // catalogKey keeps each tenant's queues together, since no name holds a NUL.
@@ -47,8 +49,13 @@ func (c *catalog) add(q *Queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byID == nil {
-		c.byID = map[message.QueueID]*Queue{}
+		c.byID, c.tenants = map[message.QueueID]*Queue{}, map[string]*tenant{}
 	}
+	if q.tenant = c.tenants[q.ref.Tenant]; q.tenant == nil {
+		q.tenant = newTenant()
+		c.tenants[q.ref.Tenant] = q.tenant
+	}
+	q.tenant.queues++
 	c.byName.Set(catalogKey(q.ref.Tenant, q.ref.Name), q)
 	c.byID[q.ref.ID] = q
 }
@@ -58,6 +65,9 @@ func (c *catalog) remove(q *Queue) {
 	defer c.mu.Unlock()
 	c.byName.Delete(catalogKey(q.ref.Tenant, q.ref.Name))
 	delete(c.byID, q.ref.ID)
+	if q.tenant.queues--; q.tenant.queues == 0 {
+		delete(c.tenants, q.ref.Tenant)
+	}
 }
 
 func (c *catalog) find(tenant, name string) *Queue {
@@ -138,7 +148,7 @@ func (b *Broker) create(tenant, name string, edit func(*queue.Settings, bool) er
 	if q := b.catalog.find(tenant, name); q != nil {
 		return q, nil, nil
 	}
-	if err := b.Ready(); err != nil {
+	if err := cmp.Or(b.Ready(), b.checkQueueQuota(tenant)); err != nil {
 		return nil, nil, err
 	}
 	q := b.newQueue(message.QueueRef{ID: message.NewQueueID(), Tenant: tenant, Name: name})

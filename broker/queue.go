@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -19,6 +21,8 @@ const maxUnwritten = 150_000
 type Queue struct {
 	b        *Broker
 	ref      message.QueueRef
+	tenant   *tenant
+	pace     atomic.Pointer[rate.Limiter]   // nil without a rate quota
 	settings atomic.Pointer[queue.Settings] // a copy to read without the lock
 	due      atomic.Int64                   // when the state next has work by the clock, or zero
 
@@ -48,6 +52,7 @@ func (q *Queue) Settings() queue.Settings { return *q.settings.Load() }
 func (q *Queue) publishSettings() {
 	settings := q.state.Settings
 	q.settings.Store(&settings)
+	q.setRate(settings.Quota)
 }
 
 // operation reads or changes a locked queue. One that fails must have changed nothing.

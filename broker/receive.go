@@ -50,7 +50,7 @@ type receiving struct {
 func (q *Queue) Receive(ctx context.Context, r ReceiveRequest) ([]Delivery, []Failure, error) {
 	settings := q.settings.Load()
 	wait, visibility := *cmp.Or(r.Wait, &settings.Wait), *cmp.Or(r.Visibility, &settings.Visibility)
-	err := cmp.Or(checkBatch("receipts", len(r.Ack), 0), invalid(
+	err := cmp.Or(q.checkRate(), checkBatch("receipts", len(r.Ack), 0), invalid(
 		queue.CheckCount("max", r.Max, 1, MaxBatch),
 		queue.CheckDuration("wait_seconds", wait, 0, MaxWait),
 		queue.CheckDuration("visibility_seconds", visibility, 0, queue.MaxVisibility)))

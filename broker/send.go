@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -29,17 +30,20 @@ const (
 // same ids. Send keeps messages and all that they refer to.
 func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
 	settings := q.settings.Load()
-	if err := checkSend(settings, messages, idempotencyKey); err != nil {
+	if err := cmp.Or(q.checkRate(), checkSend(settings, messages, idempotencyKey)); err != nil {
 		return nil, err
 	}
 	for i := range messages {
 		complete(&messages[i], settings)
 	}
-	p, err := q.b.pack(ctx, messages)
+	p, err := q.pack(ctx, messages)
 	if err != nil {
 		return nil, err
 	}
 	defer p.abandon()
+	if err := q.checkByteQuotas(int64(p.draft.Size())); err != nil {
+		return nil, err
+	}
 	var seqs []message.Seq
 	err = q.do(ctx, func(now message.Time, ch *change) (err error) {
 		var fresh []message.Message
@@ -87,16 +91,20 @@ type parcel struct {
 }
 
 // pack does the costly part of storing messages, before their queue is locked.
-func (b *Broker) pack(ctx context.Context, messages []message.Message) (*parcel, error) {
-	if err := b.Ready(); err != nil {
+func (q *Queue) pack(ctx context.Context, messages []message.Message) (*parcel, error) {
+	if err := q.b.Ready(); err != nil {
 		return nil, err
 	}
 	for i := range messages {
 		messages[i].Seq, messages[i].SentAt = message.Seq(i), 0
 	}
 	p := &parcel{draft: message.NewDraft(messages, message.S2), count: len(messages)}
+	admit := q.b.mover.Admit
+	if q.tenant.light.AllowN(time.Now(), p.draft.Size()) {
+		admit = q.b.mover.AdmitFirst
+	}
 	var err error
-	if p.release, err = b.mover.Admit(ctx, p.draft.Size()); errors.Is(err, mover.ErrFull) {
+	if p.release, err = admit(ctx, p.draft.Size()); errors.Is(err, mover.ErrFull) {
 		err = &Error{Code: Overloaded, Detail: "the hot tier is full and is being emptied; nothing was stored", RetryAfter: time.Second, Err: err}
 	}
 	return p, err

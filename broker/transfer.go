@@ -79,7 +79,7 @@ func (q *Queue) sortByTarget(messages []*message.Message, r route) (loads []*loa
 }
 
 func (q *Queue) hand(ctx context.Context, l *load, r route) error {
-	p, err := q.b.pack(ctx, l.messages)
+	p, err := q.pack(ctx, l.messages)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 const (
 	// refOverhead is what a hot block costs beyond its bytes, in Redis and here.
 	refOverhead = 200
+	// marginShare is the part of the budget by which light senders may pass it: a sixteenth.
+	marginShare = 16
 	// admitWait is how long a send waits for room.
 	admitWait = 2 * time.Second
 )
@@ -23,6 +25,16 @@ func (m *Mover) Admit(ctx context.Context, bytes int) (release func(), err error
 	cost := hotCost(bytes)
 	if err := m.budget.reserve(ctx, cost); err != nil {
 		return nil, err
+	}
+	return sync.OnceFunc(func() { m.budget.release(cost) }), nil
+}
+
+// AdmitFirst is Admit for a light sender. It passes the waiting sends, into a
+// margin above the budget, so that another's flood does not make it wait.
+func (m *Mover) AdmitFirst(ctx context.Context, bytes int) (release func(), err error) {
+	cost := hotCost(bytes)
+	if !m.budget.reserveMargin(cost) {
+		return m.Admit(ctx, bytes)
 	}
 	return sync.OnceFunc(func() { m.budget.release(cost) }), nil
 }
@@ -73,6 +85,16 @@ func (b *budget) reserve(ctx context.Context, cost int64) error {
 	b.waiters = slices.Delete(b.waiters, i, i+1)
 	b.grant()
 	return err
+}
+
+func (b *budget) reserveMargin(cost int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fits := b.used+b.reserved+cost <= b.limit+b.limit/marginShare
+	if fits {
+		b.reserved += cost
+	}
+	return fits
 }
 
 func (b *budget) fits(cost int64) bool {

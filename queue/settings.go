@@ -44,6 +44,13 @@ type Settings struct {
 	Tiers           message.TierPolicy `cbor:"15,keyasint,omitempty"`
 	Tags            map[string]string  `cbor:"16,keyasint,omitempty"`
 	Extra           map[string]string  `cbor:"17,keyasint,omitempty"` // what other APIs keep; no rule reads it
+	Quota           Quota              `cbor:"18,keyasint,omitempty"`
+}
+
+// Quota limits a queue. A zero field is no limit.
+type Quota struct {
+	Bytes int64   `cbor:"1,keyasint,omitempty"` // stored, in all tiers
+	Rate  float64 `cbor:"2,keyasint,omitempty"` // sends and receives a second
 }
 
 // Backoff is the wait before a failed message is delivered again. The zero value is no wait.
@@ -92,6 +99,7 @@ func (s Settings) Validate() error {
 		CheckCount("max_message_bytes", s.MaxMessageBytes, 1, MaxMessageBytes),
 		CheckCount("group_max_in_flight", s.GroupCap, 0, MaxInFlight),
 		s.Backoff.validate(),
+		s.Quota.validate(),
 		validateTags(s.Tags),
 	}
 	if s.Retention > 0 && s.Retention < time.Second {
@@ -131,6 +139,17 @@ func validateTags(tags map[string]string) error {
 		if key == "" || utf8.RuneCountInString(key) > maxKey || utf8.RuneCountInString(value) > maxValue {
 			return fmt.Errorf("tag %.40q: a key has 1 to %d characters and a value at most %d", key, maxKey, maxValue)
 		}
+	}
+	return nil
+}
+
+func (q Quota) validate() error {
+	const minRate, maxRate = 0.001, 1e9
+	if q.Bytes < 0 {
+		return errors.New("quota.bytes must not be negative")
+	}
+	if q.Rate != 0 && !(q.Rate >= minRate && q.Rate <= maxRate) {
+		return fmt.Errorf("quota.requests_per_second must be 0, or from %g to %.0f", minRate, maxRate)
 	}
 	return nil
 }

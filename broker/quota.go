@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	// remeasureAfter is how long a tenant's stored bytes are estimated before its queues are summed again.
+	remeasureAfter = 250 * time.Millisecond
+	// A tenant that sends under lightBytes a second goes ahead of the others when the hot tier is full.
+	lightBytes = 1 << 20
+)
+
+// Quota limits a tenant. A zero field is no limit.
+type Quota struct {
+	Queues int
+	Bytes  int64 // stored, in all tiers
+}
+
+// Usage is what counts against a Quota.
+type Usage struct {
+	Queues int
+	Bytes  int64
+}
+
+// tenant is what a tenant's queues share.
+type tenant struct {
+	queues int // guarded by the catalog's lock
+	light  *rate.Limiter
+
+	mu         sync.Mutex // guards the rest
+	bytes      int64
+	measuredAt time.Time
+}
+
+func newTenant() *tenant { return &tenant{light: rate.NewLimiter(lightBytes, lightBytes)} }
+
+// Tenants lists those that have queues.
+func (b *Broker) Tenants() []string {
+	b.catalog.mu.RLock()
+	defer b.catalog.mu.RUnlock()
+	return slices.Sorted(maps.Keys(b.catalog.tenants))
+}
+
+// Usage sums a tenant's queues.
+func (b *Broker) Usage(tenant string) (u Usage) {
+	for _, q := range b.Queues(tenant, "", "", math.MaxInt) {
+		u.Queues++
+		u.Bytes += q.storedBytes()
+	}
+	return u
+}
+
+func (q *Queue) storedBytes() (total int64) {
+	for _, bytes := range q.b.mover.Layout(q.ref.ID).Bytes {
+		total += bytes
+	}
+	return total
+}
+
+func overQuota(retryAfter time.Duration, detail string) error {
+	return &Error{Code: OverQuota, Detail: detail, RetryAfter: retryAfter}
+}
+
+func (b *Broker) checkQueueQuota(name string) error {
+	limit := b.config.Quotas(name).Queues
+	b.catalog.mu.RLock()
+	defer b.catalog.mu.RUnlock()
+	if t := b.catalog.tenants[name]; limit > 0 && t != nil && t.queues >= limit {
+		return overQuota(time.Minute, fmt.Sprintf("the tenant has its quota of %d queues", limit))
+	}
+	return nil
+}
+
+// checkByteQuotas refuses a send that would store too much. Moves between queues are exempt: they free as much as they take.
+func (q *Queue) checkByteQuotas(size int64) error {
+	const advice = "bytes stored; acknowledge or purge messages"
+	if limit := q.settings.Load().Quota.Bytes; limit > 0 && q.storedBytes()+size > limit {
+		return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, advice))
+	}
+	limit := q.b.config.Quotas(q.ref.Tenant).Bytes
+	if limit == 0 {
+		return nil
+	}
+	t := q.tenant
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.measuredAt) > remeasureAfter {
+		t.bytes, t.measuredAt = q.b.Usage(q.ref.Tenant).Bytes, time.Now()
+	}
+	if t.bytes+size > limit {
+		return overQuota(time.Second, fmt.Sprintf("the send would pass the tenant's quota of %d %s", limit, advice))
+	}
+	t.bytes += size
+	return nil
+}
+
+// checkRate counts a send or a receive. Acknowledgements are free, since refusing one causes more work.
+func (q *Queue) checkRate() error {
+	if pace := q.pace.Load(); pace != nil && !pace.Allow() {
+		return overQuota(time.Duration(float64(time.Second)/float64(pace.Limit())),
+			fmt.Sprintf("the queue's quota is %g sends and receives a second", pace.Limit()))
+	}
+	return nil
+}
+
+func (q *Queue) setRate(quota queue.Quota) {
+	switch pace := q.pace.Load(); {
+	case quota.Rate == 0:
+		q.pace.Store(nil)
+	case pace == nil || pace.Limit() != rate.Limit(quota.Rate):
+		q.pace.Store(rate.NewLimiter(rate.Limit(quota.Rate), int(math.Ceil(quota.Rate))))
+	}
+}
