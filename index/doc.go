@@ -9,5 +9,5 @@
 //	m  the store's identity and last checkpoint    r  a range of messages in warm or cold
 //	q  a queue's snapshot                          l  a queue's layout across the tiers
 //	t  a row of one of a queue's tables            i  a move in progress
-//	j  a job
+//	j  a job                                       k  a tenant or a key
 package index

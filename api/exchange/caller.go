@@ -1,35 +1,67 @@
 package exchange
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/access"
 )
 
 // Scope is a kind of access. Every route declares the one it needs.
-type Scope string
+type Scope = access.Scope
 
 // The scopes.
 const (
-	Send    Scope = "send"
-	Consume Scope = "consume"
-	Read    Scope = "read"
-	Admin   Scope = "admin"
+	Send    = access.Send
+	Consume = access.Consume
+	Read    = access.Read
+	Admin   = access.Admin
 )
 
 // Caller is who made a request.
 type Caller struct {
-	Tenant string
-	Scopes []Scope
+	Tenant, KeyID string
+	Prefix        string // of the queues that it may use
+	Scopes        []Scope
+	Operator      bool
 }
 
-// localCaller is anyone whom the local-only guard lets in.
-var localCaller = Caller{Tenant: broker.DefaultTenant, Scopes: []Scope{Send, Consume, Read, Admin}}
-
-// Authorize returns the caller if it has the scope. No handler learns a tenant in any other way.
-func (x *Exchange) Authorize(scope Scope) (Caller, error) {
-	if !slices.Contains(localCaller.Scopes, scope) {
-		return Caller{}, Errorf(Forbidden, "this request needs the scope %q", scope)
+// Allow refuses a caller that lacks the scope, or whose prefix leaves the queue out.
+// With an empty queue it checks the scope alone.
+func (c Caller) Allow(scope Scope, queue string) error {
+	if !slices.Contains(c.Scopes, scope) && !slices.Contains(c.Scopes, Admin) {
+		return Errorf(Forbidden, "this request needs the scope %q, which the key %s lacks", scope, c.KeyID)
 	}
-	return localCaller, nil
+	if queue != "" && !c.Sees(queue) {
+		return Errorf(Forbidden, "the key %s is limited to queues whose names start with %q, unlike %.100q", c.KeyID, c.Prefix, queue)
+	}
+	return nil
+}
+
+// Sees reports whether the queue's name is within the caller's prefix.
+func (c Caller) Sees(queue string) bool { return strings.HasPrefix(queue, c.Prefix) }
+
+// Narrow returns the prefix of the names that start with the given one and that the caller sees, if there can be any.
+func (c Caller) Narrow(prefix string) (narrowed string, some bool) {
+	if c.Sees(prefix) {
+		return prefix, true
+	}
+	return c.Prefix, strings.HasPrefix(c.Prefix, prefix)
+}
+
+// Account is the tenant as an AWS account number. It only labels URLs and ARNs, and grants nothing.
+func (c Caller) Account() string {
+	if c.Tenant == access.DefaultTenant {
+		return "000000000000"
+	}
+	sum := sha256.Sum256([]byte(c.Tenant))
+	return fmt.Sprint(1e11 + binary.BigEndian.Uint64(sum[:])%9e11)
+}
+
+// Audit logs a call that destroys something or changes who may do what.
+func (x *Exchange) Audit(c Caller, action, target string) {
+	x.gate.log.Info("audit", "action", action, "target", target, "tenant", c.Tenant, "key", c.KeyID, "peer", x.Request.RemoteAddr)
 }

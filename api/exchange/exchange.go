@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
 )
 
@@ -31,9 +32,10 @@ const (
 
 // Config sets up a Gate. Zero values get defaults.
 type Config struct {
-	Bytes int64         // the budget for bodies and replies in progress
-	Stall time.Duration // how long a client may take over each 256 KiB
-	Log   *slog.Logger
+	Bytes  int64            // the budget for bodies and replies in progress
+	Stall  time.Duration    // how long a client may take over each 256 KiB
+	Access *access.Registry // nil: every caller is the local one
+	Log    *slog.Logger
 }
 
 // Gate admits requests. A server has one, whatever the number of APIs.
@@ -41,6 +43,7 @@ type Gate struct {
 	budget   *semaphore.Weighted
 	maxShare int64 // so that no one request shuts out the rest, or is too large ever to fit
 	stall    time.Duration
+	access   *access.Registry
 	log      *slog.Logger
 }
 
@@ -51,6 +54,7 @@ func NewGate(c Config) *Gate {
 		budget:   semaphore.NewWeighted(bytes),
 		maxShare: bytes / 2,
 		stall:    cmp.Or(c.Stall, defaultStall),
+		access:   c.Access,
 		log:      cmp.Or(c.Log, slog.Default()),
 	}
 }
@@ -66,6 +70,10 @@ type Exchange struct {
 	unread  bool  // the client has more of the body to send
 	broken  bool  // reading the body failed, so there is no use in reading more
 	replied bool
+
+	ctx    context.Context
+	life   context.Context // of the caller's credential, once that is known
+	unbind func()          // releases ctx
 }
 
 // Handler serves each request with serve. If that fails or panics before it has
@@ -73,6 +81,8 @@ type Exchange struct {
 func (g *Gate) Handler(serve func(*Exchange) error, refuse func(*Exchange, Failure)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		x := &Exchange{Request: r, gate: g, writer: w, control: http.NewResponseController(w), unread: r.ContentLength != 0}
+		x.ctx, x.unbind = r.Context(), func() {}
+		defer func() { x.unbind() }()
 		err := x.run(serve)
 		x.ReleaseBudget()
 		if err != nil && !x.replied {
@@ -91,8 +101,8 @@ func (x *Exchange) run(serve func(*Exchange) error) (err error) {
 	return serve(x)
 }
 
-// Context ends when the client goes away.
-func (x *Exchange) Context() context.Context { return x.Request.Context() }
+// Context ends when the client goes away or, once it is authenticated, when its key is revoked.
+func (x *Exchange) Context() context.Context { return x.ctx }
 
 // Header holds the reply's headers.
 func (x *Exchange) Header() http.Header { return x.writer.Header() }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 )
@@ -20,9 +21,26 @@ const (
 	BadMethod broker.Code = "method_not_allowed"
 	Timeout   broker.Code = "request_timeout"
 	Internal  broker.Code = "internal"
+
+	Unauthenticated     broker.Code = "unauthenticated" // no credential at all
+	UnknownKey          broker.Code = "unknown_key"
+	BadSignature        broker.Code = "bad_signature"
+	IncompleteSignature broker.Code = "incomplete_signature"
+	NoKey               broker.Code = "key_not_found"
+	NoTenant            broker.Code = "tenant_not_found"
 )
 
+var accessCodes = map[error]broker.Code{
+	access.ErrInvalid: broker.Invalid, access.ErrConflict: broker.Conflict, access.ErrNoKey: NoKey, access.ErrNoTenant: NoTenant,
+}
+
 var statuses = map[broker.Code]int{
+	IncompleteSignature:   http.StatusBadRequest,
+	Unauthenticated:       http.StatusUnauthorized,
+	UnknownKey:            http.StatusUnauthorized,
+	BadSignature:          http.StatusForbidden,
+	NoKey:                 http.StatusNotFound,
+	NoTenant:              http.StatusNotFound,
 	broker.Invalid:        http.StatusBadRequest,
 	LocalOnly:             http.StatusForbidden,
 	Forbidden:             http.StatusForbidden,
@@ -56,6 +74,9 @@ func Errorf(code broker.Code, format string, args ...any) error {
 // classify is the one place where errors become statuses. It sets Retry-After, and logs
 // what is the server's fault, since the client is not told the cause.
 func (x *Exchange) classify(err error) Failure {
+	if x.revoked() && errors.Is(err, context.Canceled) {
+		err = errRevoked
+	}
 	known := expected(err)
 	status, listed := statuses[known.Code]
 	switch {
@@ -79,6 +100,11 @@ func expected(err error) *broker.Error {
 		}
 		return &broker.Error{Code: broker.Invalid, Detail: bad.Error()}
 	}
+	for kind, code := range accessCodes {
+		if errors.Is(err, kind) {
+			return &broker.Error{Code: code, Detail: err.Error()}
+		}
+	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return &broker.Error{Code: broker.UnknownOutcome, Detail: "the request was interrupted, and may or may not have taken effect"}
 	}
@@ -88,6 +114,9 @@ func expected(err error) *broker.Error {
 // WriteProblem replies with an RFC 9457 problem document.
 func WriteProblem(x *Exchange, f Failure) {
 	problem := wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail}
+	if f.Status == http.StatusUnauthorized {
+		x.Header().Set("WWW-Authenticate", `Bearer realm="tierq"`)
+	}
 	// Strings and a number always encode, and a client that has gone cannot be told more.
 	body, _ := wire.JSON{}.Append(nil, &problem)
 	_ = x.Write(f.Status, "application/problem+json", body)

@@ -50,7 +50,7 @@ var routes = []route{
 func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker) {
 	for _, r := range routes {
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
-			caller, err := x.Authorize(r.scope)
+			caller, err := x.AuthenticateBearer()
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,8 @@ const (
 	MaxItems = 1000
 	// IdempotencyHeader names the header that makes a repeated send harmless.
 	IdempotencyHeader = "Idempotency-Key"
+	// TenantHeader names the header with which the operator acts in a tenant.
+	TenantHeader = "Tierq-Tenant"
 )
 
 // Empty is the body of a request that takes no fields.

@@ -1,0 +1,123 @@
+package sigv4
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	service = "sqs"
+	// maxSkew is how far the client's clock may be from the server's.
+	maxSkew = 15 * time.Minute
+)
+
+// Verify checks the signature against the secret of its key. Any region will do.
+// The error says which host and time the server saw, since those are the usual causes.
+func (s *Signature) Verify(r *http.Request, body []byte, secret string, now time.Time) error {
+	fault := s.fault(r, body, secret, now)
+	if fault == "" {
+		return nil
+	}
+	return fmt.Errorf("%s; the server saw the host %.200q at %s, and the request is dated %s",
+		fault, r.Host, now.UTC().Format(timeLayout), s.at.Format(timeLayout))
+}
+
+func (s *Signature) fault(r *http.Request, body []byte, secret string, now time.Time) string {
+	// AWS SDKs look for the first words of the two faults of time, and then correct their clocks.
+	switch age := now.Sub(s.at); {
+	case s.service != service:
+		return fmt.Sprintf("The signature is for the service %.40q, not %s", s.service, service)
+	case s.day != s.at.Format(dayLayout):
+		return "The date in the signature's Credential is not the request's"
+	case age < -maxSkew:
+		return "Signature not yet current: check the client's clock"
+	case s.expiry == 0 && age > maxSkew:
+		return "Signature expired: check the client's clock"
+	case s.expiry > 0 && age > s.expiry:
+		return "Signature expired: the presigned URL is past its X-Amz-Expires"
+	}
+	key := []byte("AWS4" + secret)
+	for _, part := range s.scope() {
+		key = sign(key, part)
+	}
+	// Some signers leave the payload out, which is safe only when there is none.
+	if s.matches(key, r, digest(body)) || (len(body) == 0 && s.matches(key, r, "UNSIGNED-PAYLOAD")) {
+		return ""
+	}
+	return "The signature does not match: check the secret, and that no proxy changes the Host header or the path"
+}
+
+func (s *Signature) scope() []string { return []string{s.day, s.region, s.service, terminator} }
+
+func (s *Signature) matches(key []byte, r *http.Request, payload string) bool {
+	lines := []string{r.Method, canonicalPath(r.URL), canonicalQuery(s.query)}
+	for _, name := range s.headers {
+		lines = append(lines, name+":"+canonicalHeader(r, name))
+	}
+	lines = append(lines, "", strings.Join(s.headers, ";"), payload)
+	request := digest([]byte(strings.Join(lines, "\n")))
+	text := strings.Join([]string{algorithm, s.at.Format(timeLayout), strings.Join(s.scope(), "/"), request}, "\n")
+	return hmac.Equal(sign(key, text), s.value)
+}
+
+// canonicalPath escapes the path a second time, as every service but S3 does.
+func canonicalPath(u *url.URL) string {
+	sent := u.EscapedPath()
+	clean := path.Clean("/" + sent)
+	if clean != "/" && strings.HasSuffix(sent, "/") {
+		clean += "/"
+	}
+	return strings.ReplaceAll(escape(clean), "%2F", "/")
+}
+
+func canonicalQuery(query url.Values) string {
+	escaped := map[string][]string{}
+	for name, values := range query {
+		for _, value := range values {
+			escaped[escape(name)] = append(escaped[escape(name)], escape(value))
+		}
+	}
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(escaped)) {
+		for _, value := range slices.Sorted(slices.Values(escaped[name])) {
+			pairs = append(pairs, name+"="+value)
+		}
+	}
+	return strings.Join(pairs, "&")
+}
+
+func canonicalHeader(r *http.Request, name string) string {
+	switch name { // net/http takes these two out of the header
+	case "host":
+		return r.Host
+	case "transfer-encoding":
+		return strings.Join(r.TransferEncoding, ",")
+	}
+	var values []string
+	for _, value := range r.Header.Values(name) {
+		values = append(values, strings.Join(strings.FieldsFunc(value, func(c rune) bool { return c == ' ' }), " "))
+	}
+	return strings.Join(values, ",")
+}
+
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func sign(key []byte, text string) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
+}
