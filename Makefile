@@ -2,9 +2,11 @@ DATA_DIR ?= data
 LISTEN ?= 127.0.0.1:9324
 
 GO := scripts/with-go go
+# bench/ is a module of its own and needs no cgo.
+IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build test lint setup
+.PHONY: help run build bench test lint setup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +20,10 @@ build: setup ## Build bin/tierq
 test: setup ## Run the tests (ARGS=-race passes flags to go test)
 	$(GO) test $(ARGS) ./...
 
+bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
+	$(IN_BENCH) go build -o ../.tools/bench .
+	.tools/bench $(ARGS)
+
 lint: setup ## Run go vet and golangci-lint
 	@.tools/golangci-lint version --short 2>/dev/null | grep -qxF '$(LINT_VERSION:v%=%)' || { \
 		echo "setup: installing golangci-lint $(LINT_VERSION) into .tools"; \
@@ -25,6 +31,8 @@ lint: setup ## Run go vet and golangci-lint
 			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
 	$(GO) vet ./...
 	scripts/with-go .tools/golangci-lint run ./...
+	$(IN_BENCH) go vet ./...
+	$(IN_BENCH) ../.tools/golangci-lint run ./...
 
 setup: ## Install what is missing: a C++ compiler, RocksDB, Redis, Go
 	@scripts/setup

@@ -1,0 +1,108 @@
+// Package driver starts each queue server on loopback and talks to it as its own manual advises.
+//
+// Invariant: Send returns only once the server has confirmed every message, and no
+// setting makes a server less durable than the driver's name says.
+package driver
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/tierq/tierq/bench/process"
+)
+
+const (
+	queueName = "bench"
+	// pollWait is how long Receive waits for a first message.
+	pollWait = 250 * time.Millisecond
+	// callTimeout bounds any one call, so that a stuck server fails its run.
+	callTimeout = 2 * time.Minute
+)
+
+// Driver is one server with one queue, and one way to use it.
+type Driver interface {
+	// Start runs the server in group with its data in dir, and returns once the queue
+	// exists. After the group is killed, Start on the same dir brings the queue back.
+	Start(ctx context.Context, group *process.Group, dir string) error
+	Producer(ctx context.Context) (Producer, error)
+	// Consumer returns one that takes up to batch messages at a time.
+	Consumer(ctx context.Context, batch int) (Consumer, error)
+	// Depth counts unacknowledged messages. It is exact while no consumer is open.
+	Depth(ctx context.Context) (int64, error)
+}
+
+// Producer sends from one goroutine.
+type Producer interface {
+	// Send returns once all of bodies are confirmed, and keeps no reference to them.
+	Send(ctx context.Context, bodies [][]byte) error
+	Close() error
+}
+
+// Consumer receives on one goroutine.
+type Consumer interface {
+	// Receive lends the next bodies to visit, or none after a short wait. It acknowledges
+	// earlier ones as it suits the protocol, and all of them if it finds nothing.
+	Receive(ctx context.Context, visit func(body []byte)) error
+	// Ack acknowledges whatever Receive has not.
+	Ack(ctx context.Context) error
+	Close() error
+}
+
+// Programs says where the servers are: each is a path, or a name to look up in PATH.
+type Programs struct {
+	Tierq, Redis, NATS string
+	RabbitMQ           string // the folder of a conda-forge installation
+}
+
+// System is a named way to make a Driver. New fails if the server is not installed.
+type System struct {
+	Name string
+	New  func(Programs) (Driver, error)
+}
+
+// Systems lists every driver, tierq's first.
+var Systems = []System{
+	{"tierq-json", newTierqJSON},
+}
+
+// locate returns the absolute path of program, or an error that ends with the remedy.
+func locate(program, remedy string) (string, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return "", fmt.Errorf("%w: %s", err, remedy)
+	}
+	return filepath.Abs(path)
+}
+
+// command runs program in dir, with none of the caller's variables that could change its settings.
+func command(dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
+	return cmd
+}
+
+// port is a TCP port on loopback.
+type port int
+
+func (p port) String() string  { return strconv.Itoa(int(p)) }
+func (p port) address() string { return "127.0.0.1:" + p.String() }
+
+// pickPorts sets each of ports to a different free one.
+func pickPorts(ports ...*port) error {
+	for _, p := range ports {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return fmt.Errorf("find a free port: %w", err)
+		}
+		defer listener.Close()
+		*p = port(listener.Addr().(*net.TCPAddr).Port)
+	}
+	return nil
+}

@@ -1,0 +1,24 @@
+module github.com/tierq/tierq/bench
+
+go 1.26.0
+
+require (
+	github.com/bits-and-blooms/bitset v1.24.4
+	github.com/dustin/go-humanize v1.1.0
+	github.com/go-json-experiment/json v1.27.2
+	github.com/google/renameio/v2 v2.0.2
+	github.com/nats-io/nats-server/v2 v2.15.3
+	github.com/nats-io/nats.go v1.56.0
+	github.com/prometheus/procfs v0.23.0
+	github.com/rabbitmq/amqp091-go v1.17.0
+	github.com/tierq/tierq v0.0.0
+	github.com/urfave/cli/v3 v3.14.0
+	golang.org/x/sync v0.25.0
+)
+
+require (
+	github.com/goccy/go-json v0.12.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+)
+
+replace github.com/tierq/tierq => ../

@@ -1,0 +1,73 @@
+package load
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/bits-and-blooms/bitset"
+)
+
+// ledger hands out message numbers and checks each off as it comes back.
+type ledger struct {
+	bodies *Bodies
+
+	mu      sync.Mutex // guards the fields below
+	limit   int        // no number is issued at or past it
+	seen    bitset.BitSet
+	current tally
+}
+
+type tally struct {
+	issued, received, duplicates, altered int
+}
+
+// issue reserves up to n numbers from first on. The caller must send them all.
+func (l *ledger) issue(n int) (first, count int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first = l.current.issued
+	count = min(n, l.limit-first)
+	l.current.issued += count
+	return first, count
+}
+
+// stopIssuing lowers the limit to what has been issued.
+func (l *ledger) stopIssuing() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limit = l.current.issued
+}
+
+func (l *ledger) checkOff(body []byte) {
+	n, intact := l.bodies.number(body)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case !intact || int(n) >= l.current.issued:
+		l.current.altered++
+	case l.seen.Test(uint(n)):
+		l.current.duplicates++
+	default:
+		l.seen.Set(uint(n))
+		l.current.received++
+	}
+}
+
+// status also says whether every message that will ever be issued has come back.
+func (l *ledger) status() (t tally, complete bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current, l.current.received == l.limit
+}
+
+// missing describes the messages that have not come back.
+func (l *ledger) missing() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var first uint
+	for l.seen.Test(first) {
+		first++
+	}
+	return fmt.Errorf("%d of %d messages are missing, the first being number %d",
+		l.current.issued-l.current.received, l.current.issued, first)
+}

@@ -1,0 +1,100 @@
+// Package load holds the workloads, each written once for every driver.
+//
+// Invariant: a run yields figures only if every message sent came back unaltered
+// and the server then reported an empty queue.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tierq/tierq/bench/driver"
+	"github.com/tierq/tierq/bench/process"
+	"github.com/tierq/tierq/bench/report"
+)
+
+// MaxCount is the most messages in a run.
+const MaxCount = math.MaxInt32
+
+// Options shape a run.
+type Options struct {
+	Batch, Producers, Consumers int
+	Count                       int           // messages to send; zero leaves it to the workload
+	Duration                    time.Duration // how long a steady run without a Count sends
+	Patience                    time.Duration // how long without a new message means that the rest are lost
+}
+
+// Workload is a named use of a queue. The first of its metrics is the one that systems are compared by.
+type Workload struct {
+	Name    string
+	measure func(context.Context, *run) ([]report.Metric, error)
+}
+
+// Workloads lists every workload.
+var Workloads = []Workload{
+	{"steady", steady},
+	{"backlog", backlog},
+}
+
+// run is one workload on one fresh server.
+type run struct {
+	Options
+	driver  driver.Driver
+	server  *process.Group
+	dataDir string
+	ledger  *ledger
+}
+
+// Run measures d on a new folder under parent, and leaves neither processes nor files behind.
+func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Options, parent string) (_ []report.Metric, err error) {
+	dir, err := os.MkdirTemp(parent, "tierq-bench-")
+	if err != nil {
+		return nil, err
+	}
+	r := &run{
+		Options: o,
+		driver:  d,
+		server:  process.NewGroup(filepath.Join(dir, "server.log")),
+		dataDir: filepath.Join(dir, "data"),
+		ledger:  &ledger{bodies: bodies, limit: MaxCount},
+	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w\nthe server's log ends:\n%s", err, r.server.LogTail())
+		}
+		err = errors.Join(err, r.server.Kill(), os.RemoveAll(dir))
+	}()
+	if err := os.Mkdir(r.dataDir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := d.Start(ctx, r.server, r.dataDir); err != nil {
+		return nil, fmt.Errorf("start: %w", err)
+	}
+	metrics, err := w.measure(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	t, _ := r.ledger.status()
+	return append(metrics,
+		report.Metric{Name: "messages", Value: float64(t.received)},
+		report.Metric{Name: "duplicates", Value: float64(t.duplicates)},
+	), r.awaitEmpty(ctx)
+}
+
+// awaitEmpty shows that the acknowledgements took effect; some servers apply them in the background.
+func (r *run) awaitEmpty(ctx context.Context) error {
+	for deadline := time.Now().Add(r.Patience); ; time.Sleep(50 * time.Millisecond) {
+		depth, err := r.driver.Depth(ctx)
+		if err != nil || depth == 0 {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the queue still holds %d messages, though all were acknowledged", depth)
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tierq/tierq/bench/driver"
+)
+
+// traffic is what a spell of sending and receiving took.
+type traffic struct {
+	elapsed time.Duration   // from the first send to the last confirmation or acknowledgement
+	sends   []time.Duration // each batch's, sorted
+}
+
+// sendTime returns the time within which the given share of sends were confirmed.
+func (t traffic) sendTime(share float64) time.Duration {
+	return t.sends[int(share*float64(len(t.sends)-1)+0.5)]
+}
+
+// exchange runs producers until the ledger issues no more, or for sendFor if that is
+// not zero, and consumers until everything is back. Connecting is not timed.
+func (r *run) exchange(ctx context.Context, producerCount, consumerCount int, sendFor time.Duration) (traffic, error) {
+	producers, err := connect(producerCount, func() (driver.Producer, error) { return r.driver.Producer(ctx) })
+	defer closeAll(producers)
+	if err != nil {
+		return traffic{}, err
+	}
+	consumers, err := connect(consumerCount, func() (driver.Consumer, error) { return r.driver.Consumer(ctx, r.Batch) })
+	defer closeAll(consumers)
+	if err != nil {
+		return traffic{}, err
+	}
+
+	start := time.Now()
+	if sendFor > 0 {
+		defer time.AfterFunc(sendFor, r.ledger.stopIssuing).Stop()
+	}
+	sends := make([][]time.Duration, producerCount)
+	ends := make([]time.Time, producerCount+consumerCount)
+	workers, ctx := errgroup.WithContext(ctx)
+	for i, p := range producers {
+		workers.Go(func() (err error) {
+			sends[i], err = r.produce(ctx, p)
+			ends[i] = time.Now()
+			return err
+		})
+	}
+	for i, c := range consumers {
+		workers.Go(func() (err error) {
+			ends[producerCount+i], err = r.consume(ctx, c)
+			return err
+		})
+	}
+	err = workers.Wait()
+	t := traffic{elapsed: slices.MaxFunc(ends, time.Time.Compare).Sub(start), sends: slices.Concat(sends...)}
+	slices.Sort(t.sends)
+	return t, err
+}
+
+func (r *run) produce(ctx context.Context, p driver.Producer) ([]time.Duration, error) {
+	var times []time.Duration
+	bodies := make([][]byte, r.Batch)
+	for ctx.Err() == nil {
+		first, count := r.ledger.issue(r.Batch)
+		if count == 0 {
+			break
+		}
+		for i := range count {
+			bodies[i] = r.ledger.bodies.write(bodies[i], uint32(first+i))
+		}
+		start := time.Now()
+		if err := p.Send(ctx, bodies[:count]); err != nil {
+			return nil, fmt.Errorf("send: %w", err)
+		}
+		times = append(times, time.Since(start))
+	}
+	return times, ctx.Err()
+}
+
+// consume returns when it last did useful work: a final wait on an empty queue is not the server's time.
+func (r *run) consume(ctx context.Context, c driver.Consumer) (time.Time, error) {
+	var end time.Time
+	var busy bool
+	visit := func(body []byte) {
+		busy = true
+		r.ledger.checkOff(body)
+	}
+	received, progressed := 0, time.Now()
+	for ctx.Err() == nil {
+		busy = false
+		if err := c.Receive(ctx, visit); err != nil {
+			return end, fmt.Errorf("receive: %w", err)
+		}
+		if busy {
+			end = time.Now()
+		}
+		switch t, complete := r.ledger.status(); {
+		case t.altered > 0:
+			return end, fmt.Errorf("%d messages came back altered", t.altered)
+		case complete && busy:
+			err := c.Ack(ctx)
+			return time.Now(), err
+		case complete:
+			return end, nil
+		case t.received > received:
+			received, progressed = t.received, time.Now()
+		case time.Since(progressed) > r.Patience:
+			return end, r.ledger.missing()
+		}
+	}
+	return end, ctx.Err()
+}
+
+// connect returns the clients that it opened, even with an error.
+func connect[C io.Closer](count int, open func() (C, error)) ([]C, error) {
+	var clients []C
+	for range count {
+		client, err := open()
+		if err != nil {
+			return clients, fmt.Errorf("connect: %w", err)
+		}
+		clients = append(clients, client)
+	}
+	return clients, nil
+}
+
+func closeAll[C io.Closer](clients []C) {
+	for _, client := range clients {
+		_ = client.Close() // anything it failed to deliver shows in the ledger or the queue's depth
+	}
+}

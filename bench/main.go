@@ -1,0 +1,76 @@
+// Command bench runs the same workloads through tierq and its peers, and compares them.
+//
+// Invariant: it exits with zero only if every run finished with every message accounted for.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/bench/driver"
+	"github.com/tierq/tierq/bench/load"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := newCommand().Run(ctx, os.Args)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func newCommand() *cli.Command {
+	var s settings
+	return &cli.Command{
+		Name:  "bench",
+		Usage: "compare tierq with other queues, checking every message off",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "workload", Value: namesOf(load.Workloads, workloadName), Destination: &s.workloads, Usage: "what to run"},
+			&cli.StringSliceFlag{Name: "system", Value: namesOf(driver.Systems, systemName), Destination: &s.systems, Usage: "what to run it on; ratios compare the first with each"},
+			&cli.StringSliceFlag{Name: "body", Value: []string{"json", "bytes"}, Destination: &s.bodies, Usage: "json (realistic), text (random characters) or bytes (incompressible)"},
+			&cli.IntFlag{Name: "size", Value: 1024, Destination: &s.size, Validator: within(load.MinSize, 1<<20), Usage: "bytes in a body"},
+			&cli.IntFlag{Name: "batch", Value: 100, Destination: &s.Batch, Validator: within(1, 1000), Usage: "messages in a call"},
+			&cli.IntFlag{Name: "producers", Value: 8, Destination: &s.Producers, Validator: within(1, 10_000), Usage: "concurrent senders"},
+			&cli.IntFlag{Name: "consumers", Value: 8, Destination: &s.Consumers, Validator: within(1, 10_000), Usage: "concurrent receivers"},
+			&cli.IntFlag{Name: "count", Destination: &s.Count, Validator: within(1, load.MaxCount), DefaultText: "steady goes by --duration, backlog sends 1000000", Usage: "messages in a run"},
+			&cli.DurationFlag{Name: "duration", Value: 20 * time.Second, Destination: &s.Duration, Validator: within(time.Millisecond, time.Hour), Usage: "how long a steady run sends"},
+			&cli.DurationFlag{Name: "patience", Value: time.Minute, Destination: &s.Patience, Validator: within(time.Second, time.Hour), Usage: "how long to wait for a message before calling it lost"},
+			&cli.IntFlag{Name: "runs", Value: 3, Destination: &s.runs, Validator: within(1, 1000), Usage: "runs of each system, taken in turns"},
+			&cli.StringFlag{Name: "dir", Value: ".tools/bench-data", Destination: &s.dir, Usage: "where servers keep their data; on a real disk, or fsync costs nothing"},
+			&cli.StringFlag{Name: "out", Value: "bench/results.json", Destination: &s.out, Usage: "file for every run's figures"},
+			&cli.StringFlag{Name: "tierq", Value: "bin/tierq", Destination: &s.programs.Tierq, Usage: "the tierq program"},
+			&cli.StringFlag{Name: "redis", Value: "redis-server", Destination: &s.programs.Redis, Usage: "the Redis program"},
+			&cli.StringFlag{Name: "nats", Value: ".tools/nats-server", Destination: &s.programs.NATS, Usage: "the NATS program"},
+			&cli.StringFlag{Name: "rabbitmq", Value: ".tools/rabbitmq", Destination: &s.programs.RabbitMQ, Usage: "the folder of conda-forge's RabbitMQ"},
+		},
+		OnUsageError: func(_ context.Context, _ *cli.Command, err error, _ bool) error { return err },
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() {
+				return errors.New("there are no arguments, only flags: see --help")
+			}
+			s.asGiven = map[string]string{}
+			for _, name := range []string{"size", "batch", "producers", "consumers", "count", "duration", "runs"} {
+				s.asGiven[name] = fmt.Sprint(cmd.Value(name))
+			}
+			return compare(ctx, s, cmd.Writer, cmd.ErrWriter)
+		},
+	}
+}
+
+func within[T int | time.Duration](least, most T) func(T) error {
+	return func(value T) error {
+		if value < least || value > most {
+			return fmt.Errorf("must be from %v to %v", least, most)
+		}
+		return nil
+	}
+}

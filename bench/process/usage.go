@@ -1,0 +1,139 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+const (
+	clockTick      = 10 * time.Millisecond // the unit of times in /proc
+	sampleInterval = 100 * time.Millisecond
+	diskBlockBytes = 512 // the unit of Stat_t.Blocks
+)
+
+// members lists the group's processes and their descendants, parents first.
+func (g *Group) members() ([]procfs.ProcStat, error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	var members []procfs.ProcStat
+	byParent := map[int][]procfs.ProcStat{}
+	for _, p := range all {
+		stat, err := p.Stat()
+		if err != nil {
+			continue // it has just exited
+		}
+		byParent[stat.PPID] = append(byParent[stat.PPID], stat)
+		if g.started(stat.PID) {
+			members = append(members, stat)
+		}
+	}
+	for i := 0; i < len(members); i++ {
+		members = append(members, byParent[members[i].PID]...)
+	}
+	return members, nil
+}
+
+func (g *Group) started(pid int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, c := range g.children {
+		select {
+		case <-c.exited: // its id may be another's by now
+		default:
+			if c.command.Process.Pid == pid {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// running is false for a later process with the same id, and for a zombie whose
+// threads have all ended, which may linger for ever where there is no init.
+func running(was procfs.ProcStat) bool {
+	p, err := procfs.NewProc(was.PID)
+	if err != nil {
+		return false
+	}
+	now, err := p.Stat()
+	return err == nil && now.Starttime == was.Starttime && (now.State != "Z" || now.NumThreads > 1)
+}
+
+// CPU is the processor time used so far, with that of finished children such as Redis's forks.
+func (g *Group) CPU() (time.Duration, error) {
+	members, err := g.members()
+	var ticks int
+	for _, m := range members {
+		ticks += int(m.UTime+m.STime) + m.CUTime + m.CSTime
+	}
+	return time.Duration(ticks) * clockTick, err
+}
+
+// OwnCPU is the processor time that this process has used, without its children.
+func OwnCPU() (time.Duration, error) {
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), err
+}
+
+// Memory sums proportional set sizes, so a page shared with a fork counts once.
+func (g *Group) Memory() (uint64, error) {
+	members, err := g.members()
+	var total uint64
+	for _, m := range members {
+		p, err := procfs.NewProc(m.PID)
+		if err != nil {
+			continue // it has just exited
+		}
+		if maps, err := p.ProcSMapsRollup(); err == nil {
+			total += maps.Pss
+		}
+	}
+	return total, err
+}
+
+// PeakMemory samples Memory while work runs, and returns the highest reading.
+func (g *Group) PeakMemory(work func() error) (uint64, error) {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	var peak uint64
+	var workErr, sampleErr error
+	for working := true; working; {
+		select {
+		case workErr = <-done:
+			working = false
+		case <-time.After(sampleInterval):
+		}
+		now, err := g.Memory()
+		if err != nil {
+			sampleErr = err
+		}
+		peak = max(peak, now)
+	}
+	return peak, errors.Join(workErr, sampleErr)
+}
+
+// Disk is the space allocated to the files under dir.
+func Disk(dir string) (int64, error) {
+	var total int64
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		var stat syscall.Stat_t
+		if err == nil {
+			err = syscall.Lstat(path, &stat)
+		}
+		total += stat.Blocks * diskBlockBytes
+		if errors.Is(err, fs.ErrNotExist) && path != dir {
+			return nil // the server has just deleted it
+		}
+		return err
+	})
+	return total, err
+}
