@@ -1,0 +1,137 @@
+package crash
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/test/history"
+)
+
+// tripwire fails one step, and from then on every step, until the node has restarted.
+type tripwire struct {
+	step mover.Step
+
+	mu                sync.Mutex // guards the fields below
+	tripped, disarmed bool
+}
+
+func (w *tripwire) hook(step mover.Step) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.tripped = w.tripped || step == w.step; w.tripped && !w.disarmed {
+		return errors.New("crashed at " + string(w.step))
+	}
+	return nil
+}
+
+func (w *tripwire) down() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tripped && !w.disarmed
+}
+
+func (w *tripwire) disarm() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.disarmed = true
+}
+
+func TestCrashAtEveryStep(t *testing.T) {
+	for _, step := range mover.Steps {
+		t.Run(string(step), func(t *testing.T) {
+			t.Parallel()
+			r := &rig{t: t, wire: &tripwire{step: step}, dir: t.TempDir()}
+			r.node = nodetest.Start(t, node.Config{DataDir: r.dir, Hook: r.wire.hook})
+			r.queue = newRecorded(t, func() string { return r.node.URL }, "ordered", history.FIFO)
+
+			r.tourEveryMove()
+			require.True(t, r.wire.disarmed, "the tour never reached the step")
+			r.queue.drainAndCheck(t)
+			r.settle()
+			r.wantNothingStored()
+		})
+	}
+}
+
+type rig struct {
+	t     *testing.T
+	dir   string
+	wire  *tripwire
+	node  *nodetest.Server
+	queue *recorded
+	live  int
+}
+
+// tourEveryMove causes each kind of move, each while some messages are acknowledged and others are not.
+func (r *rig) tourEveryMove() {
+	r.send(40)
+	r.consume(5)
+	r.move("cold") // demote, archive
+	r.send(40)
+	r.move("cold") // merge
+	r.consume(60)
+	r.settle() // rewrite-segment
+	r.send(40)
+	r.move("warm")
+	r.consume(15)
+	r.settle() // reclaim the segment
+	r.consume(30)
+	r.settle() // rewrite-block
+	r.send(10)
+}
+
+func (r *rig) send(n int) {
+	require.NoError(r.t, r.queue.send(r.t.Context(), "group", n))
+	r.live += n
+}
+
+func (r *rig) consume(n int) {
+	got, err := r.queue.consume(r.t.Context(), n)
+	require.NoError(r.t, err)
+	require.Equal(r.t, n, got)
+	r.live -= n
+}
+
+func (r *rig) move(tier string) {
+	r.survive(func() error { return r.queue.Move(r.t.Context(), tier) })
+}
+
+func (r *rig) settle() {
+	r.survive(func() error { return r.node.Broker.Settle(r.t.Context()) })
+}
+
+// survive does work, and if the crash comes, restarts the node and does it again.
+func (r *rig) survive(work func() error) {
+	err := work()
+	if r.wire.down() {
+		r.node.Restart()
+		r.wire.disarm()
+		stats, statsErr := r.queue.Stats(r.t.Context())
+		require.NoError(r.t, statsErr)
+		require.Equal(r.t, r.live, stats.Ready)
+		err = work()
+	}
+	require.NoError(r.t, err)
+}
+
+// wantNothingStored checks that the interrupted move left no copy behind, known to the index or not.
+func (r *rig) wantNothingStored() {
+	stats, err := r.queue.Stats(r.t.Context())
+	require.NoError(r.t, err)
+	for name, tier := range stats.Tiers {
+		require.Zero(r.t, tier, name)
+	}
+	require.NoError(r.t, fs.WalkDir(os.DirFS(filepath.Join(r.dir, "cold")), ".", func(path string, entry fs.DirEntry, err error) error {
+		require.True(r.t, err != nil || entry.IsDir(), "cold/%s was left behind", path)
+		return err
+	}))
+}

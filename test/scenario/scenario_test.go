@@ -1,0 +1,32 @@
+package scenario_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/test/scenario"
+)
+
+// TestScenarios replays testdata/*.txt. For one: go test ./test/scenario -run Scenarios/cold/ttl.
+func TestScenarios(t *testing.T) {
+	for name, o := range map[string]scenario.Options{
+		"hot":     {Tier: "hot"},
+		"warm":    {Tier: "warm"},
+		"cold":    {Tier: "cold"},
+		"restart": {Tier: "hot", Restarts: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o.Target = target{nodetest.Start(t, node.Config{})}
+			scenario.Replay(t, o)
+		})
+	}
+}
+
+// target is one node. Its Advance moves only the clock, so the node must notice by itself.
+type target struct{ *nodetest.Server }
+
+func (n target) URL() string             { return n.Server.URL }
+func (n target) Advance(d time.Duration) { n.Clock.Advance(d) }
