@@ -1,0 +1,97 @@
+package sqs
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/tierq/tierq/broker"
+)
+
+var errNoQueue = noSuchQueue.because("The specified queue does not exist.")
+
+func (c *call) urlOf(name string) string {
+	base := c.PublicURL
+	switch {
+	case base != "":
+	case c.Request.TLS != nil || c.Request.Header.Get("X-Forwarded-Proto") == "https":
+		base = "https://" + c.Request.Host
+	default:
+		base = "http://" + c.Request.Host
+	}
+	return base + "/" + c.caller.Account() + "/" + name
+}
+
+func (c *call) arnOf(name string) string {
+	return "arn:aws:sqs:" + c.Region + ":" + c.caller.Account() + ":" + name
+}
+
+// queueAt finds a queue by the end of its URL's path, so the host that a client knows does not matter.
+func (c *call) queueAt(address string) (*broker.Queue, error) {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return nil, invalidAddress.because("%.200q is not a queue's URL.", address)
+	}
+	rest, name := cutLast(strings.TrimSuffix(parsed.Path, "/"), '/')
+	_, account := cutLast(rest, '/')
+	return c.queueIn(account, name)
+}
+
+func cutLast(s string, separator byte) (before, after string) {
+	i := strings.LastIndexByte(s, separator)
+	return s[:max(i, 0)], s[i+1:]
+}
+
+// queueIn finds a queue that the caller may use for this operation. The account may be left out.
+func (c *call) queueIn(account, name string) (*broker.Queue, error) {
+	if name == "" || !c.owns(account) {
+		return nil, errNoQueue
+	}
+	if err := c.allow(name); err != nil {
+		return nil, err
+	}
+	q, err := c.Broker.Queue(c.caller.Tenant, name)
+	if code := broker.CodeOf(err); code == broker.NoQueue || code == broker.Invalid {
+		return nil, errNoQueue
+	}
+	return q, err
+}
+
+// owns reports whether account is the caller's. On a server without credentials, any is.
+func (c *call) owns(account string) bool {
+	return account == "" || c.caller.KeyID == "" || account == c.caller.Account()
+}
+
+func (c *call) allow(name string) error {
+	if c.scope != anyScope {
+		return c.caller.Allow(c.scope, name)
+	}
+	if !c.caller.Sees(name) {
+		return accessDenied.because("This key is limited to queues whose names start with %q.", c.caller.Prefix)
+	}
+	return nil
+}
+
+// parseARN ignores the partition and the region: a server is in only one.
+func parseARN(arn string) (account, name string, ok bool) {
+	parts := strings.SplitN(arn, ":", 7)
+	if len(parts) != 6 || parts[0] != "arn" || parts[2] != "sqs" || parts[5] == "" || !isText(arn) {
+		return "", "", false
+	}
+	return parts[4], parts[5], true
+}
+
+// queueByARN reports a queue that does not exist as a fault of the given kind.
+func (c *call) queueByARN(parameter, arn string, absent faultKind) (*broker.Queue, error) {
+	if arn == "" {
+		return nil, missing(parameter)
+	}
+	account, name, ok := parseARN(arn)
+	if !ok {
+		return nil, invalidParameter.because("%s must be a queue's ARN, not %.200q.", parameter, arn)
+	}
+	q, err := c.queueIn(account, name)
+	if noSuchQueue.is(err) {
+		return nil, absent.because("The queue that %s names does not exist.", parameter)
+	}
+	return q, err
+}

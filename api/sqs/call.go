@@ -1,0 +1,138 @@
+package sqs
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/tierq/tierq/api/exchange"
+)
+
+const requestIDHeader = "X-Amzn-Requestid"
+
+// call is one request in progress.
+type call struct {
+	*exchange.Exchange
+	*server
+	caller exchange.Caller
+	action string
+	scope  exchange.Scope
+	body   []byte // until it is decoded
+	form   form   // empty in JSON
+
+	replyBytes  int    // about how large the reply will be, if it may be large
+	undelivered func() // if set, called when the client did not get the reply
+}
+
+func (s *server) serve(x *exchange.Exchange) error {
+	c := &call{Exchange: x, server: s}
+	err := c.run()
+	if f, ok := errors.AsType[*fault](err); ok {
+		writeFault(x, f)
+		return nil
+	}
+	return err
+}
+
+func (c *call) run() (err error) {
+	isJSON := speaksJSON(c.Request)
+	if !isJSON && !speaksQuery(c.Request) {
+		return c.Write(http.StatusNotFound, xmlType, []byte("<UnknownOperationException/>\n"))
+	}
+	if err := c.Screen(); err != nil {
+		return err
+	}
+	if c.body, err = c.ReadBody(); err != nil {
+		return err
+	}
+	if c.caller, err = c.Authenticate(c.body); err != nil {
+		return err
+	}
+	if isJSON {
+		c.action = strings.TrimPrefix(c.Request.Header.Get("X-Amz-Target"), "AmazonSQS.")
+	} else {
+		if c.form, err = parseForm(c.Request.URL.RawQuery, string(c.body)); err != nil {
+			return err
+		}
+		if c.action = c.form.text("Action"); c.action == "" {
+			return missingAction.because("The request has no Action.")
+		}
+	}
+	op, known := operations[c.action]
+	if !known {
+		return invalidAction.because("SQS has no action %.100q.", c.action)
+	}
+	if c.scope = op.scope; c.scope != anyScope {
+		if err := c.caller.Allow(c.scope, ""); err != nil {
+			return err
+		}
+	}
+	return op.serve(c)
+}
+
+func hasContentType(r *http.Request, want string) bool {
+	given, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(given), want)
+}
+
+func speaksJSON(r *http.Request) bool {
+	return r.Method == http.MethodPost && hasContentType(r, jsonType)
+}
+
+func speaksQuery(r *http.Request) bool {
+	return r.Method == http.MethodPost && hasContentType(r, formType) || r.URL.Query().Has("Action")
+}
+
+func (c *call) decode(into interface{ read(form) }) error {
+	body := c.body
+	c.body = nil
+	defer exchange.Recycle(body)
+	if c.form.node == nil {
+		return decodeJSON(body, into)
+	}
+	into.read(c.form)
+	return *c.form.err
+}
+
+// reply encodes out, which is nil if the operation has no output.
+func reply[O any](c *call, out *O) error {
+	err := writeResult(c, out)
+	if err != nil && c.undelivered != nil {
+		c.undelivered()
+	}
+	return err
+}
+
+func writeResult[O any](c *call, out *O) (err error) {
+	if err := c.Reserve(c.replyBytes); err != nil {
+		return err
+	}
+	id, body, contentType := requestID(c.Exchange), exchange.Buffer(c.replyBytes), jsonType
+	switch {
+	case c.form.node != nil:
+		contentType = xmlType
+		body, err = appendXMLResult(body, c.action, out, id)
+	case out != nil:
+		body, err = appendJSON(body, out)
+	}
+	if err != nil {
+		return err
+	}
+	defer exchange.Recycle(body)
+	c.Header().Set("Content-Type", contentType)
+	return c.Write(http.StatusOK, contentType, body)
+}
+
+// requestID gives the reply an id. It is for logs, so it need not be hard to guess.
+func requestID(x *exchange.Exchange) string {
+	var id uuid.UUID
+	binary.LittleEndian.PutUint64(id[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	text := id.String()
+	x.Header().Set(requestIDHeader, text)
+	return text
+}

@@ -1,0 +1,131 @@
+package sqs
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/queue"
+)
+
+// targetARN is the key in Settings.Extra of the dead-letter queue's ARN as it was given, where that is not as tierq writes it.
+const targetARN = "deadLetterTargetArn"
+
+type redrive struct {
+	Target      string         `json:"deadLetterTargetArn"`
+	MaxReceives jsontext.Value `json:"maxReceiveCount"` // a number, or one in a string
+}
+
+func showRedrivePolicy(v view) string {
+	if v.DeadLetter.Queue == "" {
+		return ""
+	}
+	arn := v.extra(targetARN)
+	if _, name, _ := parseARN(arn); name != v.DeadLetter.Queue {
+		arn = v.c.arnOf(v.DeadLetter.Queue)
+	}
+	text, _ := appendJSON(nil, &redrive{arn, jsontext.Value(decimal(v.DeadLetter.MaxReceives))}) // a string and a number always encode
+	return string(text)
+}
+
+func setRedrivePolicy(v view, name, value string) error {
+	const maxReceives = 1000
+	v.keep(targetARN, "")
+	if value == "" {
+		v.DeadLetter = queue.DeadLetter{}
+		return nil
+	}
+	var given redrive
+	if err := json.Unmarshal([]byte(value), &given, json.RejectUnknownMembers(true)); err != nil || given.Target == "" {
+		return invalidParameter.because("%s must be a JSON object with deadLetterTargetArn and maxReceiveCount.", name)
+	}
+	count, err := strconv.Atoi(strings.Trim(string(given.MaxReceives), `"`))
+	if err != nil || count < 1 || count > maxReceives {
+		return invalidParameter.because("The maxReceiveCount of %s must be an integer from 1 to %d.", name, maxReceives)
+	}
+	target, err := v.c.queueByARN(targetARN, given.Target, invalidParameter)
+	if err != nil {
+		return err
+	}
+	targetName := target.Ref().Name
+	if targetName != v.DeadLetter.Queue && !admits(view{v.c, targetName, new(target.Settings())}, v.name) {
+		return invalidParameter.because("The %s of %s does not let this queue use it for dead letters.", redriveAllow, targetName)
+	}
+	if given.Target != v.c.arnOf(targetName) {
+		v.keep(targetARN, given.Target)
+	}
+	v.DeadLetter = queue.DeadLetter{Queue: targetName, MaxReceives: count}
+	return nil
+}
+
+type allowPolicy struct {
+	Permission string   `json:"redrivePermission"`
+	Sources    []string `json:"sourceQueueArns"`
+}
+
+func setRedriveAllow(v view, name, value string) error {
+	const maxSources = 10
+	var given allowPolicy
+	switch err := json.Unmarshal([]byte(value), &given, json.RejectUnknownMembers(true)); {
+	case value == "":
+	case err != nil || !slices.Contains([]string{"allowAll", "denyAll", "byQueue"}, given.Permission):
+		return badValue(name, "it must be a JSON object whose redrivePermission is allowAll, denyAll or byQueue")
+	case (given.Permission == "byQueue") != (len(given.Sources) > 0) || len(given.Sources) > maxSources:
+		return badValue(name, "byQueue needs 1 to 10 sourceQueueArns, and the other permissions take none")
+	}
+	for _, arn := range given.Sources {
+		if _, _, ok := parseARN(arn); !ok {
+			return badValue(name, "each of sourceQueueArns must be a queue's ARN")
+		}
+	}
+	return v.keepJSON(name, value)
+}
+
+// admits reports whether target may be made the dead-letter queue of source.
+func admits(target view, source string) bool {
+	text := target.extra(redriveAllow)
+	if text == "" {
+		return true
+	}
+	var allowed allowPolicy
+	if json.Unmarshal([]byte(text), &allowed) != nil {
+		return false
+	}
+	return allowed.Permission == "allowAll" || slices.ContainsFunc(allowed.Sources, func(arn string) bool {
+		account, name, _ := parseARN(arn)
+		return name == source && target.c.owns(account)
+	})
+}
+
+// sourcesOf lists the queues that send their dead letters to q, by name, from after on.
+func (c *call) sourcesOf(q *broker.Queue, after string) []*broker.Queue {
+	return slices.DeleteFunc(c.Broker.Queues(c.caller.Tenant, "", after, math.MaxInt), func(source *broker.Queue) bool {
+		return source.Settings().DeadLetter.Queue != q.Ref().Name
+	})
+}
+
+func (c *call) hidden(q *broker.Queue) bool { return !c.caller.Sees(q.Ref().Name) }
+
+type sourcesRequest struct {
+	addressed
+	paging
+}
+
+func (r *sourcesRequest) read(f form) { r.paging.read(f) }
+
+type sourcesResult struct {
+	URLs      []string `json:"queueUrls" xml:"QueueUrl"` // required, so there even when empty
+	NextToken string   `json:",omitzero" xml:",omitempty"`
+}
+
+func listDeadLetterSourceQueues(c *call, q *broker.Queue, r *sourcesRequest) (*sourcesResult, error) {
+	urls, next, err := c.page(r.paging, func(after string, _ int) []*broker.Queue {
+		return slices.DeleteFunc(c.sourcesOf(q, after), c.hidden)
+	})
+	return &sourcesResult{urls, next}, err
+}

@@ -1,0 +1,158 @@
+package sqs
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/queue"
+)
+
+const defaultRetention = 4 * 24 * time.Hour
+
+type createRequest struct {
+	QueueName  string
+	Attributes map[string]string
+	Tags       map[string]string `json:"tags"`
+}
+
+func (r *createRequest) read(f form) {
+	*r = createRequest{f.text("QueueName"), f.textMap("Attribute", "Name"), f.textMap("Tag", "Key")}
+}
+
+type urlResult struct {
+	QueueURL string `json:"QueueUrl" xml:"QueueUrl"`
+}
+
+func createQueue(c *call, r *createRequest) (*urlResult, error) {
+	if r.QueueName == "" {
+		return nil, missing("QueueName")
+	}
+	if err := c.allow(r.QueueName); err != nil {
+		return nil, err
+	}
+	_, _, err := c.Broker.PutQueue(c.Context(), c.caller.Tenant, r.QueueName, func(s *queue.Settings, isNew bool) error {
+		if isNew {
+			return c.setUp(s, r)
+		}
+		return c.compare(*s, r)
+	})
+	return &urlResult{c.urlOf(r.QueueName)}, err
+}
+
+// setUp gives a new queue SQS's defaults where SQS has one, and leaves it the server's for the rest.
+func (c *call) setUp(s *queue.Settings, r *createRequest) error {
+	stem, fifo := strings.CutSuffix(r.QueueName, ".fifo")
+	if !isName(stem) {
+		return invalidParameter.because("A queue's name is 1 to %d letters, digits, hyphens and underscores, with .fifo at the end for a FIFO queue.", maxNameLength)
+	}
+	if fifo != strings.EqualFold(r.Attributes[fifoQueue], "true") {
+		return invalidParameter.because("A queue's name must end in .fifo if the attribute FifoQueue is true, and only then.")
+	}
+	standard := queue.DefaultSettings()
+	s.Visibility, s.DedupWindow, s.MaxMessageBytes = standard.Visibility, standard.DedupWindow, standard.MaxMessageBytes
+	s.Retention, s.Delay, s.Wait = defaultRetention, 0, 0
+	if err := addTags(s, r.Tags); err != nil {
+		return err
+	}
+	return view{c, r.QueueName, s}.apply(r.Attributes)
+}
+
+// compare says whether the attributes given would change a queue that exists.
+func (c *call) compare(current queue.Settings, r *createRequest) error {
+	before, after := view{c, r.QueueName, &current}, view{c, r.QueueName, new(current.Clone())}
+	if err := after.apply(r.Attributes); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Attributes)) {
+		if show := settable[name].show; show(before) != show(after) {
+			return nameExists.because("A queue already exists with the same name and a different value for attribute %s.", name)
+		}
+	}
+	return nil
+}
+
+type getURLRequest struct {
+	QueueName string
+	Account   string `json:"QueueOwnerAWSAccountId"`
+}
+
+func (r *getURLRequest) read(f form) {
+	*r = getURLRequest{f.text("QueueName"), f.text("QueueOwnerAWSAccountId")}
+}
+
+func getQueueURL(c *call, r *getURLRequest) (*urlResult, error) {
+	if r.QueueName == "" {
+		return nil, missing("QueueName")
+	}
+	_, err := c.queueIn(r.Account, r.QueueName)
+	return &urlResult{c.urlOf(r.QueueName)}, err
+}
+
+// paging asks for part of a list of queues.
+type paging struct {
+	MaxResults *number
+	NextToken  string
+}
+
+func (p *paging) read(f form) { *p = paging{f.number("MaxResults"), f.text("NextToken")} }
+
+// page returns the URLs of one page. list gives at least limit of the queues that come after a name, or all of them.
+func (c *call) page(p paging, list func(after string, limit int) []*broker.Queue) (urls []string, next string, err error) {
+	limit, err := p.MaxResults.within("MaxResults", 1, maxPage, maxPage)
+	if err != nil {
+		return nil, "", err
+	}
+	after, err := base64.RawURLEncoding.DecodeString(p.NextToken)
+	if err != nil || len(after) > 0 && broker.CheckName("queue", string(after)) != nil {
+		return nil, "", invalidParameter.because("NextToken is not one that this server gave.")
+	}
+	queues := list(string(after), limit+1)
+	for _, q := range queues[:min(limit, len(queues))] {
+		urls = append(urls, c.urlOf(q.Ref().Name))
+	}
+	if len(queues) > limit && p.MaxResults != nil {
+		next = base64.RawURLEncoding.EncodeToString([]byte(queues[limit-1].Ref().Name))
+	}
+	return urls, next, nil
+}
+
+type listRequest struct {
+	paging
+	QueueNamePrefix string
+}
+
+func (r *listRequest) read(f form) {
+	r.paging.read(f)
+	r.QueueNamePrefix = f.text("QueueNamePrefix")
+}
+
+type listResult struct {
+	URLs      []string `json:"QueueUrls,omitzero" xml:"QueueUrl"`
+	NextToken string   `json:",omitzero" xml:",omitempty"`
+}
+
+func listQueues(c *call, r *listRequest) (*listResult, error) {
+	prefix, some := c.caller.Narrow(r.QueueNamePrefix)
+	urls, next, err := c.page(r.paging, func(after string, limit int) []*broker.Queue {
+		if !some {
+			return nil
+		}
+		return c.Broker.Queues(c.caller.Tenant, prefix, after, limit)
+	})
+	return &listResult{urls, next}, err
+}
+
+func deleteQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
+	c.Audit(c.caller, c.action, q.Ref().Name)
+	return nil, q.Delete(c.Context())
+}
+
+func purgeQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
+	c.Audit(c.caller, c.action, q.Ref().Name)
+	_, err := q.Purge(c.Context())
+	return nil, err
+}

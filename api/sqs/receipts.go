@@ -1,0 +1,161 @@
+package sqs
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/queue"
+)
+
+// receiptEntry is a delivery to delete, or whose visibility is to change.
+type receiptEntry struct {
+	entryID
+	ReceiptHandle     string
+	VisibilityTimeout *number
+}
+
+func (e *receiptEntry) read(f form) {
+	*e = receiptEntry{entryID{f.text("Id")}, f.text("ReceiptHandle"), f.number("VisibilityTimeout")}
+}
+
+type receiptRequest struct {
+	addressed
+	receiptEntry
+}
+
+func (r *receiptRequest) read(f form) { r.receiptEntry.read(f) }
+
+type receiptBatchRequest struct {
+	addressed
+	Entries []receiptEntry
+}
+
+func (r *receiptBatchRequest) read(f form) {
+	r.Entries = readEntries[receiptEntry](f, f.text("Action")+"RequestEntry")
+}
+
+func ackMode(q *broker.Queue) queue.AckMode {
+	if q.Settings().FIFO {
+		return queue.AckInFlight
+	}
+	return queue.AckAny
+}
+
+func refusal(code queue.Refusal) error {
+	const prefix = "The value of ReceiptHandle is invalid. Reason: "
+	switch code {
+	case queue.InvalidReceipt:
+		return invalidReceipt.because("The receipt handle is not one of this queue's.")
+	case queue.MessageGone:
+		return invalidParameter.because(prefix + "Message does not exist or is not available for visibility timeout change.")
+	case queue.HeldTooLong:
+		return invalidParameter.because("Total VisibilityTimeout for the message is beyond the limit of %d seconds.", maxVisibility)
+	default:
+		return invalidParameter.because(prefix + "The receipt handle has expired.")
+	}
+}
+
+// acknowledge returns each entry's outcome, or an error for them all.
+func (c *call) acknowledge(q *broker.Queue, entries []receiptEntry) ([]error, error) {
+	receipts, outcomes := make([]string, len(entries)), make([]error, len(entries))
+	for i := range entries {
+		receipts[i] = entries[i].ReceiptHandle
+	}
+	failures, err := q.Ack(c.Context(), receipts, ackMode(q))
+	for _, f := range failures {
+		outcomes[f.Index] = refusal(f.Code)
+	}
+	return outcomes, err
+}
+
+// extend is like acknowledge. It makes one call of the broker for each run of equal timeouts.
+// A timeout that is left out is zero, since that is how some SDKs send a zero in a batch.
+func (c *call) extend(q *broker.Queue, entries []receiptEntry) ([]error, error) {
+	receipts, timeouts, outcomes := make([]string, len(entries)), make([]time.Duration, len(entries)), make([]error, len(entries))
+	for i, e := range entries {
+		if timeouts[i], outcomes[i] = e.VisibilityTimeout.seconds("VisibilityTimeout", maxVisibility, 0); outcomes[i] == nil {
+			receipts[i] = e.ReceiptHandle
+		}
+	}
+	mode := ackMode(q)
+	for start, end := 0, 0; start < len(entries); start = end {
+		for end < len(entries) && timeouts[end] == timeouts[start] {
+			end++
+		}
+		failures, err := q.Extend(c.Context(), receipts[start:end], timeouts[start], mode)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range failures {
+			outcomes[start+f.Index] = cmp.Or(outcomes[start+f.Index], refusal(f.Code))
+		}
+	}
+	for i, outcome := range outcomes {
+		if outcome == nil && mode == queue.AckInFlight {
+			c.attempts.noteChange(receipts[i])
+		}
+	}
+	return outcomes, nil
+}
+
+// settler is acknowledge or extend.
+type settler func(*broker.Queue, []receiptEntry) ([]error, error)
+
+func (settle settler) one(q *broker.Queue, entry receiptEntry) error {
+	if entry.ReceiptHandle == "" {
+		return missing("ReceiptHandle")
+	}
+	outcomes, err := settle(q, []receiptEntry{entry})
+	if err != nil {
+		return err
+	}
+	return outcomes[0]
+}
+
+func (settle settler) batch(q *broker.Queue, entries []receiptEntry) (successful []entryID, failed []failedEntry, err error) {
+	if err := checkEntries(entries); err != nil {
+		return nil, nil, err
+	}
+	outcomes, err := settle(q, entries)
+	successful = make([]entryID, 0, len(entries))
+	for i, outcome := range outcomes {
+		if outcome == nil {
+			successful = append(successful, entries[i].entryID)
+		} else {
+			failed = append(failed, failure(entries[i].entryID, outcome))
+		}
+	}
+	return successful, failed, err
+}
+
+func deleteMessage(c *call, q *broker.Queue, r *receiptRequest) (*none, error) {
+	return nil, settler(c.acknowledge).one(q, r.receiptEntry)
+}
+
+func changeVisibility(c *call, q *broker.Queue, r *receiptRequest) (*none, error) {
+	if r.VisibilityTimeout == nil {
+		return nil, missing("VisibilityTimeout")
+	}
+	return nil, settler(c.extend).one(q, r.receiptEntry)
+}
+
+type deleteBatchResult struct {
+	Successful []entryID     `json:",omitempty" xml:"DeleteMessageBatchResultEntry"`
+	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+}
+
+func deleteMessageBatch(c *call, q *broker.Queue, r *receiptBatchRequest) (*deleteBatchResult, error) {
+	successful, failed, err := settler(c.acknowledge).batch(q, r.Entries)
+	return &deleteBatchResult{successful, failed}, err
+}
+
+type changeBatchResult struct {
+	Successful []entryID     `json:",omitempty" xml:"ChangeMessageVisibilityBatchResultEntry"`
+	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+}
+
+func changeVisibilityBatch(c *call, q *broker.Queue, r *receiptBatchRequest) (*changeBatchResult, error) {
+	successful, failed, err := settler(c.extend).batch(q, r.Entries)
+	return &changeBatchResult{successful, failed}, err
+}

@@ -1,0 +1,149 @@
+package sqs
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	// maxReceiveBytes bounds the messages of one reply, which escaping can make five times as large.
+	maxReceiveBytes = 4 << 20
+	// messageOverhead is about what a message's ids, digests and system attributes take.
+	messageOverhead = 512
+)
+
+// base64Mark goes with a body that SQS could not carry as it is, whether or not attributes were asked for.
+var base64Mark = message.Attribute{Name: "tierq.body-encoding", Type: stringType, Value: "base64"}
+
+type receiveRequest struct {
+	addressed
+	MaxNumberOfMessages, VisibilityTimeout, WaitTimeSeconds            *number
+	AttributeNames, MessageSystemAttributeNames, MessageAttributeNames []string
+	AttemptID                                                          *string `json:"ReceiveRequestAttemptId"`
+}
+
+func (r *receiveRequest) read(f form) {
+	r.MaxNumberOfMessages = f.number("MaxNumberOfMessages")
+	r.VisibilityTimeout, r.WaitTimeSeconds = f.number("VisibilityTimeout"), f.number("WaitTimeSeconds")
+	r.AttributeNames, r.MessageAttributeNames = f.texts("AttributeName"), f.texts("MessageAttributeName")
+	r.MessageSystemAttributeNames = append(f.texts("MessageSystemAttributeName"), f.texts("MessageSystemAttributeNames")...)
+	r.AttemptID = f.optionalText("ReceiveRequestAttemptId")
+}
+
+type received struct {
+	MessageID              string `json:"MessageId" xml:"MessageId"`
+	ReceiptHandle          string
+	MD5OfBody              string
+	Body                   string
+	Attributes             textMap      `json:",omitzero" xml:"Attribute"`
+	MD5OfMessageAttributes string       `json:",omitzero" xml:",omitempty"`
+	MessageAttributes      attributeMap `json:",omitzero" xml:"MessageAttribute"`
+}
+
+type receiveResult struct {
+	Messages []received `json:",omitzero" xml:"Message"`
+}
+
+func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult, error) {
+	settings := q.Settings()
+	limit, limitErr := r.MaxNumberOfMessages.within("MaxNumberOfMessages", 1, maxEntries, 1)
+	// A queue's own wait may be longer than SDKs expect to wait for a reply.
+	wait, waitErr := r.WaitTimeSeconds.seconds("WaitTimeSeconds", maxWait, min(settings.Wait, maxWait*time.Second))
+	visibility, visibilityErr := r.VisibilityTimeout.seconds("VisibilityTimeout", maxVisibility, settings.Visibility)
+	if err := cmp.Or(limitErr, waitErr, visibilityErr); err != nil {
+		return nil, err
+	}
+	want := broker.ReceiveRequest{Max: limit, Wait: &wait, Visibility: &visibility, MaxBytes: maxReceiveBytes}
+	var attempt attemptKey
+	if settings.FIFO && r.AttemptID != nil {
+		if err := checkID("ReceiveRequestAttemptId", r.AttemptID); err != nil {
+			return nil, err
+		}
+		attempt = attemptKey{q.Ref().ID, *r.AttemptID}
+	}
+	c.ReleaseBudget()
+	deliveries, err := c.lease(q, want, attempt)
+	if settings.FIFO && broker.CodeOf(err) == broker.InFlightLimit {
+		err = nil
+	}
+	if len(deliveries) == 0 {
+		return &receiveResult{}, err
+	}
+	result := &receiveResult{make([]received, len(deliveries))}
+	systemNames := append(r.AttributeNames, r.MessageSystemAttributeNames...) //nolint:gocritic // the request is not used again
+	for i, d := range deliveries {
+		result.Messages[i] = show(d, r.MessageAttributeNames)
+		result.Messages[i].Attributes = c.systemAttributes(d, settings.FIFO, systemNames)
+		c.replyBytes += messageOverhead + d.Message.Size()*9/8
+	}
+	return result, nil
+}
+
+// lease repeats an earlier attempt if it can, and otherwise receives.
+func (c *call) lease(q *broker.Queue, want broker.ReceiveRequest, attempt attemptKey) ([]broker.Delivery, error) {
+	deliveries, err := c.attempts.repeat(c.Context(), q, attempt, *want.Visibility)
+	if len(deliveries) > 0 || err != nil {
+		return deliveries, err
+	}
+	if deliveries, _, err = q.Receive(c.Context(), want); len(deliveries) > 0 {
+		c.attempts.remember(attempt, deliveries)
+		c.undelivered = func() {
+			c.attempts.forget(attempt)
+			q.Release(deliveries)
+		}
+	}
+	return deliveries, err
+}
+
+func show(d broker.Delivery, attributeNames []string) received {
+	body, attributes := stringOf(d.Message.Body), selectAttributes(d.Message.Attributes, attributeNames)
+	if !isText(body) {
+		body, attributes = base64.StdEncoding.EncodeToString(d.Message.Body), slices.Insert(attributes, 0, base64Mark)
+	}
+	// The mark, and names that had to be escaped, may be out of order or repeat another.
+	sortAttributes(attributes)
+	attributes = slices.CompactFunc(attributes, func(a, b message.Attribute) bool { return a.Name == b.Name })
+	id := d.ID
+	if origin := d.Message.Origin; origin != nil {
+		id = origin.ID
+	}
+	return received{
+		MessageID: id.String(), ReceiptHandle: d.Receipt, MD5OfBody: digest(bytesOf(body)), Body: body,
+		MD5OfMessageAttributes: digestOf(attributes), MessageAttributes: showAttributes(attributes),
+	}
+}
+
+// systemAttributes shows a dead letter as the message that it was, with its count of receives carried on.
+func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (shown textMap) {
+	if len(names) == 0 {
+		return nil
+	}
+	everything := slices.Contains(names, all)
+	add := func(name, value string) {
+		if value != "" && (everything || slices.Contains(names, name)) {
+			shown = append(slices.Grow(shown, 4), named[string]{name, asText(value)})
+		}
+	}
+	m := d.Message
+	sentAt, firstReceivedAt, receives, dedupID := m.SentAt, d.FirstReceivedAt, d.Receives, m.DedupID
+	if o := m.Origin; o != nil {
+		sentAt, firstReceivedAt, receives, dedupID = o.SentAt, cmp.Or(o.FirstReceivedAt, firstReceivedAt), o.Receives+receives, o.ID.String()
+		add("DeadLetterQueueSourceArn", c.arnOf(o.Queue))
+	}
+	add("SenderId", cmp.Or(m.Sender, c.caller.Account()))
+	add("SentTimestamp", decimal(sentAt))
+	add("ApproximateFirstReceiveTimestamp", decimal(firstReceivedAt))
+	add("ApproximateReceiveCount", decimal(receives))
+	add(traceHeader, m.Trace)
+	add("MessageGroupId", m.Group)
+	if fifo {
+		add("MessageDeduplicationId", dedupID)
+		add("SequenceNumber", sequenceNumber(d.ID.Seq))
+	}
+	return shown
+}

@@ -1,0 +1,205 @@
+package sqs
+
+import (
+	"cmp"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	traceHeader   = "AWSTraceHeader"
+	maxTraceBytes = 4096
+)
+
+// outgoing is a message as a client sends it.
+type outgoing struct {
+	MessageBody             string
+	DelaySeconds            *number
+	MessageAttributes       map[string]attributeValue
+	MessageSystemAttributes map[string]attributeValue
+	Group                   *string `json:"MessageGroupId"`
+	DedupID                 *string `json:"MessageDeduplicationId"`
+}
+
+func (o *outgoing) read(f form) {
+	*o = outgoing{
+		f.text("MessageBody"), f.number("DelaySeconds"), f.attributes("MessageAttribute"), f.attributes("MessageSystemAttribute"),
+		f.optionalText("MessageGroupId"), f.optionalText("MessageDeduplicationId"),
+	}
+}
+
+func (o *outgoing) size() int {
+	size := len(o.MessageBody)
+	for name, v := range o.MessageAttributes {
+		size += len(name) + len(v.DataType) + len(orEmpty(v.StringValue)) + len(v.BinaryValue)
+	}
+	return size
+}
+
+// checkRequiredIDs reports a missing group as a fault of the given kind, since a batch and a single send differ.
+func (o *outgoing) checkRequiredIDs(s *queue.Settings, noGroup faultKind) error {
+	switch {
+	case s.FIFO && o.Group == nil:
+		return noGroup.because("The request must contain the parameter MessageGroupId.")
+	case s.FIFO && o.DedupID == nil && !s.ContentDedup:
+		return invalidParameter.because("The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided explicitly.")
+	}
+	return nil
+}
+
+func (o *outgoing) check(s *queue.Settings) error {
+	switch {
+	case o.MessageBody == "":
+		return missing("MessageBody")
+	case o.size() > s.MaxMessageBytes:
+		return invalidParameter.because("Message must be shorter than %d bytes, counting its attributes; it has %d.", s.MaxMessageBytes, o.size())
+	case !isText(o.MessageBody):
+		return invalidContents.because("The body may hold only #x9, #xA, #xD, #x20 to #xD7FF, #xE000 to #xFFFD and #x10000 to #x10FFFF.")
+	case !s.FIFO && o.DedupID != nil:
+		return invalidParameter.because("MessageDeduplicationId is only for FIFO queues.")
+	case s.FIFO && o.DelaySeconds != nil && *o.DelaySeconds != 0:
+		return invalidParameter.because("A message of a FIFO queue cannot have its own DelaySeconds.")
+	}
+	return cmp.Or(checkID("MessageGroupId", o.Group), checkID("MessageDeduplicationId", o.DedupID))
+}
+
+func (o *outgoing) trace() (string, error) {
+	for name, v := range o.MessageSystemAttributes {
+		if name != traceHeader || v.DataType != stringType || v.problem() != "" || len(*v.StringValue) > maxTraceBytes {
+			return "", invalidParameter.because("The only system attribute is %s, a String of 1 to %d bytes.", traceHeader, maxTraceBytes)
+		}
+	}
+	return orEmpty(o.MessageSystemAttributes[traceHeader].StringValue), nil
+}
+
+// prepare checks a message, and returns it with its digests.
+func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, sent, error) {
+	attributes, attributesErr := readAttributes(o.MessageAttributes)
+	trace, traceErr := o.trace()
+	delay, delayErr := o.DelaySeconds.seconds("DelaySeconds", maxDelay, broker.QueueDelay)
+	if err := cmp.Or(o.check(s), attributesErr, traceErr, delayErr); err != nil {
+		return message.Message{}, sent{}, err
+	}
+	if s.FIFO {
+		delay = broker.QueueDelay
+	}
+	m := message.Message{
+		Body: bytesOf(o.MessageBody), Attributes: attributes, Group: orEmpty(o.Group), DedupID: orEmpty(o.DedupID),
+		Delay: delay, Sender: c.caller.KeyID, Trace: trace,
+	}
+	result := sent{MD5OfMessageBody: digest(m.Body), MD5OfMessageAttributes: digestOf(attributes)}
+	if trace != "" {
+		result.MD5OfMessageSystemAttributes = digestOf([]message.Attribute{{Name: traceHeader, Type: stringType, Value: trace}})
+	}
+	return m, result, nil
+}
+
+type sent struct {
+	MessageID                    string `json:"MessageId" xml:"MessageId"`
+	MD5OfMessageBody             string
+	MD5OfMessageAttributes       string `json:",omitzero" xml:",omitempty"`
+	MD5OfMessageSystemAttributes string `json:",omitzero" xml:",omitempty"`
+	SequenceNumber               string `json:",omitzero" xml:",omitempty"`
+}
+
+func (s *sent) identify(id message.ID, settings *queue.Settings) {
+	if s.MessageID = id.String(); settings.FIFO {
+		s.SequenceNumber = sequenceNumber(id.Seq)
+	}
+}
+
+type sendRequest struct {
+	addressed
+	outgoing
+}
+
+func (r *sendRequest) read(f form) { r.outgoing.read(f) }
+
+func sendMessage(c *call, q *broker.Queue, r *sendRequest) (*sent, error) {
+	settings := q.Settings()
+	m, result, err := c.prepare(&r.outgoing, &settings)
+	if err = cmp.Or(err, r.checkRequiredIDs(&settings, missingParameter)); err != nil {
+		return nil, err
+	}
+	ids, err := q.Send(c.Context(), []message.Message{m}, "")
+	if err != nil {
+		return nil, err
+	}
+	result.identify(ids[0], &settings)
+	return &result, nil
+}
+
+type sendEntry struct {
+	entryID
+	outgoing
+}
+
+func (e *sendEntry) read(f form) {
+	e.ID = f.text("Id")
+	e.outgoing.read(f)
+}
+
+type sendBatchRequest struct {
+	addressed
+	Entries []sendEntry
+}
+
+func (r *sendBatchRequest) read(f form) {
+	r.Entries = readEntries[sendEntry](f, "SendMessageBatchRequestEntry")
+}
+
+func (r *sendBatchRequest) check(s *queue.Settings) error {
+	if err := checkEntries(r.Entries); err != nil {
+		return err
+	}
+	total := 0
+	for i := range r.Entries {
+		if err := r.Entries[i].checkRequiredIDs(s, invalidParameter); err != nil {
+			return err
+		}
+		total += r.Entries[i].size()
+	}
+	if total > maxBatchBytes {
+		return batchTooLong.because("A batch has at most %d bytes of messages, not %d.", maxBatchBytes, total)
+	}
+	return nil
+}
+
+type sentEntry struct {
+	entryID
+	sent
+}
+
+type sendBatchResult struct {
+	Successful []sentEntry   `json:",omitempty" xml:"SendMessageBatchResultEntry"`
+	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+}
+
+func sendMessageBatch(c *call, q *broker.Queue, r *sendBatchRequest) (*sendBatchResult, error) {
+	const entryBytes = 256
+	settings := q.Settings()
+	if err := r.check(&settings); err != nil {
+		return nil, err
+	}
+	messages := make([]message.Message, 0, len(r.Entries))
+	result := &sendBatchResult{Successful: make([]sentEntry, 0, len(r.Entries))}
+	for i := range r.Entries {
+		entry := &r.Entries[i]
+		if m, digests, err := c.prepare(&entry.outgoing, &settings); err != nil {
+			result.Failed = append(result.Failed, failure(entry.entryID, err))
+		} else {
+			messages, result.Successful = append(messages, m), append(result.Successful, sentEntry{entry.entryID, digests})
+		}
+	}
+	if len(messages) == 0 {
+		return result, nil
+	}
+	ids, err := q.Send(c.Context(), messages, "")
+	for i, id := range ids {
+		result.Successful[i].identify(id, &settings)
+	}
+	c.replyBytes = entryBytes * len(r.Entries)
+	return result, err
+}

@@ -1,0 +1,127 @@
+// Package sqs serves the Amazon SQS API, in JSON 1.0 and in Query/XML, over the broker.
+// docs/sqs.md lists where it differs from Amazon's.
+//
+// Invariant: both protocols decode into the same request types and encode the same
+// results, so no rule knows which one is spoken. A handler reaches a queue only by
+// name, within the caller's tenant and prefix.
+package sqs
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
+)
+
+// Config sets up the API. All but Broker may be left out.
+type Config struct {
+	Broker           *broker.Broker
+	PublicURL        string // what queue URLs start with; empty: the Host of each request
+	Region           string // in ARNs; empty: us-east-1
+	StorageEncrypted bool   // the operator's word that the disks are; without it no queue says that it is
+}
+
+type server struct {
+	Config
+	attempts *attempts
+}
+
+// Mount adds the API to router, at the root and at every queue's path.
+func Mount(router chi.Router, gate *exchange.Gate, c Config) {
+	c.PublicURL, c.Region = strings.TrimRight(c.PublicURL, "/"), cmp.Or(c.Region, "us-east-1")
+	s := &server{Config: c, attempts: newAttempts()}
+	handler := gate.Handler(s.serve, refuse)
+	for _, path := range []string{"/", "/{account:[0-9]+}/{queue}", "/{account:[0-9]+}/{queue}/"} {
+		router.Method(http.MethodGet, path, handler)
+		router.Method(http.MethodPost, path, handler)
+	}
+}
+
+// anyScope marks what every client must ask before it can send or consume.
+const anyScope exchange.Scope = ""
+
+type operation struct {
+	scope exchange.Scope
+	serve func(*call) error
+}
+
+var operations = map[string]operation{
+	"CreateQueue":                {exchange.Admin, decoded(createQueue)},
+	"GetQueueUrl":                {anyScope, decoded(getQueueURL)},
+	"ListQueues":                 {anyScope, decoded(listQueues)},
+	"DeleteQueue":                {exchange.Admin, onQueue(deleteQueue)},
+	"PurgeQueue":                 {exchange.Admin, onQueue(purgeQueue)},
+	"GetQueueAttributes":         {anyScope, onQueue(getQueueAttributes)},
+	"SetQueueAttributes":         {exchange.Admin, onQueue(setQueueAttributes)},
+	"TagQueue":                   {exchange.Admin, onQueue(tagQueue)},
+	"UntagQueue":                 {exchange.Admin, onQueue(untagQueue)},
+	"ListQueueTags":              {exchange.Read, onQueue(listQueueTags)},
+	"AddPermission":              {exchange.Admin, onQueue(addPermission)},
+	"RemovePermission":           {exchange.Admin, onQueue(removePermission)},
+	"ListDeadLetterSourceQueues": {exchange.Read, onQueue(listDeadLetterSourceQueues)},
+
+	"SendMessage":                  {exchange.Send, onQueue(sendMessage)},
+	"SendMessageBatch":             {exchange.Send, onQueue(sendMessageBatch)},
+	"ReceiveMessage":               {exchange.Consume, onQueue(receiveMessage)},
+	"DeleteMessage":                {exchange.Consume, onQueue(deleteMessage)},
+	"DeleteMessageBatch":           {exchange.Consume, onQueue(deleteMessageBatch)},
+	"ChangeMessageVisibility":      {exchange.Consume, onQueue(changeVisibility)},
+	"ChangeMessageVisibilityBatch": {exchange.Consume, onQueue(changeVisibilityBatch)},
+
+	"StartMessageMoveTask":  {exchange.Admin, decoded(startMoveTask)},
+	"ListMessageMoveTasks":  {exchange.Read, decoded(listMoveTasks)},
+	"CancelMessageMoveTask": {exchange.Admin, decoded(cancelMoveTask)},
+}
+
+// request is an operation's input. JSON fills it by its fields' names, and Query through read.
+type request[R any] interface {
+	*R
+	read(form)
+}
+
+// none is the result of an operation that has no output.
+type none struct{}
+
+// decoded gives a handler its request, and replies with its result.
+func decoded[R, O any, P request[R]](serve func(*call, P) (*O, error)) func(*call) error {
+	return func(c *call) error {
+		in := P(new(R))
+		if err := c.decode(in); err != nil {
+			return err
+		}
+		out, err := serve(c, in)
+		if err != nil {
+			return err
+		}
+		return reply(c, out)
+	}
+}
+
+// queueRequest is the input of an operation on one queue.
+type queueRequest[R any] interface {
+	request[R]
+	address() *addressed
+}
+
+// addressed is the part of a request that names its queue.
+type addressed struct {
+	QueueURL string `json:"QueueUrl"`
+}
+
+func (a *addressed) address() *addressed { return a }
+func (a *addressed) read(form)           {}
+
+// onQueue also gives the handler the queue that the request names.
+func onQueue[R, O any, P queueRequest[R]](serve func(*call, *broker.Queue, P) (*O, error)) func(*call) error {
+	return decoded(func(c *call, in P) (*O, error) {
+		q, err := c.queueAt(cmp.Or(in.address().QueueURL, c.form.text("QueueUrl"), c.Request.URL.Path))
+		if err != nil {
+			return nil, err
+		}
+		return serve(c, q, in)
+	})
+}

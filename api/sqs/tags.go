@@ -1,0 +1,73 @@
+package sqs
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/queue"
+)
+
+type tagRequest struct {
+	addressed
+	Tags map[string]string
+}
+
+func (r *tagRequest) read(f form) { r.Tags = f.textMap("Tag", "Key") }
+
+func tagQueue(c *call, q *broker.Queue, r *tagRequest) (*none, error) {
+	if len(r.Tags) == 0 {
+		return nil, missing("Tags")
+	}
+	return nil, q.Configure(c.Context(), func(s *queue.Settings) error { return addTags(s, r.Tags) })
+}
+
+func addTags(s *queue.Settings, tags map[string]string) error {
+	for key, value := range tags {
+		if !isText(key) || !isText(value) {
+			return invalidParameter.because("The tag %.100q has a character that SQS does not allow.", key)
+		}
+		if s.Tags == nil {
+			s.Tags = map[string]string{}
+		}
+		s.Tags[key] = value
+	}
+	return nil
+}
+
+type untagRequest struct {
+	addressed
+	TagKeys []string
+}
+
+func (r *untagRequest) read(f form) { r.TagKeys = f.texts("TagKey") }
+
+func untagQueue(c *call, q *broker.Queue, r *untagRequest) (*none, error) {
+	if len(r.TagKeys) == 0 {
+		return nil, missing("TagKeys")
+	}
+	return nil, q.Configure(c.Context(), func(s *queue.Settings) error {
+		maps.DeleteFunc(s.Tags, func(key, _ string) bool { return slices.Contains(r.TagKeys, asText(key)) })
+		return nil
+	})
+}
+
+type tag struct{ Key, Value string }
+
+// tagsResult has the tags twice, since XML calls their names keys.
+type tagsResult struct {
+	Tags map[string]string `json:",omitempty" xml:"-"`
+	List []tag             `json:"-" xml:"Tag"`
+}
+
+func listQueueTags(c *call, q *broker.Queue, _ *addressed) (*tagsResult, error) {
+	info, err := q.Info(c.Context())
+	result := &tagsResult{Tags: map[string]string{}}
+	for key, value := range info.Settings.Tags {
+		result.Tags[asText(key)] = asText(value)
+	}
+	for _, key := range slices.Sorted(maps.Keys(result.Tags)) {
+		result.List = append(result.List, tag{key, result.Tags[key]})
+	}
+	return result, err
+}

@@ -1,0 +1,158 @@
+package sqs
+
+import (
+	"encoding/base64"
+	"slices"
+
+	json "github.com/goccy/go-json/v2"
+
+	"github.com/tierq/tierq/broker"
+)
+
+const (
+	maxMoveRate    = 500
+	maxListedTasks = 10
+)
+
+var taskStatuses = map[broker.JobState]string{
+	broker.JobRunning: "RUNNING", broker.JobDone: "COMPLETED", broker.JobCancelled: "CANCELLED", broker.JobFailed: "FAILED",
+}
+
+// taskHandle travels as JSON in base64.
+type taskHandle struct {
+	ID     string `json:"taskId"`
+	Source string `json:"sourceArn"`
+}
+
+func (c *call) handleOf(j broker.Job) string {
+	text, _ := appendJSON(nil, &taskHandle{j.ID, c.arnOf(j.Queue)}) // strings always encode
+	return base64.StdEncoding.EncodeToString(text)
+}
+
+type startTaskRequest struct {
+	SourceArn, DestinationArn    string
+	MaxNumberOfMessagesPerSecond *number
+}
+
+func (r *startTaskRequest) read(f form) {
+	*r = startTaskRequest{f.text("SourceArn"), f.text("DestinationArn"), f.number("MaxNumberOfMessagesPerSecond")}
+}
+
+type handleHolder struct{ TaskHandle string }
+
+func (h *handleHolder) read(f form) { h.TaskHandle = f.text("TaskHandle") }
+
+func startMoveTask(c *call, r *startTaskRequest) (*handleHolder, error) {
+	rate, err := r.MaxNumberOfMessagesPerSecond.within("MaxNumberOfMessagesPerSecond", 1, maxMoveRate, 0)
+	if err != nil {
+		return nil, err
+	}
+	q, err := c.queueByARN("SourceArn", r.SourceArn, noSuchResource)
+	if err != nil {
+		return nil, err
+	}
+	into, sources := "", c.sourcesOf(q, "")
+	switch {
+	case len(sources) == 0:
+		return nil, invalidParameter.because("Source queue must be configured as a Dead Letter Queue.")
+	case r.DestinationArn != "":
+		destination, err := c.queueByARN("DestinationArn", r.DestinationArn, noSuchResource)
+		if err != nil {
+			return nil, err
+		}
+		into = destination.Ref().Name
+	case slices.ContainsFunc(sources, c.hidden):
+		return nil, accessDenied.because("Dead letters could go back to a queue outside this key's prefix: give a DestinationArn.")
+	}
+	c.Audit(c.caller, c.action, q.Ref().Name)
+	job, err := q.Redrive(c.Context(), into, rate)
+	return &handleHolder{c.handleOf(job)}, err
+}
+
+type listTasksRequest struct {
+	SourceArn  string
+	MaxResults *number
+}
+
+func (r *listTasksRequest) read(f form) {
+	*r = listTasksRequest{f.text("SourceArn"), f.number("MaxResults")}
+}
+
+type task struct {
+	TaskHandle                        string `json:",omitzero" xml:",omitempty"`
+	Status, SourceArn                 string
+	DestinationArn                    string `json:",omitzero" xml:",omitempty"`
+	MaxNumberOfMessagesPerSecond      int    `json:",omitzero" xml:",omitempty"`
+	ApproximateNumberOfMessagesMoved  int64
+	ApproximateNumberOfMessagesToMove int64
+	FailureReason                     string `json:",omitzero" xml:",omitempty"`
+	StartedTimestamp                  int64
+}
+
+type tasksResult struct {
+	Results []task `json:",omitzero" xml:"ListMessageMoveTasksResultEntry"`
+}
+
+func listMoveTasks(c *call, r *listTasksRequest) (*tasksResult, error) {
+	limit, err := r.MaxResults.within("MaxResults", 1, maxListedTasks, 1)
+	if err != nil {
+		return nil, err
+	}
+	q, err := c.queueByARN("SourceArn", r.SourceArn, noSuchResource)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := c.Broker.Jobs(c.Context(), c.caller.Tenant)
+	result := new(tasksResult)
+	for _, j := range jobs {
+		if j.Kind == broker.RedriveJob && j.QueueID == q.Ref().ID && len(result.Results) < limit {
+			result.Results = append(result.Results, c.showTask(j))
+		}
+	}
+	return result, err
+}
+
+func (c *call) showTask(j broker.Job) task {
+	t := task{
+		Status: taskStatuses[j.State], SourceArn: c.arnOf(j.Queue), MaxNumberOfMessagesPerSecond: j.Rate,
+		ApproximateNumberOfMessagesMoved: j.Done, ApproximateNumberOfMessagesToMove: j.Total,
+		FailureReason: j.Error, StartedTimestamp: int64(j.StartedAt),
+	}
+	if j.State == broker.JobRunning {
+		t.TaskHandle = c.handleOf(j)
+	}
+	if j.Into != "" {
+		t.DestinationArn = c.arnOf(j.Into)
+	}
+	if broker.Code(j.ErrorCode) == broker.NoQueue {
+		t.FailureReason = noSuchQueue.code
+	}
+	return t
+}
+
+type cancelResult struct{ ApproximateNumberOfMessagesMoved int64 }
+
+func cancelMoveTask(c *call, r *handleHolder) (*cancelResult, error) {
+	if r.TaskHandle == "" {
+		return nil, missing("TaskHandle")
+	}
+	var handle taskHandle
+	text, err := base64.StdEncoding.DecodeString(r.TaskHandle)
+	if err != nil || json.Unmarshal(text, &handle) != nil || handle.Source == "" {
+		return nil, invalidParameter.because("TaskHandle is not one that this server gave.")
+	}
+	q, err := c.queueByARN("TaskHandle", handle.Source, noSuchResource)
+	if err != nil {
+		return nil, err
+	}
+	switch job, err := c.Broker.Job(c.Context(), c.caller.Tenant, handle.ID); {
+	case err != nil && broker.CodeOf(err) != broker.NoJob:
+		return nil, err
+	case job.Kind != broker.RedriveJob || job.QueueID != q.Ref().ID:
+		return nil, noSuchResource.because("The task does not exist.")
+	case job.State != broker.JobRunning:
+		return nil, invalidParameter.because("Only a task that is running can be cancelled.")
+	}
+	job, err := c.Broker.CancelJob(c.Context(), c.caller.Tenant, handle.ID)
+	return &cancelResult{job.Done}, err
+}
