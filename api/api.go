@@ -16,6 +16,7 @@ import (
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/api/native"
+	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 )
@@ -29,6 +30,7 @@ type Config struct {
 	RequestBytes int64         // the budget for requests and replies in progress
 	Stall        time.Duration // how long a client may take over each 256 KiB of either
 	Log          *slog.Logger
+	SQS          sqs.Config // its Broker is filled in
 }
 
 // New returns the handler of every route. It sets the deadlines of bodies and replies itself:
@@ -50,6 +52,8 @@ func New(c Config) http.Handler {
 		return x.Write(http.StatusOK, "application/yaml", openAPI)
 	}))
 	native.Mount(router, gate, c.Broker)
+	c.SQS.Broker = c.Broker
+	sqs.Mount(router, gate, c.SQS)
 	return router
 }
 
