@@ -17,11 +17,17 @@ run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS cha
 build: setup ## Build bin/tierq
 	$(GO) build -o bin/tierq ./cmd/tierq
 
-test: setup ## Run the tests (ARGS=-race passes flags to go test)
-	$(GO) test $(ARGS) ./...
+# No cached results: Go cannot see that a suite depends on the binary and the scripts it runs.
+test: ## Install the SQS clients too, and run the tests (ARGS=-race passes flags to go test)
+	@scripts/setup test
+	$(GO) test -count=1 $(ARGS) ./...
 
 bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
-	$(IN_BENCH) go build -o ../.tools/bench .
+	$(IN_BENCH) go test ./load ./report
+	$(IN_BENCH) go build -o ../.tools/ . github.com/nats-io/nats-server/v2
+	@if [ ! -e .tools/rabbitmq/bin/rabbitmq-server ] && command -v micromamba >/dev/null; then \
+		echo "setup: installing RabbitMQ 4 from conda-forge into .tools"; \
+		micromamba create -qy -p "$(CURDIR)/.tools/rabbitmq" --override-channels -c conda-forge 'rabbitmq-server=4'; fi
 	.tools/bench $(ARGS)
 
 lint: setup ## Run go vet and golangci-lint

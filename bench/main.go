@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -34,7 +35,7 @@ func newCommand() *cli.Command {
 		Name:  "bench",
 		Usage: "compare tierq with other queues, checking every message off",
 		Flags: []cli.Flag{
-			&cli.StringSliceFlag{Name: "workload", Value: namesOf(load.Workloads, workloadName), Destination: &s.workloads, Usage: "what to run"},
+			&cli.StringSliceFlag{Name: "workload", Value: []string{"steady"}, Destination: &s.workloads, Usage: "what to run: " + strings.Join(namesOf(load.Workloads, workloadName), ", ")},
 			&cli.StringSliceFlag{Name: "system", Value: namesOf(driver.Systems, systemName), Destination: &s.systems, Usage: "what to run it on; ratios compare the first with each"},
 			&cli.StringSliceFlag{Name: "body", Value: []string{"json", "bytes"}, Destination: &s.bodies, Usage: "json (realistic), text (random characters) or bytes (incompressible)"},
 			&cli.IntFlag{Name: "size", Value: 1024, Destination: &s.size, Validator: within(load.MinSize, 1<<20), Usage: "bytes in a body"},

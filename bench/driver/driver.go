@@ -69,6 +69,10 @@ type System struct {
 // Systems lists every driver, tierq's first.
 var Systems = []System{
 	{"tierq-json", newTierqJSON},
+	{"redis", newRedisStreams},
+	{"rabbitmq", newRabbitQuorum},
+	{"nats-synced", natsSyncAlways.newDriver},
+	{"nats-unsynced", natsSyncDefault.newDriver},
 }
 
 // locate returns the absolute path of program, or an error that ends with the remedy.
@@ -93,6 +97,15 @@ type port int
 
 func (p port) String() string  { return strconv.Itoa(int(p)) }
 func (p port) address() string { return "127.0.0.1:" + p.String() }
+
+// listening fails if nothing accepts connections on p.
+func (p port) listening() error {
+	conn, err := net.Dial("tcp", p.address())
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
 
 // pickPorts sets each of ports to a different free one.
 func pickPorts(ports ...*port) error {
