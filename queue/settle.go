@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tierq/tierq/internal/stored"
@@ -114,7 +115,7 @@ func (q *Queue) applyAck(seqs []message.Seq) {
 }
 
 // Nack gives messages back, to be delivered after delay or, if that is nil, the queue's back-off.
-// If deadLetter is set, it holds and returns those that have used their receives.
+// If deadLetter is set, it holds and returns those that have used their receives, oldest first.
 func (q *Queue) Nack(now message.Time, receipts []Receipt, delay *time.Duration, reason string, deadLetter bool) (failures []Failure, exhausted []message.Seq) {
 	seen := make(map[message.Seq]bool, len(receipts))
 	seqs, failures := sift(receipts, func(r Receipt) (Refusal, bool) {
@@ -124,10 +125,13 @@ func (q *Queue) Nack(now message.Time, receipts []Receipt, delay *time.Duration,
 		seen[r.Seq] = true
 		if deadLetter && q.Settings.DeadLetter.exhausted(r.Receives) {
 			exhausted = append(exhausted, r.Seq)
+			return "", false
 		}
 		return "", true
 	})
+	slices.Sort(exhausted)
 	q.recordFor(seqs, Record{Kind: returned, At: now, Delay: delay, Text: reason})
+	q.recordFor(exhausted, Record{Kind: returned, At: now, Delay: new(time.Duration), Text: reason})
 	q.hold(now, exhausted)
 	return failures, exhausted
 }
@@ -151,7 +155,7 @@ func (q *Queue) giveBack(l lease, at message.Time, delay *time.Duration, reason 
 		q.tables.Put(q.Tries, Key{uint64(l.Seq)}, stored.Encode(tries))
 		q.Retried.Add(l.Seq)
 	}
-	if due := at.Add(wait); due > at && l.Receives > 0 && !q.Settings.DeadLetter.exhausted(l.Receives) {
+	if due := at.Add(wait); due > at && l.Receives > 0 {
 		q.Delays.set(q.tables, due, span{First: l.Seq, Count: 1})
 		q.lanes.letGo(l.Seq)
 		return

@@ -67,7 +67,11 @@ func (q *Queue) applyTick(now message.Time, keepExpired bool) {
 		if !ok || l.Until > now {
 			break
 		}
-		q.giveBack(l, l.Until, nil, "")
+		var delay *time.Duration
+		if q.Settings.DeadLetter.exhausted(l.Receives) {
+			delay = new(time.Duration) // a dead letter has no retry to wait for
+		}
+		q.giveBack(l, l.Until, delay, "")
 	}
 	q.Delays.fire(q.tables, now, func(seq message.Seq) {
 		if q.Live.Has(seq) {
