@@ -24,7 +24,7 @@ type Queue struct {
 	tenant   *tenant
 	pace     atomic.Pointer[rate.Limiter]   // nil without a rate quota
 	settings atomic.Pointer[queue.Settings] // a copy to read without the lock
-	due      atomic.Int64                   // when the state next has work by the clock, or zero
+	due      atomic.Int64                   // when keepHouse should next visit, or zero
 
 	mu          sync.Mutex // guards the rest; never held while waiting for a commit or a body
 	state       *queue.Queue
@@ -161,8 +161,12 @@ func (q *Queue) afterChange() {
 		q.b.leases.Add(int64(inFlight - q.counted))
 		q.counted = inFlight
 	}
-	q.due.Store(int64(q.state.Due(false)))
 	q.wakeWaiters()
+	due := q.state.Due(false)
+	if q.waiters.Len() > 0 && q.state.Deliverable() {
+		due = q.b.clock.now() // the polls may lack only leases, which another queue frees without telling them
+	}
+	q.due.Store(int64(due))
 }
 
 // keepHouse applies the clock to queues that nobody is calling, so that expiry frees their space.

@@ -106,7 +106,10 @@ func (q *Queue) receiveOnce(ctx context.Context, call *receiving) (deliveries []
 		deliveries, err = q.deliver(ctx, a, call.budget)
 		return deliveries, true, err
 	case a.place != nil:
-		return nil, q.await(ctx, a.place, a.woken, time.Until(call.deadline)), ctx.Err()
+		if q.await(ctx, a.place, a.woken, time.Until(call.deadline)) {
+			return nil, true, nil // even if the caller has just gone: the next attempt passes the wake-up on
+		}
+		return nil, false, ctx.Err()
 	}
 	return nil, false, nil
 }

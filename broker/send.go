@@ -14,7 +14,7 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
-// QueueDelay, as a message's Delay, asks for the queue's own.
+// QueueDelay is the Delay of a message that asks for its queue's own.
 const QueueDelay time.Duration = -1
 
 // A send goes into the cache only if a consumer has called within cacheWithin
