@@ -1,0 +1,133 @@
+package sqs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/test/native"
+)
+
+// Debian's packages, whatever else comes first on the PATH.
+const (
+	python = "/usr/bin/python3"
+	awsCLI = "/usr/bin/aws"
+)
+
+// command prepares a client program. It inherits nothing: no proxy, no profile, no other credential.
+func (u user) command(program string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(u.t.Context(), 2*daemontest.Patience)
+	u.t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, program, args...)
+	require.NoError(u.t, cmd.Err, `"scripts/setup test" installs the clients`)
+	cmd.Env = []string{
+		"PATH=/usr/bin:/bin", "HOME=" + u.t.TempDir(), "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1",
+		"AWS_ACCESS_KEY_ID=" + u.key.ID, "AWS_SECRET_ACCESS_KEY=" + u.key.Secret,
+		"AWS_REGION=" + region, "AWS_DEFAULT_REGION=" + region, "AWS_EC2_METADATA_DISABLED=true", "AWS_PAGER=",
+		"TIERQ_URL=" + u.server.URL(), "TIERQ_TOKEN=" + u.key.Token, "TIERS=" + strings.Join(native.Tiers, " "),
+	}
+	return cmd
+}
+
+// succeed returns what the program wrote to its standard output.
+func succeed(t *testing.T, cmd *exec.Cmd) []byte {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	require.NoError(t, err, "%s\n%s\n%s", cmd, stdout, &stderr)
+	return stdout
+}
+
+// The scripts make their own assertions, and put their messages in each tier in turn.
+func TestScripts(t *testing.T) {
+	script := func(program, name string) func(*testing.T, user) {
+		return func(t *testing.T, u user) {
+			succeed(t, u.command(program, filepath.Join("testdata", name)))
+		}
+	}
+	tenantTests{
+		"boto3":      script(python, "python/query_protocol.py"),
+		"JavaScript": script("node", "js/consumer.js"),
+	}.run(t)
+}
+
+func TestCelery(t *testing.T) {
+	t.Parallel()
+	s := stage{user: startServer(t).newTenant(t)}
+	celery := func(args ...string) *exec.Cmd {
+		return s.command(python, append([]string{"testdata/python/tasks.py"}, args...)...)
+	}
+	// Tasks that were waiting in each tier before any worker ran.
+	var queues []queue
+	for _, s.tier = range native.Tiers {
+		queues = append(queues, s.queue(s.tier, nil))
+	}
+	results := s.create("results", nil)
+	succeed(t, celery("enqueue"))
+	for _, q := range queues {
+		q.settle()
+	}
+
+	var log strings.Builder
+	worker := celery("work")
+	worker.Stdout, worker.Stderr = &log, &log
+	require.NoError(t, worker.Start())
+	defer func() {
+		_ = worker.Process.Kill() // it has no children, and may have died already
+		_ = worker.Wait()
+		if t.Failed() {
+			t.Logf("log of the worker:\n%s", &log)
+		}
+	}()
+
+	var want, got []string
+	for _, tier := range native.Tiers {
+		want = append(want, tier+": 2 + 3 = 5", tier+": done after 2 retries", tier+": not early")
+	}
+	for range want {
+		m := results.next()
+		got = append(got, *m.Body)
+		results.delete(m)
+	}
+	require.ElementsMatch(t, want, got)
+	for _, q := range queues {
+		daemontest.Await(t, "the worker to delete its tasks", func() bool { return q.counts() == native.Counts{} })
+	}
+	require.Zero(t, results.counts(), "no task ran twice")
+}
+
+func TestAWSCLI(t *testing.T) {
+	t.Parallel()
+	s := stage{user: startServer(t).newTenant(t), tier: "cold"}
+	cli := func(args ...string) *exec.Cmd {
+		return s.command(awsCLI, append([]string{"--endpoint-url", s.server.URL(), "--output", "json", "sqs"}, args...)...)
+	}
+	var created sqs.CreateQueueOutput
+	require.NoError(t, json.Unmarshal(succeed(t, cli("create-queue", "--queue-name", "orders", "--attributes", "VisibilityTimeout=600")), &created))
+	q := s.queue("orders", attrs{"VisibilityTimeout": "600"})
+	require.Equal(t, q.url, created.QueueUrl)
+
+	const body = "a+b & <c> = 100% é"
+	succeed(t, cli("send-message", "--queue-url", *q.url, "--message-body", body, "--message-attributes", "Foo={DataType=String,StringValue=Bar}"))
+	q.settle()
+	var received sqs.ReceiveMessageOutput
+	require.NoError(t, json.Unmarshal(succeed(t, cli("receive-message", "--queue-url", *q.url, "--message-attribute-names", "All")), &received))
+	require.Equal(t, []string{body}, bodies(received.Messages))
+	require.Equal(t, new("ae7155c6026991b6d54b11589678bf9c"), received.Messages[0].MD5OfMessageAttributes)
+	succeed(t, cli("delete-message", "--queue-url", *q.url, "--receipt-handle", *received.Messages[0].ReceiptHandle))
+	require.Zero(t, q.counts())
+
+	_, err := cli("get-queue-url", "--queue-name", "absent").Output()
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	require.True(t, ok, err)
+	require.Contains(t, string(exit.Stderr), noSuchQueue.code)
+}

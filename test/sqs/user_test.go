@@ -1,0 +1,241 @@
+package sqs
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go"
+	transport "github.com/aws/smithy-go/endpoints"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/test/native"
+)
+
+const region = "us-east-1"
+
+// direct ignores any proxy in the environment.
+var direct = &http.Client{Timeout: daemontest.Patience, Transport: &http.Transport{}}
+
+// user is the holder of one key, with a client for each API.
+type user struct {
+	*sqs.Client
+	t      *testing.T
+	server server
+	tenant string
+	key    key
+	native native.Client
+}
+
+// endpoint lets a client follow a server across restarts.
+type endpoint func() string
+
+func (e endpoint) ResolveEndpoint(context.Context, sqs.EndpointParameters) (transport.Endpoint, error) {
+	parsed, err := url.Parse(e())
+	if err != nil {
+		return transport.Endpoint{}, err
+	}
+	return transport.Endpoint{URI: *parsed}, nil
+}
+
+// through returns the user with an SDK client that calls the given address, and never retries.
+func (u user) through(address endpoint) user {
+	u.Client = sqs.New(sqs.Options{
+		Region:             region,
+		EndpointResolverV2: address,
+		HTTPClient:         direct,
+		Retryer:            aws.NopRetryer{},
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return u.credentials(), nil
+		}),
+	})
+	return u
+}
+
+func (u user) credentials() aws.Credentials {
+	return aws.Credentials{AccessKeyID: u.key.ID, SecretAccessKey: u.key.Secret}
+}
+
+// attrs are a queue's attributes.
+type attrs = map[string]string
+
+// queue is a queue as one user sees it. Its methods that return no error must succeed.
+type queue struct {
+	user
+	url  *string
+	tier string // where settle puts the messages
+}
+
+func (u user) create(name string, attributes attrs) queue {
+	u.t.Helper()
+	out, err := u.CreateQueue(u.t.Context(), &sqs.CreateQueueInput{QueueName: &name, Attributes: attributes})
+	require.NoError(u.t, err)
+	return queue{user: u, url: out.QueueUrl}
+}
+
+// as is the same URL in another user's hands.
+func (q queue) as(u user) queue { return queue{user: u, url: q.url} }
+
+func (q queue) name() string { return path.Base(*q.url) }
+
+func (q queue) arn() string { return q.attributes()["QueueArn"] }
+
+func (q queue) attributes() attrs {
+	q.t.Helper()
+	out, err := q.GetQueueAttributes(q.t.Context(), &sqs.GetQueueAttributesInput{
+		QueueUrl: q.url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameAll},
+	})
+	require.NoError(q.t, err)
+	return out.Attributes
+}
+
+func (q queue) set(attributes attrs) error {
+	_, err := q.SetQueueAttributes(q.t.Context(), &sqs.SetQueueAttributesInput{QueueUrl: q.url, Attributes: attributes})
+	return err
+}
+
+func (q queue) counts() native.Counts {
+	q.t.Helper()
+	all := q.attributes()
+	count := func(suffix string) int {
+		n, err := strconv.Atoi(all["ApproximateNumberOfMessages"+suffix])
+		require.NoError(q.t, err)
+		return n
+	}
+	return native.Counts{Ready: count(""), InFlight: count("NotVisible"), Delayed: count("Delayed")}
+}
+
+func (q queue) trySend(in sqs.SendMessageInput) (*sqs.SendMessageOutput, error) {
+	in.QueueUrl = q.url
+	return q.SendMessage(q.t.Context(), &in)
+}
+
+func (q queue) sendInput(in sqs.SendMessageInput) *sqs.SendMessageOutput {
+	q.t.Helper()
+	out, err := q.trySend(in)
+	require.NoError(q.t, err)
+	return out
+}
+
+func (q queue) send(bodies ...string) {
+	q.t.Helper()
+	for _, body := range bodies {
+		q.sendInput(sqs.SendMessageInput{MessageBody: &body})
+	}
+}
+
+// sendInGroup uses each body as its deduplication id.
+func (q queue) sendInGroup(group string, bodies ...string) {
+	q.t.Helper()
+	for _, body := range bodies {
+		q.sendInput(sqs.SendMessageInput{MessageBody: &body, MessageGroupId: &group, MessageDeduplicationId: &body})
+	}
+}
+
+func (q queue) tryReceive(ctx context.Context, in sqs.ReceiveMessageInput) ([]types.Message, error) {
+	in.QueueUrl = q.url
+	in.MessageSystemAttributeNames = []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll}
+	out, err := q.ReceiveMessage(ctx, &in)
+	if err != nil {
+		return nil, err
+	}
+	return out.Messages, nil
+}
+
+func (q queue) receiveInput(in sqs.ReceiveMessageInput) []types.Message {
+	q.t.Helper()
+	messages, err := q.tryReceive(q.t.Context(), in)
+	require.NoError(q.t, err)
+	return messages
+}
+
+// receive does not wait.
+func (q queue) receive(limit int32) []types.Message {
+	q.t.Helper()
+	return q.receiveInput(sqs.ReceiveMessageInput{MaxNumberOfMessages: limit})
+}
+
+// next waits for one message.
+func (q queue) next() types.Message {
+	q.t.Helper()
+	messages := q.receiveInput(sqs.ReceiveMessageInput{WaitTimeSeconds: 20})
+	require.Len(q.t, messages, 1)
+	return messages[0]
+}
+
+func (q queue) tryDelete(m types.Message) error {
+	_, err := q.DeleteMessage(q.t.Context(), &sqs.DeleteMessageInput{QueueUrl: q.url, ReceiptHandle: m.ReceiptHandle})
+	return err
+}
+
+func (q queue) delete(m types.Message) {
+	q.t.Helper()
+	require.NoError(q.t, q.tryDelete(m))
+}
+
+func (q queue) tryHide(m types.Message, seconds int32) error {
+	_, err := q.ChangeMessageVisibility(q.t.Context(), &sqs.ChangeMessageVisibilityInput{
+		QueueUrl: q.url, ReceiptHandle: m.ReceiptHandle, VisibilityTimeout: seconds,
+	})
+	return err
+}
+
+func (q queue) hide(m types.Message, seconds int32) {
+	q.t.Helper()
+	require.NoError(q.t, q.tryHide(m, seconds))
+}
+
+func bodies(messages []types.Message) (all []string) {
+	for _, m := range messages {
+		all = append(all, *m.Body)
+	}
+	return all
+}
+
+func redrivePolicy(targetARN string, maxReceives int) string {
+	return `{"deadLetterTargetArn":"` + targetARN + `","maxReceiveCount":` + strconv.Itoa(maxReceives) + `}`
+}
+
+// refusal is an error as the SDK reports it.
+type refusal struct {
+	status int
+	code   string // the Query protocol's, which reaches a JSON client in the x-amzn-query-error header
+}
+
+const simple = "AWS.SimpleQueueService."
+
+var (
+	noSuchQueue  = refusal{400, simple + "NonExistentQueue"}
+	badParameter = refusal{400, "InvalidParameterValue"}
+	badReceipt   = refusal{404, "ReceiptHandleIsInvalid"}
+	notFound     = refusal{404, "ResourceNotFoundException"}
+	badSignature = refusal{403, "SignatureDoesNotMatch"}
+	unknownKey   = refusal{403, "InvalidClientTokenId"}
+	denied       = refusal{403, "AccessDenied"}
+	throttled    = refusal{403, "RequestThrottled"}
+)
+
+// refused asserts that err is the refusal, and returns its message.
+func refused(t *testing.T, want refusal, err error) string {
+	t.Helper()
+	response, ok := errors.AsType[*awshttp.ResponseError](err)
+	require.True(t, ok, "want %v, got %v", want, err)
+	api, ok := errors.AsType[smithy.APIError](err)
+	require.True(t, ok, "want %v, got %v", want, err)
+	require.Equal(t, want, refusal{response.HTTPStatusCode(), api.ErrorCode()}, err)
+	require.NotEmpty(t, response.ServiceRequestID())
+	require.NotEmpty(t, api.ErrorMessage())
+	return api.ErrorMessage()
+}
+
+// failure drops a call's output.
+func failure[T any](_ T, err error) error { return err }
