@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
 )
 
@@ -58,7 +59,7 @@ func (c *call) queueIn(account, name string) (*broker.Queue, error) {
 
 // owns reports whether account is the caller's. On a server without credentials, any is.
 func (c *call) owns(account string) bool {
-	return account == "" || c.caller.KeyID == "" || account == c.caller.Account()
+	return account == "" || c.caller.KeyID == access.LocalID || account == c.caller.Account()
 }
 
 func (c *call) allow(name string) error {

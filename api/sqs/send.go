@@ -3,6 +3,7 @@ package sqs
 import (
 	"cmp"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -87,7 +88,10 @@ func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, sent, e
 	}
 	m := message.Message{
 		Body: bytesOf(o.MessageBody), Attributes: attributes, Group: orEmpty(o.Group), DedupID: orEmpty(o.DedupID),
-		Delay: delay, Sender: c.caller.KeyID, Trace: trace,
+		Delay: delay, Trace: trace,
+	}
+	if c.caller.KeyID != access.LocalID {
+		m.Sender = c.caller.KeyID
 	}
 	result := sent{MD5OfMessageBody: digest(m.Body), MD5OfMessageAttributes: digestOf(attributes)}
 	if trace != "" {
