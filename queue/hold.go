@@ -58,6 +58,16 @@ func (q *Queue) holdExhausted(now message.Time, chosen []message.Seq) (exhausted
 	return exhausted
 }
 
+// holdExhaustedAfter holds a batch of later ready messages that have used their receives.
+// It bypasses the lanes, where a group's lock or cap would let out only a few at a time.
+func (q *Queue) holdExhaustedAfter(now message.Time, first message.Seq) []message.Seq {
+	exhausted := slices.DeleteFunc(q.Retried.Slice(first, q.NextSeq, deadLetterBatch), func(seq message.Seq) bool {
+		return !q.Ready.Has(seq) || !q.exhausted(seq)
+	})
+	q.hold(now, exhausted)
+	return exhausted
+}
+
 func (q *Queue) exhausted(seq message.Seq) bool {
 	return q.Settings.DeadLetter.exhausted(q.triesOf(seq).Receives)
 }

@@ -33,7 +33,7 @@ func (q *Queue) Lease(now message.Time, limit int, visibility time.Duration, dea
 	seqs := q.choose(limit)
 	if deadLetter && slices.ContainsFunc(seqs, q.exhausted) {
 		exhausted = q.holdExhausted(now, seqs)
-		return nil, append(exhausted, q.holdExhausted(now, q.choose(deadLetterBatch))...)
+		return nil, append(exhausted, q.holdExhaustedAfter(now, slices.Min(exhausted))...)
 	}
 	q.recordFor(seqs, Record{Kind: leased, At: now, Until: now.Add(visibility)})
 	grants = make([]Grant, len(seqs))
