@@ -93,6 +93,19 @@ linters:
             - github.com/tierq/tierq/index
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/mover
+        access:
+          list-mode: lax
+          files: ["**/access/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/stored
+        client:
+          list-mode: lax
+          files: ["**/client/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/internal/wire
         api:
           list-mode: lax
           files: ["**/api/**", "!$test"]
@@ -102,6 +115,7 @@ linters:
             - github.com/tierq/tierq/message
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/broker
+            - github.com/tierq/tierq/access
             - github.com/tierq/tierq/internal/wire
   exclusions:
     presets: [std-error-handling]

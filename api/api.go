@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/api/native"
 	"github.com/tierq/tierq/api/sqs"
@@ -24,9 +25,10 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Config sets up the handler. All but Broker have defaults.
+// Config sets up the handler. All but Broker and Access have defaults.
 type Config struct {
 	Broker       *broker.Broker
+	Access       *access.Registry
 	RequestBytes int64         // the budget for requests and replies in progress
 	Stall        time.Duration // how long a client may take over each 256 KiB of either
 	Log          *slog.Logger
@@ -36,22 +38,30 @@ type Config struct {
 // New returns the handler of every route. It sets the deadlines of bodies and replies itself:
 // its http.Server needs a ReadHeaderTimeout and an IdleTimeout, and no other.
 func New(c Config) http.Handler {
-	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Log: c.Log})
+	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Log: c.Log})
 	handler := func(serve func(*exchange.Exchange) error) http.HandlerFunc {
 		return gate.Handler(serve, exchange.WriteProblem)
 	}
+	guarded := func(serve func(*exchange.Exchange) error) http.HandlerFunc {
+		return handler(func(x *exchange.Exchange) error {
+			if _, err := x.AuthenticateBearer(); err != nil {
+				return err
+			}
+			return serve(x)
+		})
+	}
 	router := chi.NewRouter()
 	router.Use(localOnly(gate))
-	router.NotFound(handler(noRoute(router)))
-	router.MethodNotAllowed(handler(noRoute(router)))
+	router.NotFound(guarded(noRoute(router)))
+	router.MethodNotAllowed(guarded(noRoute(router)))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.Method(method, "/healthz", handler(alive))
-		router.Method(method, "/readyz", handler(ready(c.Broker)))
+		router.Method(method, "/readyz", handler(ready(c.Broker, gate)))
 	}
-	router.Get("/v1/openapi.yaml", handler(func(x *exchange.Exchange) error {
+	router.Get("/v1/openapi.yaml", guarded(func(x *exchange.Exchange) error {
 		return x.Write(http.StatusOK, "application/yaml", openAPI)
 	}))
-	native.Mount(router, gate, c.Broker)
+	native.Mount(router, gate, c.Broker, c.Access)
 	c.SQS.Broker = c.Broker
 	sqs.Mount(router, gate, c.SQS)
 	return router
@@ -65,9 +75,13 @@ func alive(x *exchange.Exchange) error {
 	return x.Write(http.StatusOK, wire.JSON{}.ContentType(), body)
 }
 
-func ready(b *broker.Broker) func(*exchange.Exchange) error {
+// ready gives the cause only on an open server, since it may name a queue or a file.
+func ready(b *broker.Broker, gate *exchange.Gate) func(*exchange.Exchange) error {
 	return func(x *exchange.Exchange) error {
 		if err := b.Ready(); err != nil {
+			if !gate.Open() {
+				return exchange.Errorf(broker.Unavailable, "not ready: the server's log has the cause")
+			}
 			return exchange.Errorf(broker.Unavailable, "not ready: %v", err)
 		}
 		return alive(x)

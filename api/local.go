@@ -18,7 +18,7 @@ func localOnly(gate *exchange.Gate) func(http.Handler) http.Handler {
 	}, exchange.WriteProblem)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if whyForeign(r) != "" {
+			if gate.Open() && whyForeign(r) != "" {
 				refuse(w, r)
 				return
 			}

@@ -10,10 +10,12 @@ info:
   license: {name: MIT}
 servers:
   - url: /
+security: [{token: []}, {}]
 paths:
   /healthz:
     get:
       operationId: alive
+      security: []
       summary: Check that the process is alive
       responses:
         "200":
@@ -23,6 +25,7 @@ paths:
   /readyz:
     get:
       operationId: ready
+      security: []
       summary: Check that requests can be served
       responses:
         "200":
@@ -276,7 +279,92 @@ paths:
         "204":
           description: The job is not running.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/whoami:
+    get:
+      operationId: whoami
+      summary: Describe the caller's credential
+      x-scope: any
+      responses:
+        "200":
+          description: The caller.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Identity"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/keys:
+    post:
+      operationId: createKey
+      summary: Make a key, and its tenant if that is new
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/KeyRequest"}}}
+      responses:
+        "201":
+          description: The key. Its secret is never shown again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NewKey"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: listKeys
+      summary: List the keys that the caller manages
+      x-scope: admin
+      parameters:
+        - {name: tenant, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The keys, without secrets.
+          content: {application/json: {schema: {$ref: "#/components/schemas/KeyList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/keys/{id}:
+    parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: revokeKey
+      summary: End a key at once
+      x-scope: admin
+      responses:
+        "204":
+          description: Revoked.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants:
+    get:
+      operationId: listTenants
+      summary: List the tenants that the caller manages
+      x-scope: admin
+      responses:
+        "200":
+          description: The tenants.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TenantList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{tenant}:
+    parameters: [{name: tenant, in: path, required: true, schema: {type: string, maxLength: 64}}]
+    get:
+      operationId: getTenant
+      summary: Get a tenant's quota and usage
+      x-scope: admin
+      responses:
+        "200":
+          description: The tenant.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putTenant
+      summary: Create a tenant, or change the quotas given
+      x-scope: operator
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/TenantRequest"}}}
+      responses:
+        "200":
+          description: The tenant.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTenant
+      summary: Remove a tenant that has no queues, and revoke its keys
+      x-scope: operator
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
 components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "A key's token or the operator's. The operator may add a Tierq-Tenant header."}
   parameters:
     Queue:
       name: queue
@@ -316,7 +404,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, local_only, forbidden, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -343,6 +431,7 @@ components:
         backoff: {$ref: "#/components/schemas/Backoff"}
         dead_letter: {$ref: "#/components/schemas/DeadLetter"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
+        quota: {$ref: "#/components/schemas/QueueQuota"}
         tags: {type: object, maxProperties: 50, additionalProperties: {type: string}, description: Replaces all tags.}
     Backoff:
       description: The wait before each retry. null removes it.
@@ -376,7 +465,7 @@ components:
     Queue:
       type: object
       additionalProperties: false
-      required: [name, fifo, visibility_seconds, retention_seconds, history_seconds, delay_seconds, wait_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, group_max_in_flight, paused, backoff, dead_letter, tiers, tags, created_at, modified_at, stats]
+      required: [name, fifo, visibility_seconds, retention_seconds, history_seconds, delay_seconds, wait_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, group_max_in_flight, paused, backoff, dead_letter, tiers, quota, tags, created_at, modified_at, stats]
       properties:
         name: {type: string}
         fifo: {$ref: "#/components/schemas/Settings/properties/fifo"}
@@ -394,6 +483,7 @@ components:
         backoff: {$ref: "#/components/schemas/Backoff"}
         dead_letter: {$ref: "#/components/schemas/DeadLetter"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
+        quota: {$ref: "#/components/schemas/QueueQuota"}
         tags: {$ref: "#/components/schemas/Settings/properties/tags"}
         created_at: {$ref: "#/components/schemas/Time"}
         modified_at: {$ref: "#/components/schemas/Time"}
@@ -595,3 +685,96 @@ components:
       required: [jobs]
       properties:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+    Scopes: {type: array, minItems: 1, items: {type: string, enum: [send, consume, read, admin]}}
+    Identity:
+      type: object
+      additionalProperties: false
+      required: [tenant, account, key, scopes, operator]
+      properties:
+        tenant: {type: string}
+        account: {type: string}
+        key: {type: string}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        prefix: {type: string}
+        operator: {type: boolean}
+    KeyRequest:
+      type: object
+      additionalProperties: false
+      required: [scopes]
+      properties:
+        tenant: {type: string, description: The caller's if left out.}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        prefix: {type: string, description: Limits the key to queues whose names start so.}
+    Key:
+      type: object
+      additionalProperties: false
+      required: [id, tenant, scopes, created_by]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        prefix: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        created_by: {type: string, description: "A key's id, operator, local or settings."}
+    NewKey:
+      type: object
+      additionalProperties: false
+      required: [id, tenant, scopes, created_by, secret, token]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        prefix: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        created_by: {type: string, description: "A key's id, operator, local or settings."}
+        secret: {type: string, description: Signs SQS requests together with id.}
+        token: {type: string, description: For Bearer.}
+        notice: {type: string, description: After a server's first key; says where the operator's token is.}
+    KeyList:
+      type: object
+      additionalProperties: false
+      required: [keys]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/Key"}}
+    QueueQuota:
+      description: Limits on stored bytes, and on sends and receives. 0 is no limit.
+      type: object
+      additionalProperties: false
+      properties:
+        bytes: {type: integer, format: int64, minimum: 0}
+        requests_per_second: {type: number, minimum: 0}
+    TenantQuota:
+      description: 0 is no limit. What is left out stays as it is.
+      type: object
+      additionalProperties: false
+      properties:
+        queues: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+        requests_per_second: {type: number, minimum: 0}
+    TenantRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        quota: {$ref: "#/components/schemas/TenantQuota"}
+    Usage:
+      type: object
+      additionalProperties: false
+      required: [queues, bytes]
+      properties:
+        queues: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+    Tenant:
+      type: object
+      additionalProperties: false
+      required: [name, account, quota, usage]
+      properties:
+        name: {type: string}
+        account: {type: string, description: In its SQS URLs and ARNs.}
+        quota: {$ref: "#/components/schemas/TenantQuota"}
+        usage: {$ref: "#/components/schemas/Usage"}
+    TenantList:
+      type: object
+      additionalProperties: false
+      required: [tenants]
+      properties:
+        tenants: {type: array, items: {$ref: "#/components/schemas/Tenant"}}

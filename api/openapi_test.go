@@ -48,7 +48,9 @@ func (d *described) call(route, body string, status int, headers ...string) stri
 	operation, params, err := d.router.FindRoute(r)
 	require.NoError(d.t, err, route)
 	input := &openapi3filter.RequestValidationInput{
-		Request: r, PathParams: params, Route: operation, Options: &openapi3filter.Options{SkipSettingDefaults: true},
+		Request: r, PathParams: params, Route: operation, Options: &openapi3filter.Options{
+			SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc,
+		},
 	}
 	require.NoError(d.t, openapi3filter.ValidateRequest(d.t.Context(), input), route)
 
@@ -68,7 +70,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	var served []string
 	router, _ := d.Config.Handler.(chi.Routes)
 	require.NoError(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if method != http.MethodHead {
+		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS {
 			served = append(served, method+" "+path)
 		}
 		return nil
@@ -85,14 +87,28 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkDeadLetters(t, d)
 	d.call("DELETE /v1/queues/q", "", 204)
 	d.call("GET /v1/queues/q", "", 404)
+	checkAccess(t, d)
 	require.Empty(t, d.unused)
 }
+
+func checkAccess(t *testing.T, d *described) {
+	d.call("PUT /v1/tenants/acme", `{"quota":{"queues":3,"bytes":1000,"requests_per_second":100}}`, 200)
+	d.call("DELETE /v1/tenants/acme", "", 204)
+	key := parse[wire.NewKey](t, d.call("POST /v1/keys", `{"tenant":"acme","scopes":["admin"]}`, 201))
+	for _, path := range []string{"whoami", "keys?tenant=acme", "tenants", "tenants/acme"} {
+		d.call("GET /v1/"+path, "", 200, bearer(key.Token))
+	}
+	d.call("DELETE /v1/keys/"+key.ID, "", 204, bearer(key.Token))
+	d.call("GET /v1/whoami", "", 401, bearer(key.Token))
+}
+
+func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func checkSettings(t *testing.T, d *described) {
 	const all = `{"fifo":false,"visibility_seconds":90.5,"retention_seconds":86400,"history_seconds":7,"delay_seconds":8,
 		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"max_message_bytes":4096,
 		"group_max_in_flight":9,"paused":true,"backoff":{"initial_seconds":1,"max_seconds":60,"factor":1.5},
-		"dead_letter":{"queue":"dead","max_receives":3},"tags":{"team":"<billing>"},
+		"dead_letter":{"queue":"dead","max_receives":3},"tags":{"team":"<billing>"},"quota":{"bytes":5000000,"requests_per_second":2.5},
 		"tiers":{"hot_seconds":100,"hot_bytes":2000000,"warm_seconds":3000,"warm_bytes":40000000,"archive_schedule":"0 3 * * *"}}`
 	settings := func(route, body string) wire.Settings { return parse[wire.Queue](t, d.call(route, body, 200)).Settings }
 	want := parse[wire.Settings](t, all)

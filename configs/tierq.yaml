@@ -7,7 +7,7 @@
 #data-dir: data
 
 # Serve HTTP on this HOST:PORT.
-# Only loopback addresses are allowed.
+# An address beyond loopback needs a credential.
 # Port 0 picks a free port, which the log names.
 #listen: 127.0.0.1:9324
 
@@ -62,3 +62,33 @@
 # Log to standard error in this format.
 # Either text or json.
 #log-format: text
+
+# Take this token as the operator's credential.
+# Every request then needs a credential.
+# Give it in the variable or the file, since other users can see flags.
+#root-token: ""
+
+# Accept these keys beside the stored ones.
+# Each is "TENANT:ID:SECRET:SCOPE,SCOPE", with an optional ":PREFIX"; put spaces or line breaks between them.
+# Give them in the variable or the file.
+#keys: ""
+
+# Serve HTTPS with the certificate chain in this PEM file.
+# It is read again when it changes.
+#tls-cert: ""
+
+# Read the certificate's private key from this PEM file.
+# By default it is in the tls-cert file.
+#tls-key: ""
+
+# Start SQS queue URLs with this URL.
+# By default they have the host that the caller used.
+#public-url: ""
+
+# Name this region in SQS ARNs.
+# Requests may be signed for any region.
+#region: us-east-1
+
+# Give this answer, true or false, when SQS clients ask whether storage is encrypted.
+# tierq encrypts nothing itself: say true only if the disks are encrypted.
+#storage-encrypted: false

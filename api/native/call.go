@@ -8,16 +8,18 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 )
 
-// call is an exchange whose tenant and encoding are settled.
+// call is an exchange whose caller and encoding are settled.
 type call struct {
 	*exchange.Exchange
 	broker *broker.Broker
-	tenant string
+	access *access.Registry
+	caller exchange.Caller
 	codec  wire.Codec
 	query  url.Values
 }

@@ -2,32 +2,42 @@ package native
 
 import (
 	"net/http"
+	"slices"
 
+	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 )
 
 func redrive(c *call, q *broker.Queue, request *wire.RedriveRequest) error {
+	if request.Into == "" && c.caller.Prefix != "" {
+		return exchange.Errorf(exchange.Forbidden, "a key that is limited to a prefix must give into, since messages may have come from outside it")
+	}
+	if err := c.caller.Allow(exchange.Admin, request.Into); err != nil {
+		return err
+	}
 	job, err := q.Redrive(c.Context(), request.Into, request.Rate)
 	if err != nil {
 		return err
 	}
+	c.Audit(c.caller, "redrive queue", q.Ref().Name)
 	c.Header().Set("Location", "/v1/jobs/"+job.ID)
 	return c.reply(http.StatusAccepted, wire.JobStarted{Job: job.ID})
 }
 
 func listJobs(c *call, _ *wire.Empty) error {
 	const typicalJobSize = 512
-	jobs, err := c.broker.Jobs(c.Context(), c.tenant)
+	jobs, err := c.broker.Jobs(c.Context(), c.caller.Tenant)
 	if err != nil {
 		return err
 	}
+	jobs = slices.DeleteFunc(jobs, c.hides)
 	jobs = jobs[:min(len(jobs), wire.MaxItems)]
 	return c.replyLarge(wire.JobList{Jobs: convert(jobs, showJob)}, typicalJobSize*len(jobs))
 }
 
 func getJob(c *call, _ *wire.Empty) error {
-	job, err := c.broker.Job(c.Context(), c.tenant, c.param("id"))
+	job, err := c.job()
 	if err != nil {
 		return err
 	}
@@ -35,10 +45,28 @@ func getJob(c *call, _ *wire.Empty) error {
 }
 
 func cancelJob(c *call, _ *wire.Empty) error {
-	if _, err := c.broker.CancelJob(c.Context(), c.tenant, c.param("id")); err != nil {
+	job, err := c.job()
+	if err != nil {
+		return err
+	}
+	c.Audit(c.caller, "cancel job", job.ID)
+	if _, err := c.broker.CancelJob(c.Context(), c.caller.Tenant, job.ID); err != nil {
 		return err
 	}
 	return c.noContent()
+}
+
+// job finds the path's job. One that the caller may not see is no different from one that does not exist.
+func (c *call) job() (broker.Job, error) {
+	job, err := c.broker.Job(c.Context(), c.caller.Tenant, c.param("id"))
+	if broker.CodeOf(err) == broker.NoJob || (err == nil && c.hides(job)) {
+		return broker.Job{}, exchange.Errorf(broker.NoJob, "there is no job %.100q", c.param("id"))
+	}
+	return job, err
+}
+
+func (c *call) hides(job broker.Job) bool {
+	return !c.caller.Sees(job.Queue) || (job.Into != "" && !c.caller.Sees(job.Into))
 }
 
 func showJob(job broker.Job) wire.Job {

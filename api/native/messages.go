@@ -66,6 +66,7 @@ func deleteMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
+	c.Audit(c.caller, "delete message", q.Ref().Name+"/"+id.String())
 	if err := q.Remove(c.Context(), id); err != nil {
 		return err
 	}

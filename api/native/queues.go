@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
@@ -18,11 +19,19 @@ const (
 )
 
 func putQueue(c *call, request *wire.Settings) error {
-	q, _, err := c.broker.PutQueue(c.Context(), c.tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
+	if target := request.DeadLetter.Value; target != nil {
+		if err := c.caller.Allow(exchange.Admin, target.Queue); err != nil {
+			return err
+		}
+	}
+	q, created, err := c.broker.PutQueue(c.Context(), c.caller.Tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
 		return applySettings(s, request)
 	})
 	if err != nil {
 		return err
+	}
+	if !created { // a shorter retention, for one, drops messages
+		c.Audit(c.caller, "configure queue", q.Ref().Name)
 	}
 	return getQueue(c, q, nil)
 }
@@ -50,7 +59,10 @@ func listQueues(c *call, _ *wire.Empty) error {
 	}
 	var page wire.QueueList
 	size := 0
-	queues := c.broker.Queues(c.tenant, c.query.Get("prefix"), c.query.Get("cursor"), limit+1)
+	var queues []*broker.Queue
+	if prefix, some := c.caller.Narrow(c.query.Get("prefix")); some {
+		queues = c.broker.Queues(c.caller.Tenant, prefix, c.query.Get("cursor"), limit+1)
+	}
 	for i, q := range queues {
 		if i == limit || size > wire.MaxBytes/2 {
 			page.Cursor = queues[i-1].Ref().Name
@@ -72,6 +84,7 @@ func listQueues(c *call, _ *wire.Empty) error {
 }
 
 func deleteQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
+	c.Audit(c.caller, "delete queue", q.Ref().Name)
 	if err := q.Delete(c.Context()); err != nil {
 		return err
 	}
@@ -79,6 +92,7 @@ func deleteQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
 }
 
 func purge(c *call, q *broker.Queue, _ *wire.Empty) error {
+	c.Audit(c.caller, "purge queue", q.Ref().Name)
 	purged, err := q.Purge(c.Context())
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
@@ -20,6 +21,12 @@ type route struct {
 	serve        func(*call) error
 	query        []string // the parameters that it takes
 }
+
+// What a route may need in place of one of a key's scopes.
+const (
+	anyKey       exchange.Scope = "any"
+	operatorOnly exchange.Scope = "operator"
+)
 
 var routes = []route{
 	{http.MethodGet, "/v1/queues", exchange.Read, decoded(listQueues), []string{"prefix", "cursor", "limit"}},
@@ -44,23 +51,42 @@ var routes = []route{
 	{http.MethodGet, "/v1/jobs", exchange.Read, decoded(listJobs), nil},
 	{http.MethodGet, "/v1/jobs/{id}", exchange.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", exchange.Admin, decoded(cancelJob), nil},
+
+	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},
+	{http.MethodPost, "/v1/keys", exchange.Admin, decoded(createKey), nil},
+	{http.MethodGet, "/v1/keys", exchange.Admin, decoded(listKeys), []string{"tenant"}},
+	{http.MethodDelete, "/v1/keys/{id}", exchange.Admin, decoded(revokeKey), nil},
+	{http.MethodGet, "/v1/tenants", exchange.Admin, decoded(listTenants), nil},
+	{http.MethodGet, "/v1/tenants/{tenant}", exchange.Admin, decoded(getTenant), nil},
+	{http.MethodPut, "/v1/tenants/{tenant}", operatorOnly, decoded(putTenant), nil},
+	{http.MethodDelete, "/v1/tenants/{tenant}", operatorOnly, decoded(deleteTenant), nil},
 }
 
 // Mount adds the native API to router.
-func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker) {
+func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry) {
 	for _, r := range routes {
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
-			caller, err := x.AuthenticateBearer()
-			if err != nil {
+			c := &call{Exchange: x, broker: b, access: registry, codec: wire.JSON{}}
+			if err := c.authorize(r.scope); err != nil {
 				return err
 			}
-			c := &call{Exchange: x, broker: b, tenant: caller.Tenant, codec: wire.JSON{}}
 			if err := c.parseQuery(r.query); err != nil {
 				return err
 			}
 			return r.serve(c)
 		}, exchange.WriteProblem))
 	}
+}
+
+// authorize settles the caller, who must have the scope and see the path's queue, if it names one.
+func (c *call) authorize(scope exchange.Scope) (err error) {
+	switch c.caller, err = c.AuthenticateBearer(); {
+	case err != nil || scope == anyKey || c.caller.Operator:
+		return err
+	case scope == operatorOnly:
+		return exchange.Errorf(exchange.Forbidden, "only the operator may do this")
+	}
+	return c.caller.Allow(scope, c.param("queue"))
 }
 
 // decoded gives a handler its request.
@@ -77,7 +103,7 @@ func decoded[R any](serve func(*call, *R) error) func(*call) error {
 // onQueue gives a handler its request and the queue that the path names.
 func onQueue[R any](serve func(*call, *broker.Queue, *R) error) func(*call) error {
 	return decoded(func(c *call, request *R) error {
-		q, err := c.broker.Queue(c.tenant, c.param("queue"))
+		q, err := c.broker.Queue(c.caller.Tenant, c.param("queue"))
 		if err != nil {
 			return err
 		}

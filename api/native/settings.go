@@ -20,6 +20,8 @@ func applySettings(s *queue.Settings, in *wire.Settings) error {
 	set(&s.Tiers.HotBytes, in.Tiers.HotBytes)
 	set(&s.Tiers.WarmBytes, in.Tiers.WarmBytes)
 	set(&s.Tiers.ArchiveSchedule, in.Tiers.ArchiveSchedule)
+	set(&s.Quota.Bytes, in.Quota.Bytes)
+	set(&s.Quota.Rate, in.Quota.Rate)
 	if in.Tags != nil {
 		s.Tags = in.Tags
 	}
@@ -103,7 +105,8 @@ func showSettings(s queue.Settings) wire.Settings {
 			WarmBytes:       &s.Tiers.WarmBytes,
 			ArchiveSchedule: &s.Tiers.ArchiveSchedule,
 		},
-		Tags: map[string]string{},
+		Quota: wire.QueueQuota{Bytes: &s.Quota.Bytes, Rate: &s.Quota.Rate},
+		Tags:  map[string]string{},
 	}
 	maps.Copy(shown.Tags, s.Tags)
 	if b := s.Backoff; b != (queue.Backoff{}) {

@@ -29,7 +29,7 @@ func rootCommand() *cli.Command {
 		Name:     "tierq",
 		Usage:    "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
 		Version:  buildVersion(),
-		Commands: []*cli.Command{serveCommand()},
+		Commands: []*cli.Command{serveCommand(), keysCommand(), tenantsCommand()},
 		Action: func(_ context.Context, command *cli.Command) error {
 			if command.Args().Present() {
 				return usageError(command, fmt.Errorf("unknown command %q", command.Args().First()))
@@ -37,13 +37,18 @@ func rootCommand() *cli.Command {
 			return cli.ShowRootCommandHelp(command)
 		},
 	}
-	// By default the whole help is printed, and pushes the error off the screen.
-	for _, command := range append([]*cli.Command{root}, root.Commands...) {
-		command.OnUsageError = func(_ context.Context, command *cli.Command, err error, _ bool) error {
-			return usageError(command, err)
-		}
-	}
+	shortenUsageErrors(root)
 	return root
+}
+
+// shortenUsageErrors keeps the whole help from pushing an error off the screen.
+func shortenUsageErrors(command *cli.Command) {
+	command.OnUsageError = func(_ context.Context, command *cli.Command, err error, _ bool) error {
+		return usageError(command, err)
+	}
+	for _, subcommand := range command.Commands {
+		shortenUsageErrors(subcommand)
+	}
 }
 
 func usageError(command *cli.Command, err error) error {

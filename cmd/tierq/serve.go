@@ -2,16 +2,20 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/node"
 )
@@ -40,6 +44,7 @@ func serveCommand() *cli.Command {
 			}
 			log := newLogger(command.Root().ErrWriter, c)
 			redis.SetLogger(redisLogger{log})
+			syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
 			node.TuneRuntime(c.Memory)
 			return serve(ctx, c, log)
 		},
@@ -48,29 +53,67 @@ func serveCommand() *cli.Command {
 
 // serve runs the server until ctx ends or its storage fails.
 func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
-	// Binding comes first, so that a busy port leaves the data folder untouched.
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	secure, err := loadTLS(c, log)
 	if err != nil {
-		return fmt.Errorf("%w; stop what is using the address, or choose another with --listen", err)
-	}
-	defer listener.Close()
-
-	n, err := node.Open(ctx, node.Config{
-		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram,
-		Memory: c.Memory, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
-	})
-	if err != nil && ctx.Err() != nil {
-		log.Info("stopped while starting", "cause", err)
-		return nil
-	} else if err != nil {
 		return err
 	}
-	log.Info("ready", "url", "http://"+listener.Addr().String(), "data_dir", c.DataDir, "version", buildVersion())
+	n, listener, err := start(ctx, c.Listen, node.Config{
+		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram,
+		Memory: c.Memory, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
+		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(),
+		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		log.Info("stopped while starting", "cause", err)
+		return nil
+	case errors.Is(err, access.ErrNoCredential):
+		return fmt.Errorf("%s is not a loopback address and %w. Set TIERQ_ROOT_TOKEN to a long random secret "+
+			`(try "openssl rand -hex 24"), or listen on 127.0.0.1 first and run "tierq keys create"`, c.Listen, err)
+	case err != nil:
+		return err
+	}
+	scheme := "http"
+	if secure != nil {
+		scheme, listener = "https", tls.NewListener(listener, secure)
+	} else if c.Exposed() {
+		log.Warn("tokens and messages cross the network unencrypted: set tls-cert, or put a TLS proxy in front")
+	}
+	log.Info("ready", "url", scheme+"://"+listener.Addr().String(), "data_dir", c.DataDir, "version", buildVersion())
 	if err := errors.Join(serveHTTP(ctx, n, listener, log), n.Close()); err != nil {
 		return err
 	}
 	log.Info("stopped")
 	return nil
+}
+
+// start binds first, so that a busy port leaves the data folder untouched, unless
+// only the folder can say whether the address is allowed.
+func start(ctx context.Context, address string, c node.Config) (n *node.Node, listener net.Listener, err error) {
+	if c.NeedsStoredKeys() {
+		if n, err = node.Open(ctx, c); err != nil {
+			return nil, nil, err
+		}
+		if listener, err = listen(ctx, address); err != nil {
+			return nil, nil, errors.Join(err, n.Close())
+		}
+		return n, listener, nil
+	}
+	if listener, err = listen(ctx, address); err != nil {
+		return nil, nil, err
+	}
+	if n, err = node.Open(ctx, c); err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	return n, listener, nil
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; stop what is using the address, or choose another with --listen", err)
+	}
+	return listener, nil
 }
 
 func serveHTTP(ctx context.Context, n *node.Node, listener net.Listener, log *slog.Logger) (cause error) {

@@ -1,6 +1,6 @@
 // Package config reads the daemon's settings.
 //
-// Invariant: each setting is declared once, in settings.go. Its flag, its variable,
+// Invariant: each setting is declared once, in settings.go or access.go. Its flag, its variable,
 // its key in the file and its documentation all come from that declaration, and
 // every value goes through the same check wherever it was written.
 package config
@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
@@ -29,6 +30,13 @@ type Config struct {
 	Defaults     queue.Settings
 	LogLevel     slog.Level
 	LogJSON      bool
+
+	RootToken        string
+	Seeds            []access.SecretKey
+	TLSCert, TLSKey  string
+	PublicURL        string
+	Region           string
+	StorageEncrypted bool
 }
 
 // given is a value as somebody wrote it.
@@ -67,8 +75,8 @@ func Load(command *cli.Command) (Config, error) {
 	if err := errors.Join(faults, err); err != nil {
 		return Config{}, err
 	}
-	if err := checkLoopback(c.Listen); err != nil {
-		return Config{}, err
+	if c.TLSKey != "" && c.TLSCert == "" {
+		return Config{}, errors.New("tls-key is set, so tls-cert must be too")
 	}
 	return c, nil
 }

@@ -37,7 +37,7 @@ var fileSetting = &setting{
 	details: "No file is read unless one is named.",
 }
 
-var settings = []*setting{{
+var settings = append([]*setting{{
 	name:     "data-dir",
 	summary:  "keep all data in this `FOLDER`",
 	details:  "It is made if missing, and must be empty or tierq's own. A relative path starts at the working directory.",
@@ -52,7 +52,7 @@ var settings = []*setting{{
 }, {
 	name:     "listen",
 	summary:  "serve HTTP on this `HOST:PORT`",
-	details:  "Only loopback addresses are allowed. Port 0 picks a free port, which the log names.",
+	details:  "An address beyond loopback needs a credential. Port 0 picks a free port, which the log names.",
 	fallback: "127.0.0.1:9324",
 	set: func(c *Config, text string) (err error) {
 		c.Listen, err = parseAddress(text)
@@ -73,10 +73,7 @@ var settings = []*setting{{
 	name:    "redis-program",
 	summary: "run this `PROGRAM` as the private Redis",
 	details: "By default, redis-server or valkey-server from PATH. It must be version 7 or later.",
-	set: func(c *Config, text string) (err error) {
-		c.RedisProgram, err = expandHome(text)
-		return err
-	},
+	set:     path(func(c *Config) *string { return &c.RedisProgram }),
 }, {
 	name:     "memory",
 	summary:  "keep tierq and its Redis together under this `SIZE`",
@@ -144,7 +141,7 @@ var settings = []*setting{{
 		}
 		return nil
 	},
-}}
+}}, accessSettings...)
 
 func duration(low, high time.Duration, field func(*Config) *time.Duration) func(*Config, string) error {
 	return func(c *Config, text string) error {

@@ -114,11 +114,3 @@ func parseAddress(text string) (string, error) {
 	}
 	return net.JoinHostPort(host, port), nil
 }
-
-func checkLoopback(address string) error {
-	if host, _, _ := net.SplitHostPort(address); !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("listen: %.80q is not a loopback address. With no credential configured, "+
-			"anyone who can connect can read every queue, so use 127.0.0.1 or [::1]", address)
-	}
-	return nil
-}

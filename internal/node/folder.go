@@ -106,6 +106,9 @@ func furnishFolder(dir string, marked bool) error {
 			return err
 		}
 	}
+	if err := keepPrivate(filepath.Join(dir, warmDir)); err != nil {
+		return err
+	}
 	return syncFolder(dir)
 }
 

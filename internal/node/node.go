@@ -17,7 +17,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api"
+	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
@@ -36,6 +38,10 @@ type Config struct {
 	Memory       int64              // for this process and Redis together
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
+	RootToken    string
+	Seeds        []access.SecretKey
+	Exposed      bool       // the listener is beyond loopback, so a credential must exist
+	SQS          sqs.Config // less its Broker
 	Now          func() time.Time
 	Hook         func(mover.Step) error
 	Log          *slog.Logger
@@ -44,6 +50,7 @@ type Config struct {
 // Node is a running server, less its listener.
 type Node struct {
 	Broker *broker.Broker
+	Access *access.Registry
 	Redis  *hot.Server // nil with an outside Redis
 
 	handler http.Handler
@@ -77,6 +84,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	budget := splitMemory(c.Memory)
 	c.Tiers.HotBytes = cmp.Or(c.Tiers.HotBytes, budget.hot)
 
+	if err := checkExposure(c); err != nil {
+		return err
+	}
 	unlock, err := claimFolder(c.DataDir)
 	if err != nil {
 		return err
@@ -91,6 +101,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, db.Close)
+	if n.Access, err = openAccess(c, db); err != nil {
+		return err
+	}
 	files, err := cold.OpenFolder(filepath.Join(c.DataDir, coldDir))
 	if err != nil {
 		return err
@@ -100,14 +113,14 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook,
 	})
 	n.Broker, err = broker.Open(ctx, broker.Config{
-		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults,
+		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults, Quotas: quotasOf(n.Access),
 		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Now: c.Now, Log: c.Log,
 	})
 	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.Broker.Close)
-	n.handler = api.New(api.Config{Broker: n.Broker, RequestBytes: budget.requests, Log: c.Log})
+	n.handler = api.New(api.Config{Broker: n.Broker, Access: n.Access, SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log})
 	return nil
 }
 

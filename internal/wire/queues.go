@@ -22,6 +22,7 @@ type Settings struct {
 	Backoff          Removable[Backoff]    `json:"backoff,omitzero"`
 	DeadLetter       Removable[DeadLetter] `json:"dead_letter,omitzero"`
 	Tiers            TierPolicy            `json:"tiers,omitzero"`
+	Quota            QueueQuota            `json:"quota,omitzero"`
 	Tags             map[string]string     `json:"tags,omitzero"` // replaces all tags
 }
 
@@ -62,6 +63,12 @@ type TierPolicy struct {
 	WarmAge         *Seconds `json:"warm_seconds,omitzero"`
 	WarmBytes       *int64   `json:"warm_bytes,omitzero"`
 	ArchiveSchedule *string  `json:"archive_schedule,omitzero"`
+}
+
+// QueueQuota limits a queue. Zero is no limit.
+type QueueQuota struct {
+	Bytes *int64   `json:"bytes,omitzero"`
+	Rate  *float64 `json:"requests_per_second,omitzero"` // sends and receives
 }
 
 // Queue describes a queue.

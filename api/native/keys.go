@@ -1,0 +1,93 @@
+package native
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// keySize bounds the encoded size of a key or a tenant.
+const keySize = 512
+
+func whoami(c *call, _ *wire.Empty) error {
+	who := c.caller
+	return c.reply(http.StatusOK, wire.Identity{
+		Tenant: who.Tenant, Account: who.Account(), Key: who.KeyID,
+		Scopes: showScopes(who.Scopes), Prefix: who.Prefix, Operator: who.Operator,
+	})
+}
+
+// managed returns the tenant whose keys the call is about. Empty, for the operator alone, means all.
+// An admin key without a prefix can do anything in its tenant, so no key that it makes is wider than itself.
+func (c *call) managed(named string) (string, error) {
+	switch {
+	case c.caller.Operator:
+		return cmp.Or(named, c.Request.Header.Get(wire.TenantHeader)), nil
+	case c.caller.Prefix != "":
+		return "", exchange.Errorf(exchange.Forbidden, "a key that is limited to a prefix cannot manage its tenant")
+	case named != "" && named != c.caller.Tenant:
+		return "", exchange.Errorf(exchange.Forbidden, "only the operator may name another tenant")
+	}
+	return c.caller.Tenant, nil
+}
+
+func createKey(c *call, request *wire.KeyRequest) error {
+	tenant, err := c.managed(request.Tenant)
+	if err != nil {
+		return err
+	}
+	scopes, err := access.ParseScopes(request.Scopes)
+	if err != nil {
+		return err
+	}
+	made, err := c.access.CreateKey(access.Key{
+		Tenant: cmp.Or(tenant, c.caller.Tenant), Scopes: scopes, Prefix: request.Prefix, CreatedBy: c.caller.KeyID,
+	})
+	if err != nil {
+		return err
+	}
+	c.Audit(c.caller, "create key", made.Key.Tenant+"/"+made.Key.ID)
+	reply := wire.NewKey{Key: showKey(made.Key), Secret: made.Secret, Token: made.Token()}
+	if made.OperatorTokenPlace != "" {
+		reply.Notice = fmt.Sprintf("This is the server's first key, so every request now needs a credential. "+
+			"The operator's token, which manages all tenants and keys, is on the server in %s.", made.OperatorTokenPlace)
+	}
+	c.Header().Set("Cache-Control", "no-store")
+	return c.reply(http.StatusCreated, reply)
+}
+
+func listKeys(c *call, _ *wire.Empty) error {
+	tenant, err := c.managed(c.query.Get("tenant"))
+	if err != nil {
+		return err
+	}
+	keys := c.access.Keys(tenant)
+	return c.replyLarge(wire.KeyList{Keys: convert(keys, showKey)}, keySize*len(keys))
+}
+
+func revokeKey(c *call, _ *wire.Empty) error {
+	tenant, err := c.managed("")
+	if err != nil {
+		return err
+	}
+	if err := c.access.Revoke(tenant, c.param("id")); err != nil {
+		return err
+	}
+	c.Audit(c.caller, "revoke key", c.param("id"))
+	return c.noContent()
+}
+
+func showKey(k access.Key) wire.Key {
+	return wire.Key{
+		ID: k.ID, Tenant: k.Tenant, Scopes: showScopes(k.Scopes), Prefix: k.Prefix,
+		CreatedAt: wire.Time(k.CreatedAt), CreatedBy: k.CreatedBy,
+	}
+}
+
+func showScopes(scopes []access.Scope) []string {
+	return convert(scopes, func(s access.Scope) string { return string(s) })
+}

@@ -1,0 +1,66 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+type (
+	// Identity is who the server takes the caller for.
+	Identity = wire.Identity
+	// KeyRequest asks for a key with some Scopes, and optionally a Tenant and a Prefix.
+	KeyRequest = wire.KeyRequest
+	// Key describes a key, without its secret.
+	Key = wire.Key
+	// NewKey is a key with its Secret and Token, which the server never shows again.
+	NewKey = wire.NewKey
+	// Tenant describes a tenant, its Quota and its Usage.
+	Tenant = wire.Tenant
+	// TenantQuota limits Queues, Bytes and Rate. Zero is no limit; nil leaves a limit as it is.
+	TenantQuota = wire.TenantQuota
+)
+
+// WhoAmI describes the client's credential.
+func (c *Client) WhoAmI(ctx context.Context) (who Identity, err error) {
+	err = c.do(ctx, http.MethodGet, "/v1/whoami", nil, &who)
+	return who, err
+}
+
+// CreateKey makes a key, and its tenant if that is new.
+func (c *Client) CreateKey(ctx context.Context, request KeyRequest) (key NewKey, err error) {
+	err = c.do(ctx, http.MethodPost, "/v1/keys", request, &key)
+	return key, err
+}
+
+// Keys lists a tenant's keys or, for "", all that the caller manages.
+func (c *Client) Keys(ctx context.Context, tenant string) ([]Key, error) {
+	var list wire.KeyList
+	err := c.do(ctx, http.MethodGet, "/v1/keys?tenant="+url.QueryEscape(tenant), nil, &list)
+	return list.Keys, err
+}
+
+// RevokeKey ends a key at once.
+func (c *Client) RevokeKey(ctx context.Context, id string) error {
+	return c.do(ctx, http.MethodDelete, "/v1/keys/"+url.PathEscape(id), nil, nil)
+}
+
+// Tenants lists those that the caller manages.
+func (c *Client) Tenants(ctx context.Context) ([]Tenant, error) {
+	var list wire.TenantList
+	err := c.do(ctx, http.MethodGet, "/v1/tenants", nil, &list)
+	return list.Tenants, err
+}
+
+// PutTenant creates a tenant or changes its quota. Only the operator may.
+func (c *Client) PutTenant(ctx context.Context, name string, quota TenantQuota) (tenant Tenant, err error) {
+	err = c.do(ctx, http.MethodPut, "/v1/tenants/"+url.PathEscape(name), wire.TenantRequest{Quota: quota}, &tenant)
+	return tenant, err
+}
+
+// DeleteTenant removes a tenant that has no queues, and revokes its keys. Only the operator may.
+func (c *Client) DeleteTenant(ctx context.Context, name string) error {
+	return c.do(ctx, http.MethodDelete, "/v1/tenants/"+url.PathEscape(name), nil, nil)
+}

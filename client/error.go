@@ -1,0 +1,40 @@
+package client
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	json "github.com/goccy/go-json/v2"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// Error is a reply other than success.
+type Error struct {
+	Status     int
+	Code       string // stable, such as "forbidden"; empty if a proxy answered
+	Detail     string
+	RetryAfter time.Duration // zero if the server named no wait
+}
+
+func (e *Error) Error() string {
+	if e.Code == "" {
+		return fmt.Sprintf("HTTP %d: %s", e.Status, e.Detail)
+	}
+	return fmt.Sprintf("%s (%s)", e.Detail, e.Code)
+}
+
+func errorOf(response *http.Response, body []byte) *Error {
+	var problem wire.Problem
+	if json.Unmarshal(body, &problem) != nil || problem.Code == "" {
+		problem = wire.Problem{Detail: fmt.Sprintf("%.200q", bytes.TrimSpace(body))}
+	}
+	e := &Error{Status: response.StatusCode, Code: problem.Code, Detail: problem.Detail}
+	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31); err == nil {
+		e.RetryAfter = time.Duration(seconds) * time.Second
+	}
+	return e
+}

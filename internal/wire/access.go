@@ -1,0 +1,72 @@
+package wire
+
+// KeyRequest asks for a key.
+type KeyRequest struct {
+	Tenant string   `json:"tenant,omitzero"` // empty: the caller's
+	Scopes []string `json:"scopes"`
+	Prefix string   `json:"prefix,omitzero"` // limits the key to queues whose names start so
+}
+
+// Key describes a key, without its secret.
+type Key struct {
+	ID        string   `json:"id"`
+	Tenant    string   `json:"tenant"`
+	Scopes    []string `json:"scopes"`
+	Prefix    string   `json:"prefix,omitzero"`
+	CreatedAt Time     `json:"created_at,omitzero"` // zero for a key from the settings
+	CreatedBy string   `json:"created_by"`
+}
+
+// NewKey is the one reply that holds a key's secret. ID and Secret sign SQS requests; Token is for Bearer.
+type NewKey struct {
+	Key
+	Secret string `json:"secret"`
+	Token  string `json:"token"`
+	Notice string `json:"notice,omitzero"` // for the operator, after a server's first key
+}
+
+// KeyList is keys by tenant, and then by age.
+type KeyList struct {
+	Keys []Key `json:"keys"`
+}
+
+// TenantQuota limits a tenant; zero is no limit. In a request, what is left out stays as it is.
+type TenantQuota struct {
+	Queues *int     `json:"queues,omitzero"`
+	Bytes  *int64   `json:"bytes,omitzero"`
+	Rate   *float64 `json:"requests_per_second,omitzero"`
+}
+
+// TenantRequest creates or changes a tenant.
+type TenantRequest struct {
+	Quota TenantQuota `json:"quota,omitzero"`
+}
+
+// Usage is what counts against a tenant's quota.
+type Usage struct {
+	Queues int   `json:"queues"`
+	Bytes  int64 `json:"bytes"`
+}
+
+// Tenant describes a tenant.
+type Tenant struct {
+	Name    string      `json:"name"`
+	Account string      `json:"account"` // in its SQS URLs and ARNs
+	Quota   TenantQuota `json:"quota"`
+	Usage   Usage       `json:"usage"`
+}
+
+// TenantList is tenants by name.
+type TenantList struct {
+	Tenants []Tenant `json:"tenants"`
+}
+
+// Identity is who the server takes the caller for.
+type Identity struct {
+	Tenant   string   `json:"tenant"`
+	Account  string   `json:"account"`
+	Key      string   `json:"key"`
+	Scopes   []string `json:"scopes"`
+	Prefix   string   `json:"prefix,omitzero"`
+	Operator bool     `json:"operator"`
+}
