@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
 )
 
 const requestIDHeader = "X-Amzn-Requestid"
@@ -24,8 +26,9 @@ type call struct {
 	body   []byte // until it is decoded
 	form   form   // empty in JSON
 
-	replyBytes  int    // about how large the reply will be, if it may be large
-	undelivered func() // if set, called when the client did not get the reply
+	requestBytes int
+	replyBytes   int    // about how large the reply will be, if it may be large
+	undelivered  func() // if set, called when the client did not get the reply
 }
 
 func (s *server) serve(x *exchange.Exchange) error {
@@ -89,7 +92,7 @@ func speaksQuery(r *http.Request) bool {
 
 func (c *call) decode(into interface{ read(form) }) error {
 	body := c.body
-	c.body = nil
+	c.body, c.requestBytes = nil, len(body)
 	defer exchange.Recycle(body)
 	if c.form.node == nil {
 		return decodeJSON(body, into)
@@ -125,6 +128,14 @@ func writeResult[O any](c *call, out *O) (err error) {
 	defer exchange.Recycle(body)
 	c.Header().Set("Content-Type", contentType)
 	return c.Write(http.StatusOK, contentType, body)
+}
+
+// audited logs a destructive call, under the name that the native API gives it, unless it was refused.
+func (c *call) audited(action, target string, err error) error {
+	if err == nil || broker.CodeOf(err) == broker.UnknownOutcome || errors.Is(err, context.Canceled) {
+		c.Audit(c.caller, action, target)
+	}
+	return err
 }
 
 // requestID gives the reply an id. It is for logs, so it need not be hard to guess.

@@ -75,6 +75,9 @@ func (n *node) add(pair string) error {
 	if n.given && n.value != value {
 		return malformed.because("The parameter %.100q is given twice.", name)
 	}
+	if len(value) == len(rawValue) {
+		value = strings.Clone(value) // or whatever keeps the value would keep the whole request
+	}
 	n.value, n.given = value, true
 	return nil
 }

@@ -147,12 +147,10 @@ func listQueues(c *call, r *listRequest) (*listResult, error) {
 }
 
 func deleteQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
-	c.Audit(c.caller, c.action, q.Ref().Name)
-	return nil, q.Delete(c.Context())
+	return nil, c.audited("delete queue", q.Ref().Name, q.Delete(c.Context()))
 }
 
 func purgeQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
-	c.Audit(c.caller, c.action, q.Ref().Name)
 	_, err := q.Purge(c.Context())
-	return nil, err
+	return nil, c.audited("purge queue", q.Ref().Name, err)
 }

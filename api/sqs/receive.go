@@ -13,6 +13,8 @@ import (
 const (
 	// maxReceiveBytes bounds the messages of one reply, which escaping can make five times as large.
 	maxReceiveBytes = 4 << 20
+	// maxPollBytes bounds a request, which stays in memory outside the budget while it waits.
+	maxPollBytes = 64 << 10
 	// messageOverhead is about what a message's ids, digests and system attributes take.
 	messageOverhead = 512
 )
@@ -50,6 +52,9 @@ type receiveResult struct {
 }
 
 func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult, error) {
+	if c.requestBytes > maxPollBytes {
+		return nil, invalidParameter.because("A ReceiveMessage request has at most %d bytes.", maxPollBytes)
+	}
 	settings := q.Settings()
 	limit, limitErr := r.MaxNumberOfMessages.within("MaxNumberOfMessages", 1, maxEntries, 1)
 	// A queue's own wait may be longer than SDKs expect to wait for a reply.

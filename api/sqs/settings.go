@@ -192,10 +192,8 @@ func setQueueAttributes(c *call, q *broker.Queue, r *setAttributesRequest) (*non
 	if len(r.Attributes) == 0 {
 		return nil, missing("Attribute.Name")
 	}
-	c.Audit(c.caller, c.action, q.Ref().Name) // a shorter retention deletes messages
-	return nil, q.Configure(c.Context(), func(s *queue.Settings) error {
-		return view{c, q.Ref().Name, s}.apply(r.Attributes)
-	})
+	err := q.Configure(c.Context(), func(s *queue.Settings) error { return view{c, q.Ref().Name, s}.apply(r.Attributes) })
+	return nil, c.audited("configure queue", q.Ref().Name, err)
 }
 
 type getAttributesRequest struct {

@@ -2,7 +2,6 @@ package sqs
 
 import (
 	"encoding/base64"
-	"slices"
 
 	json "github.com/goccy/go-json/v2"
 
@@ -51,9 +50,9 @@ func startMoveTask(c *call, r *startTaskRequest) (*handleHolder, error) {
 	if err != nil {
 		return nil, err
 	}
-	into, sources := "", c.sourcesOf(q, "")
+	var into string
 	switch {
-	case len(sources) == 0:
+	case len(c.sourcesOf(q, "")) == 0:
 		return nil, invalidParameter.because("Source queue must be configured as a Dead Letter Queue.")
 	case r.DestinationArn != "":
 		destination, err := c.queueByARN("DestinationArn", r.DestinationArn, noSuchResource)
@@ -61,12 +60,11 @@ func startMoveTask(c *call, r *startTaskRequest) (*handleHolder, error) {
 			return nil, err
 		}
 		into = destination.Ref().Name
-	case slices.ContainsFunc(sources, c.hidden):
+	case c.caller.Prefix != "":
 		return nil, accessDenied.because("Dead letters could go back to a queue outside this key's prefix: give a DestinationArn.")
 	}
-	c.Audit(c.caller, c.action, q.Ref().Name)
 	job, err := q.Redrive(c.Context(), into, rate)
-	return &handleHolder{c.handleOf(job)}, err
+	return &handleHolder{c.handleOf(job)}, c.audited("redrive queue", q.Ref().Name, err)
 }
 
 type listTasksRequest struct {
@@ -154,5 +152,5 @@ func cancelMoveTask(c *call, r *handleHolder) (*cancelResult, error) {
 		return nil, invalidParameter.because("Only a task that is running can be cancelled.")
 	}
 	job, err := c.Broker.CancelJob(c.Context(), c.caller.Tenant, handle.ID)
-	return &cancelResult{job.Done}, err
+	return &cancelResult{job.Done}, c.audited("cancel job", handle.ID, err)
 }

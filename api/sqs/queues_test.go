@@ -1,0 +1,152 @@
+package sqs_test
+
+import (
+	"fmt"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/queue"
+)
+
+func set(name, value string) in { return in{"Attributes": texts{name: value}} }
+
+func TestDefaults(t *testing.T) {
+	defaults := queue.DefaultSettings()
+	defaults.History, defaults.Visibility = time.Hour, time.Minute
+	c := start(t, node.Config{})
+	c.Config.Defaults = defaults
+	c.Restart()
+	now := fmt.Sprint(c.Clock.Now().Unix())
+	require.Equal(t, texts{
+		"QueueArn": arn("q"), "CreatedTimestamp": now, "LastModifiedTimestamp": now, "SqsManagedSseEnabled": "false",
+		"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "0", "ApproximateNumberOfMessagesDelayed": "0",
+		"DelaySeconds": "0", "MaximumMessageSize": "1048576", "MessageRetentionPeriod": "345600",
+		"ReceiveMessageWaitTimeSeconds": "0", "VisibilityTimeout": "30",
+	}, c.attributes(c.create("q")))
+	require.Equal(t, time.Hour, c.native("q").Settings().History)
+}
+
+func TestAttributesReadBack(t *testing.T) {
+	inBothProtocols(t, node.Config{}, func(t *testing.T, c *client) {
+		c.create("dead.fifo")
+		given := texts{
+			"DelaySeconds": "900", "MaximumMessageSize": "1024", "MessageRetentionPeriod": "1209600", "ReceiveMessageWaitTimeSeconds": "20",
+			"VisibilityTimeout": "0", "FifoQueue": "true", "ContentBasedDeduplication": "false", "DeduplicationScope": "messageGroup",
+			"FifoThroughputLimit": "perMessageGroupId", "SqsManagedSseEnabled": "false", "KmsDataKeyReusePeriodSeconds": "60",
+			"RedrivePolicy":      `{"deadLetterTargetArn":"arn:aws:sqs:eu-west-1:123456789012:dead.fifo","maxReceiveCount":3}`,
+			"RedriveAllowPolicy": `{"sourceQueueArns":["` + arn("a") + `"],"redrivePermission":"byQueue"}`,
+			"Policy":             `{"Statement":[{"Effect":"Allow","Action":"sqs:*","Condition":{"x":"<&>"}}],"Version":"2012-10-17"}`,
+		}
+		c.ok("CreateQueue", "", in{"QueueName": "made.fifo", "Attributes": given})
+		c.ok("SetQueueAttributes", c.create("changed.fifo"), in{"Attributes": given})
+		c.Restart()
+		for _, q := range []string{"made.fifo", "changed.fifo"} {
+			require.Subset(t, c.attributes(q), given)
+			c.ok("CreateQueue", "", in{"QueueName": q, "Attributes": given})
+			c.ok("CreateQueue", "", in{"QueueName": q, "Attributes": texts{"FifoQueue": "True"}})
+			c.refused("QueueAlreadyExists", "CreateQueue", "", in{"QueueName": q}, set("DelaySeconds", "1"))
+			require.Subset(t, c.attributes(q), given)
+		}
+		c.ok("SetQueueAttributes", "made.fifo", set("RedrivePolicy", `{ "maxReceiveCount": "7", "deadLetterTargetArn": "`+arn("dead.fifo")+`" }`))
+		require.Equal(t, texts{"RedrivePolicy": redriveTo("dead.fifo", 7)},
+			c.ok("GetQueueAttributes", "made.fifo", in{"AttributeNames": []string{"RedrivePolicy", "KmsMasterKeyId"}}).Attributes)
+		for _, name := range []string{"RedrivePolicy", "RedriveAllowPolicy", "Policy"} {
+			c.ok("SetQueueAttributes", "made.fifo", set(name, ""))
+			require.NotContains(t, c.attributes("made.fifo"), name)
+		}
+	})
+}
+
+func TestNativeSettingsBeyondSQS(t *testing.T) {
+	c := start(t, node.Config{})
+	q, _, err := c.Broker.PutQueue(t.Context(), broker.DefaultTenant, "a.b", func(s *queue.Settings, _ bool) error {
+		s.FIFO, s.Delay, s.Visibility, s.MaxMessageBytes, s.Tags = true, 48*time.Hour, 24*time.Hour, 10, texts{"bell\a": "v"}
+		return nil
+	})
+	require.NoError(t, err)
+	before, shown := q.Settings(), texts{
+		"FifoQueue": "true", "DelaySeconds": "172800", "VisibilityTimeout": "86400", "MessageRetentionPeriod": "0", "MaximumMessageSize": "10",
+	}
+	require.Subset(t, c.attributes("a.b"), shown)
+	c.ok("SetQueueAttributes", "a.b", in{"Attributes": shown})
+	c.ok("CreateQueue", "", in{"QueueName": "a.b", "Attributes": shown})
+	require.True(t, before.Equal(q.Settings()))
+	require.Equal(t, texts{"bell%07": "v"}, c.ok("ListQueueTags", "a.b").Tags)
+	c.ok("UntagQueue", "a.b", in{"TagKeys": []string{"bell%07"}})
+	require.Empty(t, q.Settings().Tags)
+}
+
+func TestListing(t *testing.T) {
+	inBothProtocols(t, node.Config{}, func(t *testing.T, c *client) {
+		require.Empty(t, c.ok("ListQueues", "").QueueURLs)
+		c.create("dead")
+		var want []string
+		for i := range 5 {
+			want = append(want, c.urlOf(c.create(fmt.Sprint("q", i), "RedrivePolicy", redriveTo("dead", 1))))
+		}
+		for action, parameters := range map[string]in{"ListQueues": {"QueueNamePrefix": "q"}, "ListDeadLetterSourceQueues": {"QueueUrl": "dead"}} {
+			require.Equal(t, want, c.ok(action, "", parameters).QueueURLs)
+			first := c.ok(action, "", parameters, in{"MaxResults": 3})
+			second := c.ok(action, "", parameters, in{"MaxResults": 2, "NextToken": first.NextToken})
+			require.Equal(t, want, append(first.QueueURLs, second.QueueURLs...))
+			require.Empty(t, second.NextToken)
+		}
+		c.send("q0", "a")
+		c.ok("DeleteQueue", "q0")
+		c.refused("NonExistentQueue", "GetQueueUrl", "", in{"QueueName": "q0"})
+		require.Equal(t, "0/0/0", c.counts(c.create("q0")))
+		require.Equal(t, want[0], c.ok("GetQueueUrl", "", in{"QueueName": "q0"}).QueueURL)
+	})
+}
+
+func TestTagsAndPermissions(t *testing.T) {
+	inBothProtocols(t, node.Config{}, func(t *testing.T, c *client) {
+		c.ok("CreateQueue", "", in{"QueueName": "q", "tags": texts{"a": "1", "A": "2", "gone": ""}})
+		c.ok("TagQueue", "q", in{"Tags": texts{"a": "<3>", "b": ""}})
+		c.ok("UntagQueue", "q", in{"TagKeys": []string{"gone", "never"}})
+		require.Equal(t, texts{"a": "<3>", "A": "2", "b": ""}, c.ok("ListQueueTags", "q").Tags)
+
+		permission := in{"Label": "l", "AWSAccountIds": []string{"111122223333"}, "Actions": []string{"SendMessage", "*"}}
+		c.ok("AddPermission", "q", permission)
+		c.refused("InvalidParameterValue", "AddPermission", "q", permission)
+		c.ok("AddPermission", "q", permission, in{"Label": "m"})
+		c.ok("RemovePermission", "q", in{"Label": "m"})
+		require.JSONEq(t, `{"Version":"2008-10-17","Id":"`+arn("q")+`/SQSDefaultPolicy","Statement":[{"Sid":"l","Effect":"Allow",
+			"Principal":{"AWS":"arn:aws:iam::111122223333:root"},"Action":["SQS:SendMessage","SQS:*"],"Resource":"`+arn("q")+`"}]}`, c.attributes("q")["Policy"])
+		c.ok("RemovePermission", "q", in{"Label": "l"})
+		require.NotContains(t, c.attributes("q"), "Policy")
+	})
+}
+
+func TestEncryptionFollowsTheOperator(t *testing.T) {
+	c := start(t, node.Config{})
+	encryption := func() texts {
+		a := c.attributes("q")
+		maps.DeleteFunc(a, func(name, _ string) bool { return name[:3] != "Kms" && name[:3] != "Sqs" })
+		return a
+	}
+	c.refused("InvalidAttributeValue", "SetQueueAttributes", c.create("q"), set("SqsManagedSseEnabled", "true"))
+	c.refused("InvalidAttributeValue", "SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
+	c.Config.SQS.StorageEncrypted = true
+	c.Restart()
+	require.Equal(t, texts{"SqsManagedSseEnabled": "true"}, encryption())
+	c.ok("SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
+	require.Equal(t, texts{"SqsManagedSseEnabled": "false", "KmsMasterKeyId": "k", "KmsDataKeyReusePeriodSeconds": "300"}, encryption())
+	c.Config.SQS.StorageEncrypted = false
+	c.Restart()
+	require.Equal(t, texts{"SqsManagedSseEnabled": "false"}, encryption())
+}
+
+func TestRedriveAllowPolicy(t *testing.T) {
+	c := start(t, node.Config{})
+	c.create("none", "RedriveAllowPolicy", `{"redrivePermission":"denyAll"}`)
+	c.create("some", "RedriveAllowPolicy", `{"redrivePermission":"byQueue","sourceQueueArns":["`+arn("a")+`"]}`)
+	c.create("a", "RedrivePolicy", redriveTo("some", 1))
+	c.refused("InvalidParameterValue", "SetQueueAttributes", "a", set("RedrivePolicy", redriveTo("none", 1)))
+	c.refused("InvalidParameterValue", "CreateQueue", "", in{"QueueName": "b"}, set("RedrivePolicy", redriveTo("some", 1)))
+}

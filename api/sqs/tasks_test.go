@@ -1,0 +1,74 @@
+package sqs_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/message"
+)
+
+var fromDead = in{"SourceArn": arn("dead")}
+
+// fillDead leaves ten dead letters of q in dead.
+func (c *client) fillDead() []delivered {
+	c.create("dead")
+	c.create("q", "RedrivePolicy", redriveTo("dead", 1))
+	for i := range 10 {
+		c.ok("SendMessage", "q", in{"MessageBody": fmt.Sprint(i)})
+	}
+	messages := c.expect("q", "0,1,2,3,4,5,6,7,8,9", timeout(0))
+	c.expect("q", "")
+	c.sink("dead")
+	return messages
+}
+
+func (c *client) awaitTask(status string) out {
+	c.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if task := c.ok("ListMessageMoveTasks", "", fromDead).Results[0]; task.Status != "RUNNING" || time.Now().After(deadline) {
+			require.Equal(c.t, status, task.Status)
+			require.Empty(c.t, task.TaskHandle)
+			return task
+		}
+	}
+}
+
+func TestMoveTaskSurvivesRestart(t *testing.T) {
+	inBothProtocols(t, node.Config{}, func(t *testing.T, c *client) {
+		c.tier = message.Cold
+		before := c.fillDead()
+		started := c.ok("StartMessageMoveTask", "", fromDead, in{"MaxNumberOfMessagesPerSecond": 5})
+		c.Restart()
+		require.Equal(t, started.TaskHandle, c.ok("ListMessageMoveTasks", "", fromDead).Results[0].TaskHandle)
+		task := c.awaitTask("COMPLETED")
+		require.EqualValues(t, "10", task.ApproximateNumberOfMessagesMoved)
+		require.EqualValues(t, "10", task.ApproximateNumberOfMessagesToMove)
+		require.Equal(t, "0/0/0", c.counts("dead"))
+		after := c.expect("q", "0,1,2,3,4,5,6,7,8,9")[0]
+		require.NotEqual(t, before[0].MessageID, after.MessageID)
+		require.Equal(t, "1", after.Attributes["ApproximateReceiveCount"])
+		require.NotContains(t, after.Attributes, "DeadLetterQueueSourceArn")
+	})
+}
+
+func TestMoveTaskEndsEarly(t *testing.T) {
+	inBothProtocols(t, node.Config{}, func(t *testing.T, c *client) {
+		c.fillDead()
+		slowly := in{"DestinationArn": arn(c.create("other")), "MaxNumberOfMessagesPerSecond": 1}
+		handle := in{"TaskHandle": c.ok("StartMessageMoveTask", "", fromDead, slowly).TaskHandle}
+		c.refused("InvalidParameterValue", "StartMessageMoveTask", "", fromDead)
+		moved := c.ok("CancelMessageMoveTask", "", handle).ApproximateNumberOfMessagesMoved
+		require.Equal(t, arn("other"), c.awaitTask("CANCELLED").DestinationArn)
+		require.Equal(t, moved.String()+"/0/0", c.counts("other"))
+		c.refused("InvalidParameterValue", "CancelMessageMoveTask", "", handle)
+
+		c.ok("StartMessageMoveTask", "", fromDead, slowly)
+		c.ok("DeleteQueue", "other")
+		require.Equal(t, "AWS.SimpleQueueService.NonExistentQueue", c.awaitTask("FAILED").FailureReason)
+		require.Len(t, c.ok("ListMessageMoveTasks", "", fromDead, in{"MaxResults": 10}).Results, 2)
+	})
+}
