@@ -80,7 +80,7 @@ func ready(b *broker.Broker, gate *exchange.Gate) func(*exchange.Exchange) error
 	return func(x *exchange.Exchange) error {
 		if err := b.Ready(); err != nil {
 			if !gate.Open() {
-				return exchange.Errorf(broker.Unavailable, "not ready: the server's log has the cause")
+				return exchange.Errorf(broker.Unavailable, "not ready")
 			}
 			return exchange.Errorf(broker.Unavailable, "not ready: %v", err)
 		}

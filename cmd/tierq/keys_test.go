@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+)
+
+// run returns what a command line prints.
+func run(t *testing.T, line string) (string, error) {
+	t.Helper()
+	var output bytes.Buffer
+	command := rootCommand()
+	command.Writer, command.ErrWriter = &output, &output
+	err := command.Run(t.Context(), strings.Fields("tierq "+line))
+	return output.String(), err
+}
+
+func mustRun(t *testing.T, line string) string {
+	t.Helper()
+	output, err := run(t, line)
+	require.NoError(t, err, line)
+	return output
+}
+
+func newKey(t *testing.T, flags string) (key client.NewKey) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(mustRun(t, "keys create --json "+flags)), &key))
+	return key
+}
+
+func TestTheFirstKeyClosesTheServerForGood(t *testing.T) {
+	s := nodetest.Start(t, node.Config{})
+	t.Setenv("TIERQ_URL", s.URL)
+	s.Stop()
+	exposed := s.Config
+	exposed.Exposed = true
+	_, err := node.Open(t.Context(), exposed)
+	require.ErrorIs(t, err, access.ErrNoCredential)
+	s.Restart()
+
+	key := newKey(t, "--tenant acme --scope send,consume")
+	path := filepath.Join(s.Config.DataDir, node.OperatorTokenName)
+	require.Contains(t, key.Notice, path)
+	_, err = run(t, "keys list")
+	require.ErrorContains(t, err, "set TIERQ_TOKEN")
+
+	s.Config = exposed
+	s.Restart()
+	c, err := client.New(s.URL, client.Options{Token: key.Token})
+	require.NoError(t, err)
+	who, err := c.WhoAmI(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, client.Identity{Tenant: "acme", Account: who.Account, Key: key.ID, Scopes: []string{"send", "consume"}}, who)
+	_, err = c.Tenants(t.Context())
+	var refused *client.Error
+	require.ErrorAs(t, err, &refused)
+	require.Equal(t, "forbidden", refused.Code)
+
+	token, err := os.ReadFile(path)
+	require.NoError(t, err)
+	t.Setenv("TIERQ_TOKEN", string(token))
+	require.Regexp(t, key.ID+` +acme +send,consume`, mustRun(t, "keys list"))
+	mustRun(t, "keys revoke "+key.Token)
+
+	s.Config.Exposed = false
+	s.Restart()
+	require.Equal(t, http.StatusUnauthorized, status(t, "GET", s.URL+"/v1/queues", ""))
+	require.JSONEq(t, `{"keys":[]}`, mustRun(t, "keys list --json"))
+}
+
+func TestTenantCommands(t *testing.T) {
+	t.Setenv("TIERQ_URL", nodetest.Start(t, node.Config{}).URL)
+	mustRun(t, "tenants set acme --queues 5 --bytes 2GiB")
+	mustRun(t, "tenants set --rate 2.5 acme")
+	require.Regexp(t, `acme +\d{12} +0 +5 +0 B +2.0 GiB +2.5\n`, mustRun(t, "tenants"))
+	mustRun(t, "tenants delete acme")
+	require.NotContains(t, mustRun(t, "tenants list --json"), "acme")
+	for line, want := range map[string]string{
+		"tenants set":                          "expected one NAME",
+		"tenants sett acme":                    "unexpected argument",
+		"tenants set a/b":                      "not a tenant's name",
+		"tenants set acme --queues -1":         "negative",
+		"tenants delete acme":                  "no tenant",
+		"tenants delete default":               "cannot be deleted",
+		"keys create":                          "scope",
+		"keys create --scope write":            "not a scope",
+		"keys create --scope send --prefix a*": "no wildcard",
+		"keys revoke nothing":                  "no key",
+		"keys list --url localhost":            "must be like",
+	} {
+		_, err := run(t, line)
+		require.ErrorContains(t, err, want, line)
+	}
+}
+
+func TestStoredSecretsAreTheOwnersAlone(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	url, ended := startServing(ctx, t)
+	key := newKey(t, "--scope admin --url "+url)
+	stop()
+	require.NoError(t, <-ended)
+
+	_, path, _ := strings.Cut(strings.TrimSuffix(key.Notice, "."), " server in ")
+	require.FileExists(t, path)
+	require.NoError(t, filepath.Walk(filepath.Dir(path), func(path string, info fs.FileInfo, err error) error {
+		require.NoError(t, err)
+		require.Zero(t, info.Mode().Perm()&0o077, path)
+		return nil
+	}))
+}
+
+func TestListeningBeyondLoopbackNeedsACredential(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	for _, address := range []string{"0.0.0.0:0", ":0", "[::]:0"} {
+		_, err := run(t, "serve --data-dir "+dir+" --listen "+address)
+		require.ErrorContains(t, err, "TIERQ_ROOT_TOKEN")
+		require.NoDirExists(t, dir)
+	}
+}
