@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -36,10 +37,11 @@ func CheckName(what, name string) error {
 type catalog struct {
 	creating sync.Mutex // held from finding a name free until it is taken
 
-	mu      sync.RWMutex // guards the rest
-	byName  btree.Map[string, *Queue]
-	byID    map[message.QueueID]*Queue
-	tenants map[string]*tenant
+	mu       sync.RWMutex // guards the rest
+	byName   btree.Map[string, *Queue]
+	byID     map[message.QueueID]*Queue
+	tenants  map[string]*tenant
+	removing []<-chan struct{} // the commits of recent deletions
 }
 
 // catalogKey keeps each tenant's queues together, since no name holds a NUL.
@@ -60,9 +62,10 @@ func (c *catalog) add(q *Queue) {
 	c.byID[q.ref.ID] = q
 }
 
-func (c *catalog) remove(q *Queue) {
+func (c *catalog) remove(q *Queue, done <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.removing = append(slices.DeleteFunc(c.removing, isClosed), done)
 	c.byName.Delete(catalogKey(q.ref.Tenant, q.ref.Name))
 	delete(c.byID, q.ref.ID)
 	if q.tenant.queues--; q.tenant.queues == 0 {
@@ -97,15 +100,25 @@ func (b *Broker) Queue(tenant, name string) (*Queue, error) {
 	if err := CheckName("queue", name); err != nil {
 		return nil, err
 	}
-	// While commits are stalled, the queue may be missing only because of a deletion that is not durable.
-	if err := b.Ready(); err != nil {
-		return nil, err
+	return nil, cmp.Or[error](b.awaitDeletions(), noQueue(name))
+}
+
+// awaitDeletions keeps a queue from being reported missing before its deletion is durable.
+func (b *Broker) awaitDeletions() error {
+	b.catalog.mu.RLock()
+	removing := slices.Clone(b.catalog.removing)
+	b.catalog.mu.RUnlock()
+	for _, done := range removing {
+		if err := b.journal.wait(b.running, done); err != nil {
+			return cmp.Or(b.Ready(), err)
+		}
 	}
-	return nil, noQueue(name)
+	return nil
 }
 
 // Queues lists at most limit of a tenant's queues by name: those that start with prefix and come after after.
 func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queue) {
+	defer func() { _ = b.awaitDeletions() }() // while commits are stalled, the queues themselves refuse
 	b.catalog.mu.RLock()
 	defer b.catalog.mu.RUnlock()
 	b.catalog.byName.Ascend(catalogKey(tenant, max(prefix, after)), func(_ string, q *Queue) bool {

@@ -64,15 +64,15 @@ func (b *Broker) writeCheckpoint(ctx context.Context) ([]mover.View, error) {
 	// Read before the dirty set is taken, so that every change in these commits has marked its queue.
 	meta.Through, meta.At = b.journal.durable.Load(), b.clock.now()
 	queues := b.journal.takeDirty()
-	if len(queues) == 0 && meta.Through == b.meta.Through && meta.At.Sub(b.meta.At).Abs() < heartbeat {
+	var cp index.Checkpoint
+	jobs := b.jobs.snapshot(&cp)
+	if len(queues)+len(jobs) == 0 && meta.Through == b.meta.Through && meta.At.Sub(b.meta.At).Abs() < heartbeat {
 		return nil, nil
 	}
-	var cp index.Checkpoint
 	views, marks := make([]mover.View, len(queues)), make([]uint64, len(queues))
 	for i, q := range queues {
 		views[i], marks[i] = q.snapshot(&cp)
 	}
-	jobs := b.jobs.snapshot(&cp)
 	err := b.journal.flush(ctx)
 	if err == nil {
 		err = b.Err()

@@ -81,12 +81,12 @@ func (js *jobs) list(match func(Job) bool) (list []Job) {
 	return list
 }
 
-// forgetOld drops a tenant's oldest finished jobs.
-func (js *jobs) forgetOld(tenant string) {
+// forget drops all but the newest of a tenant's finished jobs.
+func (js *jobs) forget(tenant string, keep int) {
 	finished := js.list(func(j Job) bool { return j.Tenant == tenant && j.State != JobRunning })
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	for _, j := range finished[min(len(finished), keptJobs):] {
+	for _, j := range finished[min(len(finished), keep):] {
 		delete(js.byID, j.ID)
 		js.dirty = append(js.dirty, j.ID)
 	}

@@ -32,6 +32,12 @@ func (b *Broker) Jobs(ctx context.Context, tenant string) ([]Job, error) {
 	return list, b.journal.flush(ctx)
 }
 
+// ForgetJobs drops a tenant's finished jobs, so that a later tenant of the same name sees none of them.
+func (b *Broker) ForgetJobs(ctx context.Context, tenant string) error {
+	b.jobs.forget(tenant, 0)
+	return b.checkpoint(ctx)
+}
+
 // CancelJob stops a job if it is running. What it has done stays done.
 func (b *Broker) CancelJob(ctx context.Context, tenant, id string) (Job, error) {
 	j, err := b.Job(ctx, tenant, id)
@@ -66,7 +72,7 @@ func (q *Queue) startJob(ctx context.Context, j Job, plan func(*Job)) (Job, erro
 	if err != nil {
 		return j, err
 	}
-	q.b.jobs.forgetOld(j.Tenant)
+	q.b.jobs.forget(j.Tenant, keptJobs)
 	q.b.jobs.launch(func() { q.runJob(j) })
 	return j, q.b.journal.wait(ctx, done)
 }

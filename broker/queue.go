@@ -85,16 +85,21 @@ func (q *Queue) begin(ctx context.Context, op operation) (<-chan struct{}, error
 			return q.pending, err
 		}
 		q.b.commit(new(change), q)
+		crowded := q.tables.Unwritten() >= maxUnwritten
 		q.mu.Unlock()
+		if !crowded {
+			continue
+		}
 		if err := q.b.checkpoint(ctx); err != nil {
 			return nil, &Error{Code: Unavailable, Detail: "storage is not keeping up; nothing was changed", RetryAfter: time.Second, Err: err}
 		}
 	}
 }
 
-// advance applies the clock, unless memory must first be freed by a checkpoint.
+// advance applies the clock. It stops early to let a checkpoint in, when a great deal falls due at once.
 func (q *Queue) advance(at queue.Instant) (finished bool) {
-	for q.tables.Unwritten() < maxUnwritten {
+	const ticksPerLock = 16
+	for i := 0; i < ticksPerLock && q.tables.Unwritten() < maxUnwritten; i++ {
 		if q.tables.Err() != nil || !q.state.Advance(at) {
 			return true
 		}
@@ -155,7 +160,7 @@ func (q *Queue) afterChange() {
 	inFlight := q.state.InFlight()
 	if q.deleted {
 		inFlight = 0
-		q.b.catalog.remove(q)
+		q.b.catalog.remove(q, q.pending)
 	}
 	if inFlight != q.counted {
 		q.b.leases.Add(int64(inFlight - q.counted))

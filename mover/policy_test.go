@@ -226,3 +226,9 @@ func FuzzSchedule(f *testing.F) {
 		require.GreaterOrEqual(t, p.archiveAt(sent), sent.Add(p.WarmAge)-1)
 	})
 }
+
+func TestLightSendersPassAFullBudgetByItsMarginOnly(t *testing.T) {
+	b := &budget{limit: 1600, used: 1600}
+	require.True(t, b.reserveMargin(100))
+	require.False(t, b.reserveMargin(1))
+}

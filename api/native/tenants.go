@@ -49,6 +49,9 @@ func deleteTenant(c *call, _ *wire.Empty) error {
 	if queues := c.broker.Usage(name).Queues; queues > 0 && name != access.DefaultTenant {
 		return exchange.Errorf(broker.Conflict, "the tenant %s still has queues (%d): delete them first", name, queues)
 	}
+	if err := c.broker.ForgetJobs(c.Context(), name); err != nil {
+		return err
+	}
 	if err := c.access.DeleteTenant(name); err != nil {
 		return err
 	}
