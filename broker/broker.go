@@ -44,7 +44,7 @@ type Config struct {
 	DB         *rocks.DB
 	Mover      *mover.Mover
 	Defaults   queue.Settings            // of a new queue
-	CacheBytes int64                     // for decoded blocks
+	CacheBytes int64                     // for decoded blocks; deduplication may take half as much again
 	MaxLeases  int                       // over all queues
 	Quotas     func(tenant string) Quota // called for every send
 	Now        func() time.Time
@@ -82,7 +82,7 @@ type Broker struct {
 func Open(ctx context.Context, config Config) (*Broker, error) {
 	config = config.withDefaults()
 	b := &Broker{
-		config: config, log: config.Log, index: index.NewState(config.DB), mover: config.Mover,
+		config: config, log: config.Log, index: index.NewState(config.DB, config.CacheBytes/2), mover: config.Mover,
 		clock: newClock(config.Now, config.Log), cache: newBlockCache(config.CacheBytes),
 		damage: make(chan damage, damageBacklog), draining: make(chan struct{}),
 	}

@@ -3,6 +3,7 @@ package index
 import (
 	"encoding/binary"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/internal/stored"
@@ -37,10 +38,17 @@ type Snapshot struct {
 }
 
 // State reads and writes checkpoints.
-type State struct{ db *rocks.DB }
+type State struct {
+	db         *rocks.DB
+	filterRoom atomic.Int64
+}
 
-// NewState uses db, which it does not own.
-func NewState(db *rocks.DB) *State { return &State{db: db} }
+// NewState uses db, which it does not own. The filters of all tables share filterBytes of memory.
+func NewState(db *rocks.DB, filterBytes int64) *State {
+	s := &State{db: db}
+	s.filterRoom.Store(filterBytes)
+	return s
+}
 
 // Meta returns the zero value for a new store.
 func (s *State) Meta() (Meta, error) {

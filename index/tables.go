@@ -17,10 +17,11 @@ import (
 //	0     1          9       13    29
 //	| 't' | queue id | table | key |   big-endian
 type Tables struct {
-	db      *rocks.DB
+	state   *State
 	queue   message.QueueID
 	changed *btree.BTreeG[row] // nil when there are none
 	dropped []drop
+	filters map[uint32]*filter
 	flushes uint64
 	err     error
 }
@@ -50,7 +51,7 @@ func rowLess(a, b row) bool {
 }
 
 // Tables opens the tables of a queue.
-func (s *State) Tables(queue message.QueueID) *Tables { return &Tables{db: s.db, queue: queue} }
+func (s *State) Tables(queue message.QueueID) *Tables { return &Tables{state: s, queue: queue} }
 
 // Err is the first read that failed. Whatever was decided since must be discarded.
 func (t *Tables) Err() error { return t.err }
@@ -63,14 +64,25 @@ func (t *Tables) Unwritten() int {
 	return t.changed.Len()
 }
 
+// ExpectHashes says that a table is new, and that its keys will be uniformly random.
+func (t *Tables) ExpectHashes(table uint32) {
+	if t.filters == nil {
+		t.filters = map[uint32]*filter{}
+	}
+	t.filters[table] = new(filter)
+}
+
 // Get returns a row's value, or nil.
 func (t *Tables) Get(table uint32, key [2]uint64) []byte {
+	if f := t.filters[table]; f != nil && !f.mayHave(key) {
+		return nil
+	}
 	if t.changed != nil {
 		if r, ok := t.changed.Get(row{table: table, key: key}); ok {
 			return r.value
 		}
 	}
-	value, err := t.db.Get(rocks.Index, t.appendKey(nil, table, key))
+	value, err := t.state.db.Get(rocks.Index, t.appendKey(nil, table, key))
 	t.check(err)
 	return value
 }
@@ -93,7 +105,7 @@ func (t *Tables) Scan(table uint32, from [2]uint64, visit func(key [2]uint64, va
 		}
 		return replaced
 	}
-	t.check(t.db.Scan(rocks.Index, t.appendKey(nil, table, from), t.appendKey(nil, table+1, [2]uint64{}), func(k, value []byte) bool {
+	t.check(t.state.db.Scan(rocks.Index, t.appendKey(nil, table, from), t.appendKey(nil, table+1, [2]uint64{}), func(k, value []byte) bool {
 		key := [2]uint64{binary.BigEndian.Uint64(k[13:]), binary.BigEndian.Uint64(k[21:])}
 		if !visitChanges(row{table: table, key: key}) && wanted {
 			wanted = visit(key, value)
@@ -105,6 +117,9 @@ func (t *Tables) Scan(table uint32, from [2]uint64, visit func(key [2]uint64, va
 
 // Put sets a row. It keeps value.
 func (t *Tables) Put(table uint32, key [2]uint64, value []byte) {
+	if f := t.filters[table]; f != nil {
+		f.add(key, &t.state.filterRoom)
+	}
 	t.change(row{table: table, key: key, value: value, flush: t.flushes + 1})
 }
 
@@ -112,7 +127,10 @@ func (t *Tables) Put(table uint32, key [2]uint64, value []byte) {
 func (t *Tables) Delete(table uint32, key [2]uint64) { t.Put(table, key, nil) }
 
 // Drop removes a table, which must never be used again.
-func (t *Tables) Drop(table uint32) { t.dropped = append(t.dropped, drop{table, t.flushes + 1}) }
+func (t *Tables) Drop(table uint32) {
+	delete(t.filters, table)
+	t.dropped = append(t.dropped, drop{table, t.flushes + 1})
+}
 
 func (t *Tables) change(r row) {
 	if t.changed == nil {

@@ -18,7 +18,7 @@ func openState(t *testing.T) (*index.State, *rocks.DB) {
 	db, err := rocks.Open(t.TempDir(), rocks.Options{Memory: 32 << 20})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	return index.NewState(db), db
+	return index.NewState(db, 8<<10), db
 }
 
 // A checkpoint is taken, more changes follow, and only then is it written or lost.
@@ -62,6 +62,23 @@ func TestTablesReadAlikeAroundCheckpoints(t *testing.T) {
 		require.True(t, slices.Equal(keys[:min(limit, len(keys))], got), "want the start of %v, got %v", keys, got)
 	}
 	require.NoError(t, tables.Err())
+}
+
+func TestFilterNeverHidesARowEvenWhenFull(t *testing.T) {
+	state, _ := openState(t)
+	tables := state.Tables(7)
+	tables.ExpectHashes(1)
+	for _, check := range []bool{false, true} {
+		random := rand.New(rand.NewPCG(3, 4))
+		for range 20_000 {
+			if key := [2]uint64{random.Uint64(), random.Uint64()}; check {
+				require.NotNil(t, tables.Get(1, key))
+			} else {
+				require.Nil(t, tables.Get(1, key))
+				tables.Put(1, key, []byte{1})
+			}
+		}
+	}
 }
 
 func TestFailedReadIsRemembered(t *testing.T) {

@@ -92,6 +92,7 @@ func (q *Queue) remember(now message.Time, entries []dedupEntry) {
 	}
 	if n := len(q.Dedup); n == 0 || now.Sub(q.Dedup[n-1].OpenedAt) >= q.Settings.DedupWindow {
 		q.Dedup = append(q.Dedup, generation{Table: q.newTable(), OpenedAt: now})
+		q.tables.ExpectHashes(q.LastTable)
 	}
 	g, until := &q.Dedup[len(q.Dedup)-1], now.Add(q.Settings.DedupWindow)
 	g.Until = max(g.Until, until)

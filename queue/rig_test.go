@@ -37,6 +37,8 @@ func (m memoryTables) Delete(t Table, key Key) { delete(m[t], key) }
 
 func (m memoryTables) Drop(t Table) { delete(m, t) }
 
+func (memoryTables) ExpectHashes(Table) {}
+
 func (m memoryTables) clone() memoryTables {
 	c := memoryTables{}
 	for t, rows := range m {

@@ -19,6 +19,8 @@ type Tables interface {
 	Put(t Table, key Key, value []byte)
 	Delete(t Table, key Key)
 	Drop(t Table)
+	// ExpectHashes is a hint that t is new, and that its keys will be uniformly random.
+	ExpectHashes(t Table)
 }
 
 const (

@@ -1,0 +1,62 @@
+package index
+
+import (
+	"runtime"
+	"sync/atomic"
+)
+
+const (
+	firstLayerWords = 64
+	layerGrowth     = 8
+	keysPerWord     = 5
+	wordBytes       = 8
+)
+
+// filter says of most absent keys that they are absent, without
+// asking RocksDB. It is a Bloom filter whose keys are hashes already,
+// and which keeps each key's bits in one word.
+//
+// It grows by adding layers while the memory that all filters share lasts.
+// After that its last layer fills up, and more reads go to RocksDB.
+type filter struct {
+	layers [][]uint64
+	free   int // keys that the last layer can still take
+}
+
+func filterBits(key [2]uint64) uint64 {
+	h := key[1]
+	return 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63) | 1<<(h>>24&63)
+}
+
+func (f *filter) add(key [2]uint64, room *atomic.Int64) {
+	if f.free == 0 {
+		f.grow(room)
+	}
+	f.free--
+	layer := f.layers[len(f.layers)-1]
+	layer[key[0]%uint64(len(layer))] |= filterBits(key)
+}
+
+func (f *filter) grow(room *atomic.Int64) {
+	words := firstLayerWords
+	if n := len(f.layers); n > 0 {
+		last := len(f.layers[n-1])
+		if words = min(last*layerGrowth, int(room.Load()/2/wordBytes)); words <= last {
+			f.free = last
+			return
+		}
+	}
+	f.layers, f.free = append(f.layers, make([]uint64, words)), words*keysPerWord
+	room.Add(-int64(words * wordBytes))
+	runtime.AddCleanup(f, func(bytes int64) { room.Add(bytes) }, int64(words*wordBytes))
+}
+
+func (f *filter) mayHave(key [2]uint64) bool {
+	bits := filterBits(key)
+	for _, layer := range f.layers {
+		if layer[key[0]%uint64(len(layer))]&bits == bits {
+			return true
+		}
+	}
+	return false
+}
