@@ -101,8 +101,11 @@ func (q *Queue) runJob(j Job) {
 		step = min(max(j.Rate/stepsPerSecond, 1), MaxBatch)
 		pace = rate.NewLimiter(rate.Limit(j.Rate), step)
 	}
-	for pace.WaitN(ctx, step) == nil {
-		more, err := q.redriveSome(ctx, j, step)
+	for takeStep := q.stepOf(j.Kind); pace.WaitN(ctx, step) == nil; {
+		if j, _ = q.b.jobs.get(j.ID); j.State != JobRunning {
+			return
+		}
+		more, err := takeStep(ctx, j, step)
 		if ctx.Err() != nil {
 			return
 		}
