@@ -69,6 +69,7 @@ type System struct {
 // Systems lists every driver, tierq's first.
 var Systems = []System{
 	{"tierq-json", newTierqJSON},
+	{"tierq-sqs", newTierqSQS},
 	{"redis", newRedisStreams},
 	{"rabbitmq", newRabbitQuorum},
 	{"nats-synced", natsSyncAlways.newDriver},

@@ -70,6 +70,9 @@ func TestEveryWorkloadNoticesEveryFault(t *testing.T) {
 		"not acked":  {unacked: 3, failure: "still holds 3"},
 	}
 	for _, workload := range Workloads {
+		if workload.needs != anyQueue {
+			continue
+		}
 		for name, c := range cases {
 			t.Run(workload.Name+"/"+name, func(t *testing.T) {
 				options := Options{Batch: 10, Producers: 1, Consumers: 3, Count: 95, Patience: time.Minute}

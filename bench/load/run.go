@@ -6,6 +6,7 @@ package load
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
@@ -24,6 +25,9 @@ const MaxCount = math.MaxInt32
 // Options shape a run.
 type Options struct {
 	Batch, Producers, Consumers int
+	ReceiveBatch                int           // zero: Batch
+	Memory                      string        // tierq's --memory; empty: its default
+	Settle                      time.Duration // how long the disk's use must hold still before it is read
 	Count                       int           // messages to send; zero leaves it to the workload
 	Duration                    time.Duration // how long a steady run without a Count sends
 	Patience                    time.Duration // how long without a new message means that the rest are lost
@@ -33,18 +37,36 @@ type Options struct {
 type Workload struct {
 	Name    string
 	measure func(context.Context, *run) ([]report.Metric, error)
+	needs   needs
+}
+
+// needs is what a workload asks of a system.
+type needs int
+
+const (
+	anyQueue needs = iota
+	tierqOnly
+	tierqWithKeys
+)
+
+// RunsOn says whether d can run the workload.
+func (w Workload) RunsOn(d driver.Driver) bool {
+	_, isTierq := d.(driver.Tierq)
+	return isTierq || w.needs == anyQueue
 }
 
 // Workloads lists every workload.
 var Workloads = []Workload{
-	{"steady", steady},
-	{"backlog", backlog},
+	{"steady", steady, anyQueue},
+	{"backlog", backlog, anyQueue},
+	{"neighbour", neighbour, tierqWithKeys},
 }
 
 // run is one workload on one fresh server.
 type run struct {
 	Options
 	driver  driver.Driver
+	tierq   driver.Tierq // nil for a peer
 	server  *process.Group
 	dataDir string
 	ledger  *ledger
@@ -52,6 +74,17 @@ type run struct {
 
 // Run measures d on a new folder under parent, and leaves neither processes nor files behind.
 func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Options, parent string) (_ []report.Metric, err error) {
+	if !w.RunsOn(d) {
+		return nil, fmt.Errorf("%s runs only on tierq", w.Name)
+	}
+	tierq, isTierq := d.(driver.Tierq)
+	if isTierq {
+		setup := driver.Setup{Memory: o.Memory}
+		if w.needs == tierqWithKeys {
+			setup.RootToken = rand.Text() + rand.Text()
+		}
+		tierq.Configure(setup)
+	}
 	dir, err := os.MkdirTemp(parent, "tierq-bench-")
 	if err != nil {
 		return nil, err
@@ -59,6 +92,7 @@ func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Op
 	r := &run{
 		Options: o,
 		driver:  d,
+		tierq:   tierq,
 		server:  process.NewGroup(filepath.Join(dir, "server.log")),
 		dataDir: filepath.Join(dir, "data"),
 		ledger:  &ledger{bodies: bodies, limit: MaxCount},

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,13 +15,8 @@ import (
 
 // traffic is what a spell of sending and receiving took.
 type traffic struct {
-	elapsed time.Duration   // from the first send to the last confirmation or acknowledgement
-	sends   []time.Duration // each batch's, sorted
-}
-
-// sendTime returns the time within which the given share of sends were confirmed.
-func (t traffic) sendTime(share float64) time.Duration {
-	return t.sends[int(share*float64(len(t.sends)-1)+0.5)]
+	elapsed time.Duration // from the first send to the last confirmation or acknowledgement
+	sends   timings       // each batch's
 }
 
 // exchange runs producers until the ledger issues no more, or for sendFor if that is
@@ -31,7 +27,7 @@ func (r *run) exchange(ctx context.Context, producerCount, consumerCount int, se
 	if err != nil {
 		return traffic{}, err
 	}
-	consumers, err := connect(consumerCount, func() (driver.Consumer, error) { return r.driver.Consumer(ctx, r.Batch) })
+	consumers, err := connect(consumerCount, func() (driver.Consumer, error) { return r.driver.Consumer(ctx, cmp.Or(r.ReceiveBatch, r.Batch)) })
 	defer closeAll(consumers)
 	if err != nil {
 		return traffic{}, err
@@ -59,7 +55,6 @@ func (r *run) exchange(ctx context.Context, producerCount, consumerCount int, se
 	}
 	err = workers.Wait()
 	t := traffic{elapsed: slices.MaxFunc(ends, time.Time.Compare).Sub(start), sends: slices.Concat(sends...)}
-	slices.Sort(t.sends)
 	return t, err
 }
 
