@@ -13,7 +13,7 @@ import (
 // A receipt is one AES block, in hex, under a key that never leaves the store.
 // A forged one decrypts to the wrong queue. Integers are big-endian.
 //
-//	0                  6        12         16
+//	0                  6        13         16
 //	| queue id's start | number | receives |
 const (
 	receiptKeySize = 16
@@ -31,8 +31,8 @@ func (c receiptCodec) seal(id message.QueueID, grants []queue.Grant) []string {
 	blocks := make([]byte, len(grants)*aes.BlockSize)
 	for i, g := range grants {
 		block := blocks[i*aes.BlockSize:]
-		binary.BigEndian.PutUint64(block, uint64(id)&^0xffff|uint64(g.Seq)>>32)
-		binary.BigEndian.PutUint64(block[8:], uint64(g.Seq)<<32|uint64(uint32(g.Receives)))
+		binary.BigEndian.PutUint64(block, uint64(id)&^0xffff|uint64(g.Seq)>>40)
+		binary.BigEndian.PutUint64(block[8:], uint64(g.Seq)<<24|uint64(g.Receives))
 		c.cipher.Encrypt(block, block)
 	}
 	text, receipts := hex.EncodeToString(blocks), make([]string, len(grants))
@@ -54,7 +54,7 @@ func (c receiptCodec) open(id message.QueueID, texts []string) []queue.Receipt {
 		}
 		c.cipher.Decrypt(block, block)
 		if high, low := binary.BigEndian.Uint64(block), binary.BigEndian.Uint64(block[8:]); high>>16 == uint64(id)>>16 {
-			receipts[i] = queue.Receipt{Seq: message.Seq(high&0xffff<<32 | low>>32), Receives: int(uint32(low))}
+			receipts[i] = queue.Receipt{Seq: message.Seq(high&0xffff<<40 | low>>24), Receives: int(low & queue.MaxReceives)}
 		}
 	}
 	return receipts

@@ -29,6 +29,19 @@ func (s *Set) RemoveRange(first, last Seq) { s.bits.RemoveRange(uint64(first), u
 // RemoveSet takes every number of other out.
 func (s *Set) RemoveSet(other *Set) { s.bits.AndNot(&other.bits) }
 
+// Intersect keeps only the numbers that other has too.
+func (s *Set) Intersect(other *Set) { s.bits.And(&other.bits) }
+
+// Clip keeps only first through last.
+func (s *Set) Clip(first, last Seq) {
+	if low := s.Min(); low < first {
+		s.RemoveRange(low, min(first-1, s.Max()))
+	}
+	if high := s.Max(); high > last {
+		s.RemoveRange(last+1, high)
+	}
+}
+
 // Has reports whether seq is in the set.
 func (s *Set) Has(seq Seq) bool { return s.bits.Contains(uint64(seq)) }
 
@@ -56,6 +69,22 @@ func (s *Set) Min() Seq {
 		return 0
 	}
 	return Seq(s.bits.Minimum())
+}
+
+// Max is the highest number, or zero if the set is empty.
+func (s *Set) Max() Seq {
+	if s.Empty() {
+		return 0
+	}
+	return Seq(s.bits.Maximum())
+}
+
+// Top lists at most limit of the highest numbers, falling.
+func (s *Set) Top(limit int) (seqs []Seq) {
+	for it := s.bits.ReverseIterator(); it.HasNext() && len(seqs) != limit; {
+		seqs = append(seqs, Seq(it.Next()))
+	}
+	return seqs
 }
 
 // Next is the lowest number at or above from, or zero if there is none.

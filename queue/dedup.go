@@ -3,6 +3,7 @@ package queue
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/tierq/tierq/message"
@@ -113,6 +114,8 @@ func (q *Queue) forgetLapsedIDs(now message.Time) {
 		return g.Until <= now
 	})
 }
+
+func (q *Queue) dropDedup() { q.forgetLapsedIDs(math.MaxInt64) }
 
 func readVarints(row []byte) (numbers []uint64) {
 	for {

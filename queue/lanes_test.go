@@ -79,6 +79,31 @@ func (r *randomRun) receiveSome() {
 	r.held = append(r.held, receipts...)
 }
 
+func (r *randomRun) checkSelection() {
+	s := Selection{
+		First: message.Seq(r.random.Uint64N(uint64(r.NextSeq))) / 2, Last: r.NextSeq - message.Seq(r.random.Uint64N(uint64(r.NextSeq)))/2,
+		Group: []string{"", "1", "77"}[r.random.IntN(3)], State: []State{"", "", Ready, InFlight, Delayed, Acknowledged}[r.random.IntN(6)],
+		Newest: r.random.IntN(2) == 0, Limit: 1 + r.random.IntN(3000),
+	}
+	since := r.now.Add(-time.Duration(r.random.IntN(60)) * time.Second)
+	boundary := r.SentFrom(since)
+	var want []message.Seq
+	for seq := range r.Kept().From(0) {
+		if (seq < boundary) != (r.sendOf(seq).At < since) {
+			require.FailNow(r.t, "message on the wrong side of a time", "%d of %d", seq, boundary)
+		}
+		status, _ := r.Status(seq)
+		if seq >= s.First && seq <= s.Last && (s.Group == "" || s.Group == r.groups[seq]) && (s.State == "" || s.State == status.State) {
+			want = append(want, seq)
+		}
+	}
+	require.EqualValues(r.t, len(want), r.Count(s))
+	if s.Newest {
+		slices.Reverse(want)
+	}
+	require.Equal(r.t, want[:min(len(want), s.Limit)], r.Select(s), "%+v", s)
+}
+
 func (r *randomRun) takeHeld() []Receipt {
 	r.random.Shuffle(len(r.held), func(i, j int) { r.held[i], r.held[j] = r.held[j], r.held[i] })
 	n := max(r.random.IntN(len(r.held)+1), r.random.IntN(len(r.held)+1))
@@ -101,6 +126,8 @@ func (r *randomRun) step() {
 		r.Release(r.takeHeld())
 	case n < 86:
 		r.Remove([]message.Seq{r.Live.Next(message.Seq(r.random.Uint64N(uint64(r.NextSeq))))})
+	case n < 90:
+		r.checkSelection()
 	case n < 96:
 		r.pass(time.Duration(r.random.IntN(15_000)) * time.Millisecond)
 	case n < 98:
@@ -117,10 +144,10 @@ func TestLanesAgreeWithAFullScan(t *testing.T) {
 		"capped": func(s *Settings) { s.GroupCap = 40 },
 	}
 	for name, edit := range kinds {
-		for seed := range uint64(4) {
+		for seed := range uint64(3) {
 			t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
 				r := &randomRun{rig: newRig(t, edit), random: rand.New(rand.NewPCG(seed, 1)), groups: map[message.Seq]string{}}
-				for range 250 {
+				for range 320 {
 					r.step()
 				}
 				r.crash()

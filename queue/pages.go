@@ -65,6 +65,12 @@ func (p *page) addGroup(last message.Seq, g group) {
 
 func (q *Queue) closePageIfFull() {
 	if p := &q.OpenPage; len(p.Sends)+len(p.Groups) >= pageRuns || p.last()-p.First >= pageMessages {
+		q.closePage()
+	}
+}
+
+func (q *Queue) closePage() {
+	if p := &q.OpenPage; len(p.Sends) > 0 {
 		q.tables.Put(pagesTable, Key{uint64(p.last())}, stored.Encode(p))
 		q.OpenPage = page{}
 	}
@@ -121,6 +127,8 @@ func (q *Queue) prunePages() {
 			continue
 		}
 		q.Retired.RemoveRange(p.First, p.last())
+		q.pruneChunk(p.First)
+		q.pruneChunk(p.last())
 		if q.Live.Count(p.First, p.last()) == 0 && q.History.Count(p.First, p.last()) == 0 {
 			q.deletePage(p)
 		}

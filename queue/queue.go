@@ -78,6 +78,9 @@ type state struct {
 	Deadlines timers       `cbor:"20,keyasint"`
 	Dedup     []generation `cbor:"21,keyasint"`
 	OpenPage  page         `cbor:"22,keyasint"`
+
+	IndexedBelow message.Seq  `cbor:"23,keyasint"` // the group index covers the numbers below this
+	Indexed      *message.Set `cbor:"24,keyasint"` // the chunks that have rows in it, counted from 1
 }
 
 // New returns a queue that has yet to be configured.
@@ -85,7 +88,7 @@ func New(tables Tables) *Queue {
 	q := &Queue{tables: tables, state: state{
 		NextSeq: 1, LastTable: lastFixedTable,
 		Live: new(message.Set), Ready: new(message.Set), Damaged: new(message.Set),
-		History: new(message.Set), Retried: new(message.Set), Retired: new(message.Set),
+		History: new(message.Set), Retried: new(message.Set), Retired: new(message.Set), Indexed: new(message.Set),
 	}}
 	q.openTables()
 	return q
@@ -120,10 +123,7 @@ func (q *Queue) applyPurge() {
 	for _, t := range []Table{q.Tries, q.Delays.Table, q.Deadlines.Table} {
 		q.tables.Drop(t)
 	}
-	for _, g := range q.Dedup {
-		q.tables.Drop(g.Table)
-	}
-	q.Dedup = nil
+	q.dropDedup()
 	q.openTables()
 }
 

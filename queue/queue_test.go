@@ -94,6 +94,21 @@ func TestHoldsCountNoDeliveryAndEndWithTheRun(t *testing.T) {
 	require.Equal(t, []Receipt{{Seq: 2, Receives: 1}}, r.lease(10))
 }
 
+func TestRewindEndsLeasesReportsLossAndNeverReusesANumber(t *testing.T) {
+	r := newRig(t, func(*Settings) {})
+	r.send(message.Message{}, message.Message{TTL: time.Hour}, message.Message{DedupID: "lost"})
+	r.lease(1)
+	r.save()
+	require.Equal(t, []message.Seq{3}, r.Rewind(r.now, 3).Top(-1))
+	resent := r.send(message.Message{DedupID: "lost"})[0]
+	require.Equal(t, []Receipt{{1, 2}, {2, 1}, {resent, 1}}, r.lease(10))
+
+	second, err := Load(r.checkpoint, r.saved)
+	require.NoError(t, err)
+	second.Rewind(r.now.Add(time.Second), 4)
+	require.Greater(t, second.NextSeq, resent+1_000_000)
+}
+
 func TestNewerRecordIsRefused(t *testing.T) {
 	require.ErrorIs(t, New(memoryTables{}).Replay(&Record{Kind: 200}), message.ErrNewerFormat)
 }

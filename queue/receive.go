@@ -8,6 +8,9 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
+// MaxReceives is where a receive count stops, so that it fits in a receipt.
+const MaxReceives = 1<<24 - 1
+
 // Tries is a message's record of deliveries.
 type Tries struct {
 	_               struct{} `cbor:",toarray"`
@@ -77,7 +80,7 @@ func (q *Queue) applyLease(r *Record) {
 		}
 		if r.Kind == leased {
 			q.Totals.Received++
-			if l.Receives++; l.Receives == 1 {
+			if l.Receives = min(l.Receives+1, MaxReceives); l.Receives == 1 {
 				l.FirstAt = r.At
 			}
 		}

@@ -16,11 +16,12 @@ type snapshot struct {
 // they stand when it returns, it replaces every record so far.
 func (q *Queue) Snapshot() []byte {
 	q.prunePages()
+	q.indexGroups()
 	return stored.Encode(snapshot{State: &q.state, Leases: q.leases.all()})
 }
 
-// Untidy reports whether another Snapshot would remove more from the tables.
-func (q *Queue) Untidy() bool { return !q.Retired.Empty() }
+// Untidy reports whether another Snapshot has more to do to the tables.
+func (q *Queue) Untidy() bool { return !q.Retired.Empty() || q.unindexed() }
 
 // Load returns the queue that a snapshot and its tables describe.
 func Load(data []byte, tables Tables) (*Queue, error) {

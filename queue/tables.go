@@ -25,6 +25,7 @@ type Tables interface {
 
 const (
 	pagesTable Table = iota + 1
+	groupsTable
 	// Numbers up to this one are reserved for tables that last as long as their queue.
 	lastFixedTable Table = 15
 )

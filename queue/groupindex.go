@@ -1,0 +1,123 @@
+package queue
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/tierq/tierq/message"
+)
+
+// The group index finds a group's messages without reading every page. Numbers
+// are cut into chunks, and a chunk is indexed once it is complete, if any of it
+// is still kept: a queue whose consumers keep up pays almost nothing.
+//
+// A row's key is a bucket of the group's hash and the chunk. Its value is runs:
+//
+//	0                  4                    6           8
+//	| top of the hash  | offset in chunk    | count - 1 |   little-endian
+const (
+	chunkSize    = 1 << 14
+	groupBuckets = 64
+	groupRunSize = 8
+	// indexedAtOnce bounds how long a snapshot holds the queue.
+	indexedAtOnce = 16
+)
+
+func (g group) bucket() uint64 { return uint64(g) >> 1 % groupBuckets }
+
+func (g group) top() uint32 { return uint32(g >> 32) }
+
+func chunkStart(seq message.Seq) message.Seq { return seq - seq%chunkSize }
+
+// nextKept is the lowest kept number at or above from, or NextSeq if there is none.
+func (q *Queue) nextKept(from message.Seq) message.Seq {
+	next := q.NextSeq
+	for _, seq := range []message.Seq{q.Live.Next(from), q.History.Next(from)} {
+		if seq != 0 {
+			next = min(next, seq)
+		}
+	}
+	return next
+}
+
+// walkGroups visits the group runs from first through last, passing over pages with nothing kept.
+func (q *Queue) walkGroups(first, last message.Seq, visit func(g group, first, last message.Seq)) {
+	for seq := q.nextKept(first); seq <= last && seq < q.NextSeq; seq = q.nextKept(seq) {
+		p := q.pageOf(seq)
+		if p == nil {
+			return
+		}
+		for _, run := range p.Groups {
+			if run.Last >= seq && seq <= last {
+				visit(run.Group, seq, min(run.Last, last))
+				seq = run.Last + 1
+			}
+		}
+	}
+}
+
+func (q *Queue) unindexed() bool { return q.IndexedBelow < chunkStart(q.NextSeq) }
+
+// indexGroups catches the index up. Like pruning, it changes no answer and needs no record.
+func (q *Queue) indexGroups() {
+	for i := 0; i < indexedAtOnce && q.unindexed(); i++ {
+		seq := q.nextKept(q.IndexedBelow)
+		if seq > q.LastGrouped || seq >= chunkStart(q.NextSeq) {
+			q.IndexedBelow = chunkStart(q.NextSeq)
+			return
+		}
+		start := chunkStart(seq)
+		var rows [groupBuckets][]byte
+		q.walkGroups(start, start+chunkSize-1, func(g group, first, last message.Seq) {
+			if g != 0 {
+				run := uint64(g.top()) | uint64(first-start)<<32 | uint64(last-first)<<48
+				rows[g.bucket()] = binary.LittleEndian.AppendUint64(rows[g.bucket()], run)
+			}
+		})
+		for bucket, row := range rows {
+			if row != nil {
+				q.tables.Put(groupsTable, Key{uint64(bucket), uint64(start)}, row)
+				q.Indexed.Add(start/chunkSize + 1)
+			}
+		}
+		q.IndexedBelow = start + chunkSize
+	}
+}
+
+// pruneChunk deletes the rows of seq's chunk if nothing in it is kept.
+func (q *Queue) pruneChunk(seq message.Seq) {
+	start := chunkStart(seq)
+	if !q.Indexed.Has(start/chunkSize+1) || q.nextKept(start) < start+chunkSize {
+		return
+	}
+	q.Indexed.Remove(start/chunkSize + 1)
+	for bucket := range uint64(groupBuckets) {
+		q.tables.Delete(groupsTable, Key{bucket, uint64(start)})
+	}
+}
+
+// membersOf returns a set with the group's kept numbers from first through last, and perhaps others of the group.
+func (q *Queue) membersOf(g group, first, last message.Seq) *message.Set {
+	members := new(message.Set)
+	if first < q.IndexedBelow {
+		q.tables.Scan(groupsTable, Key{g.bucket(), uint64(chunkStart(first))}, func(key Key, row []byte) bool {
+			start := message.Seq(key[1])
+			if key[0] != g.bucket() || start > last {
+				return false
+			}
+			for b := range slices.Chunk(row, groupRunSize) {
+				if run := binary.LittleEndian.Uint64(b); uint32(run) == g.top() {
+					from := start + message.Seq(uint16(run>>32))
+					members.AddRange(from, from+message.Seq(run>>48))
+				}
+			}
+			return true
+		})
+	}
+	q.walkGroups(max(first, q.IndexedBelow), min(last, q.LastGrouped), func(other group, first, last message.Seq) {
+		if other == g {
+			members.AddRange(first, last)
+		}
+	})
+	return members
+}

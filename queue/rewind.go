@@ -1,0 +1,36 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/tierq/tierq/message"
+)
+
+// After a rewind, numbers restart from the clock, at a pace that no queue
+// reaches. So even two restores of one backup never issue the same number, and
+// numbers stay below 2^53, which JSON readers keep exactly, for over a century.
+const (
+	numbersPerMillisecond = 1 << 11
+	minJump               = 1 << 32 // in case the clock is behind
+)
+
+var numberEpoch = message.TimeOf(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC))
+
+// Rewind makes a checkpoint the present, when what followed it is lost along
+// with the bodies numbered from lostFrom. It returns the live messages among
+// those. It makes no record: the caller stores a snapshot, and starts a new journal.
+func (q *Queue) Rewind(now message.Time, lostFrom message.Seq) *message.Set {
+	lost := q.Live.Clone()
+	lost.Clip(lostFrom, q.NextSeq)
+	gone := q.Kept().Slice(lostFrom, q.NextSeq, -1)
+	q.applyRemove(gone)
+	if !lost.Empty() {
+		q.dropDedup() // or a producer that sends a lost message again would be told it is a duplicate
+	}
+	for _, l := range q.leases.all() {
+		q.giveBack(l, now, new(time.Duration), "")
+	}
+	q.closePage()
+	q.NextSeq = max(q.NextSeq+minJump, message.Seq(max(0, now-numberEpoch))*numbersPerMillisecond)
+	return lost
+}

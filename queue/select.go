@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tierq/tierq/message"
+)
+
+// maxGroupWindow is the most numbers that one read of the group index covers.
+const maxGroupWindow = 128 * chunkSize
+
+// Selection picks kept messages. Its zero value picks them all.
+type Selection struct {
+	First, Last message.Seq // inclusive; a zero Last is no bound
+	Group       string      // matched by hash, so the caller confirms it on the body
+	State       State
+	Newest      bool // start from the end
+	Limit       int  // zero: no limit
+}
+
+// Select lists the numbers that s picks, in its order. It changes nothing.
+func (q *Queue) Select(s Selection) []message.Seq {
+	limit := cmp.Or(s.Limit, -1)
+	if s.Newest {
+		return q.matching(s).Top(limit)
+	}
+	return q.matching(s).Slice(0, q.NextSeq, limit)
+}
+
+// Count is how many numbers s picks, whatever its Limit.
+func (q *Queue) Count(s Selection) int64 {
+	s.Limit = 0
+	return q.matching(s).Len()
+}
+
+// matching may stop early, once it has Limit numbers from the wanted end.
+func (q *Queue) matching(s Selection) *message.Set {
+	candidates := q.inState(s.State)
+	candidates.Clip(s.First, cmp.Or(s.Last, q.NextSeq))
+	if s.Group == "" {
+		return candidates
+	}
+	found := new(message.Set)
+	for window := message.Seq(chunkSize); !candidates.Empty() && (s.Limit == 0 || found.Len() < int64(s.Limit)); window = min(2*window, maxGroupWindow) {
+		first, last := candidates.Min(), candidates.Max()
+		if last-first >= window && s.Newest {
+			first = last - window + 1
+		} else if last-first >= window {
+			last = first + window - 1
+		}
+		members := q.membersOf(groupOf(s.Group), first, last)
+		members.Clip(first, last)
+		members.Intersect(candidates)
+		found.AddSet(members)
+		candidates.RemoveRange(first, last)
+	}
+	return found
+}
+
+// inState returns a new set.
+func (q *Queue) inState(state State) *message.Set {
+	switch state {
+	case Ready:
+		return q.Ready.Clone()
+	case Damaged:
+		return q.Damaged.Clone()
+	case Acknowledged:
+		return q.History.Clone()
+	case InFlight:
+		set := new(message.Set)
+		for seq := range q.leases.bySeq {
+			set.Add(seq)
+		}
+		return set
+	case Delayed:
+		set := q.Live.Clone()
+		for _, other := range []*message.Set{q.Ready, q.Damaged, q.inState(InFlight)} {
+			set.RemoveSet(other)
+		}
+		return set
+	}
+	return q.Kept()
+}
+
+// Known reports whether s is a state, or empty.
+func (s State) Known() bool {
+	return slices.Contains([]State{"", Ready, InFlight, Delayed, Acknowledged, Damaged}, s)
+}
+
+// SentFrom returns a number such that the kept messages below it are exactly those sent before t.
+func (q *Queue) SentFrom(t message.Time) message.Seq {
+	low, high := message.Seq(1), q.NextSeq
+	for low < high {
+		middle := low + (high-low)/2
+		if seq := q.nextKept(middle); seq < high && q.sendOf(seq).At < t {
+			low = seq + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
+}
