@@ -21,9 +21,9 @@ build: setup ## Build bin/tierq
 test: ## Install the SQS clients too, and run the tests (ARGS=-race passes flags to go test)
 	@scripts/setup test
 	$(GO) test -count=1 $(ARGS) ./...
+	$(IN_BENCH) go test $(ARGS) ./...
 
 bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
-	$(IN_BENCH) go test ./load ./report
 	$(IN_BENCH) go build -o ../.tools/ . github.com/nats-io/nats-server/v2
 	@if [ ! -e .tools/rabbitmq/bin/rabbitmq-server ] && command -v micromamba >/dev/null; then \
 		echo "setup: installing RabbitMQ 4 from conda-forge into .tools"; \

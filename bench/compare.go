@@ -8,132 +8,141 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/tierq/tierq/bench/driver"
 	"github.com/tierq/tierq/bench/load"
+	"github.com/tierq/tierq/bench/plan"
 	"github.com/tierq/tierq/bench/report"
 )
 
-// settings are the flags.
-type settings struct {
-	load.Options
-	workloads, systems, bodies []string
-	size, runs                 int
-	dir, out                   string
-	programs                   driver.Programs
-	asGiven                    map[string]string // those that the report repeats
-}
-
-// comparison is settings resolved, so that a wrong one is refused before the first run.
+// comparison is a row resolved, so that a wrong one is refused before the first run.
 type comparison struct {
-	settings
-	chosen   []load.Workload
-	drivers  []driver.Driver // one for each of systems
-	pools    []*load.Bodies  // one for each of bodies
-	progress io.Writer
-	failures int
+	plan.Row
+	workload load.Workload
+	drivers  []driver.Driver // one for each of Systems
 }
 
-// compare prints a table for each workload and kind of body, saving the report after each.
-func compare(ctx context.Context, s settings, out, progress io.Writer) error {
-	c := &comparison{settings: s, progress: progress}
-	if err := c.resolve(); err != nil {
+// invocation is one run of the command.
+type invocation struct {
+	settings
+	stdout, progress io.Writer
+	failures         int
+}
+
+// compare measures rows, printing and saving each table as it ends, and then judges all saved results.
+func compare(ctx context.Context, given settings, rows []plan.Row, stdout, progress io.Writer) (err error) {
+	s := &invocation{settings: given, stdout: stdout, progress: progress}
+	comparisons := make([]comparison, len(rows))
+	for i, row := range rows {
+		if comparisons[i], err = resolve(row, s.programs); err != nil {
+			return fmt.Errorf("%s: %w", row.Name, err)
+		}
+	}
+	if err := s.prepare(); err != nil {
 		return err
 	}
-	results := report.Report{Version: report.Version, Started: time.Now().UTC(), CPUs: runtime.NumCPU(), Settings: s.asGiven}
-	for _, workload := range c.chosen {
-		for i, kind := range c.bodies {
-			table := &report.Table{Workload: workload.Name, Body: kind}
-			if err := c.fill(ctx, table, workload, c.pools[i]); err != nil {
-				return err
-			}
-			fmt.Fprintln(out, table.Markdown())
-			results.Tables = append(results.Tables, table)
-			if err := results.Save(c.out); err != nil {
+	for _, c := range comparisons {
+		for _, kind := range c.Bodies {
+			if err := s.measure(ctx, c, kind); err != nil {
 				return err
 			}
 		}
 	}
-	if c.failures > 0 {
-		return fmt.Errorf("%d runs failed", c.failures)
+	if !s.custom {
+		err = s.summarize()
 	}
-	return nil
+	if s.failures > 0 {
+		err = errors.Join(err, fmt.Errorf("%d runs failed", s.failures))
+	}
+	return err
 }
 
-// fill has the systems take turns, so that a drift in the machine's speed touches them alike.
-func (c *comparison) fill(ctx context.Context, table *report.Table, workload load.Workload, bodies *load.Bodies) error {
-	for round := range c.runs {
-		for i, system := range c.systems {
+func resolve(row plan.Row, programs driver.Programs) (comparison, error) {
+	c := comparison{Row: row}
+	workloads, err := choose(load.Workloads, workloadName, []string{row.Workload})
+	if err != nil {
+		return c, fmt.Errorf("--workload: %w", err)
+	}
+	c.workload, c.Systems = workloads[0], nil
+	systems := driver.Systems
+	if len(row.Systems) > 0 {
+		if systems, err = choose(driver.Systems, systemName, row.Systems); err != nil {
+			return c, fmt.Errorf("--system: %w", err)
+		}
+	}
+	for _, system := range systems {
+		switch d, err := system.New(programs); {
+		case err != nil:
+			return c, fmt.Errorf("%s: %w (--row or --system can leave it out)", system.Name, err)
+		case c.workload.RunsOn(d):
+			c.Systems, c.drivers = append(c.Systems, system.Name), append(c.drivers, d)
+		case len(row.Systems) > 0:
+			return c, fmt.Errorf("it runs only on tierq, not on %s", system.Name)
+		}
+	}
+	return c, nil
+}
+
+func (s *invocation) prepare() (err error) {
+	if s.dir, err = filepath.Abs(s.dir); err != nil {
+		return err
+	}
+	_, err = report.Load(s.out)
+	return errors.Join(err, os.MkdirAll(s.dir, 0o750), os.MkdirAll(filepath.Dir(s.out), 0o750))
+}
+
+// measure has the systems take turns, so that a drift in the machine's speed touches them alike.
+func (s *invocation) measure(ctx context.Context, c comparison, kind string) error {
+	bodies, err := load.NewBodies(kind, c.Size)
+	if err != nil {
+		return err
+	}
+	table := &report.Table{
+		Name: c.Name, Body: kind, Workload: c.Workload, Extent: c.Extent(), Shape: c.Shape(),
+		Started: time.Now().UTC(), CPUs: runtime.NumCPU(),
+	}
+	for round := range c.Runs {
+		for i, system := range c.Systems {
 			syscall.Sync() // or this run would pay for the last one's unsynced writes
-			metrics, err := workload.Run(ctx, c.drivers[i], bodies, c.Options, c.dir)
+			metrics, err := c.workload.Run(ctx, c.drivers[i], bodies, c.Options, s.dir)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 			outcome := report.Line(metrics)
 			if err != nil {
-				c.failures++
+				s.failures++
 				outcome = "FAILED: " + err.Error()
 			}
-			fmt.Fprintf(c.progress, "%s %s %s, run %d of %d: %s\n", table.Workload, table.Body, system, round+1, c.runs, outcome)
+			fmt.Fprintf(s.progress, "%s %s %s, run %d of %d: %s\n", c.Name, kind, system, round+1, c.Runs, outcome)
 			table.Record(system, metrics, err)
 		}
 	}
-	return nil
-}
-
-func (c *comparison) resolve() (err error) {
-	c.chosen, err = choose(load.Workloads, workloadName, c.workloads)
+	fmt.Fprintln(s.stdout, table.Markdown())
+	results, err := report.Load(s.out)
 	if err != nil {
-		return fmt.Errorf("--workload: %w", err)
-	}
-	systems, err := choose(driver.Systems, systemName, c.systems)
-	if err != nil {
-		return fmt.Errorf("--system: %w", err)
-	}
-	for _, system := range systems {
-		d, err := system.New(c.programs)
-		if err != nil {
-			return fmt.Errorf("%s: %w (--system can leave it out)", system.Name, err)
-		}
-		c.drivers = append(c.drivers, d)
-	}
-	for _, kind := range c.bodies {
-		pool, err := load.NewBodies(kind, c.size)
-		if err != nil {
-			return err
-		}
-		c.pools = append(c.pools, pool)
-	}
-	if c.dir, err = filepath.Abs(c.dir); err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(c.dir, 0o750), os.MkdirAll(filepath.Dir(c.out), 0o750))
+	results.Put(table)
+	return results.Save(s.out)
 }
 
-func choose[T any](all []T, nameOf func(T) string, wanted []string) ([]T, error) {
-	names := namesOf(all, nameOf)
-	var chosen []T
-	for _, name := range wanted {
-		i := slices.Index(names, name)
-		if i < 0 {
-			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(names, ", "))
+func (s *invocation) summarize() error {
+	results, err := report.Load(s.out)
+	if err != nil {
+		return err
+	}
+	if s.reportOnly {
+		for _, table := range results.Tables {
+			fmt.Fprintln(s.stdout, table.Markdown())
 		}
-		chosen = append(chosen, all[i])
 	}
-	return chosen, nil
-}
-
-func namesOf[T any](all []T, nameOf func(T) string) []string {
-	var names []string
-	for _, item := range all {
-		names = append(names, nameOf(item))
+	fmt.Fprint(s.stdout, "### Targets\n\n", plan.Markdown(results))
+	if chart := plan.Chart(results); chart != nil {
+		return renameio.WriteFile(s.chart, chart, 0o644)
 	}
-	return names
+	return nil
 }
-
-func workloadName(w load.Workload) string { return w.Name }
-func systemName(s driver.System) string   { return s.Name }

@@ -17,7 +17,11 @@ import (
 
 	"github.com/tierq/tierq/bench/driver"
 	"github.com/tierq/tierq/bench/load"
+	"github.com/tierq/tierq/bench/plan"
 )
+
+// longestSettle is how long a server's use of the disk must hold still.
+const longestSettle = 5 * time.Second
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -35,19 +39,24 @@ func newCommand() *cli.Command {
 		Name:  "bench",
 		Usage: "compare tierq with other queues, checking every message off",
 		Flags: []cli.Flag{
-			&cli.StringSliceFlag{Name: "workload", Value: []string{"steady"}, Destination: &s.workloads, Usage: "what to run: " + strings.Join(namesOf(load.Workloads, workloadName), ", ")},
-			&cli.StringSliceFlag{Name: "system", Value: namesOf(driver.Systems, systemName), Destination: &s.systems, Usage: "what to run it on; ratios compare the first with each"},
-			&cli.StringSliceFlag{Name: "body", Value: []string{"json", "bytes"}, Destination: &s.bodies, Usage: "json (realistic), text (random characters) or bytes (incompressible)"},
-			&cli.IntFlag{Name: "size", Value: 1024, Destination: &s.size, Validator: within(load.MinSize, 1<<20), Usage: "bytes in a body"},
+			&cli.StringSliceFlag{Name: "row", Destination: &s.rows, DefaultText: "all", Usage: "rows of the plan to measure: " + strings.Join(namesOf(plan.Rows, rowName), ", ")},
+			&cli.FloatFlag{Name: "scale", Value: 1, Destination: &s.scale, Validator: within(0.001, 100.0), Usage: "multiplies the rows' counts of messages and queues"},
+			&cli.BoolFlag{Name: "report", Destination: &s.reportOnly, Usage: "measure nothing: print the saved results and draw their chart"},
+			&cli.StringSliceFlag{Name: "workload", Value: []string{"steady"}, Destination: &s.workloads, Usage: "what to run in place of the plan: " + strings.Join(namesOf(load.Workloads, workloadName), ", ")},
+			&cli.StringSliceFlag{Name: "system", Destination: &s.Systems, DefaultText: "all that can", Usage: "what to run it on, ratios comparing the first with each: " + strings.Join(namesOf(driver.Systems, systemName), ", ")},
+			&cli.StringSliceFlag{Name: "body", Value: []string{"json"}, Destination: &s.Bodies, Usage: "json (realistic), text (random characters) or bytes (incompressible)"},
+			&cli.IntFlag{Name: "size", Value: 1024, Destination: &s.Size, Validator: within(load.MinSize, 1<<20), Usage: "bytes in a body"},
 			&cli.IntFlag{Name: "batch", Value: 100, Destination: &s.Batch, Validator: within(1, 1000), Usage: "messages in a call"},
 			&cli.IntFlag{Name: "producers", Value: 8, Destination: &s.Producers, Validator: within(1, 10_000), Usage: "concurrent senders"},
 			&cli.IntFlag{Name: "consumers", Value: 8, Destination: &s.Consumers, Validator: within(1, 10_000), Usage: "concurrent receivers"},
-			&cli.IntFlag{Name: "count", Destination: &s.Count, Validator: within(1, load.MaxCount), DefaultText: "steady goes by --duration, backlog sends 1000000", Usage: "messages in a run"},
+			&cli.IntFlag{Name: "count", Destination: &s.Count, Validator: within(1, load.MaxCount), DefaultText: "the workload's own, or by --duration", Usage: "messages in a run"},
+			&cli.StringFlag{Name: "memory", Destination: &s.Memory, Usage: "tierq's --memory"},
 			&cli.DurationFlag{Name: "duration", Value: 20 * time.Second, Destination: &s.Duration, Validator: within(time.Millisecond, time.Hour), Usage: "how long a steady run sends"},
 			&cli.DurationFlag{Name: "patience", Value: time.Minute, Destination: &s.Patience, Validator: within(time.Second, time.Hour), Usage: "how long to wait for a message before calling it lost"},
-			&cli.IntFlag{Name: "runs", Value: 3, Destination: &s.runs, Validator: within(1, 1000), Usage: "runs of each system, taken in turns"},
+			&cli.IntFlag{Name: "runs", Value: 3, Destination: &s.Runs, DefaultText: "3, or 1 for the long rows", Validator: within(1, 1000), Usage: "runs of each system, taken in turns"},
 			&cli.StringFlag{Name: "dir", Value: ".tools/bench-data", Destination: &s.dir, Usage: "where servers keep their data; on a real disk, or fsync costs nothing"},
-			&cli.StringFlag{Name: "out", Value: "bench/results.json", Destination: &s.out, Usage: "file for every run's figures"},
+			&cli.StringFlag{Name: "out", Value: "bench/results.json", Destination: &s.out, Usage: "file that gathers every run's figures; a row replaces its earlier ones"},
+			&cli.StringFlag{Name: "chart", Value: "bench/results.svg", Destination: &s.chart, Usage: "file for the chart"},
 			&cli.StringFlag{Name: "tierq", Value: "bin/tierq", Destination: &s.programs.Tierq, Usage: "the tierq program"},
 			&cli.StringFlag{Name: "redis", Value: "redis-server", Destination: &s.programs.Redis, Usage: "the Redis program"},
 			&cli.StringFlag{Name: "nats", Value: ".tools/nats-server", Destination: &s.programs.NATS, Usage: "the NATS program"},
@@ -58,16 +67,17 @@ func newCommand() *cli.Command {
 			if cmd.Args().Present() {
 				return errors.New("there are no arguments, only flags: see --help")
 			}
-			s.asGiven = map[string]string{}
-			for _, name := range []string{"size", "batch", "producers", "consumers", "count", "duration", "runs"} {
-				s.asGiven[name] = fmt.Sprint(cmd.Value(name))
+			s.Settle = min(s.Duration, longestSettle)
+			rows, err := s.chooseRows(cmd.IsSet)
+			if err != nil {
+				return err
 			}
-			return compare(ctx, s, cmd.Writer, cmd.ErrWriter)
+			return compare(ctx, s, rows, cmd.Writer, cmd.ErrWriter)
 		},
 	}
 }
 
-func within[T int | time.Duration](least, most T) func(T) error {
+func within[T int | float64 | time.Duration](least, most T) func(T) error {
 	return func(value T) error {
 		if value < least || value > most {
 			return fmt.Errorf("must be from %v to %v", least, most)

@@ -62,6 +62,11 @@ func (b *Bodies) write(buf []byte, n uint32) []byte {
 
 // number returns the number of a body, if every byte of it is as write made it.
 func (b *Bodies) number(body []byte) (n uint32, intact bool) {
+	n, stamped := readStamp(body)
+	return n, stamped && bytes.Equal(body[stampEnd:], b.template(n)[stampEnd:])
+}
+
+func readStamp(body []byte) (n uint32, stamped bool) {
 	var raw [4]byte
 	if len(body) < stampEnd || string(body[:len(head)]) != head {
 		return 0, false
@@ -71,7 +76,7 @@ func (b *Bodies) number(body []byte) (n uint32, intact bool) {
 		return 0, false
 	}
 	n = binary.BigEndian.Uint32(raw[:])
-	return n, [stampBytes]byte(stamp) == stampOf(n) && bytes.Equal(body[stampEnd:], b.template(n)[stampEnd:])
+	return n, [stampBytes]byte(stamp) == stampOf(n)
 }
 
 func stampOf(n uint32) (stamp [stampBytes]byte) {

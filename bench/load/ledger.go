@@ -13,6 +13,7 @@ type ledger struct {
 
 	mu      sync.Mutex // guards the fields below
 	limit   int        // no number is issued at or past it
+	spare   int        // how many may stay in the queue
 	seen    bitset.BitSet
 	current tally
 }
@@ -32,10 +33,30 @@ func (l *ledger) issue(n int) (first, count int) {
 }
 
 // stopIssuing lowers the limit to what has been issued.
-func (l *ledger) stopIssuing() {
+func (l *ledger) stopIssuing() { l.allow(0) }
+
+// allow lets n more numbers be issued, and no others.
+func (l *ledger) allow(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.limit = l.current.issued
+	l.limit = l.current.issued + n
+}
+
+func (l *ledger) cameBack(n uint32) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.seen.Test(uint(n))
+}
+
+// writeOff accounts for all that are outstanding, once the server has purged that many.
+func (l *ledger) writeOff(purged int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if outstanding := l.current.issued - l.current.received; purged != int64(outstanding) {
+		return fmt.Errorf("a purge removed %d of %d messages", purged, outstanding)
+	}
+	l.current.received = l.current.issued
+	return nil
 }
 
 func (l *ledger) checkOff(body []byte) {
@@ -53,11 +74,11 @@ func (l *ledger) checkOff(body []byte) {
 	}
 }
 
-// status also says whether every message that will ever be issued has come back.
+// status also says whether every message that will ever be issued has come back, but for the spare ones.
 func (l *ledger) status() (t tally, complete bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.current, l.current.received == l.limit
+	return l.current, l.current.received >= l.limit-l.spare
 }
 
 // missing describes the messages that have not come back.

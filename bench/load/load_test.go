@@ -53,7 +53,7 @@ func (q *faultyQueue) Receive(_ context.Context, visit func([]byte)) error {
 	return nil
 }
 
-func TestEveryWorkloadNoticesEveryFault(t *testing.T) {
+func TestSteadyAndBacklogNoticeEveryFault(t *testing.T) {
 	bodies, err := NewBodies("bytes", 1024)
 	require.NoError(t, err)
 	cases := map[string]struct {
@@ -70,7 +70,7 @@ func TestEveryWorkloadNoticesEveryFault(t *testing.T) {
 		"not acked":  {unacked: 3, failure: "still holds 3"},
 	}
 	for _, workload := range Workloads {
-		if workload.needs != anyQueue {
+		if workload.Name != "steady" && workload.Name != "backlog" { // the rest need tierq, or stop at the first fault
 			continue
 		}
 		for name, c := range cases {
@@ -94,6 +94,16 @@ func TestEveryWorkloadNoticesEveryFault(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestGroupOrderNoticesAnOvertakingMessage(t *testing.T) {
+	bodies, err := NewBodies("bytes", 1024)
+	require.NoError(t, err)
+	order := groupOrder{last: map[string]uint32{}}
+	require.NoError(t, order.check(bodies.write(nil, 5), "a"))
+	require.NoError(t, order.check(bodies.write(nil, 2), "b"))
+	require.ErrorContains(t, order.check(bodies.write(nil, 4), "a"), "message 4 after 5")
+	require.ErrorContains(t, order.check(bodies.write(nil, 6), ""), "no group")
 }
 
 func TestNoChangedBitGoesUnnoticed(t *testing.T) {

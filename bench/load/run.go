@@ -1,7 +1,7 @@
 // Package load holds the workloads, each written once for every driver.
 //
-// Invariant: a run yields figures only if every message sent came back unaltered
-// and the server then reported an empty queue.
+// Invariant: a run yields figures only if every message sent came back unaltered, or was
+// counted by a purge, and the server then reported an empty queue.
 package load
 
 import (
@@ -60,6 +60,13 @@ var Workloads = []Workload{
 	{"steady", steady, anyQueue},
 	{"backlog", backlog, anyQueue},
 	{"neighbour", neighbour, tierqWithKeys},
+	{"idle", idle, anyQueue},
+	{"fifo", fifo, tierqOnly},
+	{"tiers", tiers, tierqOnly},
+	{"delayed", delayed, tierqOnly},
+	{"polls", polls, tierqOnly},
+	{"archive", archive, tierqOnly},
+	{"wide", wide, tierqOnly},
 }
 
 // run is one workload on one fresh server.

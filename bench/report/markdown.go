@@ -20,7 +20,10 @@ func (t *Table) Markdown() string {
 		}
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "### %s, %s bodies\n\n", t.Workload, t.Body)
+	fmt.Fprintf(&out, "### %s, %s bodies\n\n", t.Name, t.Body)
+	if t.Extent != "" {
+		fmt.Fprintf(&out, "%s: %s; %s; %d CPUs.\n\n", t.Workload, t.Extent, t.Shape, t.CPUs)
+	}
 	fmt.Fprintf(&out, "| %s |\n|---|%s\n", strings.Join(header, " | "), strings.Repeat("--:|", len(header)-1))
 	for _, row := range t.Rows {
 		cells := make([]string, len(header))
@@ -39,10 +42,10 @@ func (r *Row) cells() []string {
 	if r.Ratio != 0 {
 		ratio = fmt.Sprintf("%.2f", r.Ratio)
 	}
-	cells := []string{r.System, fmt.Sprint(len(r.Runs)), figure(r.Medians[0].Value),
-		figure(values[0]) + " to " + figure(values[len(values)-1]), ratio}
+	cells := []string{r.System, fmt.Sprint(len(r.Runs)), Figure(r.Medians[0].Value),
+		Figure(values[0]) + " to " + Figure(values[len(values)-1]), ratio}
 	for _, metric := range r.Medians[1:] {
-		cells = append(cells, figure(metric.Value))
+		cells = append(cells, Figure(metric.Value))
 	}
 	return cells
 }
@@ -51,12 +54,13 @@ func (r *Row) cells() []string {
 func Line(metrics []Metric) string {
 	var parts []string
 	for _, metric := range metrics {
-		parts = append(parts, metric.Name+" "+figure(metric.Value))
+		parts = append(parts, metric.Name+" "+Figure(metric.Value))
 	}
 	return strings.Join(parts, "; ")
 }
 
-func figure(value float64) string {
+// Figure rounds a value for reading.
+func Figure(value float64) string {
 	if value < 100 {
 		return fmt.Sprintf("%.3g", value)
 	}

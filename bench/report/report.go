@@ -4,12 +4,8 @@
 package report
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/google/renameio/v2"
 )
 
 // Metric is one figure. Its name includes its unit.
@@ -18,23 +14,16 @@ type Metric struct {
 	Value float64 `json:"value"`
 }
 
-// Report is everything that one invocation measured.
-type Report struct {
-	Version  int               `json:"version"`
-	Started  time.Time         `json:"started"`
-	CPUs     int               `json:"cpus"`
-	Settings map[string]string `json:"settings"`
-	Tables   []*Table          `json:"tables"`
-}
-
-// Version is that of the JSON file's layout.
-const Version = 1
-
 // Table compares systems on one workload and kind of body.
 type Table struct {
-	Workload string `json:"workload"`
-	Body     string `json:"body"`
-	Rows     []*Row `json:"systems"`
+	Name     string    `json:"name"`
+	Body     string    `json:"body"`
+	Workload string    `json:"workload"`
+	Extent   string    `json:"extent"` // runs, and the length or count of each
+	Shape    string    `json:"shape"`
+	Started  time.Time `json:"started"`
+	CPUs     int       `json:"cpus"`
+	Rows     []*Row    `json:"systems"`
 }
 
 // Row is one system's runs.
@@ -88,14 +77,24 @@ func (r *Row) sorted(metric int) []float64 {
 	return values
 }
 
-// Save writes the report as JSON.
-func (r *Report) Save(path string) error {
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		err = renameio.WriteFile(path, append(data, '\n'), 0o644)
+// System returns a system's row, or nil. The table may be nil.
+func (t *Table) System(name string) *Row {
+	if t == nil {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("save the results to %s: %w", path, err)
+	if i := slices.IndexFunc(t.Rows, func(r *Row) bool { return r.System == name }); i >= 0 {
+		return t.Rows[i]
 	}
 	return nil
+}
+
+// Median returns that of a metric. The row may be nil.
+func (r *Row) Median(metric string) (value float64, found bool) {
+	if r == nil {
+		return 0, false
+	}
+	if i := slices.IndexFunc(r.Medians, func(m Metric) bool { return m.Name == metric }); i >= 0 {
+		return r.Medians[i].Value, true
+	}
+	return 0, false
 }

@@ -10,7 +10,7 @@ import (
 func run(rate, p99 float64) []Metric { return []Metric{{"messages/s", rate}, {"p99 ms", p99}} }
 
 func TestTableShowsMediansRatiosAndFailures(t *testing.T) {
-	table := Table{Workload: "steady", Body: "json"}
+	table := Table{Name: "steady", Body: "json"}
 	for _, metrics := range [][]Metric{run(9000, 1), run(1000, 2.5), run(3000, 70)} {
 		table.Record("a", metrics, nil)
 	}

@@ -1,0 +1,136 @@
+package load
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/tierq/tierq/bench/driver"
+	"github.com/tierq/tierq/bench/report"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+const maxLookUps = 2000
+
+// tiers is backlog for tierq: one fill serves for restart, disk, and look-ups and a drain in both
+// warm and cold. It drains a quarter from warm and replaces that, so cold is measured at full depth.
+func tiers(ctx context.Context, r *run) ([]report.Metric, error) {
+	count := cmp.Or(r.Count, defaultBacklog)
+	quarter := max(1, count/4)
+	s := &samples{run: r, ids: map[uint32]string{}}
+	return r.withPeakMemory(func(f *figures) {
+		f.add("filled/s", func() (float64, error) { return s.fill(ctx, count) })
+		f.add("restart s", func() (float64, error) { return r.restart(ctx) })
+		f.do("demote", func() error { return r.move(ctx, "warm") })
+		f.add("disk bytes/message", func() (float64, error) { return r.settledDisk(ctx, count) })
+		f.addTimings("warm look-up", func() (timings, error) { return s.lookUp(ctx, "warm") })
+		f.add("warm drained/s", func() (float64, error) { return r.drain(ctx, count-quarter) })
+		f.do("refill", func() error {
+			t, _ := r.ledger.status()
+			return errorOf(s.fill(ctx, t.received))
+		})
+		f.addTime("archiving", func() error { return r.move(ctx, "cold") })
+		f.do("await prefetched leases", func() error {
+			return r.awaitStats(ctx, "", func(s wire.Stats) bool { return s.InFlight == 0 })
+		})
+		f.addTimings("cold look-up", func() (timings, error) { return s.lookUp(ctx, "cold") })
+		f.add("cold drained/s", func() (float64, error) { return r.drain(ctx, 0) })
+	})
+}
+
+func (r *run) move(ctx context.Context, tier string) error {
+	conn := r.tierq.Connect("", "")
+	defer conn.Close()
+	return conn.Move(ctx, tier)
+}
+
+func (r *run) awaitStats(ctx context.Context, queue string, good func(wire.Stats) bool) error {
+	conn := r.tierq.Connect(queue, "")
+	defer conn.Close()
+	for deadline := time.Now().Add(r.Patience); ; time.Sleep(pace) {
+		stats, err := conn.Stats(ctx)
+		if err != nil || good(stats) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %s, queue %s still has %+v", r.Patience, conn.Queue, stats)
+		}
+	}
+}
+
+// samples are the ids of messages spread evenly through a backlog, by message number.
+type samples struct {
+	run *run
+	ids map[uint32]string
+}
+
+// fill is run.fill, with one of the messages sent aside at each pace, since drivers keep no ids.
+func (s *samples) fill(ctx context.Context, count int) (float64, error) {
+	conn := s.run.tierq.Connect("", "")
+	defer conn.Close()
+	s.run.ledger.allow(count)
+	step := func(ctx context.Context) error {
+		n, issued := s.run.ledger.issue(1)
+		if issued == 0 {
+			return nil
+		}
+		if err := conn.Send(ctx, [][]byte{s.run.ledger.bodies.write(nil, uint32(n))}); err != nil {
+			return err
+		}
+		s.ids[uint32(n)] = conn.Sent.IDs[0]
+		return nil
+	}
+	var t traffic
+	_, err := pacedDuring(ctx, step, func(ctx context.Context) (err error) {
+		t, err = s.run.exchange(ctx, s.run.Producers, 0, 0)
+		return err
+	})
+	return float64(count) / t.elapsed.Seconds(), err
+}
+
+// lookUp times a fetch of samples that are still queued, each once and in random order.
+func (s *samples) lookUp(ctx context.Context, tier string) (timings, error) {
+	var queued []uint32
+	for n := range s.ids {
+		if !s.run.ledger.cameBack(n) {
+			queued = append(queued, n)
+		}
+	}
+	if len(queued) == 0 {
+		return nil, errors.New("the backlog is too small to sample")
+	}
+	rand.Shuffle(len(queued), func(i, j int) { queued[i], queued[j] = queued[j], queued[i] })
+	conn := s.run.tierq.Connect("", "")
+	defer conn.Close()
+	times := make(timings, min(len(queued), maxLookUps))
+	for i := range times {
+		var err error
+		if times[i], err = s.fetch(ctx, conn, queued[i], tier); err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+func (s *samples) fetch(ctx context.Context, conn *driver.Conn, n uint32, tier string) (time.Duration, error) {
+	var m struct {
+		wire.Body
+		Tier string `json:"tier"`
+	}
+	took, err := timed(func() error { return conn.OnQueue(ctx, http.MethodGet, "/messages/"+s.ids[n], nil, &m) })
+	if err != nil {
+		return 0, err
+	}
+	if body, err := m.Data(); err != nil || !bytes.Equal(body, s.run.ledger.bodies.write(nil, n)) {
+		return 0, errors.Join(fmt.Errorf("message %s is altered", s.ids[n]), err)
+	}
+	if m.Tier != tier {
+		return 0, fmt.Errorf("message %s is in %s, not %s", s.ids[n], m.Tier, tier)
+	}
+	return took, nil
+}

@@ -1,0 +1,90 @@
+// Package plan says what the benchmark measures and which targets it holds the figures to.
+//
+// Invariant: a target is met only on figures that were measured, in runs of which none failed.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tierq/tierq/bench/load"
+)
+
+// The systems that rows and targets name.
+const (
+	tierqGo      = "tierq-go"
+	tierqJSON    = "tierq-json"
+	tierqSQS     = "tierq-sqs"
+	redis        = "redis"
+	rabbitMQ     = "rabbitmq"
+	natsSynced   = "nats-synced"
+	natsUnsynced = "nats-unsynced"
+)
+
+// Row is one workload, in one shape, on the systems that it compares.
+type Row struct {
+	Name, Workload  string
+	Systems, Bodies []string
+	Size, Runs      int
+	load.Options
+}
+
+// Rows is the whole benchmark. What a row leaves at zero comes from the flags' defaults.
+var Rows = []Row{
+	{Name: "batches", Workload: "steady", Bodies: []string{"json", "bytes"}, Systems: []string{tierqGo, tierqJSON, redis, rabbitMQ, natsSynced, natsUnsynced}},
+	{Name: "single", Workload: "steady", Systems: []string{tierqGo, redis, rabbitMQ, natsSynced}, Options: load.Options{Batch: 1, ReceiveBatch: 100, Producers: 256}},
+	{Name: "sqs", Workload: "steady", Bodies: []string{"json", "text"}, Systems: []string{tierqSQS, rabbitMQ}, Options: load.Options{Batch: 10}},
+	{Name: "standard", Workload: "steady", Systems: []string{tierqJSON}},
+	{Name: "fifo", Workload: "fifo", Systems: []string{tierqJSON}},
+	{Name: "idle", Workload: "idle", Systems: []string{tierqGo, tierqJSON, redis}, Options: load.Options{Batch: 1, Producers: 1, Consumers: 1}},
+	{Name: "peers-1m", Workload: "backlog", Runs: 1, Systems: []string{redis, rabbitMQ, natsUnsynced}, Options: load.Options{Count: 1_000_000}},
+	{Name: "backlog-1m", Workload: "tiers", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 1_000_000}},
+	{Name: "backlog-10m", Workload: "tiers", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000}},
+	{Name: "small-memory", Workload: "backlog", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000, Memory: "160MiB"}},
+	{Name: "delayed", Workload: "delayed", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 5_000_000}},
+	{Name: "polls", Workload: "polls", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 10_000}},
+	{Name: "archive", Workload: "archive", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 500_000}},
+	{Name: "neighbour", Workload: "neighbour", Runs: 1, Systems: []string{tierqJSON}},
+	{Name: "small-bodies", Workload: "steady", Runs: 1, Size: 100, Systems: []string{tierqGo, redis, rabbitMQ}},
+	{Name: "large-bodies", Workload: "steady", Runs: 1, Size: 256 << 10, Systems: []string{tierqGo, redis, rabbitMQ}, Options: load.Options{Batch: 4}},
+	{Name: "one-producer", Workload: "steady", Runs: 1, Systems: []string{tierqGo, redis, rabbitMQ}, Options: load.Options{Producers: 1}},
+	{Name: "wide", Workload: "wide", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 200_000}},
+}
+
+// Over fills what r leaves at zero from defaults, and scales its count.
+func (r Row) Over(defaults Row, scale float64) Row {
+	if r.Bodies == nil {
+		r.Bodies = []string{"json"}
+	}
+	r.Size, r.Runs = cmp.Or(r.Size, defaults.Size), cmp.Or(r.Runs, defaults.Runs)
+	r.Batch = cmp.Or(r.Batch, defaults.Batch)
+	r.Producers, r.Consumers = cmp.Or(r.Producers, defaults.Producers), cmp.Or(r.Consumers, defaults.Consumers)
+	r.Duration, r.Patience, r.Settle = defaults.Duration, defaults.Patience, defaults.Settle
+	if r.Count > 0 {
+		r.Count = max(1, int(float64(r.Count)*scale))
+	}
+	return r
+}
+
+// Extent says how much is measured.
+func (r Row) Extent() string {
+	if r.Count > 0 {
+		return fmt.Sprintf("%d × %s", r.Runs, humanize.Comma(int64(r.Count)))
+	}
+	return fmt.Sprintf("%d × %s", r.Runs, r.Duration)
+}
+
+// Shape describes the traffic.
+func (r Row) Shape() string {
+	parts := []string{fmt.Sprintf("bodies of %s, batches of %d, producers %d, consumers %d", humanize.IBytes(uint64(r.Size)), r.Batch, r.Producers, r.Consumers)}
+	if r.ReceiveBatch > 0 {
+		parts = append(parts, fmt.Sprint("receives of ", r.ReceiveBatch))
+	}
+	if r.Memory != "" {
+		parts = append(parts, "--memory "+r.Memory)
+	}
+	return strings.Join(parts, ", ")
+}
