@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"iter"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/tierq/tierq/message"
 )
 
@@ -48,6 +50,7 @@ func (s Segment) damage(first, last message.Seq, cause error) *message.DamageErr
 type Archive struct {
 	objects  Objects
 	sidecars *sidecarCache
+	windows  *lru.Cache[string, *window] // nil without read-ahead
 }
 
 // New returns the archive in o, which keeps about cacheBytes of sidecars in memory.
@@ -69,6 +72,7 @@ func (a *Archive) SetAside(ctx context.Context, name string) error {
 // dispose takes the segment before its sidecar: replaceSidecar relies on that order.
 func (a *Archive) dispose(ctx context.Context, name string, take func(context.Context, string) error) error {
 	defer a.sidecars.forget(name)
+	defer a.forgetWindow(name)
 	if err := take(ctx, name); err != nil || !isSegmentName(name) {
 		return err
 	}

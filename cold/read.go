@@ -32,7 +32,10 @@ func (a *Archive) Read(ctx context.Context, s Segment, seq message.Seq) (message
 		return message.Block{}, err
 	}
 	members := c.from(seq)
-	for block, err := range a.decodeMembers(ctx, s, members[:min(1, len(members))]) {
+	for block, err := range a.forRead().decodeMembers(ctx, s, members[:min(1, len(members))]) {
+		if err != nil {
+			a.forgetWindow(s.Name) // the next attempt must ask storage again
+		}
 		return block, err
 	}
 	return message.Block{}, fmt.Errorf("read message %d from %s: %w", seq, s.Name, ErrNotFound)
