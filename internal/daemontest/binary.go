@@ -21,13 +21,19 @@ import (
 // binary is where the program is built; Main sets it.
 var binary string
 
-var build = sync.OnceValue(func() error {
-	output, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "github.com/tierq/tierq/cmd/tierq").CombinedOutput()
-	if err != nil {
+var build = sync.OnceValue(func() error { return Build(binary) })
+
+// Build compiles tierq to path, with any further flags of "go build".
+func Build(path string, flags ...string) error {
+	args := slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{"github.com/tierq/tierq/cmd/tierq"})
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("build tierq: %w\n%s", err, output)
 	}
 	return nil
-})
+}
+
+// Scratch is a folder that lasts as long as Main.
+func Scratch() string { return filepath.Dir(binary) }
 
 // Main is the TestMain of a package that uses this one. It gives the binary a folder and removes it afterwards.
 func Main(m *testing.M) {
@@ -46,9 +52,13 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	require.NotEmpty(t, binary, "TestMain must call daemontest.Main")
 	require.NoError(t, build())
+	return command(t, binary, args)
+}
+
+func command(t testing.TB, program string, args []string) *exec.Cmd {
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TIERQ_") })
 	return cmd
 }

@@ -3,6 +3,7 @@ package daemontest
 import (
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/prometheus/procfs"
@@ -59,6 +60,17 @@ func (c Child) Running() bool {
 	return err == nil && stat.Starttime == c.started && alive(stat)
 }
 
+// PID is the process's id.
+func (c Child) PID() int { return c.process.Pid }
+
+// Signal signals the process, unless it has exited.
+func (c Child) Signal(s syscall.Signal) {
+	c.t.Helper()
+	if err := c.process.Signal(s); c.Running() {
+		require.NoError(c.t, err)
+	}
+}
+
 // Wait returns once the process has exited.
 func (c Child) Wait() {
 	c.t.Helper()
@@ -68,8 +80,6 @@ func (c Child) Wait() {
 // Kill is kill -9. It returns once the process is gone.
 func (c Child) Kill() {
 	c.t.Helper()
-	if err := c.process.Kill(); c.Running() {
-		require.NoError(c.t, err)
-	}
+	c.Signal(syscall.SIGKILL)
 	c.Wait()
 }

@@ -18,6 +18,9 @@ import (
 // Patience bounds every wait. It is long because only a failing test uses it up.
 const Patience = time.Minute
 
+// logsShown is how many of a daemon's latest runs a failing test prints the log of.
+const logsShown = 5
+
 // listening finds the bound address in the daemon's log.
 var listening = regexp.MustCompile(`http://127\.0\.0\.1:[1-9]\d*\D`)
 
@@ -26,15 +29,18 @@ type Options struct {
 	DataDir string   // default: a fresh folder
 	Args    []string // further flags of "tierq serve"
 	Env     []string // further variables, as NAME=value
+	Program string   // default: the binary that Command runs
 }
 
 // Daemon is "tierq serve" on one data folder, across any number of restarts.
-// URL may be called from any goroutine; the rest belongs to the test's own.
+// URL and LiveURL may be called from any goroutine; the rest belongs to the test's own.
 type Daemon struct {
 	Options // read at every start
 
 	t       testing.TB
 	url     atomic.Pointer[string]
+	live    atomic.Pointer[string] // the latest run's URL, until it exits
+	runs    int
 	cmd     *exec.Cmd
 	exited  chan struct{}
 	logPath string
@@ -75,24 +81,37 @@ func (d *Daemon) spawn() {
 	require.NoError(d.t, err)
 	defer log.Close()
 
-	cmd := Command(d.t, append([]string{"serve", "--data-dir", d.DataDir, "--listen", "127.0.0.1:0"}, d.Args...)...)
+	cmd := d.command()
 	cmd.Env = append(cmd.Env, d.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(d.t, cmd.Start())
 	exited := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState
+		d.live.Store(nil)
 		close(exited)
 	}()
 	d.cmd, d.exited, d.logPath = cmd, exited, path
+	d.runs++
+	run := d.runs
 	d.t.Cleanup(func() {
 		if d.cmd == cmd && d.Running() {
+			d.Signal(syscall.SIGCONT)
 			d.Stop()
 		}
-		if text, _ := os.ReadFile(path); d.t.Failed() {
+		if text, _ := os.ReadFile(path); d.t.Failed() && run > d.runs-logsShown {
 			d.t.Logf("log of daemon %d:\n%s", cmd.Process.Pid, text)
 		}
 	})
+}
+
+func (d *Daemon) command() *exec.Cmd {
+	d.t.Helper()
+	args := append([]string{"serve", "--data-dir", d.DataDir, "--listen", "127.0.0.1:0"}, d.Args...)
+	if d.Program == "" {
+		return Command(d.t, args...)
+	}
+	return command(d.t, d.Program, args)
 }
 
 // awaitAddress reports whether the daemon announced its address before it exited.
@@ -105,6 +124,9 @@ func (d *Daemon) awaitAddress() bool {
 	})
 	if found != "" {
 		d.url.Store(new(found[:len(found)-1]))
+		if d.live.Store(d.url.Load()); !d.Running() {
+			d.live.Store(nil)
+		}
 	}
 	return found != ""
 }
@@ -132,6 +154,17 @@ func (d *Daemon) AwaitReady() {
 
 // URL is the base URL of the latest run.
 func (d *Daemon) URL() string { return *d.url.Load() }
+
+// LiveURL is URL while the daemon serves, and empty otherwise: its port may then be another program's.
+func (d *Daemon) LiveURL() string {
+	if url := d.live.Load(); url != nil {
+		return *url
+	}
+	return ""
+}
+
+// PID is the process id of the latest run.
+func (d *Daemon) PID() int { return d.cmd.Process.Pid }
 
 // Log is what the latest run has printed.
 func (d *Daemon) Log() string {
@@ -182,9 +215,22 @@ func (d *Daemon) Kill() {
 // Restart starts a daemon that has exited again, on a new port, and returns once it is ready.
 func (d *Daemon) Restart() {
 	d.t.Helper()
+	d.Respawn()
+	d.awaitServing()
+}
+
+// Respawn is Restart without the wait.
+func (d *Daemon) Respawn() {
+	d.t.Helper()
 	require.False(d.t, d.Running(), "stop or kill the daemon first")
 	d.spawn()
-	d.awaitServing()
+}
+
+// TryRestart is Restart for a daemon that may refuse its data. It reports whether the daemon came to listen.
+func (d *Daemon) TryRestart() bool {
+	d.t.Helper()
+	d.Respawn()
+	return d.awaitAddress()
 }
 
 // Await polls for a state of another process, on the caller's goroutine so that done may fail the test.

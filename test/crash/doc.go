@@ -3,5 +3,5 @@
 //
 // Invariant under test: nothing confirmed is lost or altered, and nothing
 // acknowledged returns. kill -9 leaves the page cache intact, so these tests
-// prove the order of writes, not that each was synced.
+// prove the order of writes, not that each was synced. Package faults does that, under load.
 package crash

@@ -95,9 +95,9 @@ func (r *rig) send(n int) {
 }
 
 func (r *rig) consume(n int) {
-	got, err := r.queue.consume(r.t.Context(), n)
+	got, err := r.queue.Consume(r.t.Context(), n)
 	require.NoError(r.t, err)
-	require.Equal(r.t, n, got)
+	require.Len(r.t, got, n)
 	r.live -= n
 }
 

@@ -6,16 +6,18 @@
 // a call whose outcome is unknown may have taken effect or not.
 //
 // Bodies identify messages, so each must be unique and sent once. Every message
-// is expected to stay until it is acknowledged: no expiry, purge or dead letters.
+// is expected to stay until it is acknowledged or purged: there is no expiry.
 package history
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tierq/tierq/test/native"
 )
@@ -43,17 +45,24 @@ const (
 type outcome uint8
 
 const (
-	unknown outcome = iota
+	pending outcome = iota
+	unknown
 	confirmed
 	refused
 )
+
+// nothingChanged lists the server's own failures that promise so.
+var nothingChanged = []string{"overloaded", "unavailable"}
+
+// Unknown reports whether a call that ended with err may or may not have taken effect.
+func Unknown(err error) bool { return outcomeOf(err) == unknown }
 
 func outcomeOf(err error) outcome {
 	problem, told := errors.AsType[*native.Problem](err)
 	switch {
 	case err == nil:
 		return confirmed
-	case told && (problem.Status < http.StatusInternalServerError || problem.Code == "overloaded"):
+	case told && (problem.Status < http.StatusInternalServerError || slices.Contains(nothingChanged, problem.Code)):
 		return refused
 	}
 	return unknown
@@ -66,7 +75,9 @@ type record struct {
 	send      outcome
 	delivered bool
 	acks      int    // that are under way or may have taken effect
-	ackedAt   uint64 // clock at the first confirmed ack; zero before it
+	ackedAt   uint64 // clock at the first confirmed ack or purge that ended it for certain; zero before it
+	ackedAs   string // the id that this ack named
+	purgeable bool   // a purge may have taken it
 }
 
 // Totals count the messages whose send, and whose ack, the server confirmed.
@@ -74,14 +85,20 @@ type Totals struct{ Sent, Acknowledged int }
 
 // History is safe for concurrent use.
 type History struct {
-	order Order
+	order     Order
+	transfers bool
+	lease     time.Duration
 
 	mu      sync.Mutex // guards the fields below
-	clock   uint64     // counts confirmed acks
+	clock   uint64     // counts the acks and purges that have ended
 	byBody  map[string]*record
 	byID    map[string]*record
 	newest  map[string]*record // by group
 	batches [][]*record
+	purged  int                  // batches before this one have been covered by a confirmed purge
+	purging int                  // purges under way
+	asked   map[string]time.Time // by receipt, with transfers: when its receive began
+	idAcked map[string]uint64    // by id, with transfers: clock at the first confirmed ack
 	totals  Totals
 	faults  []error
 }
@@ -91,13 +108,24 @@ func New(order Order) *History {
 	return &History{order: order, byBody: map[string]*record{}, byID: map[string]*record{}, newest: map[string]*record{}}
 }
 
+// NewWithTransfers returns the history of a standard queue and its dead-letter queue together.
+//
+// A message gets a new id whenever it passes between them, and an ack of the old id then
+// succeeds without effect. So only an ack that is confirmed within lease of its receive
+// is known to end the message. Give zero if the server's clock cannot be trusted.
+func NewWithTransfers(lease time.Duration) *History {
+	h := New(Standard)
+	h.transfers, h.lease, h.asked, h.idAcked = true, lease, map[string]time.Time{}, map[string]uint64{}
+	return h
+}
+
 // Send records a send about to be made. Pass its result to the returned function.
 func (h *History) Send(messages []native.Outgoing) func(ids []string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	batch := make([]*record, len(messages))
 	for i, m := range messages {
-		batch[i] = &record{content: m.Content, previous: h.newest[m.Group]}
+		batch[i] = &record{content: m.Content, previous: h.newest[m.Group], purgeable: h.purging > 0}
 		h.byBody[m.Body], h.newest[m.Group] = batch[i], batch[i]
 	}
 	h.batches = append(h.batches, batch)
@@ -117,7 +145,7 @@ func (h *History) Send(messages []native.Outgoing) func(ids []string, err error)
 func (h *History) Receive() func([]native.Message) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	began := h.clock
+	began, asked := h.clock, time.Now()
 	return func(messages []native.Message) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -129,6 +157,9 @@ func (h *History) Receive() func([]native.Message) {
 				continue
 			}
 			h.deliver(r, m, began)
+			if h.transfers {
+				h.asked[m.Receipt] = asked
+			}
 			if h.order == FIFO && r.send == confirmed && overtakes(r, reply) {
 				h.report(ErrOutOfOrder, r)
 			}
@@ -143,7 +174,7 @@ func (h *History) deliver(r *record, m native.Message, began uint64) {
 	if !reflect.DeepEqual(r.content, m.Content) {
 		h.report(ErrAltered, r)
 	}
-	if r.ackedAt != 0 && r.ackedAt <= began {
+	if at := cmp.Or(h.idAcked[m.ID], r.ackedAt); at != 0 && at <= began {
 		h.report(ErrReturned, r)
 	}
 }
@@ -154,38 +185,82 @@ func overtakes(r *record, reply []*record) bool {
 	for before != nil && before.send != confirmed {
 		before = before.previous
 	}
-	return before != nil && before.acks == 0 && !slices.Contains(reply, before)
+	return before != nil && before.acks == 0 && !before.purgeable && !slices.Contains(reply, before)
 }
 
 // Ack records an ack about to be made. Pass its result to the returned function.
 func (h *History) Ack(messages []native.Message) func([]native.Failure, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	byReceipt := map[string]*record{}
-	for _, m := range messages {
-		if r := h.byBody[m.Body]; r != nil {
-			r.acks++
-			byReceipt[m.Receipt] = r
-		}
+	known := slices.DeleteFunc(slices.Clone(messages), func(m native.Message) bool { return h.byBody[m.Body] == nil })
+	for _, m := range known {
+		h.byBody[m.Body].acks++
 	}
 	return func(failed []native.Failure, err error) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.clock++
-		for receipt, r := range byReceipt {
+		for _, m := range known {
 			switch {
-			case outcomeOf(err) == refused, slices.ContainsFunc(failed, func(f native.Failure) bool { return f.Receipt == receipt }):
-				r.acks--
-			case err == nil && r.ackedAt == 0:
-				r.ackedAt = h.clock
-				h.totals.Acknowledged++
+			case outcomeOf(err) == refused, slices.ContainsFunc(failed, func(f native.Failure) bool { return f.Receipt == m.Receipt }):
+				h.byBody[m.Body].acks--
+			case err == nil:
+				h.acknowledged(h.byBody[m.Body], m)
 			}
 		}
 	}
 }
 
+func (h *History) acknowledged(r *record, m native.Message) {
+	if r.ackedAt == 0 && h.idAcked[m.ID] == 0 {
+		h.totals.Acknowledged++
+	}
+	if h.transfers {
+		h.idAcked[m.ID] = cmp.Or(h.idAcked[m.ID], h.clock)
+		if time.Since(h.asked[m.Receipt]) >= h.lease {
+			return
+		}
+	}
+	if r.ackedAs != "" && r.ackedAs != m.ID {
+		h.report(ErrIdentity, r) // it was in both queues at once
+	}
+	r.ackedAt, r.ackedAs = cmp.Or(r.ackedAt, h.clock), m.ID
+}
+
+// Purge records a purge about to be made. Pass its result to the returned function.
+func (h *History) Purge() func(error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.purging++
+	var doomed []*record
+	covered, settled := h.purged, true
+	for _, batch := range h.batches[h.purged:] {
+		for _, r := range batch {
+			if r.purgeable = true; r.send == confirmed {
+				doomed = append(doomed, r)
+			}
+		}
+		if settled = settled && batch[0].send != pending; settled {
+			covered++
+		}
+	}
+	return func(err error) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.purging--
+		h.clock++
+		if err != nil {
+			return
+		}
+		h.purged = max(h.purged, covered)
+		for _, r := range doomed {
+			r.ackedAt = cmp.Or(r.ackedAt, h.clock)
+		}
+	}
+}
+
 func (h *History) identify(r *record, id string) {
-	if other := h.byID[id]; (other != nil && other != r) || (r.id != "" && r.id != id) {
+	if other := h.byID[id]; (other != nil && other != r) || (r.id != "" && r.id != id && !h.transfers) {
 		h.report(ErrIdentity, r)
 	}
 	r.id, h.byID[id] = id, r
@@ -204,7 +279,11 @@ func (h *History) Totals() Totals {
 
 // Check returns the first few broken promises. Call it once, when every call
 // has ended and the server says that the queue is empty.
-func (h *History) Check() error {
+func (h *History) Check() error { return h.CheckExcusing(0) }
+
+// CheckExcusing is Check for a server that has reported this many messages as damaged or lost.
+// No more than that may be missing.
+func (h *History) CheckExcusing(reported int) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, batch := range h.batches {
@@ -213,6 +292,9 @@ func (h *History) Check() error {
 			switch {
 			case r.send == refused && r.delivered:
 				h.report(ErrInvented, r)
+			case r.purgeable:
+			case r.acks == 0 && r.send == confirmed && reported > 0:
+				reported--
 			case r.acks == 0 && (r.send == confirmed || r.delivered):
 				h.report(ErrLost, r)
 			case stored && !r.delivered:

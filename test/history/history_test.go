@@ -3,6 +3,7 @@ package history
 import (
 	"io"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -71,8 +72,18 @@ func TestCheck(t *testing.T) {
 			m.ID = a.ID
 			consume(h, a, b, m)
 		}, ErrIdentity},
-		"torn batch":   {func(h *History) { send(h, io.EOF, "c", "d"); consume(h, a, b, c) }, ErrTornBatch},
-		"out of order": {func(h *History) { consume(h, b, a) }, ErrOutOfOrder},
+		"purged":                       {func(h *History) { h.Purge()(nil) }, nil},
+		"unknown purge without effect": {func(h *History) { h.Purge()(io.EOF); consume(h, a, b) }, nil},
+		"sent during a purge": {func(h *History) {
+			ended := h.Purge()
+			send(h, nil, "c", "d")
+			ended(nil)
+			consume(h, c)
+		}, nil},
+		"back after a purge": {func(h *History) { h.Purge()(nil); consume(h, a) }, ErrReturned},
+		"lost after a purge": {func(h *History) { h.Purge()(nil); send(h, nil, "c") }, ErrLost},
+		"torn batch":         {func(h *History) { send(h, io.EOF, "c", "d"); consume(h, a, b, c) }, ErrTornBatch},
+		"out of order":       {func(h *History) { consume(h, b, a) }, ErrOutOfOrder},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -81,5 +92,39 @@ func TestCheck(t *testing.T) {
 			c.play(h)
 			require.ErrorIs(t, h.Check(), c.want)
 		})
+	}
+}
+
+func TestTransfers(t *testing.T) {
+	a, dead := delivery("a"), delivery("a")
+	dead.ID, dead.Receipt = "dead", "dead"
+	cases := map[string]struct {
+		lease time.Duration
+		play  func(h *History)
+		want  error
+	}{
+		"consumed as a dead letter":    {time.Hour, func(h *History) { h.Receive()([]native.Message{a}); consume(h, dead) }, nil},
+		"dead letter after a late ack": {0, func(h *History) { consume(h, a); consume(h, dead) }, nil},
+		"same id after a late ack":     {0, func(h *History) { consume(h, a); consume(h, a) }, ErrReturned},
+		"copied, not moved":            {time.Hour, func(h *History) { consume(h, a); consume(h, dead) }, ErrReturned},
+		"in both queues at once":       {time.Hour, func(h *History) { consume(h, a, dead) }, ErrIdentity},
+		"lost on the way":              {time.Hour, func(h *History) { h.Receive()([]native.Message{a}) }, ErrLost},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			h := NewWithTransfers(c.lease)
+			send(h, nil, "a")
+			c.play(h)
+			require.ErrorIs(t, h.Check(), c.want)
+		})
+	}
+}
+
+func TestReportedDamageExcusesOnlySoMany(t *testing.T) {
+	for reported, want := range map[int]error{1: ErrLost, 2: nil} {
+		h := New(Standard)
+		send(h, nil, "a", "b", "c")
+		consume(h, delivery("b"))
+		require.ErrorIs(t, h.CheckExcusing(reported), want)
 	}
 }

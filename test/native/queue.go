@@ -64,9 +64,13 @@ type Counts struct {
 	Delayed  int `json:"delayed"`
 }
 
+// Live is the messages in any of the states.
+func (c Counts) Live() int { return c.Ready + c.InFlight + c.Delayed }
+
 // Stats is a queue's statistics.
 type Stats struct {
 	Counts
+	Damaged     int     `json:"damaged"`
 	OldestReady float64 `json:"oldest_ready_seconds"`
 	Tiers       map[string]struct {
 		Messages int `json:"messages"`
@@ -163,4 +167,13 @@ func (q Queue) Redrive(ctx context.Context, request Fields) (Job, error) {
 		return Job{}, err
 	}
 	return q.Client.AwaitJob(ctx, reply.Job)
+}
+
+// Receipts lists the messages' receipts.
+func Receipts(messages []Message) []string {
+	receipts := make([]string, len(messages))
+	for i, m := range messages {
+		receipts[i] = m.Receipt
+	}
+	return receipts
 }

@@ -1,0 +1,126 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tierq/tierq/test/history"
+	"github.com/tierq/tierq/test/native"
+)
+
+// Clients hold each backlog between these sizes, so that consumers read from every tier and a drain is quick.
+const (
+	shallow = 150
+	deep    = 1500
+)
+
+func (l *Load) startClients() {
+	interval := l.config.Interval
+	for i, q := range []*queue{l.standard, l.standard, l.ordered, l.ordered, l.purged, l.retried} {
+		l.every(interval, l.producer(q, i))
+		l.every(interval, l.consumer(q))
+	}
+	for _, q := range slices.Concat(l.families()...) {
+		l.every(4*interval, l.watcher(q))
+		l.every(8*interval, l.mover(q))
+	}
+	l.every(4*interval, l.buryOrRedrive)
+	l.every(20*interval, func(ctx context.Context, _ *rand.Rand) error {
+		err := l.purged.Purge(ctx)
+		if err == nil {
+			l.purges.Add(1)
+		}
+		return err
+	})
+}
+
+// producer has groups of its own, so that it alone decides their order. Every other one repeats unknown sends.
+func (l *Load) producer(q *queue, number int) func(context.Context, *rand.Rand) error {
+	return func(ctx context.Context, random *rand.Rand) error {
+		if q.backlog.Load() > deep {
+			return nil
+		}
+		size := 300
+		if random.IntN(50) == 0 {
+			size = 12 << 10 // large blocks take another path into Redis
+		}
+		batch := history.NewBatch(fmt.Sprintf("group-%d-%d", number, random.IntN(8)), 1+random.IntN(15), size)
+		if random.IntN(20) == 0 {
+			batch[0].Delay = new(1)
+		}
+		if number%2 == 0 || l.config.UnsteadyClock {
+			return q.Produce(ctx, batch)
+		}
+		return q.ProduceOnce(ctx, batch, func() bool {
+			time.Sleep(l.config.Interval)
+			return !l.stopped.Load()
+		})
+	}
+}
+
+// consumer now and then walks away from its leases. In the queue that has dead letters it often gives up.
+func (l *Load) consumer(q *queue) func(context.Context, *rand.Rand) error {
+	return func(ctx context.Context, random *rand.Rand) error {
+		if q != l.purged && q.backlog.Load() < shallow {
+			return nil
+		}
+		messages, err := q.Lease(ctx, native.Fields{"max": 1 + random.IntN(24)})
+		switch {
+		case len(messages) == 0 || random.IntN(50) == 0:
+			return err
+		case q == l.retried && random.IntN(5) < 2:
+			_, err = q.Answer(ctx, "nack", native.Receipts(messages), native.Fields{"error": "try again"})
+			return err
+		}
+		return q.Ack(ctx, messages)
+	}
+}
+
+func (l *Load) watcher(q *queue) func(context.Context, *rand.Rand) error {
+	return func(ctx context.Context, _ *rand.Rand) error {
+		stats, err := q.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		if stats.Damaged > 0 {
+			return &native.Problem{Code: "damaged", Detail: fmt.Sprintf("queue %s has %d damaged messages", q.Name, stats.Damaged)}
+		}
+		q.backlog.Store(int64(stats.Live()))
+		return nil
+	}
+}
+
+func (l *Load) mover(q *queue) func(context.Context, *rand.Rand) error {
+	return func(ctx context.Context, random *rand.Rand) error {
+		if random.IntN(2) == 0 {
+			return nil
+		}
+		err := q.Move(ctx, []string{"warm", "warm", "cold"}[random.IntN(3)])
+		if err == nil {
+			l.moves.Add(1)
+		}
+		return err
+	}
+}
+
+// buryOrRedrive acknowledges a few dead letters, or sends them all back.
+func (l *Load) buryOrRedrive(ctx context.Context, random *rand.Rand) error {
+	if random.IntN(3) > 0 {
+		messages, err := l.dead.Consume(ctx, 3)
+		l.deadLetters.Add(int64(len(messages)))
+		return err
+	}
+	job, err := l.dead.Redrive(ctx, native.Fields{})
+	switch {
+	case native.Code(err) == "conflict": // one from before an outage is still running
+		return nil
+	case job.State == "failed":
+		return &native.Problem{Code: "redrive_failed", Detail: job.Error}
+	case job.State == "done" && job.Done > 0:
+		l.redrives.Add(1)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package workload
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/test/native"
+)
+
+// Finish stops the clients, drains the queues, and fails the test unless every promise was kept.
+// The target must be well again.
+func (l *Load) Finish() Totals {
+	l.t.Helper()
+	l.stop()
+	l.awaitJobs()
+	// A drain outlasts a short lease, and must not make dead letters while it counts.
+	require.NoError(l.t, l.retried.Put(l.t.Context(), native.Fields{"dead_letter": nil}))
+	for _, family := range l.families() {
+		counted := l.count(family)
+		drained := l.drain(family)
+		require.NoError(l.t, family[0].History.Check(), "queue %s", family[0].Name)
+		require.Equal(l.t, counted, drained, "broken promise: the count of queue %s is not what a drain finds", family[0].Name)
+	}
+	l.awaitNothingStored()
+	return l.Totals()
+}
+
+func (l *Load) awaitJobs() {
+	daemontest.Await(l.t, "redrives to end", func() bool {
+		var reply struct{ Jobs []native.Job }
+		require.NoError(l.t, l.dead.Client.Call(l.t.Context(), http.MethodGet, "/v1/jobs", nil, &reply))
+		return !slices.ContainsFunc(reply.Jobs, func(j native.Job) bool { return j.State == "running" })
+	})
+}
+
+func (l *Load) stats(q *queue) native.Stats {
+	stats, err := q.Stats(l.t.Context())
+	require.NoError(l.t, err)
+	require.Zero(l.t, stats.Damaged, "broken promise: damaged messages in queue %s", q.Name)
+	return stats
+}
+
+func (l *Load) count(family []*queue) (live int) {
+	for _, q := range family {
+		stats, stored := l.stats(q), 0
+		for _, tier := range stats.Tiers {
+			stored += tier.Messages
+		}
+		require.Equal(l.t, stats.Live(), stored, "broken promise: the tiers' counts of queue %s do not add up", q.Name)
+		live += stats.Live()
+	}
+	return live
+}
+
+// drain returns how many messages it found.
+func (l *Load) drain(family []*queue) (found int) {
+	daemontest.Await(l.t, "queue "+family[0].Name+" to drain", func() bool {
+		for _, q := range family {
+			messages, err := q.Lease(l.t.Context(), native.Fields{"max": 1000, "visibility_seconds": 3600})
+			require.NoError(l.t, err)
+			require.NoError(l.t, q.Ack(l.t.Context(), messages))
+			found += len(messages)
+		}
+		return l.count(family) == 0
+	})
+	return found
+}
+
+// awaitNothingStored gives reclaiming, which is background work, its time.
+func (l *Load) awaitNothingStored() {
+	left := l.leftovers()
+	for deadline := time.Now().Add(daemontest.Patience); len(left) > 0 && time.Now().Before(deadline); left = l.leftovers() {
+		time.Sleep(50 * time.Millisecond)
+	}
+	require.Empty(l.t, left, "broken promise: orphans remain after every queue was drained")
+}
+
+func (l *Load) leftovers() []string {
+	left := l.target.Leftovers()
+	for _, q := range slices.Concat(l.families()...) {
+		for name, tier := range l.stats(q).Tiers {
+			if tier.Bytes != 0 {
+				left = append(left, fmt.Sprintf("%d bytes of queue %s in %s", tier.Bytes, q.Name, name))
+			}
+		}
+	}
+	return left
+}

@@ -1,0 +1,171 @@
+// Package workload keeps a server busy with every kind of work while a test does
+// it harm, and then judges what the clients were told.
+//
+// Invariant: it knows the server only as a Target, so the same load and the same
+// checks serve one daemon or a cluster.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/test/history"
+	"github.com/tierq/tierq/test/native"
+)
+
+// Target is the system under test.
+type Target interface {
+	// URL is where to send the next call, or empty while nothing serves. Any goroutine may ask.
+	URL() string
+	// Leftovers names what the tiers still store. It is asked when every queue is empty.
+	Leftovers() []string
+}
+
+// Config shapes a load.
+type Config struct {
+	Seed          uint64
+	Interval      time.Duration // each producer and consumer makes at most one call in this time
+	UnsteadyClock bool          // leases and deduplication windows may end early
+}
+
+// Totals count what the server confirmed.
+type Totals struct{ Sent, Acknowledged, Moves, Purges, DeadLetters, Redrives int }
+
+// Add sums two totals.
+func (a Totals) Add(b Totals) Totals {
+	return Totals{
+		a.Sent + b.Sent, a.Acknowledged + b.Acknowledged, a.Moves + b.Moves,
+		a.Purges + b.Purges, a.DeadLetters + b.DeadLetters, a.Redrives + b.Redrives,
+	}
+}
+
+// lease is short, since a lease whose reply was lost holds up its FIFO group.
+const lease = 250 * time.Millisecond
+
+// Load is clients at work on five queues. They ride out outages.
+type Load struct {
+	t      *testing.T
+	target Target
+	config Config
+	seeds  *rand.Rand
+
+	standard, ordered, purged, retried, dead *queue
+
+	moves, purges, deadLetters, redrives atomic.Int64
+
+	stopped atomic.Bool
+	workers sync.WaitGroup
+}
+
+type queue struct {
+	history.Queue
+	backlog atomic.Int64 // at the latest look
+}
+
+// Start makes the queues, or takes over the empty ones of an earlier load, and sets the clients to work.
+func Start(t *testing.T, target Target, c Config) *Load {
+	t.Helper()
+	l := &Load{t: t, target: target, config: c, seeds: rand.New(rand.NewPCG(c.Seed, 0))}
+	trusted := lease - 10*time.Millisecond // the server rounds its times
+	if c.UnsteadyClock {
+		trusted = 0
+	}
+	l.standard = l.open("standard", history.New(history.Standard), native.Fields{})
+	l.ordered = l.open("ordered", history.New(history.FIFO), native.Fields{"fifo": true})
+	l.purged = l.open("purged", history.New(history.FIFO), native.Fields{"fifo": true})
+	l.dead = l.open("dead", history.NewWithTransfers(trusted), native.Fields{})
+	l.retried = l.open("retried", l.dead.History, native.Fields{"dead_letter": native.Fields{"queue": "dead", "max_receives": 2}})
+	t.Cleanup(l.stop)
+	l.startClients()
+	return l
+}
+
+func (l *Load) open(name string, h *history.History, settings native.Fields) *queue {
+	q := &queue{Queue: history.Queue{Queue: native.Client{URL: l.target.URL}.Queue(name), History: h}}
+	settings["visibility_seconds"] = lease.Seconds()
+	settings["dedup_window_seconds"] = 2 * daemontest.Patience.Seconds()
+	require.NoError(l.t, q.Put(l.t.Context(), settings))
+	return q
+}
+
+// families lists the queues, with those that share a history together.
+func (l *Load) families() [][]*queue {
+	return [][]*queue{{l.standard}, {l.ordered}, {l.purged}, {l.retried, l.dead}}
+}
+
+// outages are the only refusals that a fault may cause.
+var outages = []string{"unavailable", "unknown_outcome", "overloaded"}
+
+// every starts a client that makes a call about once in each interval.
+func (l *Load) every(interval time.Duration, call func(context.Context, *rand.Rand) error) {
+	random := rand.New(rand.NewPCG(l.seeds.Uint64(), 0))
+	l.workers.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for ; !l.stopped.Load(); <-ticker.C {
+			if l.target.URL() == "" {
+				continue
+			}
+			err := call(l.t.Context(), random)
+			if code := native.Code(err); code != "" && !slices.Contains(outages, code) {
+				l.t.Errorf("broken promise: a refusal that no outage explains: %v", err)
+				return
+			}
+		}
+	})
+}
+
+func (l *Load) stop() {
+	l.stopped.Store(true)
+	l.workers.Wait()
+}
+
+// Totals says what has been confirmed so far.
+func (l *Load) Totals() Totals {
+	totals := Totals{
+		Moves: int(l.moves.Load()), Purges: int(l.purges.Load()),
+		DeadLetters: int(l.deadLetters.Load()), Redrives: int(l.redrives.Load()),
+	}
+	for _, family := range l.families() {
+		h := family[0].History.Totals()
+		totals = totals.Add(Totals{Sent: h.Sent, Acknowledged: h.Acknowledged})
+	}
+	return totals
+}
+
+// AwaitProgress returns once sends, acks and a move have succeeded again. It calls tend while it waits.
+func (l *Load) AwaitProgress(tend func()) {
+	l.t.Helper()
+	before := l.Totals()
+	l.await("sends, acks and moves to succeed", tend, func(now Totals) bool {
+		return now.Sent >= before.Sent+100 && now.Acknowledged >= before.Acknowledged+20 && now.Moves > before.Moves
+	})
+}
+
+// AwaitVariety returns once every kind of work has succeeded at least once.
+func (l *Load) AwaitVariety(tend func()) {
+	l.t.Helper()
+	l.await("purges, dead letters and redrives to succeed", tend, func(now Totals) bool {
+		return min(now.Sent, now.Acknowledged, now.Moves, now.Purges, now.DeadLetters, now.Redrives) > 0
+	})
+}
+
+func (l *Load) await(what string, tend func(), reached func(Totals) bool) {
+	l.t.Helper()
+	daemontest.Await(l.t, fmt.Sprintf("%s, from %+v", what, l.Totals()), func() bool {
+		if l.t.Failed() {
+			l.t.FailNow()
+		}
+		tend()
+		return reached(l.Totals())
+	})
+}
