@@ -157,6 +157,21 @@ paths:
           headers: {Location: {required: true, schema: {type: string}}}
           content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/erasures:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: erase
+      summary: End messages, and start removing their bytes from every store
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/EraseRequest"}}}
+      responses:
+        "202":
+          description: The job has started. It cannot be cancelled.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/queues/{queue}/messages:
     parameters: [{$ref: "#/components/parameters/Queue"}]
     post:
@@ -404,7 +419,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -657,6 +672,13 @@ components:
       properties:
         into: {type: string, description: "If left out, each message goes to the queue it came from."}
         rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
+    EraseRequest:
+      type: object
+      additionalProperties: false
+      description: Give one of the two.
+      properties:
+        ids: {type: array, maxItems: 1000, items: {type: string}}
+        group: {type: string}
     JobStarted:
       type: object
       additionalProperties: false
@@ -669,7 +691,7 @@ components:
       required: [id, kind, queue, state, rate, done, total, started_at]
       properties:
         id: {type: string}
-        kind: {type: string, enum: [redrive]}
+        kind: {type: string, enum: [erase, redrive]}
         queue: {type: string}
         into: {type: string}
         state: {type: string, enum: [running, done, failed, cancelled]}

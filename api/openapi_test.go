@@ -182,6 +182,9 @@ func checkDeadLetters(t *testing.T, d *described) {
 	d.call("DELETE /v1/jobs/"+job, "", 204)
 	require.EqualValues(t, 1, parse[wire.Stats](t, d.call("GET /v1/queues/q/stats", "", 200)).Ready)
 	require.JSONEq(t, `{"purged":1}`, d.call("POST /v1/queues/q/purge", "", 200))
+
+	job = parse[wire.JobStarted](t, d.call("POST /v1/queues/q/erasures", `{"ids":["`+m.ID+`"]}`, 202)).Job
+	eventually(t, func() bool { return parse[wire.Job](t, d.call("GET /v1/jobs/"+job, "", 200)).State == "done" })
 }
 
 // eventually polls on the test's own goroutine, so that done may use require.

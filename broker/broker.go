@@ -9,7 +9,7 @@
 //
 // Checkpoints fold the journal into RocksDB, and only then show the mover what may be reclaimed.
 //
-// Locks are taken in this order: checkpointing, creating, queues (by id), jobs, then any one of the rest.
+// Locks are taken in this order: jobs.starting, checkpointing, creating, queues (by id), jobs, then any one of the rest.
 package broker
 
 import (
@@ -47,6 +47,7 @@ type Config struct {
 	CacheBytes int64                     // for decoded blocks; deduplication may take half as much again
 	MaxLeases  int                       // over all queues
 	Quotas     func(tenant string) Quota // called for every send
+	Admit      func(bytes int) bool      // whether the disk has room for a send; nil: always
 	Now        func() time.Time
 	Log        *slog.Logger
 }

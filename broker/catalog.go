@@ -235,10 +235,12 @@ func (q *Queue) partner(role, name string, fifo bool) (*Queue, error) {
 // Delete removes the queue with all its messages. Its name is free at once.
 func (q *Queue) Delete(ctx context.Context) error {
 	return q.do(ctx, func(now message.Time, ch *change) error {
-		q.deleted = true
-		if j, ok := q.runningJob(); ok {
+		if j, ok := q.runningJob(); j.Erasure != nil {
+			return erasureMustFinish(j)
+		} else if ok {
 			ch.job = ended(j, now, q.gone())
 		}
+		q.deleted = true
 		ch.queues = append(ch.queues, q)
 		ch.add(entry{Queue: q.ref.ID, Deleted: true})
 		return nil

@@ -15,6 +15,7 @@ type jobStep func(ctx context.Context, j Job, limit int) (more bool, err error)
 func (q *Queue) stepOf(kind string) jobStep {
 	steps := map[string]jobStep{
 		RedriveJob: q.redriveSome,
+		EraseJob:   q.eraseSome,
 	}
 	if step, ok := steps[kind]; ok {
 		return step

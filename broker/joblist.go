@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 
@@ -27,12 +28,14 @@ const keptJobs = 200
 
 // jobs is the record of every job. A job changes only while its queue is locked.
 type jobs struct {
-	runners sync.WaitGroup
+	runners  sync.WaitGroup
+	starting sync.Mutex // held from finding a job's queues free until it is recorded
 
-	mu     sync.Mutex // guards the rest
-	byID   map[string]Job
-	dirty  []string
-	closed bool
+	mu      sync.Mutex // guards the rest
+	byID    map[string]Job
+	dirty   []string
+	closed  bool
+	changed chan struct{} // closed at the next change; nil while nobody waits
 }
 
 func (js *jobs) put(j Job) {
@@ -56,6 +59,10 @@ func (js *jobs) putLocked(j Job) {
 		js.byID = map[string]Job{}
 	}
 	js.byID[j.ID] = j
+	if js.changed != nil {
+		close(js.changed)
+		js.changed = nil
+	}
 	if !slices.Contains(js.dirty, j.ID) {
 		js.dirty = append(js.dirty, j.ID)
 	}
@@ -66,6 +73,25 @@ func (js *jobs) get(id string) (Job, bool) {
 	defer js.mu.Unlock()
 	j, ok := js.byID[id]
 	return j, ok
+}
+
+// await returns once reached is true of a job, or ctx has ended.
+func (js *jobs) await(ctx context.Context, id string, reached func(Job) bool) {
+	for ctx.Err() == nil {
+		js.mu.Lock()
+		if js.changed == nil {
+			js.changed = make(chan struct{})
+		}
+		j, changed := js.byID[id], js.changed
+		js.mu.Unlock()
+		if reached(j) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // list returns the jobs that match, newest first.

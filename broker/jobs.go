@@ -44,6 +44,9 @@ func (b *Broker) CancelJob(ctx context.Context, tenant, id string) (Job, error) 
 	if err != nil {
 		return j, err
 	}
+	if j.Erasure != nil {
+		return j, erasureMustFinish(j)
+	}
 	if q := b.catalog.findID(j.QueueID); q != nil {
 		if err := q.endJob(ctx, id, context.Canceled); err != nil && !errors.Is(err, errDeleted) {
 			return j, err
@@ -60,15 +63,17 @@ func (q *Queue) startJob(ctx context.Context, j Job, plan func(*Job)) (Job, erro
 	// Version 7 ids sort by age.
 	j.ID, j.State = uuid.Must(uuid.NewV7()).String(), JobRunning
 	j.Tenant, j.Queue, j.QueueID = q.ref.Tenant, q.ref.Name, q.ref.ID
+	q.b.jobs.starting.Lock()
 	done, err := q.begin(ctx, func(now message.Time, ch *change) error {
-		if other, ok := q.runningJob(); ok {
-			return refuse(Conflict, "job %s is still running on this queue: wait for it, or cancel it", other.ID)
+		if others := q.b.jobs.list(func(other Job) bool { return other.State == JobRunning && overlap(other, j) }); len(others) > 0 {
+			return refuse(Conflict, "job %s is still running on this queue or its dead-letter queue: wait for it, or cancel it", others[0].ID)
 		}
 		j.StartedAt, j.Below = now, q.state.NextSeq
 		plan(&j)
 		ch.job = &j
 		return nil
 	})
+	q.b.jobs.starting.Unlock()
 	if err != nil {
 		return j, err
 	}
@@ -78,7 +83,7 @@ func (q *Queue) startJob(ctx context.Context, j Job, plan func(*Job)) (Job, erro
 }
 
 func (q *Queue) runningJob() (Job, bool) {
-	running := q.b.jobs.list(func(j Job) bool { return j.QueueID == q.ref.ID && j.State == JobRunning })
+	running := q.b.jobs.list(func(j Job) bool { return occupies(j, q.ref.ID) && j.State == JobRunning })
 	if len(running) == 0 {
 		return Job{}, false
 	}
@@ -144,7 +149,7 @@ func (q *Queue) endJob(ctx context.Context, id string, cause error) error {
 }
 
 func ended(j Job, now message.Time, cause error) *Job {
-	j.EndedAt = now
+	j.EndedAt, j.Erasure = now, nil
 	switch {
 	case cause == nil:
 		j.State = JobDone

@@ -42,6 +42,9 @@ func startProcess(ctx context.Context, o ServerOptions) (*process, error) {
 		return nil, err
 	}
 	defer lock.Close()
+	if err := removeUnfinishedRewrites(o.Dir); err != nil {
+		return nil, err
+	}
 
 	command := exec.Command(o.Program, "-") //nolint:noctx // terminate stops it, gently
 	command.Dir = o.Dir

@@ -21,11 +21,14 @@ var (
 	trimSource string
 	//go:embed lua/drop.lua
 	dropSource string
+	//go:embed lua/repack.lua
+	repackSource string
 
 	claimScript  = redis.NewScript(preludeSource + claimSource)
 	commitScript = redis.NewScript(preludeSource + commitSource)
 	trimScript   = redis.NewScript(preludeSource + trimSource)
 	dropScript   = redis.NewScript(preludeSource + dropSource)
+	repackScript = redis.NewScript(preludeSource + repackSource)
 )
 
 var errUnclaimed = errors.New("the store was not claimed")

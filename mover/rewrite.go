@@ -71,7 +71,7 @@ func (m *Mover) planRewrite(ctx context.Context, s snapshot, o orders) (*move, e
 		return nil, err
 	}
 	if len(c.remove) > 0 {
-		return &move{kind: "rewrite-block", changes: []*change{c}, copy: func() error { return m.rewriteBlocks(c) }}, nil
+		return m.blockRewrite(c), nil
 	}
 	if c.remove, err = m.quietRanges(s, message.Cold, 1); err != nil {
 		return nil, err
@@ -80,9 +80,17 @@ func (m *Mover) planRewrite(ctx context.Context, s snapshot, o orders) (*move, e
 		sparse.quiet = message.Set{}
 		return nil, nil
 	}
+	return m.segmentRewrite(ctx, c), nil
+}
+
+func (m *Mover) blockRewrite(c *change) *move {
+	return &move{kind: "rewrite-block", changes: []*change{c}, copy: func() error { return m.rewriteBlocks(c) }}
+}
+
+func (m *Mover) segmentRewrite(ctx context.Context, c *change) *move {
 	r := c.remove[0]
-	file := cold.NewName(s.view.Queue, r.Oldest, r.First, r.Last)
-	return &move{kind: "rewrite-segment", file: file, changes: []*change{c}, copy: func() error { return m.rewriteSegment(ctx, c, file) }}, nil
+	file := cold.NewName(c.view.Queue, r.Oldest, r.First, r.Last)
+	return &move{kind: "rewrite-segment", file: file, changes: []*change{c}, copy: func() error { return m.rewriteSegment(ctx, c, file) }}
 }
 
 // quietRanges lists a tier's first ranges that are due for rewriting. A range stays

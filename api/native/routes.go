@@ -39,6 +39,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/resume", exchange.Admin, onQueue(resume), nil},
 	{http.MethodPost, "/v1/queues/{queue}/moves", exchange.Admin, onQueue(move), nil},
 	{http.MethodPost, "/v1/queues/{queue}/redrives", exchange.Admin, onQueue(redrive), nil},
+	{http.MethodPost, "/v1/queues/{queue}/erasures", exchange.Admin, onQueue(erase), nil},
 
 	{http.MethodPost, "/v1/queues/{queue}/messages", exchange.Send, onQueue(send), nil},
 	{http.MethodPost, "/v1/queues/{queue}/receive", exchange.Consume, onQueue(receive), nil},

@@ -2,12 +2,10 @@ package rocks
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"sync"
 
 	"github.com/linxGnu/grocksdb"
-	"golang.org/x/sys/unix"
 )
 
 // Compact gives back the disk of deleted keys from from up to below; an empty
@@ -15,6 +13,9 @@ import (
 // Each call flushes both families, so call it for a span, not for each key.
 func (db *DB) Compact(f Family, from, below []byte) error {
 	return db.call("compact", func() error {
+		if err := db.checkWritable(); err != nil {
+			return err
+		}
 		// The log holds deleted values too, and goes only when every family has flushed.
 		if err := db.flush(); err != nil {
 			return err
@@ -47,10 +48,13 @@ func (db *DB) compactRange(f Family, from, below []byte) error {
 	if db.isClosed() {
 		return ErrClosed
 	}
-	// The C API drops a compaction's status, but a failure stops writes, and a write reports why.
+	return db.checkWritable() // the C API drops a compaction's status, but a failure stops writes
+}
+
+func (db *DB) checkWritable() error {
 	empty := grocksdb.NewWriteBatch()
 	defer empty.Destroy()
-	return db.db.Write(db.write, empty)
+	return db.commit(new(Batch), empty)
 }
 
 // collector decides when live blobs are copied to new files.
@@ -59,14 +63,17 @@ func (db *DB) compactRange(f Family, from, below []byte) error {
 // copying. But queues share files, and a slow one can pin a fast one's garbage.
 // RocksDB's own collection copies the oldest blobs at every compaction: the very
 // ones a queue deletes next. So it stays off until garbage outweighs live data,
-// which keeps the bytes copied below the bytes freed.
+// which keeps the bytes copied below the bytes freed, or until the disk runs short.
 type collector struct {
 	mu       sync.Mutex // held for a whole collection
 	damaged  bool       // the last check met a damaged blob,
 	resumeAt []byte     // the first at or after this key
 }
 
-const minGarbage = 1 << 20
+const (
+	minGarbage     = 1 << 20
+	minCopyingRoom = 8 << 20
+)
 
 func (db *DB) collectBlobs() error {
 	c := &db.collector
@@ -75,21 +82,53 @@ func (db *DB) collectBlobs() error {
 	}
 	defer c.mu.Unlock()
 	live, garbage, err := db.blobBytes()
-	if err != nil || garbage <= max(live, minGarbage) {
+	if err != nil {
 		return err
 	}
-	// Filling the disk or meeting a damaged blob in a compaction would stop all writes.
-	var disk unix.Statfs_t
-	if err := unix.Statfs(db.dir, &disk); err != nil {
-		return fmt.Errorf("measure free disk: %w", err)
+	free, err := db.freeDisk()
+	if err != nil || garbage <= max(min(live, max(uint64(free), live/8)), minGarbage) || free < minCopyingRoom {
+		return err
 	}
-	if disk.Bavail*uint64(disk.Bsize) < 2*live {
-		return nil
-	}
+	// Meeting a damaged blob in a compaction would stop all writes.
 	if intact, err := db.checkLiveBlobs(); !intact {
 		return err
 	}
-	return db.copyLiveBlobs()
+	return errors.Join(db.copyWithinRoom(live, garbage), db.copyOldest(1))
+}
+
+// copyWithinRoom empties the oldest files first, as many at a time as half the free disk can take.
+func (db *DB) copyWithinRoom(live, garbage uint64) error {
+	for left := live + garbage; garbage > minGarbage; {
+		free, err := db.freeDisk()
+		if err != nil || free < minCopyingRoom {
+			return err
+		}
+		step, share := uint64(free/2), 1.0
+		if live > step {
+			share = float64(step) / float64(live+garbage)
+		}
+		if err := db.copyOldest(share); err != nil {
+			return err
+		}
+		if err := db.copyLiveBlobs(nil, nil); err != nil || live <= step || left <= step {
+			return err
+		}
+		left -= step
+		if live, garbage, err = db.blobBytes(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyOldest limits copyLiveBlobs to this share of the blob files.
+func (db *DB) copyOldest(share float64) error {
+	return db.db.SetOptionsCF(db.families[Blocks], []string{"blob_garbage_collection_age_cutoff"}, []string{strconv.FormatFloat(share, 'f', -1, 64)})
+}
+
+func (db *DB) roomToCopy(bytes uint64) (bool, error) {
+	free, err := db.freeDisk()
+	return err == nil && uint64(free) >= 2*bytes, err
 }
 
 // checkLiveBlobs reads every blob. It reports damage once, and from then on
@@ -117,12 +156,12 @@ func (db *DB) blobBytes() (live, garbage uint64, err error) {
 	return total - min(garbage, total), garbage, nil
 }
 
-func (db *DB) copyLiveBlobs() error {
+func (db *DB) copyLiveBlobs(from, below []byte) error {
 	setCollecting := func(on bool) error {
 		return db.db.SetOptionsCF(db.families[Blocks], []string{"enable_blob_garbage_collection"}, []string{strconv.FormatBool(on)})
 	}
 	if err := setCollecting(true); err != nil {
 		return err
 	}
-	return errors.Join(db.compactRange(Blocks, nil, nil), setCollecting(false))
+	return errors.Join(db.compactRange(Blocks, from, below), setCollecting(false))
 }

@@ -1,0 +1,38 @@
+package native
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
+)
+
+func erase(c *call, q *broker.Queue, request *wire.EraseRequest) error {
+	if err := c.caller.Allow(exchange.Admin, q.Settings().DeadLetter.Queue); err != nil {
+		return err
+	}
+	ids := make([]message.ID, len(request.IDs))
+	for i, text := range request.IDs {
+		var err error
+		if ids[i], err = message.ParseID(text); err != nil {
+			return invalid("ids[%d]: %.100q is not a message id, which is a UUID", i, text)
+		}
+	}
+	// A group's name is often the very thing to erase, so the log never has it.
+	what := "a group"
+	if len(ids) > 0 {
+		what = fmt.Sprint(len(ids), " by id")
+	}
+	job, err := q.Erase(c.Context(), ids, request.Group)
+	if job.StartedAt != 0 { // even if the caller has hung up since
+		c.Audit(c.caller, "erase messages", fmt.Sprintf("%s: %s, job %s", q.Ref().Name, what, job.ID))
+	}
+	if err != nil {
+		return err
+	}
+	c.Header().Set("Location", "/v1/jobs/"+job.ID)
+	return c.reply(http.StatusAccepted, wire.JobStarted{Job: job.ID})
+}

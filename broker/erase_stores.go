@@ -1,0 +1,137 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/warm"
+)
+
+// clearStores removes the bytes of an erasure's messages, which have all ended. It keeps
+// no progress: each part looks at what is stored, so repeating it costs only what is left.
+func (q *Queue) clearStores(ctx context.Context, j Job) error {
+	doubt, err := q.b.eraseBytes(ctx, j.ID, q.erasureReach(j))
+	if j.Erasure.Unread != "" {
+		doubt = errors.New(j.Erasure.Unread)
+	}
+	switch {
+	case err == nil && doubt == nil:
+		return nil
+	case err == nil:
+		return incomplete(Damaged, doubt.Error())
+	case ctx.Err() != nil:
+		return err
+	}
+	q.b.log.Error("an erasure met a fault", "queue", q.ref.String(), "job", j.ID, "error", err)
+	switch {
+	case errors.Is(err, rocks.ErrCorrupt):
+		return incomplete(Damaged, "the warm tier is damaged, and cannot be rewritten")
+	case errors.Is(err, rocks.ErrNoRoomToErase):
+		return incomplete(Unavailable, rocks.ErrNoRoomToErase.Error())
+	case errors.Is(err, hot.ErrNotRewritten):
+		return incomplete(Unavailable, hot.ErrNotRewritten.Error()+"; the server's log says why")
+	}
+	return &Error{Code: Unavailable, Detail: "a store is not answering", RetryAfter: time.Second, Err: err}
+}
+
+func incomplete(code Code, cause string) error {
+	return refuse(code, "the erasure is incomplete: %s. Put that right, then erase again", cause)
+}
+
+// erasureReach gives the numbers to clear in each queue. Nothing records where a finished message of a group lies,
+// nor the earlier copies of one that was dead-lettered or redriven. So in those cases it is every number.
+func (q *Queue) erasureReach(j Job) map[message.QueueID]*message.Set {
+	reach := map[message.QueueID]*message.Set{q.ref.ID: new(message.Set)}
+	for _, seq := range j.Erasure.Seqs {
+		reach[q.ref.ID].Add(seq)
+	}
+	if len(j.Erasure.Seqs) == 0 {
+		reach[q.ref.ID] = q.everyNumber()
+	}
+	if dead := q.b.catalog.findID(j.Erasure.DeadLetters); dead != nil && q.hasDeadLettered() {
+		reach[q.ref.ID], reach[dead.ref.ID] = q.everyNumber(), dead.everyNumber()
+	}
+	for _, source := range q.b.catalog.all() {
+		if source.ref.Tenant == q.ref.Tenant && source.Settings().DeadLetter.Queue == q.ref.Name && source.hasDeadLettered() {
+			reach[source.ref.ID] = source.everyNumber()
+		}
+	}
+	return reach
+}
+
+func (q *Queue) everyNumber() *message.Set {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	all := new(message.Set)
+	all.AddRange(1, q.state.NextSeq)
+	return all
+}
+
+func (q *Queue) hasDeadLettered() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.state.Totals.DeadLettered > 0
+}
+
+// eraseBytes goes on past data that it cannot clear, and reports that as doubt.
+func (b *Broker) eraseBytes(ctx context.Context, job string, reach map[message.QueueID]*message.Set) (doubt, err error) {
+	if err := b.emptyJournal(ctx); err != nil {
+		return nil, err
+	}
+	spans := []rocks.Span{index.JobSpan(job)}
+	for id, sought := range reach {
+		if err := b.mover.Erase(ctx, id, sought); errors.Is(err, mover.ErrMayRemain) {
+			doubt = cmp.Or(doubt, err)
+		} else if err != nil {
+			return nil, err
+		}
+		b.cache.forget(id)
+		spans = append(spans, index.TablesSpan(id), warm.SpanFrom(id, sought.Min()))
+	}
+	return doubt, errors.Join(b.config.DB.EraseDeleted(ctx, spans...), b.config.Hot.EraseDeleted(ctx))
+}
+
+// emptyJournal folds every change so far into a checkpoint, and trims it even if an earlier trim failed.
+func (b *Broker) emptyJournal(ctx context.Context) error {
+	if err := b.journal.flush(ctx); err != nil {
+		return err
+	}
+	if err := b.checkpoint(ctx); err != nil {
+		return err
+	}
+	b.checkpointing.Lock()
+	defer b.checkpointing.Unlock()
+	return b.config.Hot.Trim(ctx, b.meta.Through)
+}
+
+// forget evicts a queue's blocks, those that are being loaded included.
+func (c *blockCache) forget(queue message.QueueID) {
+	c.mu.Lock()
+	loading := slices.Clone(c.fetches)
+	c.mu.Unlock()
+	for _, f := range loading {
+		if f.queue == queue {
+			<-f.done
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var blocks []*cachedBlock
+	c.byLast.Ascend(cacheKey{queue: queue}, func(k cacheKey) bool {
+		if k.queue == queue {
+			blocks = append(blocks, k.block)
+		}
+		return k.queue == queue
+	})
+	for _, block := range blocks {
+		c.evict(block)
+	}
+}

@@ -1,0 +1,107 @@
+package hot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// ErrNotRewritten means that Redis would not, or could not, replace its files.
+var ErrNotRewritten = errors.New("the files of Redis were not rewritten")
+
+const rewritePoll = 20 * time.Millisecond
+
+// A rewrite is a command that has a child of Redis replace a file, and the field of INFO that has its outcome.
+type rewrite struct{ command, status string }
+
+var (
+	rewriteLog      = rewrite{"BGREWRITEAOF", "aof_last_bgrewrite_status"}
+	rewriteSnapshot = rewrite{"BGSAVE", "rdb_last_bgsave_status"}
+)
+
+// EraseDeleted returns once Redis's files hold nothing that was dropped or trimmed
+// before the call. Commits go on meanwhile.
+func (s *Store) EraseDeleted(ctx context.Context) error {
+	repack, err := s.fencedCall(0)
+	if err != nil {
+		return err
+	}
+	if err := s.run(ctx, repackScript, repack); err != nil {
+		return fmt.Errorf("repack the journal: %w", err)
+	}
+	const keepsOldLogs, savesSnapshots = "aof-disable-auto-gc", "save"
+	settings := redis.NewMapStringStringCmd(ctx, "CONFIG", "GET", keepsOldLogs, savesSnapshots)
+	if err := s.client.Process(ctx, settings); err != nil {
+		return fmt.Errorf("read the settings of Redis: %w", err)
+	}
+	if settings.Val()[keepsOldLogs] == "yes" {
+		return fmt.Errorf("%w: %s is set, so it keeps the old ones", ErrNotRewritten, keepsOldLogs)
+	}
+	if err := s.rewrite(ctx, rewriteLog); err != nil || settings.Val()[savesSnapshots] == "" {
+		return err
+	}
+	return s.rewrite(ctx, rewriteSnapshot)
+}
+
+// rewrite first waits out any child that is running, since that one may have forked before the deletions.
+func (s *Store) rewrite(ctx context.Context, r rewrite) error {
+	before, err := s.awaitNoChild(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.client.Do(ctx, r.command).Err(); err != nil {
+		if redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") {
+			return fmt.Errorf("%w: allow %s (%w)", ErrNotRewritten, r.command, err)
+		}
+		return fmt.Errorf("%s: %w", r.command, err)
+	}
+	after, err := s.awaitNoChild(ctx)
+	switch {
+	case err != nil:
+		return err
+	case after.Item("Server", "run_id") != before.Item("Server", "run_id"):
+		return fmt.Errorf("%s: Redis restarted meanwhile", r.command)
+	case after.Item("Persistence", r.status) != "ok":
+		return fmt.Errorf("%w: %s failed, and its log says why", ErrNotRewritten, r.command)
+	}
+	return nil
+}
+
+func (s *Store) awaitNoChild(ctx context.Context) (*redis.InfoCmd, error) {
+	for {
+		info := s.client.InfoMap(ctx, "server", "persistence")
+		if err := info.Err(); err != nil {
+			return nil, fmt.Errorf("ask Redis about its files: %w", err)
+		}
+		busy := func(field string) bool { return info.Item("Persistence", field) == "1" }
+		if !busy("aof_rewrite_in_progress") && !busy("aof_rewrite_scheduled") && !busy("rdb_bgsave_in_progress") {
+			return info, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(rewritePoll):
+		}
+	}
+}
+
+// removeUnfinishedRewrites deletes the partial copies of its data that a killed Redis
+// leaves, and never looks at again. The caller holds the folder's lock.
+func removeUnfinishedRewrites(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "temp-rewriteaof-") {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("remove unfinished rewrites: %w", err)
+	}
+	return nil
+}

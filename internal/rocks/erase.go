@@ -1,0 +1,158 @@
+package rocks
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+)
+
+// ErrNoRoomToErase means that the disk cannot take the copies that erasing needs.
+var ErrNoRoomToErase = errors.New("too little free disk to copy the blocks that stay")
+
+// Span is the keys of a family from From up to Below.
+type Span struct {
+	Family      Family
+	From, Below []byte
+}
+
+func (s Span) has(key []byte) bool {
+	return bytes.Compare(key, s.From) >= 0 && bytes.Compare(key, s.Below) < 0
+}
+
+// EraseDeleted returns once no file holds a value that was deleted or replaced
+// in the spans before the call. Writes go on meanwhile.
+func (db *DB) EraseDeleted(ctx context.Context, spans ...Span) error {
+	return db.call("erase from", func() error {
+		if err := db.flush(); err != nil {
+			return err
+		}
+		for _, s := range spans {
+			if err := db.compactRange(s.Family, s.From, s.Below); err != nil {
+				return err
+			}
+		}
+		if err := db.eraseBlobs(ctx, slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return s.Family != Blocks })); err != nil {
+			return err
+		}
+		return db.awaitObsoleteFiles(ctx)
+	})
+}
+
+// eraseBlobs empties the blob files that have both garbage and a key in the spans, by moving their live blobs out.
+func (db *DB) eraseBlobs(ctx context.Context, spans []Span) error {
+	db.collector.mu.Lock()
+	defer db.collector.mu.Unlock()
+	tainted, err := db.taintedBlobFiles(spans)
+	if err != nil || len(tainted) == 0 {
+		return err
+	}
+	if err := db.checkCopyIsSafe(); err != nil {
+		return err
+	}
+	// A compaction of RocksDB's own can take a table from under one of these.
+	const rounds = 5
+	for range rounds {
+		keys := slices.Concat(slices.Collect(maps.Values(tainted))...)
+		for _, s := range db.spansByTable(keys) {
+			if err := errors.Join(ctx.Err(), db.copyLiveBlobs(s.From, s.Below)); err != nil {
+				return err
+			}
+		}
+		inUse := db.blobFiles()
+		maps.DeleteFunc(tainted, func(file uint64, _ [][]byte) bool { _, used := inUse[file]; return !used })
+		if len(tainted) == 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("%d blob files are still in use after compaction", len(tainted))
+}
+
+// taintedBlobFiles gives all the keys of each such file.
+func (db *DB) taintedBlobFiles(spans []Span) (map[uint64][][]byte, error) {
+	tainted := map[uint64][][]byte{}
+	for file, hasGarbage := range db.blobFiles() {
+		if !hasGarbage {
+			continue
+		}
+		keys, err := db.keysOfBlobFile(file)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+		if slices.ContainsFunc(spans, func(s Span) bool { return slices.ContainsFunc(keys, s.has) }) {
+			tainted[file] = keys
+		}
+	}
+	return tainted, nil
+}
+
+// checkCopyIsSafe refuses what would fail inside a compaction, and so stop all writes.
+func (db *DB) checkCopyIsSafe() error {
+	live, _, err := db.blobBytes()
+	if err != nil {
+		return err
+	}
+	if room, err := db.roomToCopy(live); !room {
+		return errors.Join(ErrNoRoomToErase, err)
+	}
+	intact, err := db.checkLiveBlobs()
+	if !intact && err == nil {
+		return fmt.Errorf("%w: a blob fails its checksum", ErrCorrupt)
+	}
+	return err
+}
+
+// spansByTable covers keys with one span for each table of the last level that they fall in,
+// since a compaction copies the blobs of whole tables.
+func (db *DB) spansByTable(keys [][]byte) (spans []Span) {
+	const lastLevel = 6
+	var starts [][]byte
+	for _, table := range db.db.GetLiveFilesMetaData() {
+		if table.ColumnFamilyName == familyNames[Blocks] && table.Level == lastLevel {
+			starts = append(starts, table.SmallestKey)
+		}
+	}
+	slices.SortFunc(starts, bytes.Compare)
+	slices.SortFunc(keys, bytes.Compare)
+	previous := -1
+	for _, key := range keys {
+		below := append(slices.Clone(key), 0)
+		table, _ := slices.BinarySearchFunc(starts, below, bytes.Compare)
+		if table != previous {
+			spans = append(spans, Span{Family: Blocks, From: key})
+		}
+		spans[len(spans)-1].Below, previous = below, table
+	}
+	return spans
+}
+
+// awaitObsoleteFiles waits until each file that is there now is either in use or gone.
+// A scan or a checkpoint in progress keeps replaced files for as long as it lasts.
+func (db *DB) awaitObsoleteFiles(ctx context.Context) error {
+	const poll, patience = 20 * time.Millisecond, time.Minute
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	waiting, err := db.unusedFiles()
+	for err == nil && len(waiting) > 0 {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the removal of %s: %w", waiting[0], ctx.Err())
+		case <-time.After(poll):
+		}
+		var unused []string
+		unused, err = db.unusedFiles()
+		waiting = slices.DeleteFunc(waiting, func(name string) bool { return !slices.Contains(unused, name) })
+	}
+	if err != nil {
+		return err
+	}
+	dir, err := os.Open(db.dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close()) // or a power cut could bring the files back
+}

@@ -1,0 +1,101 @@
+package rocks
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// The C API lists blob files only in the text of this property.
+const filesProperty = "rocksdb.sstables"
+
+var blobFileLine = regexp.MustCompile(`blob_file_number: (\d+) .* garbage_blob_count: (\d+)`)
+
+// blobFiles says, for the number of each blob file in use, whether any of its blobs is garbage.
+func (db *DB) blobFiles() map[uint64]bool {
+	files := map[uint64]bool{}
+	for _, match := range blobFileLine.FindAllStringSubmatch(db.db.GetPropertyCF(filesProperty, db.families[Blocks]), -1) {
+		if number, err := strconv.ParseUint(match[1], 10, 64); err == nil {
+			files[number] = match[2] != "0"
+		}
+	}
+	return files
+}
+
+// unusedFiles lists the logs, tables and blob files that are obsolete or still being written.
+func (db *DB) unusedFiles() (unused []string, err error) {
+	entries, err := os.ReadDir(db.dir)
+	if err != nil {
+		return nil, err
+	}
+	firstLog, ok := db.db.GetIntProperty("rocksdb.min-log-number-to-keep")
+	if !ok {
+		return nil, errors.New("this RocksDB does not report which logs it keeps")
+	}
+	blobs, tables := db.blobFiles(), map[string]bool{}
+	for _, table := range db.db.GetLiveFilesMetaData() {
+		tables[filepath.Base(table.Name)] = true
+	}
+	for _, entry := range entries {
+		stem, kind, _ := strings.Cut(entry.Name(), ".")
+		number, err := strconv.ParseUint(stem, 10, 64)
+		_, isBlobInUse := blobs[number]
+		if err == nil && (kind == "log" && number < firstLog || kind == "sst" && !tables[entry.Name()] || kind == "blob" && !isBlobInUse) {
+			unused = append(unused, entry.Name())
+		}
+	}
+	return unused, nil
+}
+
+func (db *DB) keysOfBlobFile(number uint64) ([][]byte, error) {
+	name := fmt.Sprintf("%06d.blob", number)
+	file, err := os.Open(filepath.Join(db.dir, name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := blobKeys(file, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return keys, nil
+}
+
+// blobKeys reads the keys of a blob file, and none of its values. Between the file's
+// header and footer lie records, whose integers are little-endian:
+//
+//	0          8            16                      32
+//	| key size | value size | expiry and checksums | key | value |
+func blobKeys(file io.ReaderAt, size int64) (keys [][]byte, err error) {
+	const fileHeader, fileFooter, recordHeader, longestKey = 30, 32, 32, 1 << 10
+	at, end := int64(fileHeader), size-fileFooter
+	for at < end {
+		var header [recordHeader]byte
+		if _, err := file.ReadAt(header[:], at); err != nil {
+			return nil, err
+		}
+		keySize, valueSize := binary.LittleEndian.Uint64(header[:]), binary.LittleEndian.Uint64(header[8:])
+		if keySize > longestKey || valueSize > uint64(size) || at+recordHeader+int64(keySize+valueSize) > end {
+			break
+		}
+		key := make([]byte, keySize)
+		if _, err := file.ReadAt(key, at+recordHeader); err != nil {
+			return nil, err
+		}
+		keys, at = append(keys, key), at+recordHeader+int64(keySize+valueSize)
+	}
+	if at != end {
+		return nil, fmt.Errorf("%w: no blob at offset %d", ErrCorrupt, at)
+	}
+	return keys, nil
+}
