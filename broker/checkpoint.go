@@ -2,10 +2,12 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 )
@@ -41,6 +43,9 @@ func (b *Broker) keepCheckpointing() {
 		case <-b.journal.urge:
 		}
 		err := b.checkpoint(b.running)
+		if errors.Is(err, rocks.ErrUncertain) {
+			b.fail(err)
+		}
 		if err != nil && !failing && b.running.Err() == nil {
 			b.log.Error("cannot write a checkpoint: trying again", "error", err)
 		}

@@ -21,6 +21,7 @@ const (
 	InFlightLimit  Code = "in_flight_limit"
 	OverQuota      Code = "over_quota"
 	Overloaded     Code = "overloaded"      // nothing changed; try again
+	DiskFull       Code = "disk_full"       // nothing changed; try again
 	Unavailable    Code = "unavailable"     // nothing changed; try again
 	UnknownOutcome Code = "unknown_outcome" // the change may yet take effect
 	Damaged        Code = "damaged"

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
 )
 
@@ -104,7 +106,9 @@ func (q *Queue) Move(ctx context.Context, to message.Tier) error {
 	if err := q.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := q.b.mover.Move(ctx, q.ref.ID, to); err != nil {
+	if err := q.b.mover.Move(ctx, q.ref.ID, to); errors.Is(err, mover.ErrNoRoom) {
+		return diskFull("the move has stopped, and nothing is lost")
+	} else if err != nil {
 		return &Error{Code: Unavailable, Detail: "the move did not finish; nothing is lost, and the server's log has the cause", RetryAfter: time.Second, Err: err}
 	}
 	return nil

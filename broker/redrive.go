@@ -23,6 +23,9 @@ func (q *Queue) Redrive(ctx context.Context, into string, rate int) (Job, error)
 }
 
 func (q *Queue) redriveSome(ctx context.Context, j Job, limit int) (more bool, err error) {
+	if err := q.b.checkRoom(0); err != nil {
+		return false, err
+	}
 	var seqs []message.Seq
 	defer q.undo(func() { q.state.Unhold(seqs) })
 	err = q.do(ctx, func(now message.Time, _ *change) error {

@@ -33,8 +33,13 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 	if err := cmp.Or(q.checkRate(), checkSend(settings, messages, idempotencyKey)); err != nil {
 		return nil, err
 	}
+	size := 0
 	for i := range messages {
 		complete(&messages[i], settings)
+		size += messages[i].Size()
+	}
+	if err := q.b.checkRoom(size); err != nil {
+		return nil, err
 	}
 	p, err := q.pack(ctx, messages)
 	if err != nil {

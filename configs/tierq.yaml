@@ -27,6 +27,11 @@
 # The hot tier's size is a share of it.
 #memory: 512MiB
 
+# Refuse sends when less than this size of disk is free.
+# Consumers need that room to empty the queues.
+# 0 means as much as memory, or a quarter of the file system if that is less.
+#disk-reserve: 0
+
 # Move messages from Redis to RocksDB after this duration.
 # They move sooner when the hot tier fills.
 # A queue may set its own.

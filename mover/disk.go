@@ -63,6 +63,9 @@ func (m *Mover) runDisk(ctx context.Context) {
 		}
 		start := time.Now()
 		retry.attempt(ctx, func(context.Context) error {
+			if _, low := m.room(message.Warm); low {
+				return m.squeezeWarm()
+			}
 			_, err := m.returnDisk(worthCompacting)
 			return err
 		})

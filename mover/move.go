@@ -48,6 +48,9 @@ type placement struct {
 // worker drops whatever lies below the warm watermark, and resolveIntents
 // removes leftover files, exactly as they do after a crash.
 func (m *Mover) perform(ctx context.Context, mv *move) error {
+	if err := m.checkRoom(mv); err != nil {
+		return fmt.Errorf("%s: %w", mv.kind, err)
+	}
 	err := m.prepare(mv)
 	if err == nil {
 		err = m.conclude(ctx, mv)

@@ -37,6 +37,7 @@ type Config struct {
 	Policy message.TierPolicy
 	Now    func() time.Time // nil: the real clock
 	Log    *slog.Logger     // nil: silent
+	Room   RoomFunc         // nil: the disks never fill
 	// Hook, if set, is called at each Step. An error abandons the move there, as a crash would.
 	Hook func(Step) error
 }
@@ -61,6 +62,7 @@ type Mover struct {
 	clock   func() time.Time
 	log     *slog.Logger
 	hook    func(Step) error
+	room    RoomFunc
 	owner   Owner
 
 	// Locks, in the order in which they are taken. Nobody holds both gates.
@@ -76,6 +78,7 @@ type Mover struct {
 	hotWork    *agenda
 	upkeep     *agenda
 	freed      freedSpace
+	squeezed   atomic.Bool // see squeezeWarm
 	unresolved atomic.Bool // the index may hold intents of abandoned moves
 }
 
@@ -83,11 +86,14 @@ type Mover struct {
 func New(c Config) *Mover {
 	m := &Mover{
 		hot: c.Hot, db: c.DB, warm: warm.New(c.DB), archive: c.Archive, index: index.NewRanges(c.DB),
-		policy: serverPolicy(c.Policy), clock: c.Now, hook: c.Hook,
+		policy: serverPolicy(c.Policy), clock: c.Now, hook: c.Hook, room: c.Room,
 		log:     cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		hotGate: newGate(), upkeepGate: newGate(),
 		queues:  map[message.QueueID]*queueState{},
 		hotWork: newAgenda(), upkeep: newAgenda(),
+	}
+	if m.room == nil {
+		m.room = unlimitedRoom
 	}
 	if m.clock == nil {
 		m.clock = time.Now

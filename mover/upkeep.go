@@ -2,6 +2,7 @@ package mover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -121,16 +122,23 @@ func (m *Mover) tend(ctx context.Context, q *queueState, o orders) (moved bool, 
 		if s.view.Deleted {
 			return m.forgetQueue(q)
 		}
+		var noRoom error
 		for _, plan := range []func(context.Context, snapshot, orders) (*move, error){m.planMerge, m.planArchive, m.planRewrite} {
 			mv, err := plan(ctx, s, o)
 			if err != nil {
 				return err
 			}
-			if moved = mv != nil; moved {
-				return m.perform(ctx, mv)
+			if mv == nil {
+				continue
+			}
+			if err := m.perform(ctx, mv); errors.Is(err, ErrNoRoom) {
+				noRoom = err // a rewrite may yet make some
+			} else {
+				moved = true
+				return err
 			}
 		}
-		return nil
+		return noRoom
 	})
 	if err != nil {
 		err = fmt.Errorf("queue %s: %w", q.id, err)

@@ -55,6 +55,7 @@ var statuses = map[broker.Code]int{
 	broker.InFlightLimit:  http.StatusTooManyRequests,
 	broker.OverQuota:      http.StatusTooManyRequests,
 	broker.Overloaded:     http.StatusServiceUnavailable,
+	broker.DiskFull:       http.StatusServiceUnavailable,
 	broker.Unavailable:    http.StatusServiceUnavailable,
 	broker.UnknownOutcome: http.StatusServiceUnavailable,
 }

@@ -68,6 +68,7 @@ var kindOfCode = map[broker.Code]faultKind{
 	broker.InFlightLimit:  overLimit,
 	broker.OverQuota:      throttled,
 	broker.Overloaded:     unavailable,
+	broker.DiskFull:       unavailable,
 	broker.Unavailable:    unavailable,
 	broker.UnknownOutcome: unavailable,
 	exchange.Timeout:      unavailable,

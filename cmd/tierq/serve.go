@@ -59,7 +59,7 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	}
 	n, listener, err := start(ctx, c.Listen, node.Config{
 		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram,
-		Memory: c.Memory, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
+		Memory: c.Memory, DiskReserve: c.DiskReserve, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
 		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(),
 		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	})

@@ -26,6 +26,7 @@ type Config struct {
 	RedisURL     string
 	RedisProgram string
 	Memory       int64
+	DiskReserve  int64
 	Tiers        message.TierPolicy
 	Defaults     queue.Settings
 	LogLevel     slog.Level

@@ -81,6 +81,18 @@ var settings = append([]*setting{{
 	fallback: formatSize(DefaultMemory),
 	set:      size(MinMemory, func(c *Config) *int64 { return &c.Memory }),
 }, {
+	name:     "disk-reserve",
+	summary:  "refuse sends when less than this `SIZE` of disk is free",
+	details:  "Consumers need that room to empty the queues. 0 means as much as memory, or a quarter of the file system if that is less.",
+	fallback: "0",
+	set: func(c *Config, text string) (err error) {
+		const least = 16 << 20
+		if c.DiskReserve, err = ParseSize(text); err == nil && c.DiskReserve != 0 {
+			return size(least, func(c *Config) *int64 { return &c.DiskReserve })(c, text)
+		}
+		return err
+	},
+}, {
 	name:     "hot-age",
 	summary:  "move messages from Redis to RocksDB after this `DURATION`",
 	details:  "They move sooner when the hot tier fills. A queue may set its own.",

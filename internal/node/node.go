@@ -24,6 +24,7 @@ import (
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/internal/config"
+	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -35,7 +36,9 @@ type Config struct {
 	DataDir      string
 	RedisURL     string // empty: run a private Redis
 	RedisProgram string
-	Memory       int64              // for this process and Redis together
+	Memory       int64 // for this process and Redis together
+	DiskReserve  int64 // see disk.Config
+	MeasureDisk  func(dir string) (disk.Usage, error)
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
 	RootToken    string
@@ -51,6 +54,7 @@ type Config struct {
 type Node struct {
 	Broker *broker.Broker
 	Access *access.Registry
+	Disk   *disk.Guard
 	Redis  *hot.Server // nil with an outside Redis
 
 	handler http.Handler
@@ -92,15 +96,18 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, unlock)
+	if n.Disk, err = guardDisk(c); err != nil {
+		return err
+	}
 	store, err := n.openHot(ctx, c, budget)
 	if err != nil {
 		return err
 	}
-	db, err := rocks.Open(filepath.Join(c.DataDir, warmDir), rocks.Options{Memory: budget.rocks})
+	db, err := rocks.Open(filepath.Join(c.DataDir, warmDir), rocks.Options{Memory: budget.rocks, Log: c.Log})
 	if err != nil {
 		return err
 	}
-	n.closers = append(n.closers, db.Close)
+	n.closers = append(n.closers, db.Close, (&diskWatch{guard: n.Disk, store: store, db: db, log: c.Log}).start())
 	if n.Access, err = openAccess(c, db); err != nil {
 		return err
 	}
@@ -110,11 +117,11 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	}
 	tiers := mover.New(mover.Config{
 		Hot: store, DB: db, Archive: cold.New(files, budget.sidecars),
-		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook,
+		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook, Room: n.Disk.Room,
 	})
 	n.Broker, err = broker.Open(ctx, broker.Config{
 		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults, Quotas: quotasOf(n.Access),
-		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Now: c.Now, Log: c.Log,
+		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Admit: n.Disk.Admit, Now: c.Now, Log: c.Log,
 	})
 	if err != nil {
 		return err

@@ -50,25 +50,25 @@ func (b *Batch) add(kind changeKind, f Family, key, value []byte) {
 }
 
 // Write applies the batch atomically and returns once it is synced. It leaves b as it is.
+// A batch that failed is never seen while db stays open, but may be there after a crash or Close.
 func (db *DB) Write(b *Batch) error {
 	return db.call("write", func() error {
 		if len(b.changes) == 0 {
 			return nil
 		}
-		native := grocksdb.NewWriteBatch()
-		defer native.Destroy()
-		for _, c := range b.changes {
-			if err := db.stage(native, c); err != nil {
-				return err
-			}
-		}
-		if db.rangeDeletes.flushDue() {
-			if err := db.flush(); err != nil {
-				return err
-			}
-		}
-		return db.db.Write(db.write, native)
+		return db.withNative(b, func(native *grocksdb.WriteBatch) error { return db.commit(b, native) })
 	})
+}
+
+func (db *DB) withNative(b *Batch, use func(*grocksdb.WriteBatch) error) error {
+	native := grocksdb.NewWriteBatch()
+	defer native.Destroy()
+	for _, c := range b.changes {
+		if err := db.stage(native, c); err != nil {
+			return err
+		}
+	}
+	return use(native)
 }
 
 func (db *DB) stage(native *grocksdb.WriteBatch, c change) error {

@@ -3,15 +3,19 @@
 //
 // Invariant: once Write returns nil the whole batch is on disk, and a database
 // whose log is damaged before its tail is refused rather than opened short.
+// After a failed Write the database reopens itself, without that write.
 // No C memory outlives a call, so callers have nothing to free but the DB.
 package rocks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/linxGnu/grocksdb"
 )
@@ -48,9 +52,18 @@ type DB struct {
 	collector    collector
 
 	// A count rather than a read lock, so that a Scan's visitor may use the DB while Close waits.
-	mu     sync.Mutex // guards closed and additions to calls
-	closed bool
-	calls  sync.WaitGroup
+	mu       sync.Mutex // guards the next three; held while db and families are replaced
+	closed   bool
+	calls    int
+	unusable error     // why a reopened database cannot even be read
+	idle     sync.Cond // calls has reached zero
+	closing  chan struct{}
+
+	writing sync.Mutex
+	apply   func(*grocksdb.DB, *grocksdb.WriteOptions, *grocksdb.WriteBatch) error // tests make it fail
+	broken  atomic.Pointer[breakage]
+	mender  sync.WaitGroup
+	log     *slog.Logger
 }
 
 // Open opens the database in dir, creating it if there is none.
@@ -63,9 +76,12 @@ func Open(dir string, o Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{dir: dir, tuning: t}
-	db.db, db.families, err = grocksdb.OpenDbColumnFamilies(t.families[Index], dir, familyNames, t.families)
-	if err != nil {
+	db := &DB{
+		dir: dir, tuning: t, apply: (*grocksdb.DB).Write, closing: make(chan struct{}),
+		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+	}
+	db.idle.L = &db.mu
+	if err := db.open(); err != nil {
 		t.destroy()
 		return nil, db.wrap("open", err)
 	}
@@ -75,22 +91,40 @@ func Open(dir string, o Options) (*DB, error) {
 	return db, nil
 }
 
+func (db *DB) open() (err error) {
+	db.db, db.families, err = grocksdb.OpenDbColumnFamilies(db.tuning.families[Index], db.dir, familyNames, db.tuning.families)
+	return err
+}
+
+func (db *DB) release() {
+	for _, family := range db.families {
+		family.Destroy()
+	}
+	if db.db != nil {
+		db.db.Close()
+	}
+	db.db, db.families = nil, nil
+}
+
 // Close interrupts any Compact, waits for calls in progress and frees the
 // database. Closing again does nothing.
 func (db *DB) Close() error {
 	db.mu.Lock()
-	wasClosed := db.closed
-	db.closed = true
-	db.mu.Unlock()
-	if wasClosed {
+	if db.closed {
+		db.mu.Unlock()
 		return nil
 	}
-	db.db.DisableManualCompaction()
-	db.calls.Wait()
-	for _, family := range db.families {
-		family.Destroy()
+	db.closed = true
+	close(db.closing)
+	if db.db != nil {
+		db.db.DisableManualCompaction()
 	}
-	db.db.Close()
+	for db.calls > 0 {
+		db.idle.Wait()
+	}
+	db.mu.Unlock()
+	db.mender.Wait()
+	db.release()
 	db.read.Destroy()
 	db.write.Destroy()
 	db.tuning.destroy()
@@ -111,17 +145,29 @@ func (db *DB) Checkpoint(dir string) error {
 	})
 }
 
-// call runs use while holding off Close.
+// call runs use while holding off Close and any reopening.
 func (db *DB) call(action string, use func() error) error {
 	db.mu.Lock()
+	refusal := db.unusable
 	if db.closed {
-		db.mu.Unlock()
-		return db.wrap(action, ErrClosed)
+		refusal = ErrClosed
 	}
-	db.calls.Add(1)
+	if refusal != nil {
+		db.mu.Unlock()
+		return db.wrap(action, refusal)
+	}
+	db.calls++
 	db.mu.Unlock()
-	defer db.calls.Done()
+	defer db.leave()
 	return db.wrap(action, use())
+}
+
+func (db *DB) leave() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.calls--; db.calls == 0 {
+		db.idle.Broadcast()
+	}
 }
 
 func (db *DB) isClosed() bool {

@@ -3,6 +3,7 @@ package rocks
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/linxGnu/grocksdb"
@@ -13,6 +14,7 @@ type Options struct {
 	// Memory is all that RocksDB may use for memtables and its cache, which also
 	// holds index and filter blocks. Zero means 64 MiB; less than 8 MiB means 8 MiB.
 	Memory int64
+	Log    *slog.Logger // nil: silent
 }
 
 const (
@@ -36,7 +38,8 @@ var (
 		"max_open_files=256",
 		"table_cache_numshardbits=2",
 		"max_background_jobs=3",
-		"bytes_per_sync=1M", // keeps a flush from delaying the log's sync
+		"bytes_per_sync=1M",     // keeps a flush from delaying the log's sync
+		"allow_fallocate=false", // on a nearly full disk it would take the last bytes from Redis
 		"max_manifest_file_size=16M",
 		"max_log_file_size=1M",
 		"keep_log_file_num=3",

@@ -1,0 +1,15 @@
+package broker
+
+import "time"
+
+// checkRoom stands before whatever adds to the backlog. Dead letters pass, since they may be holding up a group.
+func (b *Broker) checkRoom(bytes int) error {
+	if b.config.Admit == nil || b.config.Admit(bytes) {
+		return nil
+	}
+	return diskFull("nothing was stored. Receive, acknowledge and purge still work, and free space")
+}
+
+func diskFull(consequence string) *Error {
+	return &Error{Code: DiskFull, Detail: "the server's disk is nearly full; " + consequence, RetryAfter: 2 * time.Second}
+}
