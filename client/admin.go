@@ -54,6 +54,12 @@ func (c *Client) Tenants(ctx context.Context) ([]Tenant, error) {
 	return list.Tenants, err
 }
 
+// Tenant describes one tenant.
+func (c *Client) Tenant(ctx context.Context, name string) (tenant Tenant, err error) {
+	err = c.do(ctx, http.MethodGet, "/v1/tenants/"+url.PathEscape(name), nil, &tenant)
+	return tenant, err
+}
+
 // PutTenant creates a tenant or changes its quota. Only the operator may.
 func (c *Client) PutTenant(ctx context.Context, name string, quota TenantQuota) (tenant Tenant, err error) {
 	err = c.do(ctx, http.MethodPut, "/v1/tenants/"+url.PathEscape(name), wire.TenantRequest{Quota: quota}, &tenant)

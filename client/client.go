@@ -1,27 +1,31 @@
-// Package client calls tierq's native HTTP API.
+// Package client calls tierq's native HTTP API. A [Queue] has one method for each call,
+// a [Producer] batches concurrent sends, and [Queue.Consume] runs a handler for each message.
 //
-// Invariant: it needs no cgo, and sends its token only to the server that it was given.
+// Invariant: a call is repeated only where that is harmless, and a message is acknowledged only
+// after its handler has succeeded. The token goes only to the server that was given. It needs no cgo.
 package client
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
-
-	json "github.com/goccy/go-json/v2"
-
-	"github.com/tierq/tierq/internal/wire"
+	"time"
 )
 
-// idleConnections lets that many concurrent callers reuse their connections.
-const idleConnections = 64
+const (
+	// idleConnections lets that many concurrent callers reuse their connections.
+	idleConnections = 256
+	// writeBuffer lets a typical batch leave in one write. Large reads bypass the read buffer.
+	writeBuffer = 128 << 10
+	// idleTimeout frees the buffers of a burst's connections.
+	idleTimeout = 30 * time.Second
+
+	defaultRetryFor = 30 * time.Second
+	defaultTimeout  = time.Minute
+)
 
 // Options set up a Client. All may be left out.
 type Options struct {
@@ -29,6 +33,11 @@ type Options struct {
 	Tenant string      // where the operator acts
 	TLS    *tls.Config // for a private certificate authority; ignored with HTTP
 	HTTP   *http.Client
+	// RetryFor is how long a failing call is repeated: 30 s if zero, and not at all if negative.
+	// Keep it below the queue's deduplication window.
+	RetryFor time.Duration
+	// Timeout bounds each try of a send, receive, ack, nack or extension, beyond a receive's wait: a minute if zero.
+	Timeout time.Duration
 }
 
 // Client talks to one server. It is safe for concurrent use.
@@ -44,8 +53,12 @@ func New(serverURL string, options Options) (*Client, error) {
 		return nil, errors.New("the server's URL must be like http://127.0.0.1:9324, without a user or a query")
 	}
 	options.Token = strings.TrimSpace(options.Token)
+	options.RetryFor, options.Timeout = cmp.Or(options.RetryFor, defaultRetryFor), cmp.Or(options.Timeout, defaultTimeout)
 	options.HTTP = cmp.Or(options.HTTP, &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: options.TLS, MaxIdleConnsPerHost: idleConnections},
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: options.TLS, DisableCompression: true,
+			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: idleTimeout, WriteBufferSize: writeBuffer,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	return &Client{base: strings.TrimRight(u.String(), "/"), options: options}, nil
@@ -53,41 +66,3 @@ func New(serverURL string, options Options) (*Client, error) {
 
 // Close drops idle connections.
 func (c *Client) Close() { c.options.HTTP.CloseIdleConnections() }
-
-// do makes one call. request and reply may be nil. It skips fields that only a newer server knows.
-func (c *Client) do(ctx context.Context, method, path string, request, reply any) (err error) {
-	var body []byte
-	if request != nil {
-		if body, err = json.Marshal(request); err != nil {
-			return fmt.Errorf("encode the request: %w", err)
-		}
-	}
-	r, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	r.Header.Set("Content-Type", wire.JSON{}.ContentType())
-	if c.options.Token != "" {
-		r.Header.Set("Authorization", "Bearer "+c.options.Token)
-	}
-	if c.options.Tenant != "" {
-		r.Header.Set(wire.TenantHeader, c.options.Tenant)
-	}
-	response, err := c.options.HTTP.Do(r)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if body, err = io.ReadAll(io.LimitReader(response.Body, wire.MaxBytes+1)); err != nil {
-		return fmt.Errorf("read the reply: %w", err)
-	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return errorOf(response, body)
-	}
-	if reply != nil {
-		if err := json.Unmarshal(body, reply); err != nil {
-			return fmt.Errorf("the reply from %s is not tierq's: %w", c.base, err)
-		}
-	}
-	return nil
-}

@@ -38,3 +38,8 @@ func errorOf(response *http.Response, body []byte) *Error {
 	}
 	return e
 }
+
+// errTooLarge is what the server would answer, without the upload.
+func errTooLarge() *Error {
+	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Detail: fmt.Sprintf("the request is larger than %d bytes", wire.MaxBytes)}
+}

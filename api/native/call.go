@@ -1,6 +1,7 @@
 package native
 
 import (
+	"bytes"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,7 +21,7 @@ type call struct {
 	broker *broker.Broker
 	access *access.Registry
 	caller exchange.Caller
-	codec  wire.Codec
+	codec  wire.Codec // of the reply
 	query  url.Values
 }
 
@@ -61,10 +62,14 @@ func (c *call) decode(request any) error {
 	if err != nil {
 		return err
 	}
-	if !c.codec.Borrows() {
-		defer exchange.Recycle(body)
+	defer exchange.Recycle(body)
+	codec := c.negotiate(request)
+	if codec.Borrows() {
+		// The cache may keep the bodies, and counts only their length: a pooled buffer can be
+		// twice that. One copy costs no more than clearing a fresh buffer would.
+		return codec.DecodeRequest(bytes.Clone(body), request)
 	}
-	return c.codec.DecodeRequest(body, request)
+	return codec.DecodeRequest(body, request)
 }
 
 // reply never fails for lack of budget, so it may follow a change.

@@ -68,6 +68,7 @@ type System struct {
 
 // Systems lists every driver, tierq's first.
 var Systems = []System{
+	{"tierq-go", newTierqGo},
 	{"tierq-json", newTierqJSON},
 	{"tierq-sqs", newTierqSQS},
 	{"redis", newRedisStreams},

@@ -1,0 +1,151 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	json "github.com/goccy/go-json/v2"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// call is one request, which may be tried several times.
+type call struct {
+	method, path   string
+	codec          wire.Codec
+	body           []byte
+	idempotencyKey string
+	repeatable     bool          // even if an earlier try may have taken effect
+	maxTries       int           // zero: as many as fit in RetryFor
+	timeout        time.Duration // of each try; zero: none
+
+	// readers counts the readers of body that net/http may still use, which it can do after Do returns.
+	readers atomic.Int32
+}
+
+// managementTries is low because a person is usually waiting.
+const managementTries = 3
+
+// do makes a call in JSON. request and reply may be nil.
+func (c *Client) do(ctx context.Context, method, path string, request, reply any) (err error) {
+	k := &call{
+		method: method, path: path, codec: wire.JSON{},
+		repeatable: method == http.MethodGet || method == http.MethodPut, maxTries: managementTries,
+	}
+	if request != nil {
+		if k.body, err = json.Marshal(request); err != nil {
+			return fmt.Errorf("encode the request: %w", err)
+		}
+	}
+	return c.retry(ctx, k, reply)
+}
+
+// maxPooled keeps one huge batch from pinning its buffer.
+const maxPooled = 4 << 20
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func takeBuffer() []byte { return (*buffers.Get().(*[]byte))[:0] } //nolint:forcetypeassert // the pool's only type
+
+func recycle(buf []byte) {
+	if cap(buf) <= maxPooled {
+		buffers.Put(&buf)
+	}
+}
+
+// post makes a repeatable call in MessagePack, and takes over the body's buffer.
+func (c *Client) post(ctx context.Context, k *call, reply wire.Packable) error {
+	k.method, k.codec, k.repeatable = http.MethodPost, wire.MessagePack{}, true
+	k.timeout += c.options.Timeout
+	err := c.retry(ctx, k, reply)
+	if k.readers.Load() == 0 {
+		recycle(k.body)
+	}
+	return err
+}
+
+// try makes the call once.
+func (c *Client) try(ctx context.Context, k *call) (contentType string, body []byte, err error) {
+	if k.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, k.timeout)
+		defer cancel()
+	}
+	request, err := c.newRequest(ctx, k)
+	if err != nil {
+		return "", nil, err
+	}
+	response, err := c.options.HTTP.Do(request)
+	if err != nil {
+		return "", nil, err
+	}
+	defer response.Body.Close()
+	if body, err = readBody(response); err != nil {
+		return "", nil, fmt.Errorf("read the reply: %w", err)
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return "", nil, errorOf(response, body)
+	}
+	return response.Header.Get("Content-Type"), body, nil
+}
+
+func (c *Client) newRequest(ctx context.Context, k *call) (*http.Request, error) {
+	// A body with a Close of its own would tell the same, but net/http then writes the headers separately.
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(wrote httptrace.WroteRequestInfo) {
+		if wrote.Err == nil {
+			k.readers.Add(-1)
+		}
+	}})
+	k.readers.Add(1)
+	r, err := http.NewRequestWithContext(ctx, k.method, c.base+k.path, bytes.NewReader(k.body))
+	if err != nil {
+		return nil, err
+	}
+	reopen := r.GetBody
+	r.GetBody = func() (io.ReadCloser, error) {
+		k.readers.Add(1)
+		return reopen()
+	}
+	r.Header.Set("Content-Type", k.codec.ContentType())
+	r.Header.Set("Accept", k.codec.ContentType())
+	if k.idempotencyKey != "" {
+		r.Header.Set(wire.IdempotencyHeader, k.idempotencyKey)
+	}
+	if c.options.Token != "" {
+		r.Header.Set("Authorization", "Bearer "+c.options.Token)
+	}
+	if c.options.Tenant != "" {
+		r.Header.Set(wire.TenantHeader, c.options.Tenant)
+	}
+	return r, nil
+}
+
+// readBody never pools: received bodies are slices of the result, and belong to the caller.
+func readBody(response *http.Response) ([]byte, error) {
+	if response.ContentLength < 0 || response.ContentLength > wire.MaxBytes {
+		return io.ReadAll(io.LimitReader(response.Body, wire.MaxBytes+1))
+	}
+	body := make([]byte, response.ContentLength)
+	_, err := io.ReadFull(response.Body, body)
+	return body, err
+}
+
+// decode skips fields that only a newer server knows.
+func (c *Client) decode(contentType string, body []byte, reply any) (err error) {
+	if packable, ok := reply.(wire.Packable); ok && contentType == (wire.MessagePack{}).ContentType() {
+		err = wire.MessagePack{}.DecodeReply(body, packable)
+	} else if reply != nil {
+		err = json.Unmarshal(body, reply)
+	}
+	if err != nil {
+		return fmt.Errorf("the reply from %s is not tierq's: %w", c.base, err)
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const (
+	defaultPrefetch    = 32
+	defaultVisibility  = 30 * time.Second
+	defaultStopTimeout = 30 * time.Second
+	minVisibility      = 100 * time.Millisecond
+	pollWait           = 20 * time.Second
+	// pollGrace lets a reply that is on its way at a stop arrive, so that its messages can be given back.
+	pollGrace = 100 * time.Millisecond
+)
+
+// Handler processes one message. Nil acknowledges it; an error or a panic gives it back,
+// to return after the queue's back-off. A message can come more than once.
+type Handler func(ctx context.Context, m *Message) error
+
+// ConsumerOptions set up Consume. All may be left out.
+type ConsumerOptions struct {
+	Concurrency int // handlers at once; one if zero
+	Prefetch    int // messages leased ahead of the handlers; 32 if zero, none if negative
+	// Visibility is the length of each lease, which is extended for as long as the message is held.
+	// If zero it is the queue's, or 30 s for a key without the read scope.
+	Visibility time.Duration
+	// StopTimeout is how long running handlers have after a stop before their context ends: 30 s if zero.
+	StopTimeout time.Duration
+	// OnError hears of panics, lost leases and failed calls, from any goroutine. If nil they go to slog.
+	OnError func(error)
+}
+
+// consumer is one run of Consume.
+type consumer struct {
+	queue   *Queue
+	handler Handler
+	options ConsumerOptions
+	runs    chan run // has room for all that can be held
+	leases  *leases
+}
+
+// Consume calls handler for each message until ctx ends. It then lets running handlers finish, sends
+// their outcomes, gives back the messages that none has started, and returns nil if all that worked.
+// It outlasts a server that is down, but stops on a lasting refusal, such as a missing queue.
+//
+// In a FIFO queue each group is handled in order, and a failure gives back the group's later messages.
+// A key without the read scope cannot tell the queue's kind, so its groups are always handled so.
+func (q *Queue) Consume(ctx context.Context, options ConsumerOptions, handler Handler) error {
+	c := &consumer{queue: q, handler: handler, options: options}
+	if err := c.configure(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	handling, endHandling := outlive(ctx, c.options.StopTimeout)
+	defer endHandling()
+	working, endWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer endWork()
+	settling, endSettling := outlive(working, c.options.StopTimeout)
+	defer endSettling()
+
+	var workers, keepers sync.WaitGroup
+	for range c.options.Concurrency {
+		workers.Go(func() {
+			for r := range c.runs {
+				c.work(ctx, handling, r)
+			}
+		})
+	}
+	keepers.Go(func() { c.keepExtending(working) })
+	keepers.Go(func() { c.keepSettling(working, settling) })
+	err := c.fetch(ctx)
+	stop()
+	close(c.runs)
+	for r := range c.runs { // without waiting for a worker to be free
+		c.leases.abandon(r)
+	}
+	workers.Wait()
+	endWork()
+	keepers.Wait()
+	return errors.Join(err, c.settle(settling))
+}
+
+// outlive returns a context that ends some time after ctx does.
+func outlive(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(by):
+			cancel()
+		case <-longer.Done():
+		}
+	})
+	return longer, func() {
+		forget()
+		cancel()
+	}
+}
+
+func (c *consumer) configure(ctx context.Context) error {
+	o := &c.options
+	if c.handler == nil || o.Concurrency < 0 || o.StopTimeout < 0 || (o.Visibility != 0 && o.Visibility < minVisibility) {
+		return fmt.Errorf("a consumer needs a handler, no negative Concurrency or StopTimeout, and a Visibility of zero or at least %v", minVisibility)
+	}
+	o.Concurrency, o.Prefetch = max(o.Concurrency, 1), max(cmp.Or(o.Prefetch, defaultPrefetch), 0)
+	o.StopTimeout = cmp.Or(o.StopTimeout, defaultStopTimeout)
+	if o.OnError == nil {
+		o.OnError = func(err error) { slog.Warn("tierq consumer", "queue", c.queue.path, "error", err) }
+	}
+	info, err := c.queue.Info(ctx)
+	for err != nil && c.endure(ctx, err) {
+		info, err = c.queue.Info(ctx)
+	}
+	if err != nil && CodeOf(err) != "forbidden" && ctx.Err() == nil {
+		return err
+	}
+	if info.Visibility != nil && *info.Visibility > 0 {
+		o.Visibility = cmp.Or(o.Visibility, max(minVisibility, time.Duration(float64(*info.Visibility)*float64(time.Second))))
+	}
+	o.Visibility = cmp.Or(o.Visibility, defaultVisibility)
+	inOrder := func(group string) bool { return group != "" } // for a queue of unknown kind
+	if info.FIFO != nil {
+		inOrder = func(string) bool { return *info.FIFO }
+	}
+	c.runs = make(chan run, o.Concurrency+o.Prefetch)
+	// Waiting for half of the prefetch to be used makes batches, yet keeps the handlers fed.
+	c.leases = newLeases(cap(c.runs), max(1, o.Prefetch/2), inOrder)
+	return nil
+}
+
+// endure reports a failure that may pass, and pauses. It returns false if there is no use in going on.
+func (c *consumer) endure(ctx context.Context, err error) bool {
+	if ctx.Err() != nil || (!transient(err) && CodeOf(err) != "internal" && CodeOf(err) != "damaged") {
+		return false
+	}
+	c.options.OnError(err)
+	select {
+	case <-time.After(time.Second):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// fetch receives whenever there is room, with the acknowledgements that are ready.
+func (c *consumer) fetch(ctx context.Context) error {
+	polling, endPolling := outlive(ctx, pollGrace)
+	defer endPolling()
+	for {
+		room := c.leases.awaitRoom(ctx)
+		if room == 0 {
+			return nil
+		}
+		acks := c.leases.takeAcks(MaxBatch)
+		messages, failed, err := c.queue.Receive(polling, ReceiveOptions{
+			Max: min(room, MaxBatch), Wait: new(pollWait), Visibility: &c.options.Visibility, Ack: acks,
+		})
+		if err != nil {
+			c.leases.restoreAcks(acks)
+			if !c.endure(ctx, err) && ctx.Err() == nil {
+				return fmt.Errorf("receive: %w", err)
+			}
+			continue
+		}
+		c.reportRefused("acknowledge", failed)
+		c.leases.hold(messages, c.runs)
+	}
+}
+
+// work handles a run's messages in order, until one fails or the consumer stops.
+func (c *consumer) work(running, handling context.Context, r run) {
+	for ; r.index != endOfRun; r = r.next() {
+		if running.Err() != nil || r.slot().lost.Load() {
+			c.leases.abandon(r)
+			return
+		}
+		if err := c.handle(handling, &r.delivery.messages[r.index]); err != nil {
+			c.leases.fail(r, err)
+			return
+		}
+		c.leases.succeed(r)
+	}
+}
+
+func (c *consumer) handle(ctx context.Context, m *Message) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			c.options.OnError(fmt.Errorf("message %s: %w\n%s", m.ID, err, debug.Stack()))
+		}
+	}()
+	return c.handler(ctx, m)
+}

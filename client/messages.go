@@ -1,0 +1,125 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// longestWait is the most that a queue's own wait can be.
+const longestWait = time.Minute
+
+// Send stores all of up to MaxBatch messages or none, and returns their ids once they are on disk.
+// Its retries store nothing twice. It keeps no reference to the messages.
+func (q *Queue) Send(ctx context.Context, messages ...Outgoing) ([]string, error) {
+	return q.SendOnce(ctx, "", messages...)
+}
+
+// SendOnce is Send with the caller's idempotency key, so that even another process can repeat it
+// within the queue's deduplication window and store nothing twice.
+func (q *Queue) SendOnce(ctx context.Context, key string, messages ...Outgoing) ([]string, error) {
+	const overhead = 16
+	size := overhead
+	for i := range messages {
+		size += overhead + len(messages[i].Body)
+	}
+	body := wire.BeginSend(slices.Grow(takeBuffer(), size), len(messages))
+	for i := range messages {
+		body = messages[i].pack(body)
+	}
+	return q.sendPacked(ctx, key, body, len(messages))
+}
+
+func (q *Queue) sendPacked(ctx context.Context, key string, body []byte, count int) ([]string, error) {
+	if len(body) > wire.MaxBytes {
+		return nil, errTooLarge()
+	}
+	if key == "" {
+		key = rand.Text()
+	}
+	var reply wire.SendReply
+	if err := q.client.post(ctx, &call{path: q.path + "/messages", body: body, idempotencyKey: key}, &reply); err != nil {
+		return nil, err
+	}
+	if len(reply.IDs) != count {
+		return nil, fmt.Errorf("the reply from %s has %d ids for %d messages", q.client.base, len(reply.IDs), count)
+	}
+	return reply.IDs, nil
+}
+
+// ReceiveOptions shape one receive. All may be left out.
+type ReceiveOptions struct {
+	Max        int            // up to MaxBatch; one if zero
+	Wait       *time.Duration // for the first message; nil: the queue's
+	Visibility *time.Duration // how long the leases last; nil: the queue's
+	Ack        []string       // receipts to acknowledge first, which saves a call
+}
+
+// Receive leases messages. The failures are those of options.Ack. If a reply is lost,
+// its messages return when their leases end.
+func (q *Queue) Receive(ctx context.Context, options ReceiveOptions) ([]Message, []Failure, error) {
+	request := wire.ReceiveRequest{
+		Max: new(cmp.Or(options.Max, 1)), Wait: optionalSeconds(options.Wait), Visibility: optionalSeconds(options.Visibility), Ack: options.Ack,
+	}
+	var reply wire.ReceiveReply
+	if err := q.post(ctx, "/receive", *cmp.Or(options.Wait, new(longestWait)), &request, &reply); err != nil {
+		return nil, nil, err
+	}
+	messages := make([]Message, len(reply.Messages))
+	for i := range messages {
+		messages[i] = messageOf(&reply.Messages[i])
+	}
+	return messages, reply.Failed, nil
+}
+
+// Ack finishes messages. It returns the receipts that were refused; the others took effect.
+func (q *Queue) Ack(ctx context.Context, receipts ...string) ([]Failure, error) {
+	return q.settle(ctx, "/ack", receipts, func(some []string) wire.Packable { return &wire.AckRequest{Receipts: some} })
+}
+
+// NackOptions say when a message returns, and why.
+type NackOptions struct {
+	Delay *time.Duration // nil: the queue's back-off
+	Error string         // shown by a look-up, and in a dead letter's origin
+}
+
+// Nack gives messages back, and returns the receipts that were refused.
+func (q *Queue) Nack(ctx context.Context, options NackOptions, receipts ...string) ([]Failure, error) {
+	const longestError = 4 << 10 // more than the server keeps
+	reason := options.Error[:min(len(options.Error), longestError)]
+	return q.settle(ctx, "/nack", receipts, func(some []string) wire.Packable {
+		return &wire.NackRequest{Receipts: some, Delay: optionalSeconds(options.Delay), Error: reason}
+	})
+}
+
+// Extend makes leases end visibility from now, and returns the receipts that were refused.
+func (q *Queue) Extend(ctx context.Context, visibility time.Duration, receipts ...string) ([]Failure, error) {
+	return q.settle(ctx, "/extend", receipts, func(some []string) wire.Packable {
+		return &wire.ExtendRequest{Receipts: some, Visibility: optionalSeconds(&visibility)}
+	})
+}
+
+// settle makes a call for each MaxBatch receipts.
+func (q *Queue) settle(ctx context.Context, path string, receipts []string, request func([]string) wire.Packable) (failed []Failure, err error) {
+	for some := range slices.Chunk(receipts, MaxBatch) {
+		var reply wire.ReceiptsReply
+		if err := q.post(ctx, path, 0, request(some), &reply); err != nil {
+			return failed, err
+		}
+		failed = append(failed, reply.Failed...)
+	}
+	return failed, nil
+}
+
+func (q *Queue) post(ctx context.Context, path string, wait time.Duration, request, reply wire.Packable) error {
+	body, err := wire.MessagePack{}.Append(takeBuffer(), request)
+	if err != nil {
+		return err
+	}
+	return q.client.post(ctx, &call{path: q.path + path, body: body, timeout: max(wait, 0)}, reply)
+}

@@ -1,0 +1,84 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// ackLinger is how long acknowledgements wait for a receive to ride on.
+const ackLinger = 25 * time.Millisecond
+
+// keepSettling sends the outcomes that no receive carries, until working ends.
+func (c *consumer) keepSettling(working, calls context.Context) {
+	for working.Err() == nil {
+		select {
+		case <-c.leases.acked:
+			select {
+			case <-time.After(ackLinger):
+			case <-c.leases.urgent:
+			case <-working.Done():
+				return
+			}
+		case <-c.leases.urgent:
+		case <-working.Done():
+			return
+		}
+		if err := c.settle(calls); err != nil {
+			c.endure(working, err)
+		}
+	}
+}
+
+// settle sends all outcomes. Acknowledgements that fail are kept for another try;
+// the other messages return anyway when their leases end.
+func (c *consumer) settle(ctx context.Context) error {
+	o := c.leases.takeOutcomes()
+	failed, err := c.queue.Ack(ctx, o.acks...)
+	if c.reportRefused("acknowledge", failed); err != nil {
+		c.leases.restoreAcks(o.acks)
+		return fmt.Errorf("acknowledge: %w", err)
+	}
+	// Failed messages go first: until the rest of their groups are back, those stay locked.
+	for reason, receipts := range o.nacks {
+		if _, err := c.queue.Nack(ctx, NackOptions{Error: reason}, receipts...); err != nil {
+			return fmt.Errorf("nack: %w", err)
+		}
+	}
+	if _, err := c.queue.Nack(ctx, NackOptions{Delay: new(time.Duration)}, o.returns...); err != nil {
+		return fmt.Errorf("give back: %w", err)
+	}
+	return nil
+}
+
+// keepExtending renews leases every quarter of their length, so each has at least half left when its turn comes.
+func (c *consumer) keepExtending(ctx context.Context) {
+	period := c.options.Visibility / 4
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		old := c.leases.olderThan(period)
+		failed, err := c.queue.Extend(ctx, c.options.Visibility, slices.Collect(maps.Keys(old))...)
+		if err != nil && ctx.Err() == nil {
+			c.options.OnError(fmt.Errorf("extend: %w", err))
+		}
+		c.reportRefused("extend", slices.DeleteFunc(failed, func(f Failure) bool { return !c.leases.lose(old[f.Receipt]) }))
+	}
+}
+
+// ErrLeaseLost is what OnError hears when the server refuses a receipt. The message may be handled again.
+var ErrLeaseLost = errors.New("the lease was lost")
+
+func (c *consumer) reportRefused(action string, failed []Failure) {
+	if len(failed) > 0 {
+		c.options.OnError(fmt.Errorf("%s %d messages: %w (%s)", action, len(failed), ErrLeaseLost, failed[0].Code))
+	}
+}

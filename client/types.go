@@ -1,0 +1,125 @@
+package client
+
+import (
+	"time"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+type (
+	// Settings are a queue's settings. In a request, a nil field stays as it is.
+	Settings = wire.Settings
+	// Removable is a setting that changes if Given, and is removed if its Value is then nil.
+	Removable[T Backoff | DeadLetter] = wire.Removable[T]
+	// Backoff is how long a message waits before each retry: Initial, times Factor each time, up to Max.
+	Backoff = wire.Backoff
+	// DeadLetter names the Queue that gets a message after MaxReceives.
+	DeadLetter = wire.DeadLetter
+	// TierPolicy says when messages leave each tier.
+	TierPolicy = wire.TierPolicy
+	// QueueQuota limits a queue's Bytes and Rate.
+	QueueQuota = wire.QueueQuota
+	// QueueInfo is a queue's Name, Settings and Stats.
+	QueueInfo = wire.Queue
+	// Stats are a queue's exact counts.
+	Stats = wire.Stats
+	// Totals count what has happened since the queue was created.
+	Totals = wire.Totals
+	// Tiers says where a queue's messages are.
+	Tiers = wire.Tiers
+	// TierStats is the Messages and Bytes of a queue in one tier.
+	TierStats = wire.TierStats
+	// Usage is what counts against a tenant's quota.
+	Usage = wire.Usage
+	// Job is long work and its progress.
+	Job = wire.Job
+	// Attribute is a Name and a Value beside the body. Its Type is empty, or an SQS type such as "Number".
+	Attribute = wire.Attribute
+	// Origin says where a dead letter came from, and why.
+	Origin = wire.Origin
+	// Failure is a Receipt that was refused, with a Code such as "stale_receipt".
+	Failure = wire.Failure
+	// Seconds is a length of time in settings and stats.
+	Seconds = wire.Seconds
+	// Time is milliseconds since the Unix epoch, or zero for never. Its UTC method converts it.
+	Time = wire.Time
+)
+
+// MaxBatch is the most messages or receipts in one call.
+const MaxBatch = wire.MaxItems
+
+// Outgoing is a message to send.
+type Outgoing struct {
+	Body       []byte
+	Attributes []Attribute
+	Group      string         // the unit of order in a FIFO queue, and of fair shares in a standard one
+	DedupID    string         // a repeat within the queue's window is not stored
+	Delay      *time.Duration // nil: the queue's
+	TTL        time.Duration  // zero: none
+}
+
+func (m *Outgoing) pack(buf []byte) []byte {
+	out := wire.Outgoing{
+		Body: wire.MessagePack{}.Body(m.Body, nil), Attributes: m.Attributes,
+		Group: m.Group, DedupID: m.DedupID, Delay: optionalSeconds(m.Delay), TTL: Seconds(m.TTL.Seconds()),
+	}
+	return out.Pack(buf)
+}
+
+func optionalSeconds(d *time.Duration) *Seconds {
+	if d == nil {
+		return nil
+	}
+	return new(Seconds(d.Seconds()))
+}
+
+// Message is a stored message.
+type Message struct {
+	ID      string
+	Receipt string // empty in a look-up
+	// Body is the caller's to keep. It shares an allocation with its batch, so clone one that is kept for long.
+	Body            []byte
+	Attributes      []Attribute
+	Group, DedupID  string
+	SentAt          time.Time
+	ExpiresAt       time.Time // zero: never
+	FirstReceivedAt time.Time
+	ReceiveCount    int
+	Origin          *Origin // of a dead letter
+}
+
+// Attribute returns the value of the named attribute, or "".
+func (m *Message) Attribute(name string) string {
+	for _, a := range m.Attributes {
+		if a.Name == name {
+			return a.Value
+		}
+	}
+	return ""
+}
+
+func messageOf(m *wire.Message) Message {
+	body := m.Bytes
+	if m.Text != nil {
+		body = []byte(*m.Text)
+	}
+	return Message{
+		ID: m.ID, Receipt: m.Receipt, Body: body, Attributes: m.Attributes, Group: m.Group, DedupID: m.DedupID,
+		SentAt: timeOf(m.SentAt), ExpiresAt: timeOf(m.ExpiresAt), FirstReceivedAt: timeOf(m.FirstReceivedAt),
+		ReceiveCount: m.ReceiveCount, Origin: m.Origin,
+	}
+}
+
+func timeOf(t Time) time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return t.UTC()
+}
+
+// Found is a message that was looked up.
+type Found struct {
+	Message
+	Tier, State string
+	LastError   string // of its latest nack
+}

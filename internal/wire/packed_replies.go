@@ -1,0 +1,151 @@
+package wire
+
+import "strings"
+
+func (r *SendReply) pack(buf []byte) []byte {
+	out := beginMap(buf)
+	out.texts("ids", r.IDs)
+	return out.buf
+}
+
+func (r *SendReply) unpack(in *unpacker) {
+	in.fields([]string{"ids"}, func(string) {
+		r.IDs = unpackList(in, func(id *string) { *id = in.name() })
+	})
+}
+
+func (r *ReceiveReply) pack(buf []byte) []byte {
+	out := beginMap(buf)
+	out.list("messages", len(r.Messages))
+	for i := range r.Messages {
+		out.buf = r.Messages[i].packDelivery(out.buf)
+	}
+	if len(r.Failed) > 0 {
+		out.failures(r.Failed)
+	}
+	return out.buf
+}
+
+func (r *ReceiveReply) unpack(in *unpacker) {
+	in.fields([]string{"messages", "failed"}, func(name string) {
+		if name == "messages" {
+			r.Messages = unpackList(in, func(m *Message) { m.unpackDelivery(in) })
+		} else {
+			r.Failed = in.failures()
+		}
+	})
+}
+
+func (m *Message) packDelivery(buf []byte) []byte {
+	out := beginMap(buf)
+	out.text("id", m.ID)
+	out.text("receipt", m.Receipt)
+	out.content(m.Body, m.Attributes)
+	out.text("group", m.Group)
+	out.text("dedup_id", m.DedupID)
+	out.time("sent_at", m.SentAt)
+	out.time("expires_at", m.ExpiresAt)
+	out.number("receive_count", m.ReceiveCount)
+	out.time("first_received_at", m.FirstReceivedAt)
+	if m.Origin != nil {
+		return m.Origin.pack(out.field("origin"))
+	}
+	return out.buf
+}
+
+var deliveryFields = []string{
+	"id", "receipt", "body", "sent_at", "receive_count", "first_received_at",
+	"attributes", "group", "dedup_id", "expires_at", "origin",
+}
+
+func (m *Message) unpackDelivery(in *unpacker) {
+	in.fields(deliveryFields, func(name string) {
+		switch name {
+		case "id":
+			m.ID = in.name()
+		case "receipt":
+			m.Receipt = in.name()
+		case "body":
+			m.Bytes = in.bytes()
+		case "sent_at":
+			m.SentAt = in.time()
+		case "receive_count":
+			m.ReceiveCount = in.number()
+		case "first_received_at":
+			m.FirstReceivedAt = in.time()
+		case "attributes":
+			m.Attributes = in.attributes()
+		case "group":
+			m.Group = in.name()
+		case "dedup_id":
+			m.DedupID = in.name()
+		case "expires_at":
+			m.ExpiresAt = in.time()
+		case "origin":
+			m.Origin = new(Origin)
+			m.Origin.unpack(in)
+		}
+	})
+}
+
+func (o *Origin) pack(buf []byte) []byte {
+	out := beginMap(buf)
+	out.text("id", o.ID)
+	out.text("queue", o.Queue)
+	out.time("sent_at", o.SentAt)
+	out.time("first_received_at", o.FirstReceivedAt)
+	out.number("receive_count", o.ReceiveCount)
+	out.text("error", strings.ToValidUTF8(o.Error, "\ufffd"))
+	return out.buf
+}
+
+func (o *Origin) unpack(in *unpacker) {
+	in.fields([]string{"id", "queue", "sent_at", "first_received_at", "receive_count", "error"}, func(name string) {
+		switch name {
+		case "id":
+			o.ID = in.name()
+		case "queue":
+			o.Queue = in.name()
+		case "sent_at":
+			o.SentAt = in.time()
+		case "first_received_at":
+			o.FirstReceivedAt = in.time()
+		case "receive_count":
+			o.ReceiveCount = in.number()
+		case "error":
+			o.Error = in.text()
+		}
+	})
+}
+
+func (r *ReceiptsReply) pack(buf []byte) []byte {
+	out := beginMap(buf)
+	out.failures(r.Failed)
+	return out.buf
+}
+
+func (r *ReceiptsReply) unpack(in *unpacker) {
+	in.fields([]string{"failed"}, func(string) { r.Failed = in.failures() })
+}
+
+func (m *packedMap) failures(list []Failure) {
+	m.list("failed", len(list))
+	for _, f := range list {
+		out := beginMap(m.buf)
+		out.text("receipt", f.Receipt)
+		out.text("code", f.Code)
+		m.buf = out.buf
+	}
+}
+
+func (in *unpacker) failures() []Failure {
+	return unpackList(in, func(f *Failure) {
+		in.fields([]string{"receipt", "code"}, func(name string) {
+			if name == "receipt" {
+				f.Receipt = in.name()
+			} else {
+				f.Code = in.name()
+			}
+		})
+	})
+}
