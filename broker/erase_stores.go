@@ -18,7 +18,7 @@ import (
 // clearStores removes the bytes of an erasure's messages, which have all ended. It keeps
 // no progress: each part looks at what is stored, so repeating it costs only what is left.
 func (q *Queue) clearStores(ctx context.Context, j Job) error {
-	doubt, err := q.b.eraseBytes(ctx, j.ID, q.erasureReach(j))
+	doubt, err := q.b.eraseBytes(ctx, q.erasureReach(j))
 	if j.Erasure.Unread != "" {
 		doubt = errors.New(j.Erasure.Unread)
 	}
@@ -82,11 +82,11 @@ func (q *Queue) hasDeadLettered() bool {
 }
 
 // eraseBytes goes on past data that it cannot clear, and reports that as doubt.
-func (b *Broker) eraseBytes(ctx context.Context, job string, reach map[message.QueueID]*message.Set) (doubt, err error) {
+func (b *Broker) eraseBytes(ctx context.Context, reach map[message.QueueID]*message.Set) (doubt, err error) {
 	if err := b.emptyJournal(ctx); err != nil {
 		return nil, err
 	}
-	spans := []rocks.Span{index.JobSpan(job)}
+	spans := []rocks.Span{index.JobsSpan()}
 	for id, sought := range reach {
 		if err := b.mover.Erase(ctx, id, sought); errors.Is(err, mover.ErrMayRemain) {
 			doubt = cmp.Or(doubt, err)

@@ -31,7 +31,7 @@ func TablesSpan(queue message.QueueID) rocks.Span {
 	return rocks.Span{Family: rocks.Index, From: prefixedID(tablePrefix, queue), Below: append(prefixedID(tablePrefix, queue), 0xff)}
 }
 
-// JobSpan covers a job's record.
-func JobSpan(id string) rocks.Span {
-	return rocks.Span{Family: rocks.Index, From: jobKey(id), Below: append(jobKey(id), 0)}
+// JobsSpan covers the records of jobs, whose earlier versions may name an erased group.
+func JobsSpan() rocks.Span {
+	return rocks.Span{Family: rocks.Index, From: []byte{jobPrefix}, Below: []byte{jobPrefix + 1}}
 }
