@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/tierq/tierq/bench/process"
 	"github.com/tierq/tierq/client"
@@ -143,3 +144,10 @@ func (c *goLoop) Ack(context.Context) error {
 }
 
 func (c *goLoop) Close() error { return errors.Join(c.Ack(context.Background()), c.tierqGo.Close()) }
+
+func refusedAcks(failed []client.Failure) error {
+	if len(failed) > 0 {
+		return fmt.Errorf("%d acknowledgements were refused, the first as %s", len(failed), failed[0].Code)
+	}
+	return nil
+}
