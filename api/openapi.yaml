@@ -6,7 +6,9 @@ info:
     A reply of success follows the fsync that covers it. An empty request body means {}.
     Unknown fields and query parameters are errors. Seconds may be fractional, and are kept
     to the millisecond. A request or reply is at most 16 MiB. x-scope is the access that an
-    operation needs.
+    operation needs. Send, receive, ack, nack and extend also take and give application/msgpack,
+    by Content-Type and Accept. Its maps have the same names, but body and value hold bytes in
+    place of body_base64 and value_base64, and times are MessagePack timestamps.
   license: {name: MIT}
 servers:
   - url: /
@@ -377,6 +379,45 @@ paths:
         "204":
           description: Deleted.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/backups:
+    post:
+      operationId: takeBackup
+      summary: Stream a backup of every tenant, as "tierq backup" does
+      x-scope: operator
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                store: {type: string, description: "If given, the server's store must have this id."}
+                have: {type: string, description: "Digests of the files not to send, with spaces between."}
+      responses:
+        "200":
+          description: The stream that docs/formats/backup.md describes.
+          content: {multipart/mixed: {}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/backups/last:
+    get:
+      operationId: getLastBackup
+      summary: Get the instant of the newest finished backup, if there is one
+      x-scope: operator
+      responses:
+        "200":
+          description: The instant.
+          content: {application/json: {schema: {$ref: "#/components/schemas/LastBackup"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: confirmBackup
+      summary: Record that the backup of an instant is safely stored
+      x-scope: operator
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/LastBackup"}}}
+      responses:
+        "204":
+          description: Recorded.
+        default: {$ref: "#/components/responses/Problem"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: "A key's token or the operator's. The operator may add a Tierq-Tenant header."}
@@ -396,6 +437,11 @@ components:
         Retry-After: {description: "Seconds to wait, on 429 and 503.", schema: {type: integer}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
+    LastBackup:
+      type: object
+      additionalProperties: false
+      properties:
+        at: {type: string, format: date-time}
     Time: {type: string, format: date-time}
     Receipts: {type: array, maxItems: 1000, items: {type: string, maxLength: 1024}}
     Attributes:
