@@ -1,0 +1,191 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+)
+
+func TestAgainstANode(t *testing.T) {
+	server := nodetest.Start(t, node.Config{Now: time.Now})
+	for name, test := range map[string]func(*testing.T, string){
+		"calls": testCalls, "lost-replies": testLostReplies, "producer": testProducer,
+		"fifo": testGroupsInOrder, "stop": testExtensionAndStop,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, server.URL) })
+	}
+}
+
+func open(t *testing.T, serverURL string, settings client.Settings) *client.Queue {
+	c, err := client.New(serverURL, client.Options{})
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	q := c.Queue(t.Name()[len("TestAgainstANode/"):])
+	_, err = q.Put(t.Context(), settings)
+	require.NoError(t, err)
+	return q
+}
+
+func numbered(i int, group string) client.Outgoing {
+	return client.Outgoing{Body: []byte(strconv.Itoa(i)), Group: group}
+}
+
+func statsOf(t *testing.T, q *client.Queue) client.Stats {
+	stats, err := q.Stats(t.Context())
+	require.NoError(t, err)
+	return stats
+}
+
+func testCalls(t *testing.T, serverURL string) {
+	q, ctx := open(t, serverURL, client.Settings{}), t.Context()
+	ids, err := q.Send(ctx, client.Outgoing{Body: []byte{0xff}, Attributes: []client.Attribute{{Name: "k", Value: "v"}}}, client.Outgoing{})
+	require.NoError(t, err)
+	got, _, err := q.Receive(ctx, client.ReceiveOptions{Max: 5})
+	require.NoError(t, err)
+	require.Len(t, got, 2)
+	require.Equal(t, []byte{0xff}, got[0].Body)
+	require.Equal(t, "v", got[0].Attribute("k"))
+	require.WithinDuration(t, time.Now(), got[0].SentAt, time.Minute)
+
+	failed, err := q.Nack(ctx, client.NackOptions{Error: "no\xff"}, got[0].Receipt, "x")
+	require.NoError(t, err)
+	require.Equal(t, []client.Failure{{Receipt: "x", Code: "invalid_receipt"}}, failed)
+	found, err := q.Message(ctx, ids[0])
+	require.NoError(t, err)
+	require.Equal(t, "no\ufffd", found.LastError)
+
+	require.NoError(t, q.Delete(ctx))
+	err = q.Consume(ctx, client.ConsumerOptions{}, func(context.Context, *client.Message) error { return nil })
+	require.Equal(t, "queue_not_found", client.CodeOf(err))
+}
+
+// The proxy passes every call on, and cuts off the reply of every other POST.
+func testLostReplies(t *testing.T, serverURL string) {
+	target, err := url.Parse(serverURL)
+	require.NoError(t, err)
+	var posts atomic.Int64
+	proxy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ModifyResponse: func(r *http.Response) error {
+			if r.Request.Method == http.MethodPost && posts.Add(1)%2 == 1 {
+				return errors.New("lost")
+			}
+			return nil
+		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	defer proxy.Close()
+	q := open(t, proxy.URL, client.Settings{})
+	for i := range 5 {
+		_, err := q.Send(t.Context(), numbered(i, ""))
+		require.NoError(t, err)
+	}
+	require.EqualValues(t, 5, statsOf(t, q).Ready)
+	_, err = q.Purge(t.Context())
+	require.Error(t, err)
+	require.EqualValues(t, 11, posts.Load(), "each send is made twice, and the purge once")
+}
+
+func testProducer(t *testing.T, serverURL string) {
+	const streamed, concurrent = 2500, 64
+	q, ctx := open(t, serverURL, client.Settings{}), t.Context()
+	p := q.Producer(client.ProducerOptions{})
+	var ids []string
+	for i := range streamed {
+		require.NoError(t, p.SendAsync(ctx, numbered(i, ""), func(id string, _ error) { ids = append(ids, id) }))
+	}
+	require.NoError(t, p.Flush(ctx))
+	require.Len(t, ids, streamed)
+	require.IsIncreasing(t, ids)
+
+	var senders sync.WaitGroup
+	for i := range concurrent {
+		senders.Go(func() {
+			if i%8 == 0 {
+				_, err := p.Send(ctx, numbered(i, "bad\x00group"))
+				assert.Equal(t, "invalid_request", client.CodeOf(err))
+				return
+			}
+			id, err := p.Send(ctx, numbered(i, ""))
+			assert.NoError(t, err)
+			found, err := q.Message(ctx, id)
+			assert.NoError(t, err)
+			assert.Equal(t, strconv.Itoa(i), string(found.Body))
+		})
+	}
+	senders.Wait()
+	require.NoError(t, p.Close(ctx))
+	require.ErrorIs(t, p.SendAsync(ctx, client.Outgoing{}, nil), client.ErrClosed)
+	require.EqualValues(t, streamed+concurrent-concurrent/8, statsOf(t, q).Ready)
+}
+
+func testGroupsInOrder(t *testing.T, serverURL string) {
+	const total = 120
+	q := open(t, serverURL, client.Settings{FIFO: new(true)})
+	var messages []client.Outgoing
+	want, got := map[string][]string{}, map[string][]string{}
+	for i := range total {
+		m := numbered(i, "g"+strconv.Itoa(i%4))
+		messages, want[m.Group] = append(messages, m), append(want[m.Group], string(m.Body))
+	}
+	_, err := q.Send(t.Context(), messages...)
+	require.NoError(t, err)
+
+	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+	defer stop()
+	var mu sync.Mutex
+	tried, handled := map[string]bool{}, 0
+	require.NoError(t, q.Consume(ctx, client.ConsumerOptions{Concurrency: 4, OnError: func(error) {}}, func(_ context.Context, m *client.Message) error {
+		mu.Lock()
+		defer mu.Unlock()
+		body := string(m.Body)
+		again := tried[body]
+		tried[body] = true
+		switch {
+		case !again && body[len(body)-1] == '7':
+			return errors.New("not yet")
+		case !again && body == "50":
+			panic("fifty")
+		}
+		got[m.Group] = append(got[m.Group], body)
+		if handled++; handled == total {
+			stop()
+		}
+		return nil
+	}))
+	require.Equal(t, want, got)
+	require.EqualValues(t, total, statsOf(t, q).Totals.Acknowledged)
+}
+
+func testExtensionAndStop(t *testing.T, serverURL string) {
+	const visibility = time.Second
+	q := open(t, serverURL, client.Settings{})
+	_, err := q.Send(t.Context(), numbered(1, ""), numbered(2, ""), numbered(3, ""))
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	require.NoError(t, q.Consume(ctx, client.ConsumerOptions{Visibility: visibility}, func(handling context.Context, _ *client.Message) error {
+		stolen, _, err := q.Receive(handling, client.ReceiveOptions{Wait: new(visibility * 3 / 2)})
+		assert.NoError(t, err)
+		assert.Empty(t, stolen)
+		stop()
+		return handling.Err()
+	}))
+	stats := statsOf(t, q)
+	require.Equal(t, []int64{1, 2, 0, 3}, []int64{stats.Totals.Acknowledged, stats.Ready, stats.InFlight, stats.Totals.Received})
+}
