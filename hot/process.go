@@ -42,6 +42,9 @@ func startProcess(ctx context.Context, o ServerOptions) (*process, error) {
 		return nil, err
 	}
 	defer lock.Close()
+	if err := cutBlankTails(o.Dir, o.Log); err != nil {
+		return nil, err
+	}
 	if err := removeUnfinishedRewrites(o.Dir); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,50 @@
+package hot
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+)
+
+// cutBlankTails removes the zeros that a power cut can leave at the end of an append-only
+// file, in place of a write that was never confirmed. Redis copes with a file that ends
+// early, but not with those. An intact file ends in a line break. The caller holds the folder's lock.
+func cutBlankTails(dir string, log *slog.Logger) error {
+	names, err := fs.Glob(os.DirFS(dir), "appendonlydir/*.incr.aof")
+	for _, name := range names {
+		if cutErr := cutBlankTail(filepath.Join(dir, name), log); cutErr != nil {
+			err = errors.Join(err, fmt.Errorf("look for a torn write: %w", cutErr))
+		}
+	}
+	return err
+}
+
+func cutBlankTail(path string, log *slog.Logger) error {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	size, buffer := info.Size(), make([]byte, 64<<10)
+	for kept := 0; size > 0 && kept == 0; {
+		tail := buffer[:min(size, int64(len(buffer)))]
+		if _, err := file.ReadAt(tail, size-int64(len(tail))); err != nil {
+			return err
+		}
+		kept = len(bytes.TrimRight(tail, "\x00"))
+		size -= int64(len(tail) - kept)
+	}
+	if size == info.Size() {
+		return nil
+	}
+	log.Warn("dropping a write that a power cut interrupted", "file", path, "offset", size, "bytes", info.Size()-size)
+	return errors.Join(file.Truncate(size), file.Sync())
+}
