@@ -25,10 +25,11 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Config sets up the handler. All but Broker and Access have defaults.
+// Config sets up the handler. All but Broker, Access and Backups have defaults.
 type Config struct {
 	Broker       *broker.Broker
 	Access       *access.Registry
+	Backups      native.Backups
 	RequestBytes int64         // the budget for requests and replies in progress
 	Stall        time.Duration // how long a client may take over each 256 KiB of either
 	Log          *slog.Logger
@@ -61,7 +62,8 @@ func New(c Config) http.Handler {
 	router.Get("/v1/openapi.yaml", guarded(func(x *exchange.Exchange) error {
 		return x.Write(http.StatusOK, "application/yaml", openAPI)
 	}))
-	native.Mount(router, gate, c.Broker, c.Access)
+	mountDebug(router, gate)
+	native.Mount(router, gate, c.Broker, c.Access, c.Backups)
 	c.SQS.Broker = c.Broker
 	sqs.Mount(router, gate, c.SQS)
 	return router

@@ -70,7 +70,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	var served []string
 	router, _ := d.Config.Handler.(chi.Routes)
 	require.NoError(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS {
+		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS && !strings.HasPrefix(path, "/debug/") {
 			served = append(served, method+" "+path)
 		}
 		return nil
@@ -87,6 +87,9 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkDeadLetters(t, d)
 	d.call("DELETE /v1/queues/q", "", 204)
 	d.call("GET /v1/queues/q", "", 404)
+	d.call("POST /v1/backups", `{"have":""}`, 200)
+	d.call("PUT /v1/backups/last", `{"at":"2030-01-01T12:00:00Z"}`, 204)
+	require.JSONEq(t, `{"at":"2030-01-01T12:00:00Z"}`, d.call("GET /v1/backups/last", "", 200))
 	checkAccess(t, d)
 	require.Empty(t, d.unused)
 }
