@@ -30,16 +30,13 @@ func (q *Queue) clearStores(ctx context.Context, j Job) error {
 	case ctx.Err() != nil:
 		return err
 	}
-	q.b.log.Error("an erasure met a fault", "queue", q.ref.String(), "job", j.ID, "error", err)
-	switch {
-	case errors.Is(err, rocks.ErrCorrupt):
-		return incomplete(Damaged, "the warm tier is damaged, and cannot be rewritten")
-	case errors.Is(err, rocks.ErrNoRoomToErase):
-		return incomplete(Unavailable, rocks.ErrNoRoomToErase.Error())
-	case errors.Is(err, hot.ErrNotRewritten):
-		return incomplete(Unavailable, hot.ErrNotRewritten.Error()+"; the server's log says why")
+	for _, lasting := range []error{rocks.ErrCorrupt, rocks.ErrNoRoomToErase, hot.ErrNotRewritten} {
+		if errors.Is(err, lasting) {
+			q.b.log.Error("an erasure has failed", "queue", q.ref.String(), "job", j.ID, "error", err)
+			return incomplete(Unavailable, lasting.Error()+", as the server's log explains")
+		}
 	}
-	return &Error{Code: Unavailable, Detail: "a store is not answering", RetryAfter: time.Second, Err: err}
+	return &Error{Code: Unavailable, Detail: "a store cannot be cleared yet", RetryAfter: time.Second, Err: err}
 }
 
 func incomplete(code Code, cause string) error {

@@ -106,6 +106,7 @@ func (q *Queue) runJob(j Job) {
 		step = min(max(j.Rate/stepsPerSecond, 1), MaxBatch)
 		pace = rate.NewLimiter(rate.Limit(j.Rate), step)
 	}
+	complain := rate.Sometimes{Interval: time.Minute}
 	for takeStep := q.stepOf(j.Kind); pace.WaitN(ctx, step) == nil; {
 		if j, _ = q.b.jobs.get(j.ID); j.State != JobRunning {
 			return
@@ -120,6 +121,9 @@ func (q *Queue) runJob(j Job) {
 			}
 		}
 		if err != nil {
+			complain.Do(func() {
+				q.b.log.Warn("a job waits for a fault to pass", "queue", q.ref.String(), "job", j.ID, "error", err, "cause", errors.Unwrap(err))
+			})
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Second):

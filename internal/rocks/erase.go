@@ -27,7 +27,7 @@ func (s Span) has(key []byte) bool {
 // EraseDeleted returns once no file holds a value that was deleted or replaced
 // in the spans before the call. Writes go on meanwhile.
 func (db *DB) EraseDeleted(ctx context.Context, spans ...Span) error {
-	return db.call("erase from", func() error {
+	err := db.call("erase from", func() error {
 		if err := db.flush(); err != nil {
 			return err
 		}
@@ -36,11 +36,12 @@ func (db *DB) EraseDeleted(ctx context.Context, spans ...Span) error {
 				return err
 			}
 		}
-		if err := db.eraseBlobs(ctx, slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return s.Family != Blocks })); err != nil {
-			return err
-		}
-		return db.awaitObsoleteFiles(ctx)
+		return db.eraseBlobs(ctx, slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return s.Family != Blocks }))
 	})
+	if err != nil {
+		return err
+	}
+	return db.awaitObsoleteFiles(ctx)
 }
 
 // eraseBlobs empties the blob files that have both garbage and a key in the spans, by moving their live blobs out.

@@ -30,6 +30,14 @@ func (db *DB) blobFiles() map[uint64]bool {
 
 // unusedFiles lists the logs, tables and blob files that are obsolete or still being written.
 func (db *DB) unusedFiles() (unused []string, err error) {
+	err = db.call("list the files of", func() (err error) {
+		unused, err = db.listUnused()
+		return err
+	})
+	return unused, err
+}
+
+func (db *DB) listUnused() (unused []string, err error) {
 	entries, err := os.ReadDir(db.dir)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/test/native"
+)
+
+func TestEraseWaitsForItsJobAndNeedsAdminOnBothQueues(t *testing.T) {
+	s := nodetest.Start(t, node.Config{RootToken: "a-root-token-that-is-long-enough"})
+	t.Setenv("TIERQ_URL", s.URL)
+	t.Setenv("TIERQ_TOKEN", s.Config.RootToken)
+	server := native.Client{URL: func() string { return s.URL }, Token: s.Config.RootToken}
+	q := server.Queue("q")
+	require.NoError(t, server.Queue("dead").Put(t.Context(), native.Fields{}))
+	require.NoError(t, q.Put(t.Context(), native.Fields{"dead_letter": native.Fields{"queue": "dead", "max_receives": 1}}))
+	m := native.Outgoing{Content: native.Content{Body: "x", Group: "a,b"}}
+	ids, err := q.Send(t.Context(), m, m, m)
+	require.NoError(t, err)
+
+	for flags, want := range map[string]string{"--scope send,consume,read": `"admin"`, "--scope admin --prefix q": `"dead"`} {
+		t.Setenv("TIERQ_TOKEN", newKey(t, flags).Token)
+		_, err = run(t, "erase q --id "+ids[0])
+		require.ErrorContains(t, err, want)
+		t.Setenv("TIERQ_TOKEN", s.Config.RootToken)
+	}
+	_, err = run(t, "erase q")
+	require.ErrorContains(t, err, "either --id or --group")
+
+	require.Equal(t, "erased from q; messages ended: 2\n", mustRun(t, "erase q --id "+ids[0]+","+ids[1]))
+	require.Contains(t, mustRun(t, "erase q --json --group a,b"), `"state":"done","rate":0,"done":1`)
+	require.Len(t, mustRun(t, "erase q --no-wait --group c"), len(ids[0]+"\n"))
+}
