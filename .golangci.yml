@@ -36,6 +36,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
         hot:
           list-mode: lax
@@ -43,6 +44,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
         cold:
           list-mode: lax
@@ -50,6 +52,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
         warm:
           list-mode: lax
@@ -57,6 +60,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
             - github.com/tierq/tierq/internal/rocks
         index:
@@ -65,6 +69,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
             - github.com/tierq/tierq/internal/rocks
         mover:
@@ -73,6 +78,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
             - github.com/tierq/tierq/internal/rocks
             - github.com/tierq/tierq/hot
@@ -85,6 +91,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
             - github.com/tierq/tierq/internal/rocks
             - github.com/tierq/tierq/hot
@@ -99,6 +106,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
         client:
           list-mode: lax

@@ -89,6 +89,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	}
 	b.running, b.stop = context.WithCancel(context.Background())
 	b.failure, b.fail = context.WithCancelCause(context.Background())
+	b.catalog.init()
 	b.journal = newCommitter(b)
 	if err := b.recover(ctx); err != nil {
 		b.stop()

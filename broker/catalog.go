@@ -10,8 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
@@ -38,10 +37,20 @@ type catalog struct {
 	creating sync.Mutex // held from finding a name free until it is taken
 
 	mu       sync.RWMutex // guards the rest
-	byName   btree.Map[string, *Queue]
+	byName   ordered.Tree[named]
 	byID     map[message.QueueID]*Queue
 	tenants  map[string]*tenant
 	removing []<-chan struct{} // the commits of recent deletions
+}
+
+type named struct {
+	key   string
+	queue *Queue
+}
+
+func (c *catalog) init() {
+	c.byName = ordered.New(func(a, b named) bool { return a.key < b.key })
+	c.byID, c.tenants = map[message.QueueID]*Queue{}, map[string]*tenant{}
 }
 
 // catalogKey keeps each tenant's queues together, since no name holds a NUL.
@@ -50,15 +59,12 @@ func catalogKey(tenant, name string) string { return tenant + "\x00" + name }
 func (c *catalog) add(q *Queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byID == nil {
-		c.byID, c.tenants = map[message.QueueID]*Queue{}, map[string]*tenant{}
-	}
 	if q.tenant = c.tenants[q.ref.Tenant]; q.tenant == nil {
 		q.tenant = newTenant()
 		c.tenants[q.ref.Tenant] = q.tenant
 	}
 	q.tenant.queues++
-	c.byName.Set(catalogKey(q.ref.Tenant, q.ref.Name), q)
+	c.byName.Set(named{catalogKey(q.ref.Tenant, q.ref.Name), q})
 	c.byID[q.ref.ID] = q
 }
 
@@ -66,7 +72,7 @@ func (c *catalog) remove(q *Queue, done <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.removing = append(slices.DeleteFunc(c.removing, isClosed), done)
-	c.byName.Delete(catalogKey(q.ref.Tenant, q.ref.Name))
+	c.byName.Delete(named{key: catalogKey(q.ref.Tenant, q.ref.Name)})
 	delete(c.byID, q.ref.ID)
 	if q.tenant.queues--; q.tenant.queues == 0 {
 		delete(c.tenants, q.ref.Tenant)
@@ -76,8 +82,8 @@ func (c *catalog) remove(q *Queue, done <-chan struct{}) {
 func (c *catalog) find(tenant, name string) *Queue {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	q, _ := c.byName.Get(catalogKey(tenant, name))
-	return q
+	found, _ := c.byName.Get(named{key: catalogKey(tenant, name)})
+	return found.queue
 }
 
 func (c *catalog) findID(id message.QueueID) *Queue {
@@ -89,7 +95,12 @@ func (c *catalog) findID(id message.QueueID) *Queue {
 func (c *catalog) all() []*Queue {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.byName.Values()
+	queues := make([]*Queue, 0, c.byName.Len())
+	c.byName.Scan(func(n named) bool {
+		queues = append(queues, n.queue)
+		return true
+	})
+	return queues
 }
 
 // Queue finds a queue by name.
@@ -121,7 +132,8 @@ func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queu
 	defer func() { _ = b.awaitDeletions() }() // while commits are stalled, the queues themselves refuse
 	b.catalog.mu.RLock()
 	defer b.catalog.mu.RUnlock()
-	b.catalog.byName.Ascend(catalogKey(tenant, max(prefix, after)), func(_ string, q *Queue) bool {
+	b.catalog.byName.Ascend(named{key: catalogKey(tenant, max(prefix, after))}, func(n named) bool {
+		q := n.queue
 		if q.ref.Tenant != tenant || !strings.HasPrefix(q.ref.Name, prefix) || len(queues) == limit {
 			return false
 		}

@@ -3,10 +3,10 @@ package index
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"slices"
 
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 )
@@ -19,7 +19,7 @@ import (
 type Tables struct {
 	state   *State
 	queue   message.QueueID
-	changed *btree.BTreeG[row] // nil when there are none
+	changed ordered.Tree[row] // nil when there are none
 	dropped []drop
 	filters map[uint32]*filter
 	flushes uint64
@@ -89,20 +89,23 @@ func (t *Tables) Get(table uint32, key [2]uint64) []byte {
 
 // Scan visits a table's rows in order, from a key onward.
 func (t *Tables) Scan(table uint32, from [2]uint64, visit func(key [2]uint64, value []byte) bool) {
-	var changes btree.IterG[row]
-	more, wanted := false, true
-	if t.changed != nil {
-		changes = t.changed.Iter()
-		defer changes.Release()
-		more = changes.Seek(row{table: table, key: from})
-	}
+	next, wanted := row{table: table, key: from}, true
 	// visitChanges goes up to and including limit, and reports whether a change replaced that very row.
 	visitChanges := func(limit row) (replaced bool) {
-		for ; wanted && more && !rowLess(limit, changes.Item()); more = changes.Next() {
-			r := changes.Item()
+		if t.changed == nil || !wanted {
+			return false
+		}
+		t.changed.Ascend(next, func(r row) bool {
+			if rowLess(limit, r) {
+				return false
+			}
 			replaced = r.key == limit.key
 			wanted = r.value == nil || visit(r.key, r.value)
-		}
+			return wanted
+		})
+		var carry uint64
+		next.key[1], carry = bits.Add64(limit.key[1], 1, 0)
+		next.key[0] = limit.key[0] + carry
 		return replaced
 	}
 	t.check(t.state.db.Scan(rocks.Index, t.appendKey(nil, table, from), t.appendKey(nil, table+1, [2]uint64{}), func(k, value []byte) bool {
@@ -134,7 +137,7 @@ func (t *Tables) Drop(table uint32) {
 
 func (t *Tables) change(r row) {
 	if t.changed == nil {
-		t.changed = btree.NewBTreeGOptions(rowLess, btree.Options{NoLocks: true})
+		t.changed = ordered.New(rowLess)
 	}
 	t.changed.Set(r)
 }

@@ -5,8 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 )
 
@@ -19,7 +18,7 @@ type agenda struct {
 
 	mu     sync.Mutex // guards the fields below
 	due    map[*queueState]message.Time
-	byTime *btree.BTreeG[appointment]
+	byTime ordered.Tree[appointment]
 }
 
 type appointment struct {
@@ -32,7 +31,7 @@ func newAgenda() *agenda {
 	return &agenda{
 		woken:  make(chan struct{}, 1),
 		due:    map[*queueState]message.Time{},
-		byTime: btree.NewBTreeGOptions(earlier, btree.Options{NoLocks: true}),
+		byTime: ordered.New(earlier),
 	}
 }
 

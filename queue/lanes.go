@@ -3,8 +3,7 @@ package queue
 import (
 	"slices"
 
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 )
 
@@ -46,7 +45,7 @@ type lanes struct {
 	q                 *Queue
 	byGroup           map[group]*lane
 	unsorted, skipped *message.Set
-	schedule          *btree.BTreeG[turn]
+	schedule          ordered.Tree[turn]
 	// waiting has the messages that a lane is waiting on: its head on a FIFO
 	// queue, and those it has in flight on a standard queue with a cap.
 	waiting map[message.Seq]*lane
@@ -57,12 +56,12 @@ type lanes struct {
 func newLanes(q *Queue) *lanes {
 	ls := &lanes{
 		q: q, byGroup: map[group]*lane{}, skipped: new(message.Set), waiting: map[message.Seq]*lane{},
-		schedule: btree.NewBTreeGOptions(func(a, b turn) bool {
+		schedule: ordered.New(func(a, b turn) bool {
 			if a.round != b.round {
 				return a.round < b.round
 			}
 			return a.head < b.head || a.head == b.head && a.lane.group < b.lane.group
-		}, btree.Options{NoLocks: true}),
+		}),
 	}
 	ls.unsorted = ls.members().Clone()
 	if q.Settings.GroupCap > 0 {

@@ -1,8 +1,7 @@
 package queue
 
 import (
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 )
 
@@ -24,16 +23,16 @@ type leaseEnd struct {
 // leases finds a lease by its message and by its end. The zero value is empty.
 type leases struct {
 	bySeq map[message.Seq]lease
-	byEnd *btree.BTreeG[leaseEnd]
+	byEnd ordered.Tree[leaseEnd]
 }
 
 // put adds a lease or replaces that of the same message.
 func (ls *leases) put(l lease) {
 	if ls.bySeq == nil {
 		ls.bySeq = make(map[message.Seq]lease)
-		ls.byEnd = btree.NewBTreeGOptions(func(a, b leaseEnd) bool {
+		ls.byEnd = ordered.New(func(a, b leaseEnd) bool {
 			return a.until < b.until || a.until == b.until && a.seq < b.seq
-		}, btree.Options{NoLocks: true})
+		})
 	}
 	if old, ok := ls.bySeq[l.Seq]; ok {
 		ls.byEnd.Delete(leaseEnd{old.Until, old.Seq})
