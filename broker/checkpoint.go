@@ -65,18 +65,36 @@ func (b *Broker) checkpoint(ctx context.Context) error {
 // writeCheckpoint stops no queue for longer than its own snapshot takes. The
 // snapshots may therefore run past meta.Through, and replay skips what they have.
 func (b *Broker) writeCheckpoint(ctx context.Context) ([]mover.View, error) {
-	meta := b.meta
+	return b.writeSnapshots(ctx, b.takeSnapshots((*Queue).snapshot))
+}
+
+// snapshots is a checkpoint that has yet to be written.
+type snapshots struct {
+	meta   index.Meta
+	cp     index.Checkpoint
+	jobs   []string
+	queues []*Queue
+	views  []mover.View
+	marks  []uint64
+}
+
+func (b *Broker) takeSnapshots(take func(*Queue, *index.Checkpoint) (mover.View, uint64)) *snapshots {
+	s := &snapshots{meta: b.meta}
 	// Read before the dirty set is taken, so that every change in these commits has marked its queue.
-	meta.Through, meta.At = b.journal.durable.Load(), b.clock.now()
-	queues := b.journal.takeDirty()
-	var cp index.Checkpoint
-	jobs := b.jobs.snapshot(&cp)
-	if len(queues)+len(jobs) == 0 && meta.Through == b.meta.Through && meta.At.Sub(b.meta.At).Abs() < heartbeat {
-		return nil, nil
+	s.meta.Through, s.meta.At = b.journal.durable.Load(), b.clock.now()
+	s.queues = b.journal.takeDirty()
+	s.jobs = b.jobs.snapshot(&s.cp)
+	s.views, s.marks = make([]mover.View, len(s.queues)), make([]uint64, len(s.queues))
+	for i, q := range s.queues {
+		s.views[i], s.marks[i] = take(q, &s.cp)
 	}
-	views, marks := make([]mover.View, len(queues)), make([]uint64, len(queues))
-	for i, q := range queues {
-		views[i], marks[i] = q.snapshot(&cp)
+	return s
+}
+
+func (b *Broker) writeSnapshots(ctx context.Context, s *snapshots) ([]mover.View, error) {
+	meta := s.meta
+	if len(s.queues)+len(s.jobs) == 0 && meta.Through == b.meta.Through && meta.At.Sub(b.meta.At).Abs() < heartbeat {
+		return nil, nil
 	}
 	err := b.journal.flush(ctx)
 	if err == nil {
@@ -84,28 +102,32 @@ func (b *Broker) writeCheckpoint(ctx context.Context) ([]mover.View, error) {
 	}
 	if err == nil {
 		meta.Seen = b.journal.durable.Load()
-		err = b.index.Write(&cp, meta)
+		err = b.index.Write(&s.cp, meta)
 	}
 	if err != nil {
-		b.journal.markDirty(queues...)
-		b.jobs.markDirty(jobs)
+		b.journal.markDirty(s.queues...)
+		b.jobs.markDirty(s.jobs)
 		return nil, fmt.Errorf("checkpoint: %w", err)
 	}
 	b.meta = meta
-	for i, q := range queues {
-		q.written(marks[i])
+	for i, q := range s.queues {
+		q.written(s.marks[i])
 	}
 	trimming, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	if err := b.config.Hot.Trim(trimming, meta.Through); err != nil {
-		return views, fmt.Errorf("trim the journal: %w", err)
+		return s.views, fmt.Errorf("trim the journal: %w", err)
 	}
-	return views, nil
+	return s.views, nil
 }
 
 func (q *Queue) snapshot(cp *index.Checkpoint) (view mover.View, mark uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.snapshotLocked(cp)
+}
+
+func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint64) {
 	if q.deleted {
 		cp.DeleteQueue(q.ref.ID)
 		return mover.View{Queue: q.ref, Keep: new(message.Set), Next: q.state.NextSeq, Deleted: true}, 0

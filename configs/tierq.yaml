@@ -22,6 +22,12 @@
 # It must be version 7 or later.
 #redis-program: ""
 
+# Keep archives in the S3-compatible bucket at this URL.
+# Such as s3://bucket/prefix?region=eu-west-1; add endpoint=https://host:9000 for a server other than Amazon's.
+# Credentials come from the usual AWS variables or file.
+# By default, archives stay in the data folder.
+#cold-url: ""
+
 # Keep tierq and its Redis together under this size.
 # At least 160MiB.
 # The hot tier's size is a share of it.

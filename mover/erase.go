@@ -121,7 +121,7 @@ func (e *eraser) noteDamage(s snapshot, r index.Range) {
 
 // clearLooseFiles deals with the archive files that no range points at.
 func (e *eraser) clearLooseFiles(ctx context.Context) error {
-	if err := e.resolveIntents(ctx); err != nil {
+	if err := e.removeGarbage(ctx); err != nil {
 		return err
 	}
 	if err := e.setAsideStrays(ctx); err != nil {

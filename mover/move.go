@@ -226,6 +226,10 @@ func (mv *move) garbage() []string {
 
 // discard removes files that intents name, and then the intents.
 func (m *Mover) discard(ctx context.Context, files []string, removed func() error) error {
+	if m.keeping.Load() {
+		m.unresolved.Store(true)
+		return nil
+	}
 	for _, file := range files {
 		if err := m.archive.Remove(ctx, file); err != nil {
 			return err
@@ -253,7 +257,7 @@ func (m *Mover) writeIntents(edit func(*rocks.Batch, string), files ...string) e
 func (m *Mover) resolveIntents(ctx context.Context) error {
 	const page = 256
 	return m.upkeepGate.hold(ctx, func() error {
-		for m.unresolved.Load() {
+		for m.unresolved.Load() && !m.keeping.Load() {
 			files, err := m.index.Intents(page)
 			if err != nil {
 				return err

@@ -65,7 +65,8 @@ type Mover struct {
 	room    RoomFunc
 	owner   Owner
 
-	// Locks, in the order in which they are taken. Nobody holds both gates.
+	// Locks, in the order in which they are taken. Nobody holds both the hot and the upkeep gate.
+	keepGate   gate       // held while archive files must not be deleted
 	hotGate    gate       // held to take blocks out of Redis
 	upkeepGate gate       // held to change or delete warm and cold ranges
 	commitMu   sync.Mutex // held from an index write until memory agrees with it
@@ -79,6 +80,7 @@ type Mover struct {
 	upkeep     *agenda
 	freed      freedSpace
 	squeezed   atomic.Bool // see squeezeWarm
+	keeping    atomic.Bool // KeepingFiles is running
 	unresolved atomic.Bool // the index may hold intents of abandoned moves
 }
 
@@ -87,8 +89,8 @@ func New(c Config) *Mover {
 	m := &Mover{
 		hot: c.Hot, db: c.DB, warm: warm.New(c.DB), archive: c.Archive, index: index.NewRanges(c.DB),
 		policy: serverPolicy(c.Policy), clock: c.Now, hook: c.Hook, room: c.Room,
-		log:     cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
-		hotGate: newGate(), upkeepGate: newGate(),
+		log:      cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
+		keepGate: newGate(), hotGate: newGate(), upkeepGate: newGate(),
 		queues:  map[message.QueueID]*queueState{},
 		hotWork: newAgenda(), upkeep: newAgenda(),
 	}

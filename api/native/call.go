@@ -18,11 +18,12 @@ import (
 // call is an exchange whose caller and encoding are settled.
 type call struct {
 	*exchange.Exchange
-	broker *broker.Broker
-	access *access.Registry
-	caller exchange.Caller
-	codec  wire.Codec // of the reply
-	query  url.Values
+	broker  *broker.Broker
+	access  *access.Registry
+	backups Backups
+	caller  exchange.Caller
+	codec   wire.Codec // of the reply
+	query   url.Values
 }
 
 func invalid(format string, args ...any) error {

@@ -61,13 +61,17 @@ var routes = []route{
 	{http.MethodGet, "/v1/tenants/{tenant}", exchange.Admin, decoded(getTenant), nil},
 	{http.MethodPut, "/v1/tenants/{tenant}", operatorOnly, decoded(putTenant), nil},
 	{http.MethodDelete, "/v1/tenants/{tenant}", operatorOnly, decoded(deleteTenant), nil},
+
+	{http.MethodPost, "/v1/backups", operatorOnly, decoded(takeBackup), nil},
+	{http.MethodGet, "/v1/backups/last", operatorOnly, decoded(getLastBackup), nil},
+	{http.MethodPut, "/v1/backups/last", operatorOnly, decoded(putLastBackup), nil},
 }
 
 // Mount adds the native API to router.
-func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry) {
+func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry, backups Backups) {
 	for _, r := range routes {
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
-			c := &call{Exchange: x, broker: b, access: registry, codec: wire.JSON{}}
+			c := &call{Exchange: x, broker: b, access: registry, backups: backups, codec: wire.JSON{}}
 			if err := c.authorize(r.scope); err != nil {
 				return err
 			}

@@ -36,6 +36,15 @@ func remoteFlags() []cli.Flag {
 
 // remote makes an action of a call. The command takes one argument if it has an ArgsUsage, and otherwise none.
 func remote(call func(context.Context, *cli.Command, *client.Client) error) cli.ActionFunc {
+	return remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return call(ctx, command, c)
+	})
+}
+
+// remoteUntimed is remote for work of any length.
+func remoteUntimed(call func(context.Context, *cli.Command, *client.Client) error) cli.ActionFunc {
 	return func(ctx context.Context, command *cli.Command) error {
 		if command.ArgsUsage == "" && command.Args().Present() {
 			return usageError(command, fmt.Errorf("unexpected argument %.24q", command.Args().First()))
@@ -47,8 +56,6 @@ func remote(call func(context.Context, *cli.Command, *client.Client) error) cli.
 			return err
 		}
 		defer c.Close()
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
 		err = call(ctx, command, c)
 		if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusUnauthorized {
 			return fmt.Errorf("%w; set TIERQ_TOKEN to a key's token, the server's root-token, or the contents of operator-token in its data folder", err)

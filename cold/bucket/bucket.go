@@ -146,7 +146,7 @@ func (b *Bucket) SetAside(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	target := path.Join(asideFolder, path.Dir(name), rand.Text()+"-"+path.Base(name))
+	target := path.Join(asideFolder, rand.Text(), name)
 	_, err := b.client.Client.CopyObject(ctx,
 		minio.CopyDestOptions{Bucket: b.bucket, Object: b.root + target}, minio.CopySrcOptions{Bucket: b.bucket, Object: b.root + name})
 	if err == nil {

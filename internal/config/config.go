@@ -25,6 +25,7 @@ type Config struct {
 	Listen       string
 	RedisURL     string
 	RedisProgram string
+	ColdURL      string
 	Memory       int64
 	DiskReserve  int64
 	Tiers        message.TierPolicy

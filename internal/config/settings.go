@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -74,6 +75,17 @@ var settings = append([]*setting{{
 	summary: "run this `PROGRAM` as the private Redis",
 	details: "By default, redis-server or valkey-server from PATH. It must be version 7 or later.",
 	set:     path(func(c *Config) *string { return &c.RedisProgram }),
+}, {
+	name:    "cold-url",
+	summary: "keep archives in the S3-compatible bucket at this `URL`",
+	details: "Such as s3://bucket/prefix?region=eu-west-1; add endpoint=https://host:9000 for a server other than Amazon's. " +
+		"Credentials come from the usual AWS variables or file. By default, archives stay in the data folder.",
+	set: func(c *Config, text string) (err error) {
+		if c.ColdURL = strings.TrimSpace(text); c.ColdURL != "" {
+			_, err = bucket.Parse(c.ColdURL)
+		}
+		return err
+	},
 }, {
 	name:     "memory",
 	summary:  "keep tierq and its Redis together under this `SIZE`",

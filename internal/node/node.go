@@ -21,8 +21,8 @@ import (
 	"github.com/tierq/tierq/api"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/backup"
 	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/rocks"
@@ -36,8 +36,9 @@ type Config struct {
 	DataDir      string
 	RedisURL     string // empty: run a private Redis
 	RedisProgram string
-	Memory       int64 // for this process and Redis together
-	DiskReserve  int64 // see disk.Config
+	ColdURL      string // empty: archive in the data folder
+	Memory       int64  // for this process and Redis together
+	DiskReserve  int64  // see disk.Config
 	MeasureDisk  func(dir string) (disk.Usage, error)
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
@@ -52,10 +53,11 @@ type Config struct {
 
 // Node is a running server, less its listener.
 type Node struct {
-	Broker *broker.Broker
-	Access *access.Registry
-	Disk   *disk.Guard
-	Redis  *hot.Server // nil with an outside Redis
+	Broker  *broker.Broker
+	Access  *access.Registry
+	Backups *backup.Source
+	Disk    *disk.Guard
+	Redis   *hot.Server // nil with an outside Redis
 
 	handler http.Handler
 	closers []func() error // in order of starting
@@ -111,23 +113,29 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if n.Access, err = openAccess(c, db); err != nil {
 		return err
 	}
-	files, err := cold.OpenFolder(filepath.Join(c.DataDir, coldDir))
+	files, err := settleCold(ctx, c, db)
 	if err != nil {
 		return err
 	}
 	tiers := mover.New(mover.Config{
-		Hot: store, DB: db, Archive: cold.New(files, budget.sidecars),
+		Hot: store, DB: db, Archive: newArchive(files, budget, c.Log),
 		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook, Room: n.Disk.Room,
 	})
 	n.Broker, err = broker.Open(ctx, broker.Config{
-		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults, Quotas: quotasOf(n.Access),
+		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults, Quotas: quotasOf(n.Access), AsideDir: filepath.Join(c.DataDir, asideDir),
 		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Admit: n.Disk.Admit, Now: c.Now, Log: c.Log,
 	})
 	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.Broker.Close)
-	n.handler = api.New(api.Config{Broker: n.Broker, Access: n.Access, SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log})
+	n.Backups, err = backup.NewSource(backup.Config{
+		Broker: n.Broker, Mover: tiers, Cold: files, DataDir: c.DataDir, Others: []string{OperatorTokenName}, Log: c.Log,
+	})
+	if err != nil {
+		return err
+	}
+	n.handler = api.New(api.Config{Broker: n.Broker, Access: n.Access, Backups: n.Backups, SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log})
 	return nil
 }
 

@@ -42,7 +42,9 @@ func startWeed(t testing.TB) *weed {
 	defer log.Close()
 
 	cmd := exec.Command(findWeed(t), args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}, log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
+	// A young master that wants several volumes for a bucket stalls writes for 15 seconds.
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	cmd.SysProcAttr = endWithParent()
 	require.NoError(t, cmd.Start())
 	go func() {

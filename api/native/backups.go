@@ -1,0 +1,36 @@
+package native
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// Backups makes a server's backups.
+type Backups interface {
+	// Send calls start only once nothing stands in the backup's way.
+	Send(ctx context.Context, request wire.BackupRequest, start func(contentType string) io.Writer) error
+	// Last is the instant of the newest finished backup, or zero.
+	Last() time.Time
+	// Finished records that the backup of an instant is safely stored.
+	Finished(at time.Time) error
+}
+
+func takeBackup(c *call, request *wire.BackupRequest) error {
+	c.Audit(c.caller, "back up", "all tenants")
+	return c.backups.Send(c.Context(), *request, c.Stream)
+}
+
+func getLastBackup(c *call, _ *wire.Empty) error {
+	return c.reply(http.StatusOK, wire.LastBackup{At: c.backups.Last()})
+}
+
+func putLastBackup(c *call, request *wire.LastBackup) error {
+	if err := c.backups.Finished(request.At); err != nil {
+		return err
+	}
+	return c.noContent()
+}

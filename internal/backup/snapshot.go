@@ -1,0 +1,134 @@
+package backup
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/index"
+)
+
+const segmentListName = "segments"
+
+// A snapshot is a store at one instant: in a staging folder, a RocksDB checkpoint
+// and the list of its segments, which may be too long for memory.
+type snapshot struct {
+	broker.Instant
+	config Config
+	dir    string
+	nonce  string
+}
+
+// An item is a file that a snapshot can send.
+type item struct {
+	path, key string
+	size      int64 // an estimate
+	copyTo    func(context.Context, io.Writer) error
+	// A sidecar that is absent gets rebuilt, and a segment is reported. Anything else must be there.
+	isSidecar, isSegment bool
+}
+
+func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) {
+	if err := os.MkdirAll(dir, folderMode); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, segmentListName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err != nil {
+		return nil, err
+	}
+	list := bufio.NewWriter(file)
+	instant, err := c.Broker.Freeze(ctx, func() error {
+		return c.Mover.Export(filepath.Join(dir, warmFolder), func(r index.Range) error {
+			_, err := fmt.Fprintln(list, r.Bytes, r.File)
+			return err
+		})
+	})
+	return &snapshot{Instant: instant, config: c, dir: dir, nonce: rand.Text()}, errors.Join(err, list.Flush(), file.Close())
+}
+
+func (s *snapshot) visit(visit func(item) error) error {
+	entries, err := os.ReadDir(filepath.Join(s.dir, warmFolder))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := s.visitLocal(s.dir, path.Join(warmFolder, entry.Name()), warmFolder, visit); err != nil {
+			return err
+		}
+	}
+	for _, name := range s.config.Others {
+		if err := s.visitLocal(s.config.DataDir, name, otherFolder, visit); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return s.visitSegments(visit)
+}
+
+// visitLocal gives a file that never changes the same key each time, and any other a new one. RocksDB
+// reuses a number only in a copy of a folder that has gone back in time, which the file's time tells apart.
+func (s *snapshot) visitLocal(dir, name, folder string, visit func(item) error) error {
+	local := filepath.Join(dir, name)
+	info, err := os.Stat(local)
+	if err != nil {
+		return err
+	}
+	version := s.nonce
+	if kind := path.Ext(name); kind == ".sst" || kind == ".blob" {
+		version = fmt.Sprint(s.Store, " ", info.Size(), " ", info.ModTime().UnixNano())
+	}
+	key := fmt.Sprintf("%s/%s-%s", folder, hashOf([]byte(version))[:16], path.Base(name))
+	return visit(item{path: name, key: key, size: info.Size(), copyTo: func(_ context.Context, w io.Writer) error {
+		file, err := os.Open(local)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.Copy(w, file)
+		return err
+	}})
+}
+
+func (s *snapshot) visitSegments(visit func(item) error) error {
+	file, err := os.Open(filepath.Join(s.dir, segmentListName))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
+		var (
+			size int64
+			name string
+		)
+		if _, err := fmt.Fscan(strings.NewReader(lines.Text()), &size, &name); err != nil {
+			return fmt.Errorf("%s: %w", file.Name(), err)
+		}
+		files := cold.Files(name)
+		segment, sidecar := s.coldItem(files[0]), s.coldItem(files[1])
+		segment.isSegment, segment.size, sidecar.isSidecar = true, size, true
+		if err := visit(segment); err != nil {
+			return err
+		}
+		if err := visit(sidecar); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
+
+func (s *snapshot) coldItem(name string) item {
+	key := path.Join(coldFolder, name)
+	return item{path: key, key: key, copyTo: func(ctx context.Context, w io.Writer) error {
+		return cold.CopyTo(ctx, w, s.config.Cold, name)
+	}}
+}

@@ -1,0 +1,112 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/mover"
+)
+
+// What a Source keeps in the data folder.
+const (
+	stagingName = "backup.tmp"
+	lastName    = "LAST-BACKUP"
+)
+
+// Config is the running store that a Source copies.
+type Config struct {
+	Broker  *broker.Broker
+	Mover   *mover.Mover
+	Cold    cold.Objects
+	DataDir string
+	Others  []string // files at the top of the data folder to include, where they exist
+	Log     *slog.Logger
+}
+
+// Source is the server's side of a backup. It is safe for concurrent use.
+type Source struct {
+	config  Config
+	sending sync.Mutex
+
+	mu   sync.Mutex // guards last and its file
+	last time.Time
+}
+
+// NewSource clears away what a backup left if the server died during it.
+func NewSource(c Config) (*Source, error) {
+	if err := os.RemoveAll(filepath.Join(c.DataDir, stagingName)); err != nil {
+		return nil, fmt.Errorf("remove an interrupted backup's files: %w", err)
+	}
+	s := &Source{config: c}
+	text, err := os.ReadFile(filepath.Join(c.DataDir, lastName))
+	if err == nil {
+		s.last, err = time.Parse(time.RFC3339, strings.TrimSpace(string(text)))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.Log.Warn("the time of the last backup is unknown", "file", lastName, "error", err)
+	}
+	return s, nil
+}
+
+// Last is the instant of the newest backup that its receiver confirmed, or zero.
+func (s *Source) Last() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last
+}
+
+// Finished records that the backup of an instant is safely stored.
+func (s *Source) Finished(at time.Time) error {
+	if at.IsZero() {
+		return &broker.Error{Code: broker.Invalid, Detail: "at is required"}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dir, text := s.config.DataDir, at.UTC().Format(time.RFC3339Nano)+"\n"
+	if err := renameio.WriteFile(filepath.Join(dir, lastName), []byte(text), fileMode, renameio.WithTempDir(dir)); err != nil {
+		return fmt.Errorf("record the backup's time: %w", err)
+	}
+	s.last = at.UTC()
+	s.config.Log.Info("a backup is finished", "instant", s.last)
+	return syncFolder(dir)
+}
+
+// Send streams a backup to the writer that start returns. Whatever it holds on
+// to is released when it returns, as it does once ctx ends or a write fails.
+func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start func(contentType string) io.Writer) error {
+	if !s.sending.TryLock() {
+		return &broker.Error{Code: broker.Conflict, Detail: "another backup is running"}
+	}
+	defer s.sending.Unlock()
+	if store := s.config.Broker.Store(); request.Store != "" && request.Store != store {
+		return &broker.Error{Code: broker.Conflict, Detail: "the folder holds the backup of another store, " +
+			"or of this one before it was restored or recovered. It is left as it is: back up to a new folder"}
+	}
+	staging := filepath.Join(s.config.DataDir, stagingName)
+	err := s.config.Mover.KeepingFiles(ctx, func() (err error) {
+		defer func() { err = errors.Join(err, os.RemoveAll(staging)) }()
+		snapshot, err := takeSnapshot(ctx, s.config, staging)
+		if err != nil {
+			return err
+		}
+		return newSender(request.Have, start).send(ctx, snapshot)
+	})
+	if err != nil {
+		s.config.Log.Warn("a backup did not finish", "error", err)
+	}
+	return err
+}
