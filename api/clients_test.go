@@ -73,7 +73,7 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 	s := start(t, api.Config{RequestBytes: 512 << 10, Stall: time.Hour})
 	large := batchOf(1, strings.Repeat("x", 100_000))
 	s.ok(send, large)
-	hogs := []net.Conn{s.open(send, 1<<20, "{"), s.open(send, 1<<20, "{")}
+	hog := s.open(send, 1<<20, "{"+strings.Repeat(" ", 4<<10))
 	var refusal reply
 	eventually(t, func() bool {
 		refusal = s.do("POST /v1/queues/q/resume", strings.Repeat(" ", 100_000))
@@ -85,9 +85,7 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 	requireProblem(t, s.do(receive, ""), 503, "overloaded", "in progress")
 	s.ok(ack, `{"receipts":["small requests still pass"]}`)
 
-	for _, hog := range hogs {
-		require.NoError(t, hog.Close())
-	}
+	require.NoError(t, hog.Close())
 	eventually(t, func() bool { return s.do(send, large).status == 200 })
 	got := parse[wire.ReceiveReply](t, s.ok(receive, `{"max":2}`)).Messages
 	require.Len(t, got, 2)

@@ -48,24 +48,26 @@ type Config struct {
 	MaxLeases  int                       // over all queues
 	Quotas     func(tenant string) Quota // called for every send
 	Admit      func(bytes int) bool      // whether the disk has room for a send; nil: always
+	AsideDir   string                    // where repairs leave what they replace
 	Now        func() time.Time
 	Log        *slog.Logger
 }
 
 // Broker serves the queues of one store.
 type Broker struct {
-	config   Config
-	log      *slog.Logger
-	index    *index.State
-	mover    *mover.Mover
-	clock    *clock
-	journal  *committer
-	catalog  catalog
-	jobs     jobs
-	cache    *blockCache
-	receipts receiptCodec
-	leases   atomic.Int64
-	damage   chan damage
+	config    Config
+	log       *slog.Logger
+	index     *index.State
+	mover     *mover.Mover
+	clock     *clock
+	journal   *committer
+	catalog   catalog
+	jobs      jobs
+	cache     *blockCache
+	receipts  receiptCodec
+	leases    atomic.Int64
+	damage    chan damage
+	transfers slots
 
 	checkpointing sync.Mutex // guards meta
 	meta          index.Meta
@@ -85,7 +87,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	b := &Broker{
 		config: config, log: config.Log, index: index.NewState(config.DB, config.CacheBytes/2), mover: config.Mover,
 		clock: newClock(config.Now, config.Log), cache: newBlockCache(config.CacheBytes),
-		damage: make(chan damage, damageBacklog), draining: make(chan struct{}),
+		damage: make(chan damage, damageBacklog), draining: make(chan struct{}), transfers: make(slots, maxTransfers),
 	}
 	b.running, b.stop = context.WithCancel(context.Background())
 	b.failure, b.fail = context.WithCancelCause(context.Background())

@@ -7,8 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/btree"
-
+	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 )
 
@@ -16,6 +15,7 @@ const (
 	// sameBlock is how close two numbers must be for one's reader to wait for the other's.
 	sameBlock     = 256
 	maxReadsAhead = 4
+	minLoads      = 4
 )
 
 type cachedBlock struct {
@@ -50,20 +50,23 @@ type fetching struct {
 // blockCache holds decoded blocks, found by any number in them. A block leaves
 // once each of its messages has been served, or when it is the least recently used.
 type blockCache struct {
-	ahead chan struct{} // a slot for each read ahead
+	ahead chan struct{}        // a slot for each read ahead
+	loads [message.Tiers]slots // apart, so that a slow tier holds up no other
 
 	mu      sync.Mutex // guards the rest
 	room    int64
-	byLast  *btree.BTreeG[cacheKey]
+	byLast  ordered.Tree[cacheKey]
 	recency list.List // of *cachedBlock, least recent first
 	fetches []*fetching
 }
 
 func newBlockCache(capacity int64) *blockCache {
 	less := func(a, b cacheKey) bool { return a.queue < b.queue || a.queue == b.queue && a.last < b.last }
+	loads := max(minLoads, capacity/(2*maxBlockBytes))
 	return &blockCache{
-		room: capacity, ahead: make(chan struct{}, maxReadsAhead),
-		byLast: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true}),
+		loads: [message.Tiers]slots{make(slots, loads), make(slots, loads), make(slots, loads)},
+		room:  capacity, ahead: make(chan struct{}, maxReadsAhead),
+		byLast: ordered.New(less),
 	}
 }
 

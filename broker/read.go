@@ -16,8 +16,9 @@ type damage = *message.DamageError
 
 // budget bounds the bytes of one read.
 type budget struct {
-	bytes int
-	cost  func(*message.Message) int // nil: Size
+	bytes  int
+	cost   func(*message.Message) int // nil: Size
+	memory allowance
 }
 
 func (b *budget) spend(m *message.Message) bool {
@@ -38,7 +39,8 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 		used  int
 	)
 	defer func() { q.b.cache.served(block, used) }()
-	for _, seq := range seqs {
+	for len(messages) < len(seqs) {
+		seq := seqs[len(messages)]
 		m := block.find(seq)
 		if m == nil {
 			q.b.cache.served(block, used)
@@ -52,6 +54,16 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 			}
 			m = block.find(seq)
 			q.readAhead(block, horizon)
+		}
+		if m != nil && !room.memory.take(m) {
+			if room.memory.used > 0 {
+				break
+			}
+			block = nil
+			if err := room.memory.await(replySize(m)); err != nil {
+				return messages, nil, err
+			}
+			continue
 		}
 		if m != nil && !room.spend(m) && len(messages) > 0 {
 			break
@@ -74,6 +86,11 @@ func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Ho
 // fetch returns a block that has seq, or nil if the message is no longer kept.
 func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon) (*cachedBlock, error) {
 	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) {
+		loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
+		if err := loads.take(ctx); err != nil {
+			return message.Block{}, err
+		}
+		defer loads.free()
 		return q.b.mover.Read(ctx, q.ref.ID, seq, horizon)
 	})
 	if err == nil && block.find(seq) != nil {

@@ -25,6 +25,8 @@ type ReceiveRequest struct {
 	// The reply stops before the message that would take its Cost past MaxBytes, but has at least one.
 	MaxBytes int                        // zero: MaxBatchBytes
 	Cost     func(*message.Message) int // nil: Size
+	// Memory, if set, is asked for room before messages are kept. Short of it, the reply has fewer.
+	Memory Memory
 }
 
 // Delivery is a leased message.
@@ -59,7 +61,7 @@ func (q *Queue) Receive(ctx context.Context, r ReceiveRequest) ([]Delivery, []Fa
 	}
 	call := &receiving{
 		limit: r.Max, visibility: visibility, deadline: time.Now().Add(wait),
-		acks: q.openReceipts(r.Ack), budget: budget{cmp.Or(r.MaxBytes, MaxBatchBytes), r.Cost},
+		acks: q.openReceipts(r.Ack), budget: budget{cmp.Or(r.MaxBytes, MaxBatchBytes), r.Cost, allowance{memory: r.Memory}},
 	}
 	for overtime := 0; overtime < extraRounds; {
 		deliveries, again, err := q.receiveOnce(ctx, call)
@@ -170,6 +172,7 @@ func (q *Queue) deliver(ctx context.Context, a attempt, room budget) ([]Delivery
 	if len(deliveries) > 0 {
 		return deliveries, nil
 	}
+	room.memory.release() // the call may go on to wait
 	return nil, err
 }
 

@@ -17,6 +17,9 @@ import (
 // QueueDelay is the Delay of a message that asks for its queue's own.
 const QueueDelay time.Duration = -1
 
+// maxBlockBytes bounds the messages of a hot block.
+const maxBlockBytes = MaxMessageBytes
+
 // A send goes into the cache only if a consumer has called within cacheWithin
 // and has fewer than cacheBacklog messages to get through first.
 const (
@@ -46,7 +49,7 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 		return nil, err
 	}
 	defer p.abandon()
-	if err := q.checkByteQuotas(int64(p.draft.Size())); err != nil {
+	if err := q.checkByteQuotas(int64(p.size)); err != nil {
 		return nil, err
 	}
 	var seqs []message.Seq
@@ -90,9 +93,9 @@ func (q *Queue) awaited(now message.Time) bool {
 
 // parcel is messages compressed for the hot tier, and the room reserved for them there.
 type parcel struct {
-	draft   message.Draft
-	count   int
-	release func()
+	drafts      []message.Draft
+	count, size int
+	release     func()
 }
 
 // pack does the costly part of storing messages, before their queue is locked.
@@ -103,16 +106,32 @@ func (q *Queue) pack(ctx context.Context, messages []message.Message) (*parcel, 
 	for i := range messages {
 		messages[i].Seq, messages[i].SentAt = message.Seq(i), 0
 	}
-	p := &parcel{draft: message.NewDraft(messages, message.S2), count: len(messages)}
+	p := new(parcel)
+	p.compress(messages)
 	admit := q.b.mover.Admit
-	if q.tenant.light.AllowN(time.Now(), p.draft.Size()) {
+	if q.tenant.light.AllowN(time.Now(), p.size) {
 		admit = q.b.mover.AdmitFirst
 	}
 	var err error
-	if p.release, err = admit(ctx, p.draft.Size()); errors.Is(err, mover.ErrFull) {
+	if p.release, err = admit(ctx, p.size); errors.Is(err, mover.ErrFull) {
 		err = &Error{Code: Overloaded, Detail: "the hot tier is full and is being emptied; nothing was stored", RetryAfter: time.Second, Err: err}
 	}
 	return p, err
+}
+
+// compress cuts a large batch into several blocks, since whoever reads one message decodes its whole block.
+func (p *parcel) compress(messages []message.Message) {
+	p.drafts, p.count, p.size = nil, len(messages), 0
+	for len(messages) > 0 {
+		n := 1
+		for size := messages[0].Size(); n < len(messages); n++ {
+			if size += messages[n].Size(); size > maxBlockBytes {
+				break
+			}
+		}
+		draft := message.NewDraft(messages[:n], message.S2)
+		p.drafts, p.size, messages = append(p.drafts, draft), p.size+draft.Size(), messages[n:]
+	}
 }
 
 // seal adds the messages that q has just numbered to ch. They may be fewer than were packed.
@@ -121,10 +140,13 @@ func (p *parcel) seal(q *Queue, numbered []message.Message, ch *change) {
 		return
 	}
 	if len(numbered) < p.count {
-		p.draft = message.NewDraft(numbered, message.S2)
+		p.compress(numbered)
 	}
-	ref := hot.Ref{Queue: q.ref.ID, First: numbered[0].Seq, Count: len(numbered), SentAt: numbered[0].SentAt, Size: p.draft.Size()}
-	ch.blocks = append(ch.blocks, hot.Block{Ref: ref, Data: p.draft.Seal(ref.Queue, ref.First, ref.SentAt)})
+	for _, draft := range p.drafts {
+		ref := hot.Ref{Queue: q.ref.ID, First: numbered[0].Seq, Count: draft.Count(), SentAt: numbered[0].SentAt, Size: draft.Size()}
+		ch.blocks = append(ch.blocks, hot.Block{Ref: ref, Data: draft.Seal(ref.Queue, ref.First, ref.SentAt)})
+		numbered = numbered[draft.Count():]
+	}
 	ch.release, p.release = p.release, nil
 }
 

@@ -11,6 +11,9 @@ import (
 // transferBytes bounds the bodies in one commit of a transfer.
 const transferBytes = 4 << 20
 
+// maxTransfers run at once, however many receives meet dead letters.
+const maxTransfers = 4
+
 // route is how held messages go to other queues.
 type route struct {
 	// rewrite turns a copy of a message into the one to append, and says where.
@@ -22,6 +25,10 @@ type route struct {
 // transfer moves held messages in order. Each append is in one commit with the
 // matching removal, so a message is always in exactly one queue. Whatever was not moved stays held.
 func (q *Queue) transfer(ctx context.Context, seqs []message.Seq, r route) error {
+	if err := q.b.transfers.take(ctx); err != nil {
+		return err
+	}
+	defer q.b.transfers.free()
 	for len(seqs) > 0 {
 		messages, damage, err := q.readMany(ctx, seqs, message.Horizon{}, budget{bytes: transferBytes})
 		if err != nil {

@@ -74,11 +74,19 @@ type scratch struct{ raw, packed []byte }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
+// recycle leaves an outsize buffer to the collector: the pool would keep it for as long as there is traffic.
+func (s *scratch) recycle() {
+	const largest = 2 << 20
+	if max(cap(s.raw), cap(s.packed)) <= largest {
+		scratchPool.Put(s)
+	}
+}
+
 // NewDraft compresses messages. Only their numbers and times relative to the
 // first are kept, so those of a fresh send may count from zero.
 func NewDraft(messages []Message, codec Codec) Draft {
 	s, _ := scratchPool.Get().(*scratch)
-	defer scratchPool.Put(s)
+	defer s.recycle()
 	s.raw = appendRecords(s.raw[:0], messages)
 	s.packed = codec.compress(s.packed, s.raw)
 	payload := s.packed
@@ -93,6 +101,9 @@ func NewDraft(messages []Message, codec Codec) Draft {
 		codec:   codec,
 	}
 }
+
+// Count is how many messages the block has.
+func (d Draft) Count() int { return d.count }
 
 // Size is the length of the sealed block.
 func (d Draft) Size() int { return len(d.data) + trailerSize }

@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	// stride is how much a client must move within the stall time. A body has to deliver
-	// one before it is given room for the rest, so a Content-Length alone reserves little.
+	// stride is how much a client must move within the stall time.
 	stride = 256 << 10
 	// maxStalls bounds a whole transfer, in stall times.
 	maxStalls = 12
@@ -37,7 +36,7 @@ func (x *Exchange) ReadBody() ([]byte, error) {
 	var body []byte
 	for start := time.Now(); x.unread; {
 		room := x.roomAfter(len(body))
-		if err := x.Reserve(room); err != nil {
+		if err := x.reserve(x.gate.shareFor(room, bodyCopies)); err != nil {
 			return nil, err
 		}
 		body = grow(body, room)
@@ -56,7 +55,7 @@ func (x *Exchange) ReadBody() ([]byte, error) {
 			_ = x.control.SetReadDeadline(time.Time{})
 		}
 	}
-	return body, x.Reserve(len(body))
+	return body, x.reserve(x.gate.shareFor(len(body), bodyCopies))
 }
 
 // roomAfter is how large the buffer should be once it has received so many bytes.
@@ -64,8 +63,10 @@ func (x *Exchange) roomAfter(received int) int {
 	switch declared := int(x.Request.ContentLength); {
 	case declared < 0:
 		return min(max(freeBytes, classSize(received+1)), wire.MaxBytes+1)
-	case received < stride:
-		return min(declared, stride)
+	case received == 0 && declared > smallBytes:
+		// A Content-Length alone reserves nothing. The rest comes in one piece, since
+		// requests that each held some room and waited for more would all time out.
+		return freeBytes
 	default:
 		return declared
 	}

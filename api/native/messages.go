@@ -51,7 +51,7 @@ func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	found, err := q.Get(c.Context(), id)
+	found, err := c.find(q, id)
 	if err != nil {
 		return err
 	}
@@ -59,6 +59,18 @@ func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
 	reply.ReceiveCount, reply.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
 	reply.Tier, reply.State, reply.LastError = found.Tier.String(), string(found.State), found.LastError
 	return c.replyLarge(&reply, typicalSize(found.Message))
+}
+
+// find waits for budget without the message in hand, and then reads it again.
+func (c *call) find(q *broker.Queue, id message.ID) (broker.Found, error) {
+	found, err := q.Get(c.Context(), id)
+	if err != nil || c.TryReserve(typicalSize(found.Message)) {
+		return found, err
+	}
+	if err := c.Reserve(typicalSize(found.Message)); err != nil {
+		return broker.Found{}, err
+	}
+	return q.Get(c.Context(), id)
 }
 
 func deleteMessage(c *call, q *broker.Queue, _ *wire.Empty) error {

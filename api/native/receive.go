@@ -28,6 +28,7 @@ func receive(c *call, q *broker.Queue, request *wire.ReceiveRequest) error {
 	want.Cost = costWithin(c.codec, want.MaxBytes/max(want.Max, 1))
 
 	c.ReleaseBudget()
+	want.Memory = c.Exchange
 	deliveries, failures, err := q.Receive(c.Context(), want)
 	if err != nil {
 		return err
@@ -39,6 +40,7 @@ func receive(c *call, q *broker.Queue, request *wire.ReceiveRequest) error {
 		*m = showMessage(d.Message, d.ID, c.codec.Body(d.Message.Body, &texts[i]))
 		m.Receipt, m.ReceiveCount, m.FirstReceivedAt = d.Receipt, d.Receives, wire.Time(d.FirstReceivedAt)
 		size += typicalSize(d.Message)
+		deliveries[i].Message = nil // or a slow client would pin its whole block
 	}
 	if err = c.replyLarge(&reply, min(size, wire.MaxBytes)); err != nil && len(deliveries) > 0 {
 		q.Release(deliveries)

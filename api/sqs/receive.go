@@ -63,7 +63,7 @@ func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult
 	if err := cmp.Or(limitErr, waitErr, visibilityErr); err != nil {
 		return nil, err
 	}
-	want := broker.ReceiveRequest{Max: limit, Wait: &wait, Visibility: &visibility, MaxBytes: maxReceiveBytes}
+	want := broker.ReceiveRequest{Max: limit, Wait: &wait, Visibility: &visibility, MaxBytes: maxReceiveBytes, Memory: c.Exchange}
 	var attempt attemptKey
 	if settings.FIFO && r.AttemptID != nil {
 		if err := checkID("ReceiveRequestAttemptId", r.AttemptID); err != nil {
@@ -85,6 +85,7 @@ func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult
 		result.Messages[i] = show(d, r.MessageAttributeNames)
 		result.Messages[i].Attributes = c.systemAttributes(d, settings.FIFO, systemNames)
 		c.replyBytes += messageOverhead + d.Message.Size()*9/8
+		deliveries[i].Message = nil // or a slow client would pin its whole block
 	}
 	return result, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/node"
@@ -58,8 +59,8 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 		return err
 	}
 	n, listener, err := start(ctx, c.Listen, node.Config{
-		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram,
-		Memory: c.Memory, DiskReserve: c.DiskReserve, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
+		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
+		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
 		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(),
 		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	})
@@ -73,6 +74,8 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	case err != nil:
 		return err
 	}
+	server := newHTTPServer(n, log)
+	listener = exchange.LimitConnections(server, listener, node.MaxConnections(c.Memory))
 	scheme := "http"
 	if secure != nil {
 		scheme, listener = "https", tls.NewListener(listener, secure)
@@ -80,7 +83,7 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 		log.Warn("tokens and messages cross the network unencrypted: set tls-cert, or put a TLS proxy in front")
 	}
 	log.Info("ready", "url", scheme+"://"+listener.Addr().String(), "data_dir", c.DataDir, "version", buildVersion())
-	if err := errors.Join(serveHTTP(ctx, n, listener, log), n.Close()); err != nil {
+	if err := errors.Join(serveHTTP(ctx, n, server, listener, log), n.Close()); err != nil {
 		return err
 	}
 	log.Info("stopped")
@@ -116,14 +119,17 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func serveHTTP(ctx context.Context, n *node.Node, listener net.Listener, log *slog.Logger) (cause error) {
-	server := &http.Server{
+func newHTTPServer(n *node.Node, log *slog.Logger) *http.Server {
+	return &http.Server{
 		Handler:           n.Handler(),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
+}
+
+func serveHTTP(ctx context.Context, n *node.Node, server *http.Server, listener net.Listener, log *slog.Logger) (cause error) {
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(listener) }()
 	select {

@@ -1,0 +1,62 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/tierq/tierq/message"
+)
+
+// Memory is a caller's share of a budget that bounds the replies in progress.
+// Both methods make the share enough for a reply of so many bytes in all.
+type Memory interface {
+	Reserve(bytes int) error   // may wait briefly
+	TryReserve(bytes int) bool // never waits
+}
+
+// An allowance takes memory as messages are read. With no Memory it is unlimited.
+type allowance struct {
+	memory     Memory
+	used, held int
+}
+
+// replySize is enough for base64, ids, a receipt and times.
+func replySize(m *message.Message) int { return 512 + m.Size()*4/3 }
+
+// take asks for a little extra, so that most messages need not ask.
+func (a *allowance) take(m *message.Message) bool {
+	need := a.used + replySize(m)
+	if a.memory != nil && need > a.held {
+		if !a.memory.TryReserve(need + need/8) {
+			return false
+		}
+		a.held = need + need/8
+	}
+	a.used = need
+	return true
+}
+
+// await waits for room for a first message. The caller must have let go of it, or every waiting call would pin a block.
+func (a *allowance) await(size int) error {
+	a.held = size
+	return a.memory.Reserve(size)
+}
+
+func (a *allowance) release() {
+	if a.memory != nil {
+		a.memory.TryReserve(0)
+	}
+}
+
+// slots bounds how many of something run at once.
+type slots chan struct{}
+
+func (s slots) take(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s slots) free() { <-s }
