@@ -58,6 +58,11 @@
 # A queue may set its own.
 #archive-schedule: "@hourly"
 
+# Verify warm and cold once a week, reading at most this size a second.
+# 0 turns the scrub off.
+# With cold-url, each pass downloads the archive.
+#scrub-rate: 4MiB
+
 # A new queue hides a received message for this duration.
 # Existing queues keep their value.
 #default-visibility: 30s

@@ -29,7 +29,7 @@ func rootCommand() *cli.Command {
 		Name:     "tierq",
 		Usage:    "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
 		Version:  buildVersion(),
-		Commands: []*cli.Command{serveCommand(), keysCommand(), tenantsCommand(), eraseCommand(), backupCommand(), restoreCommand()},
+		Commands: []*cli.Command{serveCommand(), keysCommand(), tenantsCommand(), eraseCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()},
 		Action: func(_ context.Context, command *cli.Command) error {
 			if command.Args().Present() {
 				return usageError(command, fmt.Errorf("unknown command %q", command.Args().First()))

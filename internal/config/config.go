@@ -28,6 +28,7 @@ type Config struct {
 	ColdURL      string
 	Memory       int64
 	DiskReserve  int64
+	ScrubRate    int64
 	Tiers        message.TierPolicy
 	Defaults     queue.Settings
 	LogLevel     slog.Level

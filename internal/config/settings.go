@@ -132,6 +132,12 @@ var settings = append([]*setting{{
 		return mover.ValidatePolicy(message.TierPolicy{ArchiveSchedule: text})
 	},
 }, {
+	name:     "scrub-rate",
+	summary:  "verify warm and cold once a week, reading at most this `SIZE` a second",
+	details:  "0 turns the scrub off. With cold-url, each pass downloads the archive.",
+	fallback: "4MiB",
+	set:      size(0, func(c *Config) *int64 { return &c.ScrubRate }),
+}, {
 	name:     "default-visibility",
 	summary:  "a new queue hides a received message for this `DURATION`",
 	details:  "Existing queues keep their value.",

@@ -21,6 +21,7 @@ import (
 	"github.com/tierq/tierq/api"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/check"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/internal/backup"
 	"github.com/tierq/tierq/internal/config"
@@ -39,6 +40,7 @@ type Config struct {
 	ColdURL      string // empty: archive in the data folder
 	Memory       int64  // for this process and Redis together
 	DiskReserve  int64  // see disk.Config
+	ScrubRate    int64  // bytes a second; zero: no scrub
 	MeasureDisk  func(dir string) (disk.Usage, error)
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
@@ -57,7 +59,8 @@ type Node struct {
 	Access  *access.Registry
 	Backups *backup.Source
 	Disk    *disk.Guard
-	Redis   *hot.Server // nil with an outside Redis
+	Redis   *hot.Server     // nil with an outside Redis
+	Scrub   *check.Scrubber // nil if it is turned off
 
 	handler http.Handler
 	closers []func() error // in order of starting
@@ -105,6 +108,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	if err := requireWarm(ctx, c, store); err != nil {
+		return err
+	}
 	db, err := rocks.Open(filepath.Join(c.DataDir, warmDir), rocks.Options{Memory: budget.rocks, Log: c.Log})
 	if err != nil {
 		return err
@@ -129,6 +135,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, n.Broker.Close)
+	n.startScrub(c, db, files)
 	n.Backups, err = backup.NewSource(backup.Config{
 		Broker: n.Broker, Mover: tiers, Cold: files, DataDir: c.DataDir, Others: []string{OperatorTokenName}, Log: c.Log,
 	})

@@ -3,6 +3,7 @@ package rocks
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"log/slog"
 	"strings"
 
@@ -72,6 +73,7 @@ type tuning struct {
 	cache    *grocksdb.Cache
 	table    *grocksdb.BlockBasedTableOptions
 	families []*grocksdb.Options
+	scratch  string // a temporary folder that it reads through, if any
 }
 
 // newTuning gives up to half the memory to Blocks' memtables, a quarter to Index's, and the rest to the cache.
@@ -117,4 +119,5 @@ func (t *tuning) destroy() {
 	}
 	t.table.Destroy()
 	t.cache.Destroy()
+	_ = os.RemoveAll(t.scratch) // at worst, a temporary folder is left
 }

@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// Stopped is the delivery state of a store that no server is running on. It reads
+// as a start would, but claims nothing, and only Save writes. It is not safe for concurrent use.
+type Stopped struct {
+	b      *Broker
+	queues map[message.QueueID]*Queue
+}
+
+// LoadStopped reads the last checkpoint.
+func LoadStopped(db *rocks.DB) (s *Stopped, err error) {
+	b := &Broker{config: Config{DB: db}.withDefaults(), index: index.NewState(db, 0)}
+	b.log = b.config.Log
+	b.clock = newClock(b.config.Now, b.log)
+	b.failure, b.fail = context.WithCancelCause(context.Background())
+	b.journal = newCommitter(b)
+	s = &Stopped{b: b}
+	if b.meta, err = b.index.Meta(); err == nil {
+		s.queues, err = b.load()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the last checkpoint: %w", err)
+	}
+	return s, nil
+}
+
+// Meta identifies the store, and says how far the state reaches.
+func (s *Stopped) Meta() index.Meta { return s.b.meta }
+
+// Replay applies the journal, up to the first fault.
+func (s *Stopped) Replay(ctx context.Context, journal *hot.Store) error {
+	meta := &s.b.meta
+	return journal.Journal(ctx, meta.Through, func(number uint64, records []byte) error {
+		if err := s.b.replay(s.queues, records); err != nil {
+			return fmt.Errorf("commit %d: %w", number, err)
+		}
+		meta.Through, meta.Seen = number, max(meta.Seen, number)
+		return nil
+	})
+}
+
+// Views says what each queue keeps.
+func (s *Stopped) Views() map[message.QueueID]mover.View {
+	views := make(map[message.QueueID]mover.View, len(s.queues))
+	for id, q := range s.queues {
+		if !q.deleted {
+			views[id] = q.view()
+		}
+	}
+	return views
+}
+
+// Create adds an empty queue, unless the id is in use or deleted.
+func (s *Stopped) Create(ref message.QueueRef, settings queue.Settings, now message.Time) {
+	if s.queues[ref.ID] == nil {
+		q := s.b.newQueue(ref)
+		q.state.Configure(now, settings)
+		s.queues[ref.ID] = q
+	}
+}
+
+// Adopt makes live those of a block's messages whose numbers its queue has not
+// issued, and returns how many there were. It may Save, to keep memory bounded.
+func (s *Stopped) Adopt(block message.Block) (int, error) {
+	q := s.queues[block.Queue]
+	if q == nil || q.deleted {
+		return 0, nil
+	}
+	n := q.state.Adopt(block.Messages)
+	q.state.TakeChanges()
+	if q.tables.Unwritten() >= maxUnwritten/4 {
+		return n, s.Save()
+	}
+	return n, nil
+}
+
+// GiveUp removes messages, whether live or in history.
+func (s *Stopped) GiveUp(id message.QueueID, lost *message.Set) {
+	if q := s.queues[id]; q != nil {
+		q.state.GiveUp(lost)
+	}
+}
+
+// Save writes a checkpoint of everything, in one synced write. A store that has no identity gets one.
+func (s *Stopped) Save() error {
+	meta := &s.b.meta
+	if meta.Store == "" {
+		*meta = index.Meta{Store: rand.Text(), ReceiptKey: make([]byte, receiptKeySize), At: s.b.clock.now()}
+		rand.Read(meta.ReceiptKey)
+	}
+	var cp index.Checkpoint
+	s.b.jobs.snapshot(&cp)
+	marks := make(map[*Queue]uint64, len(s.queues))
+	for _, q := range s.queues {
+		_, marks[q] = q.snapshot(&cp)
+	}
+	if err := s.b.Err(); err != nil {
+		return err
+	}
+	if err := s.b.index.Write(&cp, *meta); err != nil {
+		return fmt.Errorf("checkpoint: %w", err)
+	}
+	for q, mark := range marks {
+		q.written(mark)
+	}
+	return nil
+}
+
+// SetAside stops delivering the ready messages that found names, as a receive that met them would.
+func (b *Broker) SetAside(found *message.DamageError) {
+	if q := b.catalog.findID(found.Queue); q != nil {
+		q.setAside(found)
+	}
+}
+
+// View says what a queue keeps at this moment, which may be ahead of what is durable.
+func (b *Broker) View(id message.QueueID) (view mover.View, exists bool) {
+	q := b.catalog.findID(id)
+	if q == nil {
+		return view, false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.view(), !q.deleted
+}

@@ -1,0 +1,257 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Folder says where a store's tiers are.
+type Folder struct {
+	HotDir, WarmDir string
+	ColdPlace       string // what precedes an archive file's name, for people
+	Archive         *cold.Archive
+	RedisURL        string // empty: the private Redis in HotDir
+	RedisProgram    string
+	Rocks           rocks.Options
+}
+
+// Store is a stopped store, opened as far as its damage allows. Whoever opens it holds the folder's lock.
+type Store struct {
+	Folder
+	DB    *rocks.DB       // nil if RocksDB does not open
+	State *broker.Stopped // nil if it is lost
+	Hot   *hot.Store      // a copy if Redis is private; nil if nothing of it can be read
+	// JournalCut says that Redis may have blocks from commits that State lacks.
+	JournalCut bool
+
+	stateFault, redisFault error
+	stopRedis              func() error
+}
+
+// Open opens a store for reading. Damage is no error: Verify reports it.
+func Open(ctx context.Context, f Folder) (*Store, error) {
+	s := &Store{Folder: f}
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context) (err error) {
+	if s.DB, err = rocks.OpenReadOnly(s.WarmDir, s.Rocks); err == nil {
+		err = index.WalkState(s.DB, func(_, _ []byte) error { return ctx.Err() })
+	}
+	if rocks.IsDamage(err) {
+		s.stateFault = err
+	} else if err != nil {
+		return err
+	}
+	if s.RedisURL != "" {
+		if s.Hot, err = hot.OpenDamaged(ctx, hot.Options{URL: s.RedisURL}); err != nil {
+			return err
+		}
+		return s.load(ctx)
+	}
+	if s.redisFault, err = s.startRedis(ctx, hot.CopyData); err != nil {
+		return err
+	}
+	if err := s.load(ctx); err != nil || s.redisFault == nil {
+		return err
+	}
+	for _, salvage := range []copier{hot.CopySnapshotAndLog, hot.CopyLog} {
+		if refused, err := s.startRedis(ctx, salvage); err != nil {
+			return err
+		} else if refused == nil {
+			break
+		}
+	}
+	return s.load(ctx)
+}
+
+type copier func(ctx context.Context, from, to string) error
+
+// startRedis runs Redis on a copy of its files. refused says why it would not load them.
+func (s *Store) startRedis(ctx context.Context, copyData copier) (refused, err error) {
+	if err := s.closeRedis(); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "tierq-check-")
+	if err != nil {
+		return nil, fmt.Errorf("make room for a copy of Redis's files: %w", err)
+	}
+	s.stopRedis = func() error { return os.RemoveAll(dir) }
+	// An empty Redis first: one that cannot run at all must not pass for damage.
+	options := hot.ServerOptions{Dir: dir, Program: s.RedisProgram}
+	server, err := hot.StartServer(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(server.Close(), os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	if err := copyData(ctx, s.HotDir, dir); err != nil {
+		return nil, fmt.Errorf("copy Redis's files to %s: %w", dir, err)
+	}
+	if server, refused = hot.StartServer(ctx, options); refused != nil {
+		return fmt.Errorf("Redis does not load a copy of its files: %w", refused), ctx.Err() //nolint:staticcheck // a name
+	}
+	s.stopRedis = func() error { return errors.Join(server.Close(), os.RemoveAll(dir)) }
+	s.Hot, err = hot.OpenDamaged(ctx, hot.Options{URL: server.URL()})
+	return nil, err
+}
+
+// load reads the checkpoint and the journal, and notes whichever of the two is at fault.
+func (s *Store) load(ctx context.Context) (err error) {
+	s.State, s.JournalCut = nil, false
+	var head hot.Head
+	if s.Hot != nil {
+		if head, err = s.Hot.Head(ctx); errors.Is(err, hot.ErrDamaged) {
+			s.loseRedis(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if s.stateFault != nil {
+		return nil
+	}
+	state, err := broker.LoadStopped(s.DB)
+	if err != nil {
+		return err
+	}
+	if s.stateFault, err = s.compare(ctx, state, head); err == nil && s.stateFault == nil {
+		s.State = state
+	}
+	return err
+}
+
+// compare brings state up to date with Redis. lost says why state cannot be used.
+func (s *Store) compare(ctx context.Context, state *broker.Stopped, head hot.Head) (lost, err error) {
+	meta := state.Meta()
+	switch {
+	case meta.Store == "":
+		if archived, err := HasFiles(ctx, s.Archive); err != nil || !archived && head.Store == "" {
+			return nil, err
+		}
+		return errors.New("RocksDB is empty, but the other tiers are not"), nil
+	case head.Store == "":
+		if meta.Claimed {
+			s.loseRedis(fmt.Errorf("it is empty, but has held %d commits; if the server uses redis-url, give it here too", meta.Seen))
+			s.JournalCut = true
+		}
+		return nil, nil
+	case head.Store != meta.Store && s.RedisURL != "":
+		return nil, hot.ErrForeign
+	case head.Store != meta.Store:
+		s.loseRedis(errors.New("it carries the id of another data folder"))
+		return nil, nil
+	case head.Trimmed > meta.Through && s.redisFault == nil:
+		return fmt.Errorf("RocksDB has gone back to commit %d from at least %d", meta.Through, head.Trimmed), nil
+	case head.Commit < meta.Seen:
+		s.loseRedis(fmt.Errorf("it has gone back to commit %d from at least %d", head.Commit, meta.Seen))
+	}
+	switch err := state.Replay(ctx, s.Hot); {
+	case errors.Is(err, hot.ErrDamaged):
+		s.loseRedis(err)
+		s.JournalCut = true
+	case errors.Is(err, broker.ErrOutOfStep):
+		return err, nil
+	case !errors.Is(err, hot.ErrBehind):
+		return nil, err
+	}
+	return nil, nil
+}
+
+func (s *Store) loseRedis(cause error) {
+	if s.redisFault == nil {
+		s.redisFault = cause
+	}
+}
+
+// HasFiles reports whether anything is in an archive.
+func HasFiles(ctx context.Context, archive *cold.Archive) (bool, error) {
+	for _, err := range archive.Names(ctx) {
+		return err == nil, err
+	}
+	return false, nil
+}
+
+// Edit opens RocksDB again, for writing, and reads State afresh.
+func (s *Store) Edit(ctx context.Context) (err error) {
+	if err := s.DB.Close(); err != nil {
+		return err
+	}
+	if s.DB, err = rocks.Open(s.WarmDir, s.Rocks); err != nil {
+		return err
+	}
+	if err := s.load(ctx); err != nil {
+		return err
+	}
+	return s.stateFault
+}
+
+// HotBlocks visits the blocks in Redis by queue and number. fault says why one cannot be read.
+func (s *Store) HotBlocks(ctx context.Context, visit func(ref hot.Ref, block message.Block, fault error) error) error {
+	const callBytes, callRefs = 4 << 20, 1024
+	if s.Hot == nil {
+		return nil
+	}
+	refs, err := s.Hot.Refs(ctx)
+	if errors.Is(err, hot.ErrDamaged) {
+		s.loseRedis(err)
+		return nil
+	}
+	for err == nil && len(refs) > 0 {
+		n := 0
+		for size := 0; n < min(len(refs), callRefs) && size < callBytes; n++ {
+			size += refs[n].Size
+		}
+		var data [][]byte
+		data, err = s.Hot.Read(ctx, refs[:n]...)
+		for i := 0; err == nil && i < n; i++ {
+			block, fault := decodeHot(refs[i], data[i])
+			if errors.Is(fault, message.ErrNewerFormat) {
+				return fault
+			}
+			err = visit(refs[i], block, fault)
+		}
+		refs = refs[n:]
+	}
+	return err
+}
+
+func decodeHot(ref hot.Ref, data []byte) (message.Block, error) {
+	block, err := message.DecodeBlock(data)
+	if err == nil && (block.Queue != ref.Queue || block.First() != ref.First || block.Last() != ref.Last()) {
+		err = errors.New("a block holds other messages than its name says")
+	}
+	return block, err
+}
+
+func (s *Store) closeRedis() (err error) {
+	if s.Hot != nil {
+		err = s.Hot.Close()
+	}
+	if s.stopRedis != nil {
+		err = errors.Join(err, s.stopRedis())
+	}
+	s.Hot, s.stopRedis = nil, nil
+	return err
+}
+
+// Close may be called again.
+func (s *Store) Close() error {
+	err := s.closeRedis()
+	if s.DB != nil {
+		err = errors.Join(err, s.DB.Close())
+	}
+	return err
+}

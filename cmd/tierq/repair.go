@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
+
+	"github.com/tierq/tierq/internal/config"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/repair"
+)
+
+var errDryRun = errors.New("a dry run")
+
+func repairCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "repair",
+		Usage:       "mend what check finds; damaged bytes are set aside, never deleted",
+		Description: "It takes the settings of serve. It prints its plan first and, on a terminal, asks before it acts.",
+		Flags: append([]cli.Flag{
+			&cli.BoolFlag{Name: "dry-run", Usage: "print the plan, and change nothing"},
+			&cli.BoolFlag{Name: "give-up", Usage: "remove the messages that cannot be read, so that their FIFO groups go on"},
+			&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
+			&cli.BoolFlag{Name: "json", Usage: "print a line of JSON for each plan and note"},
+		}, config.Flags()...),
+		Action: runRepair,
+	}
+}
+
+func runRepair(ctx context.Context, command *cli.Command) error {
+	c, err := stoppedNode(command)
+	if err != nil {
+		return err
+	}
+	bars, worked := newByteBars(command), false
+	err = node.Repair(ctx, c, repair.Options{
+		GiveUp: command.Bool("give-up"), Progress: verifying(bars),
+		Tell: func(note repair.Note) { showNote(command, note) },
+		Approve: func(plan repair.Plan) error {
+			bars.clear()
+			if err := showPlan(command, plan); err != nil || len(plan.Steps) == 0 {
+				return err
+			}
+			worked = true
+			return approve(ctx, command)
+		},
+	})
+	bars.clear()
+	outcome := "Nothing to repair."
+	switch {
+	case errors.Is(err, errDryRun):
+		outcome = "Nothing was changed."
+	case err != nil:
+		return err
+	case worked:
+		outcome = "Repaired."
+	}
+	showNote(command, repair.Note{Text: outcome})
+	return nil
+}
+
+func showPlan(command *cli.Command, plan repair.Plan) error {
+	out := command.Root().Writer
+	if command.Bool("json") {
+		return json.NewEncoder(out).Encode(plan)
+	}
+	var text strings.Builder
+	for _, f := range plan.Findings {
+		fmt.Fprintln(&text, f)
+	}
+	for i, step := range plan.Steps {
+		if i == 0 {
+			fmt.Fprintln(&text, "Plan:")
+		}
+		fmt.Fprintf(&text, "  %d. %s\n", i+1, step)
+	}
+	_, err := fmt.Fprint(out, text.String())
+	return err
+}
+
+func showNote(command *cli.Command, note repair.Note) {
+	switch out := command.Root().Writer; {
+	case command.Bool("json"):
+		_ = json.NewEncoder(out).Encode(note) // as with text, output that has gone does not stop a repair midway
+	case note.Messages != nil:
+		fmt.Fprintln(out, note.Text, note.Messages)
+	default:
+		fmt.Fprintln(out, note.Text)
+	}
+}
+
+func approve(ctx context.Context, command *cli.Command) error {
+	if command.Bool("dry-run") {
+		return errDryRun
+	}
+	input, isFile := command.Root().Reader.(*os.File)
+	if command.Bool("yes") || !isFile || !term.IsTerminal(int(input.Fd())) {
+		return nil
+	}
+	fmt.Fprint(command.Root().ErrWriter, "Go ahead? [y/N] ")
+	answers := make(chan string, 1)
+	go func() { // after Ctrl-C it ends with the process
+		line, _ := bufio.NewReader(input).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("stopped before carrying out this plan")
+}

@@ -1,0 +1,103 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Editor changes where the messages of a stopped store live. Each change is one
+// synced write that keeps the layouts true. It deletes no archive file.
+type Editor struct {
+	m       *Mover
+	layouts map[message.QueueID]index.Layout
+}
+
+// NewEditor edits the ranges in db.
+func NewEditor(db *rocks.DB, archive *cold.Archive) (*Editor, error) {
+	m := New(Config{DB: db, Archive: archive})
+	layouts, err := m.index.Layouts()
+	return &Editor{m, layouts}, err
+}
+
+// SegmentOf is the segment that a range with a file describes.
+func SegmentOf(r index.Range) cold.Segment { return segmentOf(r) }
+
+// Layout is a queue's layout as it stands.
+func (e *Editor) Layout(id message.QueueID) index.Layout { return e.layouts[id] }
+
+// AddWarm stores messages that no range spans, and that are not below the cold watermark.
+func (e *Editor) AddWarm(b message.Block) error {
+	if len(b.Messages) == 0 {
+		return nil
+	}
+	var encoding errgroup.Group
+	encoding.SetLimit(encoders)
+	p := &packer{encoding: &encoding, codec: message.Zstd, run: message.Block{Queue: b.Queue}}
+	for _, msg := range b.Messages {
+		p.add(msg)
+	}
+	p.flush()
+	if err := encoding.Wait(); err != nil {
+		return err
+	}
+	c := &change{warmBelow: b.Last() + 1}
+	for _, placed := range p.packed {
+		c.add = append(c.add, *placed)
+	}
+	return e.commit(b.Queue, c)
+}
+
+// AddSegment points the index at a segment, in place of some ranges.
+func (e *Editor) AddSegment(s cold.Segment, replaced ...index.Range) error {
+	c := &change{remove: replaced, warmBelow: s.Last + 1, coldBelow: s.Last + 1}
+	c.addSegment(s)
+	return e.commit(s.Queue, c)
+}
+
+// Replace stores blocks, which lie within r and may be none, in its place and tier.
+func (e *Editor) Replace(ctx context.Context, r index.Range, queue message.QueueRef, blocks iter.Seq2[message.Block, error]) error {
+	c := &change{remove: []index.Range{r}}
+	if r.Tier == message.Warm {
+		for block, err := range blocks {
+			var placed placement
+			if err == nil {
+				placed, err = placeInWarm(block, message.Zstd)
+			}
+			if err != nil {
+				return err
+			}
+			c.add = append(c.add, placed)
+		}
+		return e.commit(r.Queue, c)
+	}
+	file := cold.NewName(queue, r.Oldest, r.First, r.Last)
+	if err := e.m.writeIntents(e.m.index.PutIntent, file); err != nil {
+		return err
+	}
+	segment, err := e.m.archive.Write(ctx, file, queue, blocks)
+	if err != nil {
+		return err
+	}
+	c.addSegment(segment)
+	return e.commit(r.Queue, c) // if nothing was written, the next start clears the intent
+}
+
+func (e *Editor) commit(id message.QueueID, c *change) error {
+	var batch rocks.Batch
+	e.m.stage(&batch, c)
+	layout := c.applyTo(e.layouts[id])
+	e.m.index.PutLayout(&batch, id, layout)
+	if err := e.m.db.Write(&batch); err != nil {
+		return fmt.Errorf("edit the ranges of queue %s: %w", id, err)
+	}
+	e.layouts[id] = layout
+	return nil
+}
