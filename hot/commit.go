@@ -26,6 +26,7 @@ func (s *Store) Commit(ctx context.Context, c Commit) error {
 	if err := send(ctx, c); err != nil {
 		return fmt.Errorf("commit %d: %w", c.Number, err)
 	}
+	s.confirmed.Store(c.Number)
 	return nil
 }
 

@@ -56,6 +56,7 @@ func (s *Store) Claim(ctx context.Context, store string, commit uint64) (Head, e
 	if err != nil {
 		return Head{}, err
 	}
+	s.confirmed.Store(head.Commit)
 	s.owner.Store(&owner{epoch: head.Epoch, token: token})
 	return head, nil
 }

@@ -84,13 +84,14 @@ func (s *Store) Journal(ctx context.Context, after uint64, visit func(number uin
 
 func entryID(number uint64) string { return fmt.Sprintf("%d-0", number) }
 
-// Trim forgets the journal up to and including the given commit.
+// Trim forgets the journal up to and including the given commit. It gives
+// ErrBehind if Redis lacks any commit that it has confirmed.
 func (s *Store) Trim(ctx context.Context, through uint64) error {
-	trim, err := s.fencedCall(1)
+	trim, err := s.fencedCall(2)
 	if err != nil {
 		return err
 	}
-	trim.arguments = append(trim.arguments, through)
+	trim.arguments = append(trim.arguments, through, s.confirmed.Load())
 	if err := s.run(ctx, trimScript, trim); err != nil {
 		return fmt.Errorf("trim the journal through commit %d: %w", through, err)
 	}

@@ -39,6 +39,8 @@ type Store struct {
 	client *redis.Client
 	keys   keys
 	owner  atomic.Pointer[owner] // nil until Claim
+
+	confirmed atomic.Uint64 // the last commit that Redis is known to have had
 }
 
 // keys holds the name of every key in a namespace.

@@ -213,3 +213,14 @@ func TestJournalReportsGapsAndDamage(t *testing.T) {
 	_, err = journal(t, store, 2)
 	require.ErrorContains(t, err, "entry 6 fails its checksum")
 }
+
+// The mover asks this way whether a missing block is damage, or a Redis that can be put right.
+func TestTrimmingNothingNoticesARollback(t *testing.T) {
+	ctx, server := t.Context(), hottest.Start(t)
+	store := claim(t, server)
+	require.NoError(t, store.Commit(ctx, commit(1)))
+	require.NoError(t, store.Commit(ctx, commit(2)))
+	require.NoError(t, store.Trim(ctx, 0))
+	require.NoError(t, hottest.Client(t, server).HSet(ctx, headKey, "commit", 1).Err())
+	require.ErrorIs(t, store.Trim(ctx, 0), hot.ErrBehind)
+}

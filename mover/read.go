@@ -122,7 +122,7 @@ func (m *Mover) decodeHot(ctx context.Context, ref hot.Ref, data []byte) (messag
 	block, err := message.DecodeBlock(data)
 	switch {
 	case data == nil:
-		// A Redis that was flushed or taken over lacks blocks too, but may be
+		// A Redis that was flushed, rolled back or taken over lacks blocks too, but may be
 		// put right. Trimming nothing fails in just those cases.
 		if err := m.hot.Trim(ctx, 0); err != nil {
 			return message.Block{}, fmt.Errorf("hot block %d of queue %s is missing: %w", ref.First, ref.Queue, err)

@@ -1,11 +1,11 @@
 -- Forgets the journal up to and including a commit.
--- ARGV: epoch, token, commit number. Reply: ok, fenced or behind.
+-- ARGV: epoch, token, commit number, the last commit confirmed. Reply: ok, fenced or behind.
 local verdict, last, trimmed = standing()
 if verdict ~= 'ok' then
   return verdict
 end
 local through = tonumber(ARGV[3])
-if through > last then
+if math.max(through, tonumber(ARGV[4])) > last then
   return 'behind'
 elseif through > trimmed then
   redis.call('XTRIM', journal, 'MINID', ARGV[3] .. '-1')
