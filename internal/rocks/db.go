@@ -91,7 +91,18 @@ func Open(dir string, o Options) (*DB, error) {
 	return db, nil
 }
 
-func (db *DB) open() (err error) {
+func (db *DB) open() error {
+	err := db.openAsItIs()
+	if !isCorruption(err) {
+		return err
+	}
+	if cut, cutErr := db.cutTornWrites(); !cut || cutErr != nil {
+		return errors.Join(err, cutErr)
+	}
+	return db.openAsItIs()
+}
+
+func (db *DB) openAsItIs() (err error) {
 	db.db, db.families, err = grocksdb.OpenDbColumnFamilies(db.tuning.families[Index], db.dir, familyNames, db.tuning.families)
 	return err
 }
