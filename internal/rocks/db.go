@@ -191,7 +191,7 @@ func (db *DB) wrap(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if isCorruption(err) {
+	if isCorruption(err) || isMissingData(err) {
 		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	return fmt.Errorf("%s RocksDB in %s: %w", action, db.dir, err)
@@ -199,3 +199,9 @@ func (db *DB) wrap(action string, err error) error {
 
 // isCorruption reads an error of RocksDB's C API, which gives a status only as text.
 func isCorruption(err error) bool { return err != nil && strings.HasPrefix(err.Error(), "Corruption:") }
+
+// isMissingData spots a table or blob file that has gone. RocksDB opens most only at the first read, and calls that an I/O error.
+func isMissingData(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, ".blob: No such file") || strings.Contains(text, ".sst: No such file")
+}

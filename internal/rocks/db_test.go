@@ -193,3 +193,19 @@ func TestTornLastWriteIsDropped(t *testing.T) {
 	require.NoError(t, os.Truncate(logs[0], info.Size()-3))
 	require.Equal(t, []string{"whole"}, keysOf(t, open(t, dir).Scan, Index, "", ""))
 }
+
+func TestMissingBlobFileIsDamage(t *testing.T) {
+	dir := t.TempDir()
+	db := open(t, dir)
+	var b Batch
+	b.Put(Blocks, []byte("key"), make([]byte, 4<<10))
+	require.NoError(t, db.Write(&b))
+	require.NoError(t, db.flush())
+	require.NoError(t, db.Close())
+	blobs, err := filepath.Glob(filepath.Join(dir, "*.blob"))
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(blobs[0]))
+
+	_, err = open(t, dir).Get(Blocks, []byte("key"))
+	require.ErrorIs(t, err, ErrCorrupt)
+}
