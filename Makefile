@@ -6,10 +6,10 @@ GO := scripts/with-go go
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build bench test lint setup
+.PHONY: help run build bench test test-faults lint setup
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS change that)
 	exec bin/tierq serve --data-dir "$(DATA_DIR)" --listen "$(LISTEN)" $(ARGS)
@@ -23,6 +23,11 @@ test: ## Install the SQS clients too, and run the tests (ARGS=-race passes flags
 	$(GO) test -count=1 $(ARGS) ./...
 	$(IN_BENCH) go test $(ARGS) ./...
 
+# A mount namespace of its own takes the disk images with it, however the run ends.
+test-faults: ## As root: kill, cut the power, and fill and damage disks under load (ARGS: see docs/reliability.md)
+	@scripts/setup faults
+	$(GO) test -tags faults -exec 'unshare --mount' -count=1 -timeout 0 -v ./test/faults $(ARGS)
+
 bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
 	$(IN_BENCH) go build -o ../.tools/ . github.com/nats-io/nats-server/v2
 	@if [ ! -e .tools/rabbitmq/bin/rabbitmq-server ] && command -v micromamba >/dev/null; then \
@@ -35,7 +40,7 @@ lint: setup ## Run go vet and golangci-lint
 		echo "setup: installing golangci-lint $(LINT_VERSION) into .tools"; \
 		PATH="$(CURDIR)/.tools/go/bin:$$PATH" GOBIN="$(CURDIR)/.tools" \
 			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
-	$(GO) vet ./...
+	$(GO) vet -tags faults ./...
 	scripts/with-go .tools/golangci-lint run ./...
 	$(IN_BENCH) go vet ./...
 	$(IN_BENCH) ../.tools/golangci-lint run ./...

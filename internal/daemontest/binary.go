@@ -6,6 +6,7 @@ package daemontest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,7 +22,14 @@ import (
 // binary is where the program is built; Main sets it.
 var binary string
 
-var build = sync.OnceValue(func() error { return Build(binary) })
+var prebuilt = flag.String("tierq", "", "test this binary, given by its absolute path, instead of building one")
+
+var build = sync.OnceValue(func() error {
+	if *prebuilt != "" {
+		return os.Symlink(*prebuilt, binary)
+	}
+	return Build(binary)
+})
 
 // Build compiles tierq to path, with any further flags of "go build".
 func Build(path string, flags ...string) error {

@@ -52,7 +52,7 @@ const (
 )
 
 // nothingChanged lists the server's own failures that promise so.
-var nothingChanged = []string{"overloaded", "unavailable"}
+var nothingChanged = []string{"overloaded", "unavailable", "disk_full"}
 
 // Unknown reports whether a call that ended with err may or may not have taken effect.
 func Unknown(err error) bool { return outcomeOf(err) == unknown }

@@ -103,7 +103,7 @@ func (l *Load) families() [][]*queue {
 }
 
 // outages are the only refusals that a fault may cause.
-var outages = []string{"unavailable", "unknown_outcome", "overloaded"}
+var outages = []string{"unavailable", "unknown_outcome", "overloaded", "disk_full"}
 
 // every starts a client that makes a call about once in each interval.
 func (l *Load) every(interval time.Duration, call func(context.Context, *rand.Rand) error) {
@@ -169,3 +169,9 @@ func (l *Load) await(what string, tend func(), reached func(Totals) bool) {
 		return reached(l.Totals())
 	})
 }
+
+// Standard is a queue of the load on which a test may send and consume too.
+func (l *Load) Standard() history.Queue { return l.standard.Queue }
+
+// Purged is the queue that the load purges, and a test may too.
+func (l *Load) Purged() history.Queue { return l.purged.Queue }

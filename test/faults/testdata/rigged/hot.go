@@ -1,0 +1,10 @@
+package hot
+
+import "os"
+
+func init() {
+	if os.Getenv("RIGGED_FLAW") == "redis-unsynced" {
+		redisSettings += "appendfsync no\n"
+		requiredSettings = nil
+	}
+}

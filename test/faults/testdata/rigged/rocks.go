@@ -1,0 +1,5 @@
+package rocks
+
+import "os"
+
+var syncing = os.Getenv("RIGGED_FLAW") != "rocksdb-unsynced"
