@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -83,6 +87,9 @@ func (b *Broker) eraseBytes(ctx context.Context, reach map[message.QueueID]*mess
 	if err := b.emptyJournal(ctx); err != nil {
 		return nil, err
 	}
+	if doubt, err = b.findRepairLeftovers(ctx); err != nil {
+		return nil, err
+	}
 	spans := []rocks.Span{index.JobsSpan()}
 	for id, sought := range reach {
 		if err := b.mover.Erase(ctx, id, sought); errors.Is(err, mover.ErrMayRemain) {
@@ -94,6 +101,23 @@ func (b *Broker) eraseBytes(ctx context.Context, reach map[message.QueueID]*mess
 		spans = append(spans, index.TablesSpan(id), warm.SpanFrom(id, sought.Min()))
 	}
 	return doubt, errors.Join(b.config.DB.EraseDeleted(ctx, spans...), b.config.Hot.EraseDeleted(ctx))
+}
+
+// findRepairLeftovers suspects all that a repair has set aside, since those files and keys mix every queue's messages.
+func (b *Broker) findRepairLeftovers(ctx context.Context) (doubt, err error) {
+	entries, err := os.ReadDir(b.config.AsideDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if len(entries) > 0 {
+		name := filepath.Join(filepath.Base(b.config.AsideDir), entries[0].Name())
+		return fmt.Errorf("%w: the data folder has %q", mover.ErrMayRemain, name), nil
+	}
+	key, err := b.config.Hot.FindSetAside(ctx)
+	if key != "" {
+		doubt = fmt.Errorf("%w: Redis has the key %q", mover.ErrMayRemain, key)
+	}
+	return doubt, err
 }
 
 // emptyJournal folds every change so far into a checkpoint, and trims it even if an earlier trim failed.

@@ -91,6 +91,20 @@ func (s *Store) awaitNoChild(ctx context.Context) (*redis.InfoCmd, error) {
 	}
 }
 
+// FindSetAside returns one of the keys that a repair has set aside from this namespace, or nothing.
+func (s *Store) FindSetAside(ctx context.Context) (string, error) {
+	keys := s.client.Scan(ctx, 0, "tierq-set-aside:*", 1000).Iterator()
+	for keys.Next(ctx) {
+		if strings.Contains(keys.Val(), s.keys.prefix) {
+			return keys.Val(), nil
+		}
+	}
+	if err := keys.Err(); err != nil {
+		return "", fmt.Errorf("look for set-aside keys: %w", err)
+	}
+	return "", nil
+}
+
 // removeUnfinishedRewrites deletes the partial copies of its data that a killed Redis
 // leaves, and never looks at again. The caller holds the folder's lock.
 func removeUnfinishedRewrites(dir string) error {

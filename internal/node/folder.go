@@ -19,6 +19,7 @@ const (
 	hotDir     = "hot"
 	warmDir    = "warm"
 	coldDir    = "cold"
+	asideDir   = "set-aside"
 	lockName   = "LOCK"
 	markerName = "FORMAT"
 )

@@ -137,6 +137,11 @@ func (db *DB) awaitObsoleteFiles(ctx context.Context) error {
 	const poll, patience = 20 * time.Millisecond, time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	// Allowing deletions again makes RocksDB search its folder. It otherwise overlooks some logs of an earlier run for hours.
+	err := db.call("tidy", func() error { return errors.Join(db.db.DisableFileDeletions(), db.db.EnableFileDeletions(false)) })
+	if err != nil {
+		return err
+	}
 	waiting, err := db.unusedFiles()
 	for err == nil && len(waiting) > 0 {
 		select {

@@ -71,3 +71,14 @@ func FuzzBlobKeys(f *testing.F) {
 		}
 	})
 }
+
+func TestErasingIsNotHeldUpByTheEmptyLogOfAnEarlierRun(t *testing.T) {
+	dir := t.TempDir()
+	for range 3 {
+		db := open(t, dir)
+		require.NoError(t, db.EraseDeleted(t.Context(), queueSpan(1)))
+		putKeys(t, db, Index, "a")
+		require.NoError(t, db.EraseDeleted(t.Context(), queueSpan(1)))
+		require.NoError(t, db.Close())
+	}
+}

@@ -237,6 +237,21 @@ func TestDoubtFailsTheJob(t *testing.T) {
 	}
 }
 
+func TestWhatARepairLeftFailsTheJob(t *testing.T) {
+	r, s := start(t, node.Config{})
+	r.plant("hot", native.Outgoing{})
+	const key = "tierq-set-aside:1:tierq:{main}:blocks"
+	folder, redis := filepath.Join(s.Config.DataDir, "set-aside", "1"), hottest.Client(t, s.Redis)
+	require.NoError(t, os.MkdirAll(folder, 0o700))
+	require.NoError(t, redis.Set(t.Context(), key, "x", 0).Err())
+	require.Contains(t, r.await(r.begin(r.q, r.request("ids"))).Error, "set-aside/1")
+	r.requireErased()
+	require.NoError(t, os.Remove(folder))
+	require.Contains(t, r.await(r.begin(r.q, r.request("ids"))).Error, key)
+	require.NoError(t, redis.Del(t.Context(), key).Err())
+	r.requireDone(r.begin(r.q, r.request("ids")))
+}
+
 func TestBadRequestsEraseNothing(t *testing.T) {
 	r, _ := start(t, node.Config{})
 	id := r.plant("kept", native.Outgoing{})
