@@ -49,7 +49,7 @@ func deleteBlocks(t *testing.T, db *DB, queue byte, first, below int) {
 	require.NoError(t, db.Write(&b))
 }
 
-func filesOf(t *testing.T, db *DB, pattern string) (paths []string, size int64) {
+func filesMatching(t *testing.T, db *DB, pattern string) (paths []string, size int64) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(db.dir, pattern))
 	require.NoError(t, err)
@@ -68,7 +68,7 @@ func filesOf(t *testing.T, db *DB, pattern string) (paths []string, size int64) 
 func wantDiskFor(t *testing.T, db *DB, live int64) {
 	t.Helper()
 	const slack = 3 << 20 // one partly deleted blob file, and RocksDB's own files
-	_, size := filesOf(t, db, "*")
+	_, size := filesMatching(t, db, "*")
 	require.GreaterOrEqual(t, size, live*blockSize)
 	require.Less(t, size, live*blockSize+slack)
 }
@@ -86,18 +86,18 @@ func mostlyFast(n int) byte {
 func TestDrainingInOrderFreesDiskWithoutCopying(t *testing.T) {
 	db := open(t, t.TempDir())
 	fill(t, db, func(int) byte { return fastQueue })
-	_, logBytes := filesOf(t, db, "*.log")
+	_, logBytes := filesMatching(t, db, "*.log")
 	require.Less(t, logBytes, int64(minMemory))
 	require.NoError(t, db.Compact(Blocks, nil, nil))
 	wantDiskFor(t, db, blocks)
-	written, _ := filesOf(t, db, "*.blob")
+	written, _ := filesMatching(t, db, "*.blob")
 
 	const step = blocks / 4
 	for first := 0; first < blocks; first += step {
 		deleteBlocks(t, db, fastQueue, first, first+step)
 		require.NoError(t, db.Compact(Blocks, blockKey(fastQueue, first), blockKey(fastQueue, first+step)))
 		wantDiskFor(t, db, int64(blocks-first-step))
-		left, _ := filesOf(t, db, "*.blob")
+		left, _ := filesMatching(t, db, "*.blob")
 		require.Subset(t, written, left)
 	}
 }
