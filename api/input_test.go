@@ -18,6 +18,7 @@ const (
 	receive = "POST /v1/queues/q/receive"
 	ack     = "POST /v1/queues/q/ack"
 	nack    = "POST /v1/queues/q/nack"
+	release = "POST /v1/queues/q/release"
 	extend  = "POST /v1/queues/q/extend"
 )
 
@@ -56,6 +57,7 @@ var invalidRequests = []struct{ route, body, detail string }{
 	{receive + "?max=10", ``, `"max" is an unknown query parameter`},
 	{ack, `{}`, "receipts is missing"},
 	{ack, `{"receipts":"r"}`, "receipts must be an array"},
+	{release, `{}`, "receipts is missing"},
 	{nack, `{"receipts":["r"],"delay_seconds":NaN}`, "delay_seconds"},
 	{extend, `{"receipts":["r"],"visibility_seconds":1e999}`, "visibility_seconds is out of range"},
 	{put, `{"paused":true,"visibility":5}`, "visibility is an unknown field"},
@@ -146,7 +148,7 @@ func TestRepliesStayWithinTheLimit(t *testing.T) {
 
 // FuzzRequests holds that no body, on any route that takes one, is the server's fault.
 func FuzzRequests(f *testing.F) {
-	routes := []string{send, "PUT /v1/queues/other", ack, nack, extend, "POST /v1/queues/q/redrives"}
+	routes := []string{send, "PUT /v1/queues/other", ack, nack, release, extend, "POST /v1/queues/q/redrives"}
 	for i := range routes {
 		for _, c := range invalidRequests {
 			if c.route == routes[i] || i == 1 && c.route == put {

@@ -6,9 +6,10 @@ info:
     A reply of success follows the fsync that covers it. An empty request body means {}.
     Unknown fields and query parameters are errors. Seconds may be fractional, and are kept
     to the millisecond. A request or reply is at most 16 MiB. x-scope is the access that an
-    operation needs. Send, receive, ack, nack and extend also take and give application/msgpack,
-    by Content-Type and Accept. Its maps have the same names, but body and value hold bytes in
-    place of body_base64 and value_base64, and times are MessagePack timestamps.
+    operation needs. Send, receive, ack, nack, release and extend also take and give
+    application/msgpack, by Content-Type and Accept. Its maps have the same names,
+    but body and value hold bytes in place of body_base64 and value_base64, and times are
+    MessagePack timestamps.
   license: {name: MIT}
 servers:
   - url: /
@@ -229,6 +230,23 @@ paths:
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NackRequest"}}}
+      responses:
+        "200":
+          description: The receipts that were refused. The others took effect.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReceiptsReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/release:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: release
+      summary: Give unhandled messages back, without counting their receive
+      description: >-
+        The next delivery has the same receipt. Never repeat a release whose outcome is unknown,
+        since that could end another consumer's lease.
+      x-scope: consume
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AckRequest"}}}
       responses:
         "200":
           description: The receipts that were refused. The others took effect.

@@ -166,6 +166,7 @@ func checkMessages(t *testing.T, d *described) {
 	receipts := `{"receipts":["` + m.Receipt + `"]`
 	require.JSONEq(t, `{"failed":[]}`, d.call(extend, receipts+`,"visibility_seconds":120}`, 200))
 	require.JSONEq(t, `{"failed":[]}`, d.call(extend, receipts+`}`, 200))
+	require.JSONEq(t, `{"failed":[{"receipt":"r","code":"invalid_receipt"}]}`, d.call(release, `{"receipts":["r"]}`, 200))
 	require.JSONEq(t, `{"failed":[]}`, d.call(ack, receipts+`}`, 200))
 	d.call("GET /v1/queues/q/messages/"+id, "", 404)
 }

@@ -54,6 +54,20 @@ func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duratio
 	return failures, nil
 }
 
+// ReleaseReceipts is a durable Release for a consumer that has not handled its messages.
+// Their next deliveries have the same receipts, so repeating it can end another consumer's leases.
+func (q *Queue) ReleaseReceipts(ctx context.Context, receipts []string) (failures []Failure, err error) {
+	if err := checkBatch("receipts", len(receipts), 0); err != nil {
+		return nil, err
+	}
+	opened := q.openReceipts(receipts)
+	err = q.do(ctx, func(message.Time, *change) error {
+		failures = q.state.Release(opened)
+		return nil
+	})
+	return failures, err
+}
+
 // Extend makes leases end after visibility, counted from now.
 func (q *Queue) Extend(ctx context.Context, receipts []string, visibility time.Duration, mode queue.AckMode) (failures []Failure, err error) {
 	err = cmp.Or(checkBatch("receipts", len(receipts), 0),

@@ -3,7 +3,9 @@ package message
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"strings"
 
 	"github.com/google/uuid"
 )
@@ -42,11 +44,35 @@ type ID struct {
 
 const uuidVariant = 1 << 63
 
+const idLength = 36
+
 func (id ID) String() string {
+	text := id.text()
+	return string(text[:])
+}
+
+func (id ID) text() (text [idLength]byte) {
 	var u uuid.UUID
 	binary.BigEndian.PutUint64(u[:8], uint64(id.Queue))
 	binary.BigEndian.PutUint64(u[8:], uint64(id.Seq)^uuidVariant)
-	return u.String()
+	out := hex.AppendEncode(text[:0], u[:4])
+	for _, part := range [...][]byte{u[4:6], u[6:8], u[8:10], u[10:]} {
+		out = hex.AppendEncode(append(out, '-'), part)
+	}
+	return text
+}
+
+// IDStrings prints a batch of ids into one shared buffer.
+func IDStrings(count int, id func(i int) ID) []string {
+	var all strings.Builder
+	all.Grow(count * idLength)
+	texts := make([]string, count)
+	for i := range texts {
+		text := id(i).text()
+		all.Write(text[:])
+		texts[i] = all.String()[i*idLength:]
+	}
+	return texts
 }
 
 // ParseID reads a printed id. Any UUID parses; one that tierq did not issue names no message.

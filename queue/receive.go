@@ -89,15 +89,11 @@ func (q *Queue) applyLease(r *Record) {
 	}
 }
 
-// Release undoes leases, as if they had never been granted. It passes over any that has changed hands.
-func (q *Queue) Release(receipts []Receipt) {
-	var seqs []message.Seq
-	for _, r := range receipts {
-		if l, ok := q.leases.bySeq[r.Seq]; ok && l.Receives == r.Receives {
-			seqs = append(seqs, r.Seq)
-		}
-	}
+// Release undoes leases, as if they had never been granted. It refuses any that has ended or changed hands.
+func (q *Queue) Release(receipts []Receipt) []Failure {
+	seqs, failures := sift(receipts, func(r Receipt) (Refusal, bool) { return q.judge(r, AckLatest), true })
 	q.recordFor(seqs, Record{Kind: released})
+	return failures
 }
 
 func (q *Queue) applyRelease(seqs []message.Seq) {

@@ -21,10 +21,7 @@ func send(c *call, q *broker.Queue, request *wire.SendRequest) error {
 		return err
 	}
 	c.ReleaseBudget()
-	reply := wire.SendReply{IDs: make([]string, len(ids))}
-	for i, id := range ids {
-		reply.IDs[i] = id.String()
-	}
+	reply := wire.SendReply{IDs: message.IDStrings(len(ids), func(i int) message.ID { return ids[i] })}
 	return c.reply(http.StatusOK, &reply)
 }
 
@@ -55,7 +52,7 @@ func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	reply := showMessage(found.Message, found.ID, c.codec.Body(found.Message.Body, new(string)))
+	reply := showMessage(found.Message, found.ID.String(), c.codec.Body(found.Message.Body, new(string)))
 	reply.ReceiveCount, reply.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
 	reply.Tier, reply.State, reply.LastError = found.Tier.String(), string(found.State), found.LastError
 	return c.replyLarge(&reply, typicalSize(found.Message))
@@ -94,9 +91,9 @@ func (c *call) messageID() (message.ID, error) {
 }
 
 // showMessage has all of a message but its delivery state.
-func showMessage(m *message.Message, id message.ID, body wire.Body) wire.Message {
+func showMessage(m *message.Message, id string, body wire.Body) wire.Message {
 	shown := wire.Message{
-		ID:         id.String(),
+		ID:         id,
 		Body:       body,
 		Attributes: convert(m.Attributes, func(a message.Attribute) wire.Attribute { return wire.Attribute(a) }),
 		Group:      m.Group,

@@ -28,6 +28,12 @@ func nack(c *call, q *broker.Queue, request *wire.NackRequest) error {
 	})
 }
 
+func release(c *call, q *broker.Queue, request *wire.AckRequest) error {
+	return c.settle(request.Receipts, func() ([]broker.Failure, error) {
+		return q.ReleaseReceipts(c.Context(), request.Receipts)
+	})
+}
+
 func extend(c *call, q *broker.Queue, request *wire.ExtendRequest) error {
 	visibility, err := optionalDuration("visibility_seconds", request.Visibility)
 	if err != nil {

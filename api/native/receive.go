@@ -35,9 +35,10 @@ func receive(c *call, q *broker.Queue, request *wire.ReceiveRequest) error {
 	}
 	reply := wire.ReceiveReply{Messages: make([]wire.Message, len(deliveries)), Failed: showFailures(failures, want.Ack)}
 	texts, size := make([]string, len(deliveries)), 0
+	ids := message.IDStrings(len(deliveries), func(i int) message.ID { return deliveries[i].ID })
 	for i, d := range deliveries {
 		m := &reply.Messages[i]
-		*m = showMessage(d.Message, d.ID, c.codec.Body(d.Message.Body, &texts[i]))
+		*m = showMessage(d.Message, ids[i], c.codec.Body(d.Message.Body, &texts[i]))
 		m.Receipt, m.ReceiveCount, m.FirstReceivedAt = d.Receipt, d.Receives, wire.Time(d.FirstReceivedAt)
 		size += typicalSize(d.Message)
 		deliveries[i].Message = nil // or a slow client would pin its whole block

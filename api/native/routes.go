@@ -45,6 +45,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/receive", exchange.Consume, onQueue(receive), nil},
 	{http.MethodPost, "/v1/queues/{queue}/ack", exchange.Consume, onQueue(ack), nil},
 	{http.MethodPost, "/v1/queues/{queue}/nack", exchange.Consume, onQueue(nack), nil},
+	{http.MethodPost, "/v1/queues/{queue}/release", exchange.Consume, onQueue(release), nil},
 	{http.MethodPost, "/v1/queues/{queue}/extend", exchange.Consume, onQueue(extend), nil},
 	{http.MethodGet, "/v1/queues/{queue}/messages/{id}", exchange.Read, onQueue(getMessage), nil},
 	{http.MethodDelete, "/v1/queues/{queue}/messages/{id}", exchange.Admin, onQueue(deleteMessage), nil},

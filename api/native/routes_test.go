@@ -40,7 +40,7 @@ func TestCostBoundsTheEncodedSize(t *testing.T) {
 		{Attributes: attributes},
 	} {
 		m.SentAt, m.TTL = now, 1e9
-		shown := showMessage(&m, message.ID{}, wire.JSON{}.Body(m.Body, new(string)))
+		shown := showMessage(&m, message.ID{}.String(), wire.JSON{}.Body(m.Body, new(string)))
 		shown.Receipt, shown.ReceiveCount, shown.FirstReceivedAt = strings.Repeat("r", 64), math.MaxInt32, now
 		encoded, err := wire.JSON{}.Append(nil, shown)
 		require.NoError(t, err)

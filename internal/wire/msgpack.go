@@ -6,7 +6,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// MessagePack encodes the requests and replies of send, receive, ack, nack and extend, as maps
+// MessagePack encodes the requests and replies of send, receive, ack, nack, release and extend, as maps
 // with the names that JSON uses. Bodies are bin values, and times are timestamps.
 type MessagePack struct{}
 
@@ -49,7 +49,7 @@ func (MessagePack) DecodeRequest(data []byte, into any) error {
 	}
 	packable, ok := into.(Packable)
 	if !ok {
-		return &DecodeError{Reason: "must be JSON: only send, receive, ack, nack and extend take MessagePack"}
+		return &DecodeError{Reason: "must be JSON: only send, receive, ack, nack, release and extend take MessagePack"}
 	}
 	return (&unpacker{rest: data, strict: true}).whole(packable)
 }
