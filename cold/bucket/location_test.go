@@ -10,13 +10,13 @@ import (
 func TestParse(t *testing.T) {
 	for text, want := range map[string]Location{
 		"s3://logs":                              {Bucket: "logs"},
-		" S3://logs/a/b/?Region=eu-west-1\r\n":   {Bucket: "logs", Prefix: "a/b", Region: "eu-west-1"},
+		"S3://logs/a/b/?Region=eu-west-1":        {Bucket: "logs", Prefix: "a/b", Region: "eu-west-1"},
 		"s3://logs?endpoint=store.example:9000":  {Bucket: "logs", Endpoint: "store.example:9000"},
 		"s3://logs?endpoint=http://localhost/":   {Bucket: "logs", Endpoint: "localhost", Insecure: true},
 		"s3://logs?credentials=instance":         {Bucket: "logs", Instance: true},
 		"s3://logs/with%20space?timeout=1m30s&&": {Bucket: "logs", Prefix: "with space", Timeout: 90 * time.Second},
 	} {
-		got, err := Parse(text)
+		got, err := Parse(" " + text + "\r\n")
 		require.NoError(t, err, text)
 		require.Equal(t, want, got, text)
 	}

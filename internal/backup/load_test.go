@@ -130,7 +130,7 @@ func TestAClientThatVanishesReleasesEverything(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.Queue("q").Delete(t.Context()))
 	s.server.Advance(0)
-	staging := filepath.Join(s.server.Config.DataDir, "backup.tmp")
+	staging := filepath.Join(s.server.Config.DataDir, "warm", "backup.tmp")
 	require.NotEmpty(t, filesIn(t, staging))
 	require.NotEmpty(t, s.archived())
 

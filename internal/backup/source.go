@@ -23,7 +23,8 @@ import (
 
 // What a Source keeps in the data folder.
 const (
-	stagingName = "backup.tmp"
+	// The checkpoint is made beside RocksDB's files: on another volume it would copy them, not link them.
+	stagingName = warmFolder + "/backup.tmp"
 	lastName    = "LAST-BACKUP"
 )
 

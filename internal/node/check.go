@@ -67,7 +67,7 @@ func whileStopped(c Config, work func(check.Folder) error) error {
 	return errors.Join(err, unlock())
 }
 
-// openRecordedCold is OpenCold, but follows the settings to a bucket's new address.
+// openRecordedCold opens the cold tier that the data folder was last served with, at the address in the settings.
 func openRecordedCold(c Config) (cold.Objects, error) {
 	place, err := readPlace(c.DataDir)
 	if err != nil {

@@ -79,15 +79,6 @@ func (p coldPlace) open(dataDir string, fresh bool) (cold.Objects, error) {
 	return bucket.Open(location, bucket.Options{Folder: p.Folder, Fresh: fresh, Scratch: local})
 }
 
-// OpenCold opens the cold tier that a data folder was last served with, and changes nothing.
-func OpenCold(dataDir string) (cold.Objects, error) {
-	place, err := readPlace(dataDir)
-	if err != nil {
-		return nil, err
-	}
-	return place.open(dataDir, false)
-}
-
 // settleCold opens the cold tier that the settings name. Local segments move to a bucket; those in a bucket stay there.
 func settleCold(ctx context.Context, c Config, db *rocks.DB) (cold.Objects, error) {
 	was, err := readPlace(c.DataDir)

@@ -49,8 +49,8 @@ type Server struct {
 	requests atomic.Int64
 }
 
-// Start starts a server, which takes some seconds. It puts the server's credentials,
-// and no others, in the environment of the test and of the processes that it starts.
+// Start starts a server, which takes about 15 seconds: share it among subtests.
+// It puts the server's credentials, and no others, in the environment.
 func Start(t testing.TB) *Server {
 	t.Helper()
 	for name, value := range map[string]string{
@@ -83,8 +83,10 @@ func (s *Server) probe(t testing.TB) error {
 			return err
 		}
 	}
-	if _, err := s.Client.PutObject(t.Context(), Bucket, "probe", strings.NewReader("x"), 1, minio.PutObjectOptions{}); err != nil {
-		return err
+	for range 2 { // SeaweedFS takes one write at once, and then none until its master has warmed up
+		if _, err := s.Client.PutObject(t.Context(), Bucket, "probe", strings.NewReader("x"), 1, minio.PutObjectOptions{}); err != nil {
+			return err
+		}
 	}
 	return s.Client.RemoveObject(t.Context(), Bucket, "probe", minio.RemoveObjectOptions{})
 }

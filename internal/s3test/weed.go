@@ -43,8 +43,7 @@ func startWeed(t testing.TB) *weed {
 
 	cmd := exec.Command(findWeed(t), args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	// A young master that wants several volumes for a bucket stalls writes for 15 seconds.
-	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir}
 	cmd.SysProcAttr = endWithParent()
 	require.NoError(t, cmd.Start())
 	go func() {
