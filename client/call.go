@@ -39,6 +39,9 @@ func (c *Client) do(ctx context.Context, method, path string, request, reply any
 		method: method, path: path, codec: wire.JSON{},
 		repeatable: method == http.MethodGet || method == http.MethodPut, maxTries: managementTries,
 	}
+	if method == http.MethodGet {
+		k.timeout = c.options.Timeout // the others may be long work
+	}
 	if request != nil {
 		if k.body, err = json.Marshal(request); err != nil {
 			return fmt.Errorf("encode the request: %w", err)
@@ -60,9 +63,9 @@ func recycle(buf []byte) {
 	}
 }
 
-// post makes a repeatable call in MessagePack, and takes over the body's buffer.
+// post makes a call in MessagePack, and takes over the body's buffer.
 func (c *Client) post(ctx context.Context, k *call, reply wire.Packable) error {
-	k.method, k.codec, k.repeatable = http.MethodPost, wire.MessagePack{}, true
+	k.method, k.codec = http.MethodPost, wire.MessagePack{}
 	k.timeout += c.options.Timeout
 	err := c.retry(ctx, k, reply)
 	if k.readers.Load() == 0 {

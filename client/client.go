@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const (
@@ -36,7 +37,7 @@ type Options struct {
 	// RetryFor is how long a failing call is repeated: 30 s if zero, and not at all if negative.
 	// Keep it below the queue's deduplication window.
 	RetryFor time.Duration
-	// Timeout bounds each try of a send, receive, ack, nack or extension, beyond a receive's wait: a minute if zero.
+	// Timeout bounds each try of a read, or of a call about messages, beyond a receive's wait: a minute if zero.
 	Timeout time.Duration
 }
 
@@ -53,6 +54,9 @@ func New(serverURL string, options Options) (*Client, error) {
 		return nil, errors.New("the server's URL must be like http://127.0.0.1:9324, without a user or a query")
 	}
 	options.Token = strings.TrimSpace(options.Token)
+	if !fitsHeader(options.Token) || !fitsHeader(options.Tenant) {
+		return nil, errors.New("the token and the tenant must have no control characters")
+	}
 	options.RetryFor, options.Timeout = cmp.Or(options.RetryFor, defaultRetryFor), cmp.Or(options.Timeout, defaultTimeout)
 	options.HTTP = cmp.Or(options.HTTP, &http.Client{
 		Transport: &http.Transport{
@@ -63,6 +67,9 @@ func New(serverURL string, options Options) (*Client, error) {
 	})
 	return &Client{base: strings.TrimRight(u.String(), "/"), options: options}, nil
 }
+
+// fitsHeader catches what net/http would refuse on every try, with an error that looks like the network's.
+func fitsHeader(value string) bool { return !strings.ContainsFunc(value, unicode.IsControl) }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.options.HTTP.CloseIdleConnections() }

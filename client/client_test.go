@@ -26,6 +26,7 @@ func TestAgainstANode(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, string){
 		"calls": testCalls, "lost-replies": testLostReplies, "producer": testProducer,
 		"fifo": testGroupsInOrder, "stop": testExtensionAndStop,
+		"poison": testPoisonGoesAlone, "lapsed": testLapsedLeaseIsNotHandled,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server.URL) })
 	}
@@ -69,6 +70,16 @@ func testCalls(t *testing.T, serverURL string) {
 	require.NoError(t, err)
 	require.Equal(t, "no\ufffd", found.LastError)
 
+	failed, err = q.Release(ctx, got[0].Receipt, got[1].Receipt)
+	require.NoError(t, err)
+	require.Equal(t, []client.Failure{{Receipt: got[0].Receipt, Code: "not_in_flight"}}, failed)
+	found, err = q.Message(ctx, ids[1])
+	require.NoError(t, err)
+	require.Zero(t, found.ReceiveCount)
+
+	_, err = q.SendOnce(ctx, "two\nlines", client.Outgoing{})
+	require.ErrorContains(t, err, "control characters")
+
 	require.NoError(t, q.Delete(ctx))
 	err = q.Consume(ctx, client.ConsumerOptions{}, func(context.Context, *client.Message) error { return nil })
 	require.Equal(t, "queue_not_found", client.CodeOf(err))
@@ -99,6 +110,11 @@ func testLostReplies(t *testing.T, serverURL string) {
 	_, err = q.Purge(t.Context())
 	require.Error(t, err)
 	require.EqualValues(t, 11, posts.Load(), "each send is made twice, and the purge once")
+
+	posts.Store(0)
+	_, err = q.Release(t.Context(), "r")
+	require.Error(t, err)
+	require.EqualValues(t, 1, posts.Load(), "a release is not repeated")
 }
 
 func testProducer(t *testing.T, serverURL string) {
@@ -173,7 +189,7 @@ func testGroupsInOrder(t *testing.T, serverURL string) {
 }
 
 func testExtensionAndStop(t *testing.T, serverURL string) {
-	const visibility = time.Second
+	const visibility = 2 * time.Second
 	q := open(t, serverURL, client.Settings{})
 	_, err := q.Send(t.Context(), numbered(1, ""), numbered(2, ""), numbered(3, ""))
 	require.NoError(t, err)
@@ -187,5 +203,5 @@ func testExtensionAndStop(t *testing.T, serverURL string) {
 		return handling.Err()
 	}))
 	stats := statsOf(t, q)
-	require.Equal(t, []int64{1, 2, 0, 3}, []int64{stats.Totals.Acknowledged, stats.Ready, stats.InFlight, stats.Totals.Received})
+	require.Equal(t, []int64{1, 2, 0, 1}, []int64{stats.Totals.Acknowledged, stats.Ready, stats.InFlight, stats.Totals.Received})
 }

@@ -45,6 +45,10 @@ type consumer struct {
 	options ConsumerOptions
 	runs    chan run // has room for all that can be held
 	leases  *leases
+	fetched chan struct{} // closed after the last receive
+
+	// extending keeps an extension from landing after a release, when the receipt may be someone else's.
+	extending sync.Mutex
 }
 
 // Consume calls handler for each message until ctx ends. It then lets running handlers finish, sends
@@ -54,7 +58,7 @@ type consumer struct {
 // In a FIFO queue each group is handled in order, and a failure gives back the group's later messages.
 // A key without the read scope cannot tell the queue's kind, so its groups are always handled so.
 func (q *Queue) Consume(ctx context.Context, options ConsumerOptions, handler Handler) error {
-	c := &consumer{queue: q, handler: handler, options: options}
+	c := &consumer{queue: q, handler: handler, options: options, fetched: make(chan struct{})}
 	if err := c.configure(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -79,6 +83,7 @@ func (q *Queue) Consume(ctx context.Context, options ConsumerOptions, handler Ha
 	keepers.Go(func() { c.keepSettling(working, settling) })
 	err := c.fetch(ctx)
 	stop()
+	close(c.fetched)
 	close(c.runs)
 	for r := range c.runs { // without waiting for a worker to be free
 		c.leases.abandon(r)
@@ -141,6 +146,11 @@ func (c *consumer) endure(ctx context.Context, err error) bool {
 	if ctx.Err() != nil || (!transient(err) && CodeOf(err) != "internal" && CodeOf(err) != "damaged") {
 		return false
 	}
+	return c.reportAndPause(ctx, err)
+}
+
+// reportAndPause returns false if ctx ends first.
+func (c *consumer) reportAndPause(ctx context.Context, err error) bool {
 	c.options.OnError(err)
 	select {
 	case <-time.After(time.Second):
@@ -175,10 +185,15 @@ func (c *consumer) fetch(ctx context.Context) error {
 	}
 }
 
-// work handles a run's messages in order, until one fails or the consumer stops.
+// work handles a run's messages in order, until one fails, a lease ends or the consumer stops.
 func (c *consumer) work(running, handling context.Context, r run) {
 	for ; r.index != endOfRun; r = r.next() {
-		if running.Err() != nil || r.slot().lost.Load() {
+		if running.Err() != nil {
+			<-c.fetched // or the last receive would lease them again, and might not see its reply
+			c.leases.abandon(r)
+			return
+		}
+		if !r.slot().leased(c.options.Visibility) {
 			c.leases.abandon(r)
 			return
 		}

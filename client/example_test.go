@@ -3,33 +3,38 @@ package client_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
-	"os/signal"
+	"time"
 
 	"github.com/tierq/tierq/client"
 )
 
-// This needs a running "tierq serve". It sends three messages, and prints them until it is interrupted.
+// This sends three messages to the server at TIERQ_URL, and consumes them.
 func Example() {
-	c, err := client.New("http://127.0.0.1:9324", client.Options{Token: os.Getenv("TIERQ_TOKEN")})
+	c, err := client.New(os.Getenv("TIERQ_URL"), client.Options{Token: os.Getenv("TIERQ_TOKEN")})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
+	defer c.Close()
 	if err := sendAndConsume(c.Queue("orders")); err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
 	}
+	// Output:
+	// tea
+	// rice
+	// salt
 }
 
 func sendAndConsume(orders *client.Queue) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
-	if _, err := orders.Put(ctx, client.Settings{}); err != nil {
+	if _, err := orders.Put(ctx, client.Settings{FIFO: new(true)}); err != nil {
 		return err
 	}
 	producer := orders.Producer(client.ProducerOptions{})
 	for _, text := range []string{"tea", "rice", "salt"} {
-		if err := producer.SendAsync(ctx, client.Outgoing{Body: []byte(text)}, nil); err != nil {
+		if err := producer.SendAsync(ctx, client.Outgoing{Body: []byte(text), Group: "ada"}, nil); err != nil {
 			return err
 		}
 	}
@@ -38,6 +43,9 @@ func sendAndConsume(orders *client.Queue) error {
 	}
 	return orders.Consume(ctx, client.ConsumerOptions{}, func(_ context.Context, m *client.Message) error {
 		fmt.Printf("%s\n", m.Body)
+		if string(m.Body) == "salt" {
+			stop() // a service would stop on a signal
+		}
 		return nil
 	})
 }

@@ -18,9 +18,16 @@ type delivery struct {
 // slot is what the consumer knows of one message.
 type slot struct {
 	receipt  string
-	next     int         // the next message of its group in this delivery, or endOfRun
-	finished bool        // guarded by leases.mu
-	lost     atomic.Bool // the server refused to extend it, so someone else may have it
+	next     int  // the next message of its group in this delivery, or endOfRun
+	finished bool // guarded by leases.mu
+	// renewed is when its lease last began; nil once the server has refused to extend it.
+	renewed atomic.Pointer[time.Time]
+}
+
+// leased reports whether the lease still lasts. If not, someone else may have the message.
+func (s *slot) leased(visibility time.Duration) bool {
+	renewed := s.renewed.Load()
+	return renewed != nil && time.Since(*renewed) < visibility
 }
 
 const endOfRun = -1
@@ -39,6 +46,7 @@ type outcomes struct {
 	acks    []string
 	nacks   map[string][]string // by the handler's error
 	returns []string            // never handled
+	unacked int                 // how many nacks and returns
 }
 
 // leases tracks a consumer's messages from their receive until their outcome is taken to be sent.
@@ -54,6 +62,7 @@ type leases struct {
 	mu         sync.Mutex // guards the fields below
 	deliveries map[*delivery]struct{}
 	held       int
+	returning  int // nacks and returns not yet sent. They take up room, or failures could pile up faster than they leave.
 	pending    outcomes
 }
 
@@ -71,11 +80,14 @@ func signal(c chan<- struct{}) {
 	}
 }
 
+// room needs the lock.
+func (l *leases) room() int { return l.capacity - l.held - l.returning }
+
 // awaitRoom returns how many more messages may be held, or zero once ctx has ended.
 func (l *leases) awaitRoom(ctx context.Context) int {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		room := l.capacity - l.held
+		room := l.room()
 		l.mu.Unlock()
 		if room >= l.refill {
 			return room
@@ -97,6 +109,7 @@ func (l *leases) hold(messages []Message, runs chan<- run) {
 	firsts, lasts := make([]int, 0, len(messages)), map[string]int{}
 	for i := range messages {
 		d.slots[i].receipt, d.slots[i].next = messages[i].Receipt, endOfRun
+		d.slots[i].renewed.Store(&d.received)
 		group := messages[i].Group
 		if last, follows := lasts[group]; follows {
 			d.slots[last].next = i
@@ -122,10 +135,23 @@ func (l *leases) finish(r run) string {
 	if r.delivery.open--; r.delivery.open == 0 {
 		delete(l.deliveries, r.delivery)
 	}
-	if l.held--; l.capacity-l.held == l.refill {
-		signal(l.roomy)
-	}
+	l.held--
 	return r.slot().receipt
+}
+
+// finishUnacked is finish for a message that goes back to the queue.
+func (l *leases) finishUnacked(r run) string {
+	l.returning++
+	l.pending.unacked++
+	return l.finish(r)
+}
+
+// returned frees the room of nacks and returns that have been sent, or given up on.
+func (l *leases) returned(count int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.returning -= count
+	signal(l.roomy)
 }
 
 func (l *leases) succeed(r run) {
@@ -133,6 +159,9 @@ func (l *leases) succeed(r run) {
 	defer l.mu.Unlock()
 	if l.pending.acks = append(l.pending.acks, l.finish(r)); len(l.pending.acks) == 1 {
 		signal(l.acked)
+	}
+	if l.room() == l.refill {
+		signal(l.roomy)
 	}
 	if l.held == 0 && l.inOrder(r.delivery.messages[r.index].Group) {
 		signal(l.urgent) // the group stays locked until then, so a waiting receive may find nothing
@@ -147,7 +176,7 @@ func (l *leases) fail(r run, cause error) {
 	if l.pending.nacks == nil {
 		l.pending.nacks = map[string][]string{}
 	}
-	l.pending.nacks[reason] = append(l.pending.nacks[reason], l.finish(r))
+	l.pending.nacks[reason] = append(l.pending.nacks[reason], l.finishUnacked(r))
 	l.giveBack(r.next())
 }
 
@@ -160,7 +189,7 @@ func (l *leases) abandon(r run) {
 
 func (l *leases) giveBack(r run) {
 	for ; r.index != endOfRun; r = r.next() {
-		l.pending.returns = append(l.pending.returns, l.finish(r))
+		l.pending.returns = append(l.pending.returns, l.finishUnacked(r))
 	}
 	signal(l.urgent)
 }
@@ -200,7 +229,7 @@ func (l *leases) olderThan(age time.Duration) map[string]*slot {
 			continue
 		}
 		for i := range d.slots {
-			if s := &d.slots[i]; !s.finished && !s.lost.Load() {
+			if s := &d.slots[i]; !s.finished && s.renewed.Load() != nil {
 				old[s.receipt] = s
 			}
 		}
@@ -215,6 +244,6 @@ func (l *leases) lose(s *slot) bool {
 	if s == nil || s.finished {
 		return false
 	}
-	s.lost.Store(true)
+	s.renewed.Store(nil)
 	return true
 }

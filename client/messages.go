@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tierq/tierq/internal/wire"
@@ -13,6 +15,9 @@ import (
 
 // longestWait is the most that a queue's own wait can be.
 const longestWait = time.Minute
+
+// releasePath is the one call about messages that is not harmless to repeat.
+const releasePath = "/release"
 
 // Send stores all of up to MaxBatch messages or none, and returns their ids once they are on disk.
 // Its retries store nothing twice. It keeps no reference to the messages.
@@ -39,11 +44,14 @@ func (q *Queue) sendPacked(ctx context.Context, key string, body []byte, count i
 	if len(body) > wire.MaxBytes {
 		return nil, errTooLarge()
 	}
-	if key == "" {
+	if !fitsHeader(key) {
+		return nil, errors.New("the idempotency key must have no control characters")
+	}
+	if strings.TrimSpace(key) == "" { // HTTP would drop it
 		key = rand.Text()
 	}
 	var reply wire.SendReply
-	if err := q.client.post(ctx, &call{path: q.path + "/messages", body: body, idempotencyKey: key}, &reply); err != nil {
+	if err := q.client.post(ctx, &call{path: q.path + "/messages", body: body, idempotencyKey: key, repeatable: true}, &reply); err != nil {
 		return nil, err
 	}
 	if len(reply.IDs) != count {
@@ -97,6 +105,13 @@ func (q *Queue) Nack(ctx context.Context, options NackOptions, receipts ...strin
 	})
 }
 
+// Release gives back messages that were not handled, without using up one of their receives, and
+// returns the receipts that were refused. Their next deliveries have the same receipts, so never
+// use those again, even after an error: the leases then run out by themselves.
+func (q *Queue) Release(ctx context.Context, receipts ...string) ([]Failure, error) {
+	return q.settle(ctx, releasePath, receipts, func(some []string) wire.Packable { return &wire.AckRequest{Receipts: some} })
+}
+
 // Extend makes leases end visibility from now, and returns the receipts that were refused.
 func (q *Queue) Extend(ctx context.Context, visibility time.Duration, receipts ...string) ([]Failure, error) {
 	return q.settle(ctx, "/extend", receipts, func(some []string) wire.Packable {
@@ -121,5 +136,5 @@ func (q *Queue) post(ctx context.Context, path string, wait time.Duration, reque
 	if err != nil {
 		return err
 	}
-	return q.client.post(ctx, &call{path: q.path + path, body: body, timeout: max(wait, 0)}, reply)
+	return q.client.post(ctx, &call{path: q.path + path, body: body, timeout: max(wait, 0), repeatable: path != releasePath}, reply)
 }

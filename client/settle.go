@@ -28,7 +28,7 @@ func (c *consumer) keepSettling(working, calls context.Context) {
 			return
 		}
 		if err := c.settle(calls); err != nil {
-			c.endure(working, err)
+			c.reportAndPause(working, err)
 		}
 	}
 }
@@ -37,6 +37,7 @@ func (c *consumer) keepSettling(working, calls context.Context) {
 // the other messages return anyway when their leases end.
 func (c *consumer) settle(ctx context.Context) error {
 	o := c.leases.takeOutcomes()
+	defer c.leases.returned(o.unacked)
 	failed, err := c.queue.Ack(ctx, o.acks...)
 	if c.reportRefused("acknowledge", failed); err != nil {
 		c.leases.restoreAcks(o.acks)
@@ -48,8 +49,13 @@ func (c *consumer) settle(ctx context.Context) error {
 			return fmt.Errorf("nack: %w", err)
 		}
 	}
-	if _, err := c.queue.Nack(ctx, NackOptions{Delay: new(time.Duration)}, o.returns...); err != nil {
-		return fmt.Errorf("give back: %w", err)
+	if len(o.returns) == 0 {
+		return nil
+	}
+	c.extending.Lock()
+	c.extending.Unlock() //nolint:staticcheck,gocritic // waits out the one extension that can still name these receipts
+	if _, err := c.queue.Release(ctx, o.returns...); err != nil {
+		return fmt.Errorf("release: %w", err)
 	}
 	return nil
 }
@@ -65,13 +71,28 @@ func (c *consumer) keepExtending(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		old := c.leases.olderThan(period)
-		failed, err := c.queue.Extend(ctx, c.options.Visibility, slices.Collect(maps.Keys(old))...)
-		if err != nil && ctx.Err() == nil {
+		if err := c.extend(ctx, period); err != nil && ctx.Err() == nil {
 			c.options.OnError(fmt.Errorf("extend: %w", err))
 		}
-		c.reportRefused("extend", slices.DeleteFunc(failed, func(f Failure) bool { return !c.leases.lose(old[f.Receipt]) }))
 	}
+}
+
+// extend renews the leases of the messages that have been held for age.
+func (c *consumer) extend(ctx context.Context, age time.Duration) error {
+	c.extending.Lock()
+	old, began := c.leases.olderThan(age), time.Now()
+	failed, err := c.queue.Extend(ctx, c.options.Visibility, slices.Collect(maps.Keys(old))...)
+	c.extending.Unlock()
+	c.reportRefused("extend", slices.DeleteFunc(failed, func(f Failure) bool { return !c.leases.lose(old[f.Receipt]) }))
+	if err != nil {
+		return err
+	}
+	for _, s := range old {
+		if s.renewed.Load() != nil {
+			s.renewed.Store(&began)
+		}
+	}
+	return nil
 }
 
 // ErrLeaseLost is what OnError hears when the server refuses a receipt. The message may be handled again.
