@@ -96,6 +96,15 @@ func (c *goConsumer) Ack(ctx context.Context) error {
 
 const loopPrefetch = 200
 
+// peerBatch is how many messages another server's consumer takes, and acknowledges, at a time.
+// With single messages, that is all that tierq's consumer loop holds.
+func peerBatch(batch int) int {
+	if batch == 1 {
+		return loopPrefetch + 1
+	}
+	return batch
+}
+
 // goLoop runs the client's consumer loop from the first Receive until Ack.
 type goLoop struct {
 	*tierqGo

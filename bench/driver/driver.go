@@ -32,6 +32,7 @@ type Driver interface {
 	Start(ctx context.Context, group *process.Group, dir string) error
 	Producer(ctx context.Context) (Producer, error)
 	// Consumer returns one that takes up to batch messages at a time.
+	// A batch of one lets the Go client and the other servers prefetch alike: see peerBatch.
 	Consumer(ctx context.Context, batch int) (Consumer, error)
 	// Depth counts unacknowledged messages. It is exact while no consumer is open.
 	Depth(ctx context.Context) (int64, error)

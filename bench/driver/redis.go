@@ -71,7 +71,7 @@ func (d *redisStreams) Producer(ctx context.Context) (Producer, error) {
 func (d *redisStreams) Consumer(ctx context.Context, batch int) (Consumer, error) {
 	client := d.connect()
 	read := redis.XReadGroupArgs{
-		Group: queueName, Consumer: rand.Text(), Streams: []string{queueName, ">"}, Count: int64(batch), Block: pollWait,
+		Group: queueName, Consumer: rand.Text(), Streams: []string{queueName, ">"}, Count: int64(peerBatch(batch)), Block: pollWait,
 	}
 	return &redisConsumer{Client: client, read: read}, client.Ping(ctx).Err()
 }
