@@ -12,6 +12,11 @@ import (
 
 const damageBacklog = 64
 
+// loadWait is how long a read waits for its turn at a tier.
+const loadWait = time.Second
+
+var errCrowdedTier = &Error{Code: Overloaded, Detail: "too many reads are in progress: try again", RetryAfter: time.Second}
+
 type damage = *message.DamageError
 
 // budget bounds the bytes of one read.
@@ -87,14 +92,19 @@ func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Ho
 func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon) (*cachedBlock, error) {
 	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) {
 		loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
-		if err := loads.take(ctx); err != nil {
-			return message.Block{}, err
+		waiting, cancel := context.WithTimeout(ctx, loadWait)
+		defer cancel()
+		if loads.take(waiting) != nil {
+			return message.Block{}, errCrowdedTier
 		}
 		defer loads.free()
 		return q.b.mover.Read(ctx, q.ref.ID, seq, horizon)
 	})
 	if err == nil && block.find(seq) != nil {
 		return block, nil
+	}
+	if errors.Is(err, errCrowdedTier) {
+		return nil, err
 	}
 	if !q.keeps(seq) {
 		return nil, nil

@@ -66,6 +66,7 @@ func (m *Mover) runDisk(ctx context.Context) {
 			if _, low := m.room(message.Warm); low {
 				return m.squeezeWarm()
 			}
+			m.squeezed.Store(false)
 			_, err := m.returnDisk(worthCompacting)
 			return err
 		})

@@ -42,8 +42,8 @@ func (m *Mover) checkRoom(mv *move) error {
 	return fmt.Errorf("%w for the %s tier", ErrNoRoom, tier)
 }
 
-// squeezeWarm gives back the disk of every deleted block at once. The first time, that
-// includes those deleted before the last restart, of which there is no tally.
+// squeezeWarm gives back the disk of every deleted block at once. It runs when the disk
+// turns low even if the tally is empty: a restart loses that, and shared files may hold garbage.
 func (m *Mover) squeezeWarm() error {
 	if m.freed.clear() == 0 && m.squeezed.Load() {
 		return nil

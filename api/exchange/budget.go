@@ -51,8 +51,10 @@ func (g *Gate) shareFor(bytes, copies int) share {
 func (x *Exchange) Reserve(bytes int) error { return x.reserve(x.gate.shareFor(bytes, replyCopies)) }
 
 // TryReserve is Reserve for a caller that holds the bytes already, and so must not wait.
+// It also refuses more than one exchange may have, which Reserve would let pass.
 func (x *Exchange) TryReserve(bytes int) bool {
-	return x.resize(x.gate.shareFor(bytes, replyCopies), (*lane).TryAcquire)
+	want := x.gate.shareFor(bytes, replyCopies)
+	return (want.lane == nil || want.bytes < want.lane.maxShare) && x.resize(want, (*lane).TryAcquire)
 }
 
 func (x *Exchange) reserve(want share) error {

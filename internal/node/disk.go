@@ -25,7 +25,10 @@ const (
 
 func guardDisk(c Config) (*disk.Guard, error) {
 	var folders [message.Tiers]string
-	folders[message.Warm], folders[message.Cold] = filepath.Join(c.DataDir, warmDir), filepath.Join(c.DataDir, coldDir)
+	folders[message.Warm] = filepath.Join(c.DataDir, warmDir)
+	if c.ColdURL == "" {
+		folders[message.Cold] = filepath.Join(c.DataDir, coldDir)
+	}
 	if c.RedisURL == "" {
 		folders[message.Hot] = filepath.Join(c.DataDir, hotDir)
 	}

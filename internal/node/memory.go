@@ -11,8 +11,8 @@ const (
 	fixedMemory = 60 << 20
 	// leaseBytes is a generous figure for one message in flight.
 	leaseBytes = 160
-	// connectionBytes of the budget allow one connection, which lets 10,000 polls wait at the default.
-	connectionBytes = 44 << 10
+	// Beyond busyMemory, which the largest request can take up, each connectionBytes allow one connection.
+	busyMemory, connectionBytes = 128 << 20, 38 << 10
 	// gcPercent is high because the live heap is small and short-lived garbage
 	// plentiful. The memory limit is what bounds the heap under load.
 	gcPercent = 600
@@ -44,7 +44,7 @@ func splitMemory(total int64) memoryBudget {
 }
 
 // MaxConnections is how many connections a memory budget can serve at once.
-func MaxConnections(memory int64) int { return int((memory - fixedMemory) / connectionBytes) }
+func MaxConnections(memory int64) int { return int((memory - busyMemory) / connectionBytes) }
 
 // TuneRuntime holds this process's Go heap to its share of a memory budget.
 // GOMEMLIMIT and GOGC, where set, are left in force.

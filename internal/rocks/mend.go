@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/linxGnu/grocksdb"
@@ -27,6 +28,8 @@ var ErrUncertain = errors.New("a write that failed is in the log and could not b
 const (
 	// maxUndo bounds the old values kept in memory.
 	maxUndo = 16 << 20
+	// loggingRoom must be free beyond a batch's own size.
+	loggingRoom = 1 << 20
 	// openingRoom is what an open writes beyond the memtables.
 	openingRoom                  = 1 << 20
 	firstMending, slowestMending = 100 * time.Millisecond, 5 * time.Second
@@ -49,6 +52,10 @@ func (db *DB) commit(b *Batch, native *grocksdb.WriteBatch) error {
 	defer db.writing.Unlock()
 	if broken := db.broken.Load(); broken != nil {
 		return fmt.Errorf("waiting to reopen after: %w", broken.cause)
+	}
+	// Builds with assertions, such as Debian's, can abort once an append to the log has failed.
+	if free, err := db.freeDisk(); err == nil && free < int64(b.Size())+loggingRoom {
+		return unix.ENOSPC
 	}
 	sequence := db.db.GetLatestSequenceNumber()
 	var err error
@@ -103,6 +110,9 @@ func (db *DB) freeDisk() (int64, error) {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(db.dir, &disk); err != nil {
 		return 0, fmt.Errorf("measure free disk: %w", err)
+	}
+	if disk.Blocks == 0 { // some network file systems report no size
+		return math.MaxInt64, nil
 	}
 	return int64(disk.Bavail) * disk.Bsize, nil
 }
