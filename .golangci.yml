@@ -101,6 +101,35 @@ linters:
             - github.com/tierq/tierq/index
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/mover
+        check:
+          list-mode: lax
+          files: ["**/check/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/rocks
+            - github.com/tierq/tierq/hot
+            - github.com/tierq/tierq/warm
+            - github.com/tierq/tierq/cold
+            - github.com/tierq/tierq/index
+            - github.com/tierq/tierq/mover
+            - github.com/tierq/tierq/broker
+        repair:
+          list-mode: lax
+          files: ["**/repair/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/rocks
+            - github.com/tierq/tierq/hot
+            - github.com/tierq/tierq/warm
+            - github.com/tierq/tierq/cold
+            - github.com/tierq/tierq/index
+            - github.com/tierq/tierq/mover
+            - github.com/tierq/tierq/broker
+            - github.com/tierq/tierq/queue
+            - github.com/tierq/tierq/access
+            - github.com/tierq/tierq/check
         access:
           list-mode: lax
           files: ["**/access/*.go", "!$test"]

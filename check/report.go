@@ -82,7 +82,7 @@ func (m Messages) Spans() (spans []Span) {
 
 func (m Messages) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%d messages of queue %s:", m.Numbers.Len(), m.Queue)
+	fmt.Fprintf(&text, "messages of queue %s, %d in all:", m.Queue, m.Numbers.Len())
 	for _, s := range m.Spans() {
 		fmt.Fprintf(&text, "\n  %s to %s (numbers %d-%d)", s.FirstID, s.LastID, s.First, s.Last)
 	}

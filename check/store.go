@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
@@ -89,20 +90,18 @@ func (s *Store) startRedis(ctx context.Context, copyData copier) (refused, err e
 		return nil, fmt.Errorf("make room for a copy of Redis's files: %w", err)
 	}
 	s.stopRedis = func() error { return os.RemoveAll(dir) }
-	// An empty Redis first: one that cannot run at all must not pass for damage.
-	options := hot.ServerOptions{Dir: dir, Program: s.RedisProgram}
-	server, err := hot.StartServer(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(server.Close(), os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-		return nil, err
-	}
 	if err := copyData(ctx, s.HotDir, dir); err != nil {
 		return nil, fmt.Errorf("copy Redis's files to %s: %w", dir, err)
 	}
-	if server, refused = hot.StartServer(ctx, options); refused != nil {
-		return fmt.Errorf("Redis does not load a copy of its files: %w", refused), ctx.Err() //nolint:staticcheck // a name
+	options := hot.ServerOptions{Dir: dir, Program: s.RedisProgram}
+	server, refused := hot.StartServer(ctx, options)
+	if refused != nil {
+		// A Redis that cannot run even without data must not pass for damage.
+		options.Dir = filepath.Join(dir, "empty")
+		if server, err = hot.StartServer(ctx, options); err != nil {
+			return nil, err
+		}
+		return fmt.Errorf("it does not load a copy of its files: %w", refused), errors.Join(server.Close(), ctx.Err())
 	}
 	s.stopRedis = func() error { return errors.Join(server.Close(), os.RemoveAll(dir)) }
 	s.Hot, err = hot.OpenDamaged(ctx, hot.Options{URL: server.URL()})
@@ -153,6 +152,8 @@ func (s *Store) compare(ctx context.Context, state *broker.Stopped, head hot.Hea
 	case head.Store != meta.Store:
 		s.loseRedis(errors.New("it carries the id of another data folder"))
 		return nil, nil
+	case head.Trimmed > head.Commit:
+		s.loseRedis(errors.New("its head contradicts itself"))
 	case head.Trimmed > meta.Through && s.redisFault == nil:
 		return fmt.Errorf("RocksDB has gone back to commit %d from at least %d", meta.Through, head.Trimmed), nil
 	case head.Commit < meta.Seen:

@@ -104,7 +104,12 @@ func (m *mender) restoreBlocks(ctx context.Context, findings []check.Finding) er
 			return ctx.Err()
 		}
 		m.restored[r] = true
-		return m.editor.Replace(ctx, r, m.views[r.Queue].Queue, func(yield func(message.Block, error) bool) { yield(block, nil) })
+		view, known := m.views[r.Queue]
+		return m.editor.Replace(ctx, r, view.Queue, func(yield func(message.Block, error) bool) {
+			if known {
+				yield(block, nil)
+			}
+		})
 	}
 	for _, r := range wanted {
 		if block, err := warm.New(m.store.DB).Get(r.Queue, r.Last); err == nil {

@@ -33,7 +33,7 @@ func (r *repairer) rebuildSteps(s *check.Store) []string {
 	}
 	return append(steps,
 		"Make a PAUSED queue for each that the tiers hold. Its settings are the DEFAULTS, unless old ones can be read.",
-		"Make every stored message ready: ACKNOWLEDGED MESSAGES MAY RETURN. Leases, receive counts and deduplication ids are lost.",
+		"Make every stored message ready: ACKNOWLEDGED MESSAGES MAY RETURN. History, leases, receive counts and deduplication ids are lost.",
 		"Copy the intact blocks from Redis, set its data aside, and check again.")
 }
 

@@ -19,11 +19,13 @@ import (
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
 	"github.com/tierq/tierq/repair"
 	"github.com/tierq/tierq/warm"
 )
 
 func TestASoundStoreIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	report, before := r.check(), r.hashes("")
 	require.Empty(t, report.Findings)
@@ -44,6 +46,7 @@ func TestASoundStoreIsLeftAlone(t *testing.T) {
 func cutInHalf(data []byte) []byte { return data[:len(data)/2] }
 
 func TestDamageThatLosesNothing(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		folder, suffix string
 		harm           func([]byte) []byte
@@ -67,6 +70,7 @@ func TestDamageThatLosesNothing(t *testing.T) {
 }
 
 func TestOnlyTheListedMessagesAreGivenUp(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		folder, suffix string
 		harm           func([]byte) []byte // nil: delete the file
@@ -111,6 +115,7 @@ func TestOnlyTheListedMessagesAreGivenUp(t *testing.T) {
 }
 
 func TestAFilePutBackIsServedAgain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	r.editRocks(func(db *rocks.DB, batch *rocks.Batch) {
 		for entry, err := range index.NewRanges(db).After(index.Range{}) {
@@ -133,6 +138,7 @@ func (r *rig) editRocks(edit func(*rocks.DB, *rocks.Batch)) {
 }
 
 func TestAStrayIsNotDamage(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	require.NoError(t, os.WriteFile(r.path("cold", "archives", "notes.txt"), []byte("mine"), 0o600))
 	report := r.check()
@@ -149,6 +155,7 @@ func (r *rig) wantRefusal(text string) {
 }
 
 func TestLostRedis(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	require.NoError(t, os.RemoveAll(r.path("hot")))
 	r.wantRefusal("tierq repair")
@@ -159,6 +166,7 @@ func TestLostRedis(t *testing.T) {
 }
 
 func TestRedisThatIsRolledBackOrWillNotLoad(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		harm func([]byte) []byte
 		lost *message.Set
@@ -207,6 +215,7 @@ func (r *rig) sendAfterCheckpoint(url string, sends int) {
 }
 
 func TestBlocksBeyondADamagedJournalAreSaved(t *testing.T) {
+	t.Parallel()
 	server := hottest.Start(t)
 	r, client := newRig(t, node.Config{RedisURL: server.URL()}), hottest.Client(t, server)
 	r.sendAfterCheckpoint(server.URL(), 2)
@@ -219,6 +228,7 @@ func TestBlocksBeyondADamagedJournalAreSaved(t *testing.T) {
 }
 
 func TestAnotherStoresRedisIsNotTouched(t *testing.T) {
+	t.Parallel()
 	server := hottest.Start(t)
 	owner, other := newRig(t, node.Config{RedisURL: server.URL()}), newRig(t, node.Config{})
 	other.Config.RedisURL = server.URL()
@@ -227,6 +237,7 @@ func TestAnotherStoresRedisIsNotTouched(t *testing.T) {
 }
 
 func TestRangesAreRebuilt(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(*rocks.DB, *rocks.Batch, index.Range){
 		"ranges gone": func(_ *rocks.DB, b *rocks.Batch, _ index.Range) { b.DeleteRange(rocks.Index, []byte("r"), []byte("s")) },
 		"wrong size": func(db *rocks.DB, b *rocks.Batch, first index.Range) {
@@ -254,9 +265,10 @@ func TestRangesAreRebuilt(t *testing.T) {
 }
 
 func TestQueuesAreRebuiltWhenWarmIsGone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	r.Restart()
-	_, err := r.Access.CreateKey(access.Key{Tenant: broker.DefaultTenant, Scopes: []access.Scope{access.Admin}})
+	_, err := r.Access.CreateKey(access.Key{Tenant: broker.DefaultTenant, Scopes: []access.Scope{access.Admin}, CreatedBy: access.LocalID})
 	require.NoError(t, err)
 	r.Stop()
 	require.NoError(t, os.RemoveAll(r.path("warm")))
@@ -279,7 +291,14 @@ func TestQueuesAreRebuiltWhenWarmIsGone(t *testing.T) {
 	r.wantDelivered("orders", 1, total, span(perTier+1, 2*perTier))
 }
 
+func (r *rig) leaveSnapshotInLog() {
+	r.Restart()
+	require.NoError(r.t, r.queue("orders").Configure(r.t.Context(), func(s *queue.Settings) error { s.Visibility *= 2; return nil }))
+	r.Stop()
+}
+
 func TestRocksDBThatWillNotOpen(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(*rig) string{
 		"no CURRENT": func(r *rig) string {
 			require.NoError(r.t, os.Remove(r.path("warm", "CURRENT")))
@@ -294,17 +313,19 @@ func TestRocksDBThatWillNotOpen(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, node.Config{})
+			r.leaveSnapshotInLog()
 			r.wantFinding(check.LostState, harm(r))
 			blob := r.read(r.files("warm", ".blob")[0])
 			require.Empty(t, all(r.repair(false)))
 			r.wantSetAside(blob)
-			r.wantDelivered("orders", acked+1, total, none) // the log has a snapshot
+			r.wantDelivered("orders", acked+1, total, none)
 		})
 	}
 }
 
 // The repair is stopped at each thing that it says, in turn, until one gets through.
 func TestAnInterruptedRepairIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	r.edit(r.files("cold", ".gz")[0], flipMiddle)
 	lost := r.wantFinding(check.Damaged, r.files("cold", ".gz")[0])
@@ -327,10 +348,11 @@ func TestAnInterruptedRepairIsFinishedByTheNext(t *testing.T) {
 		interruptions++
 	}
 	require.Positive(t, interruptions)
-	r.wantDelivered("orders", acked+1, total, lost)
+	r.wantDelivered("orders", 1, total, lost)
 }
 
 func TestARepairStoppedBetweenItsRenames(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, node.Config{})
 	require.NoError(t, os.Rename(r.path("warm"), r.path("warm.rebuilt")))
 	r.wantRefusal("a repair was interrupted")

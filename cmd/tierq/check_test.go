@@ -1,0 +1,58 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+func TestGivingUpLetsAFIFOGroupGoOn(t *testing.T) {
+	s := nodetest.Start(t, node.Config{})
+	q, _, err := s.Broker.PutQueue(t.Context(), broker.DefaultTenant, "steps", func(s *queue.Settings, _ bool) error { s.FIFO = true; return nil })
+	require.NoError(t, err)
+	ids, err := q.Send(t.Context(), []message.Message{{Body: []byte("first"), Group: "g"}}, "")
+	require.NoError(t, err)
+	require.NoError(t, q.Move(t.Context(), message.Cold))
+	_, err = q.Send(t.Context(), []message.Message{{Body: []byte("second"), Group: "g"}}, "")
+	require.NoError(t, err)
+	s.Stop()
+	folder := " --data-dir " + s.Config.DataDir
+	require.Contains(t, mustRun(t, "check"+folder), "No damage")
+	require.Contains(t, mustRun(t, "repair"+folder), "Nothing to repair")
+
+	segments, err := filepath.Glob(filepath.Join(s.Config.DataDir, "cold/archives/*/*/*/*/*/*.gz"))
+	require.NoError(t, err)
+	require.NoError(t, os.Truncate(segments[0], 20))
+	require.Contains(t, mustRun(t, "repair --give-up --dry-run"+folder), "Nothing was changed")
+	_, err = run(t, "repair --yes"+folder)
+	require.ErrorContains(t, err, "--give-up")
+	out, err := run(t, "check --json"+folder)
+	require.ErrorContains(t, err, segments[0])
+	var report struct {
+		Findings []struct{ Messages struct{ Ranges []check.Span } }
+	}
+	require.NoError(t, json.Unmarshal([]byte(out), &report))
+	require.Equal(t, []check.Span{{FirstID: ids[0].String(), LastID: ids[0].String(), First: 1, Last: 1}}, report.Findings[0].Messages.Ranges)
+
+	out = mustRun(t, "repair --give-up --yes"+folder)
+	require.Contains(t, out, ids[0].String())
+	t.Log(out)
+	mustRun(t, "check"+folder)
+	s.Restart()
+	q, err = s.Broker.Queue(broker.DefaultTenant, "steps")
+	require.NoError(t, err)
+	deliveries, _, err := q.Receive(t.Context(), broker.ReceiveRequest{Max: 10})
+	require.NoError(t, err)
+	require.Len(t, deliveries, 1)
+	require.Equal(t, "second", string(deliveries[0].Message.Body))
+}

@@ -1,0 +1,137 @@
+package datafolder
+
+import (
+	"archive/tar"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+var newArchive = flag.String("generate", "", "write a new archive to this path first")
+
+// The tests set the clock, so today's date does not matter.
+func TestEveryDataFolderOpensWhole(t *testing.T) {
+	if *newArchive != "" {
+		generate(t, *newArchive)
+	}
+	archives, err := filepath.Glob("testdata/*.tar.gz")
+	require.NoError(t, err)
+	require.NotEmpty(t, archives)
+	for _, archive := range archives {
+		t.Run(filepath.Base(archive)+"/at once", func(t *testing.T) { openAtOnce(t, unpack(t, archive)) })
+		t.Run(filepath.Base(archive)+"/years later", func(t *testing.T) { openYearsLater(t, unpack(t, archive)) })
+	}
+}
+
+func openAtOnce(t *testing.T, dir string) {
+	report, err := node.Check(t.Context(), node.Config{DataDir: dir}, nil)
+	require.NoError(t, err)
+	require.Empty(t, report.Findings)
+	require.EqualValues(t, 3*perTier+5, report.Messages)
+	requireJournalTail(t, dir, report.Messages)
+	s := session{nodetest.Start(t, node.Config{DataDir: dir}), t}
+
+	require.Nil(t, s.Access.Anonymous())
+	require.Equal(t, []access.Scope{access.Read}, s.Access.ByToken(readNote(t, dir, tokenFile)).Scopes)
+
+	orders := s.queue("orders")
+	require.Equal(t, map[string]string{"team": "shop"}, orders.Settings().Tags)
+	states := map[message.Seq]queue.State{1: queue.Acknowledged, 2: queue.InFlight}
+	for seq := message.Seq(1); seq <= 3*perTier; seq++ {
+		found, err := orders.Get(t.Context(), message.ID{Queue: orders.Ref().ID, Seq: seq})
+		require.NoError(t, err)
+		want := order(seq)
+		want.Seq, want.SentAt = seq, message.TimeOf(s.Clock.Now())
+		require.Equal(t, &want, found.Message)
+		require.Equal(t, message.Cold-message.Tier((seq-1)/perTier), found.Tier)
+		require.Equal(t, cmp.Or(states[seq], queue.Ready), found.State)
+	}
+	s.ack("orders", readNote(t, dir, receiptFile))
+
+	require.Equal(t, message.Seq(2), s.send("steps", step("a2", "a"))[0].Seq, "a duplicate")
+	require.Equal(t, []string{"b1"}, bodies(s.receive("steps", 10)), "group a is locked")
+	dead := s.receive("failed", 10)
+	require.Equal(t, []string{"poison"}, bodies(dead))
+	require.Equal(t, "it broke", dead[0].Message.Origin.Error)
+	require.Empty(t, s.receive("jobs", 10))
+	s.Advance(2 * time.Hour)
+	require.Equal(t, []string{"later"}, bodies(s.receive("jobs", 10)))
+}
+
+func openYearsLater(t *testing.T, dir string) {
+	later := time.Date(2045, time.June, 1, 0, 0, 0, 0, time.UTC)
+	s := session{nodetest.Start(t, node.Config{DataDir: dir, Now: func() time.Time { return later }}), t}
+	require.NoError(t, s.Broker.Settle(t.Context()))
+	var want []string
+	for seq := message.Seq(2); seq <= 3*perTier; seq++ {
+		want = append(want, string(order(seq).Body))
+	}
+	require.Equal(t, want, bodies(s.receive("orders", 100)))
+	require.ElementsMatch(t, []string{"a1", "a2", "b1"}, bodies(s.receive("steps", 10)))
+	require.Equal(t, []string{"later"}, bodies(s.receive("jobs", 10)))
+	require.Equal(t, []string{"poison"}, bodies(s.receive("failed", 10)))
+}
+
+// requireJournalTail fails for an archive that a checkpoint overtook while it was made: generate it again.
+func requireJournalTail(t *testing.T, dir string, all int64) {
+	db, err := rocks.OpenReadOnly(filepath.Join(dir, "warm"), rocks.Options{})
+	require.NoError(t, err)
+	defer db.Close()
+	state, err := broker.LoadStopped(db)
+	require.NoError(t, err)
+	for _, view := range state.Views() {
+		all -= view.Keep.Len()
+	}
+	require.EqualValues(t, perTier, all)
+}
+
+func bodies(deliveries []broker.Delivery) (texts []string) {
+	for _, d := range deliveries {
+		texts = append(texts, string(d.Message.Body))
+	}
+	return texts
+}
+
+func readNote(t *testing.T, dir, name string) string {
+	text, err := os.ReadFile(filepath.Join(dir, name))
+	require.NoError(t, err)
+	return string(text)
+}
+
+func unpack(t *testing.T, archive string) string {
+	dir := t.TempDir()
+	file, err := os.Open(archive)
+	require.NoError(t, err)
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	require.NoError(t, err)
+	for in := tar.NewReader(unzipped); ; {
+		header, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return dir
+		}
+		require.NoError(t, err)
+		require.True(t, filepath.IsLocal(header.Name))
+		data, err := io.ReadAll(in)
+		require.NoError(t, err)
+		path := filepath.Join(dir, header.Name)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, data, 0o600))
+	}
+}
