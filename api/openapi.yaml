@@ -663,6 +663,7 @@ components:
       properties:
         messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
         failed: {type: array, items: {$ref: "#/components/schemas/Failure"}, description: Present if a receipt in ack was refused.}
+        fifo: {type: boolean, description: Present and true if there are messages and the queue is FIFO.}
     Message:
       description: Has body if it is UTF-8, and otherwise body_base64. A receive gives receipt; a look-up gives tier, state and last_error.
       type: object

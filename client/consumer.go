@@ -56,7 +56,6 @@ type consumer struct {
 // It outlasts a server that is down, but stops on a lasting refusal, such as a missing queue.
 //
 // In a FIFO queue each group is handled in order, and a failure gives back the group's later messages.
-// A key without the read scope cannot tell the queue's kind, so its groups are always handled so.
 func (q *Queue) Consume(ctx context.Context, options ConsumerOptions, handler Handler) error {
 	c := &consumer{queue: q, handler: handler, options: options, fetched: make(chan struct{})}
 	if err := c.configure(ctx); err != nil || ctx.Err() != nil {
@@ -131,13 +130,9 @@ func (c *consumer) configure(ctx context.Context) error {
 		o.Visibility = cmp.Or(o.Visibility, max(minVisibility, time.Duration(float64(*info.Visibility)*float64(time.Second))))
 	}
 	o.Visibility = cmp.Or(o.Visibility, defaultVisibility)
-	inOrder := func(group string) bool { return group != "" } // for a queue of unknown kind
-	if info.FIFO != nil {
-		inOrder = func(string) bool { return *info.FIFO }
-	}
 	c.runs = make(chan run, o.Concurrency+o.Prefetch)
 	// Waiting for half of the prefetch to be used makes batches, yet keeps the handlers fed.
-	c.leases = newLeases(cap(c.runs), max(1, o.Prefetch/2), inOrder)
+	c.leases = newLeases(cap(c.runs), max(1, o.Prefetch/2))
 	return nil
 }
 
@@ -170,7 +165,7 @@ func (c *consumer) fetch(ctx context.Context) error {
 			return nil
 		}
 		acks := c.leases.takeAcks(MaxBatch)
-		messages, failed, err := c.queue.Receive(polling, ReceiveOptions{
+		got, err := c.queue.receive(polling, ReceiveOptions{
 			Max: min(room, MaxBatch), Wait: new(pollWait), Visibility: &c.options.Visibility, Ack: acks,
 		})
 		if err != nil {
@@ -180,8 +175,8 @@ func (c *consumer) fetch(ctx context.Context) error {
 			}
 			continue
 		}
-		c.reportRefused("acknowledge", failed)
-		c.leases.hold(messages, c.runs)
+		c.reportRefused("acknowledge", got.failed)
+		c.leases.hold(got.messages, got.fifo, c.runs)
 	}
 }
 

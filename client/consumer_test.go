@@ -3,8 +3,10 @@ package client_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/tierq/tierq/client"
 )
 
+// The consumer may not read the settings, and the messages have no group, so only the receive tells it to keep order.
 func testPoisonGoesAlone(t *testing.T, serverURL string) {
 	c, err := client.New(serverURL, client.Options{})
 	require.NoError(t, err)
@@ -26,8 +29,14 @@ func testPoisonGoesAlone(t *testing.T, serverURL string) {
 		Backoff:    client.Removable[client.Backoff]{Given: true, Value: &client.Backoff{Initial: 0.1, Max: 0.1}},
 		DeadLetter: client.Removable[client.DeadLetter]{Given: true, Value: &client.DeadLetter{Queue: "dead", MaxReceives: 2}},
 	})
-	_, err = q.Send(t.Context(), numbered(1, "g"), numbered(2, "g"), numbered(3, "g"))
+	_, err = q.Send(t.Context(), numbered(1, ""), numbered(2, ""), numbered(3, ""))
 	require.NoError(t, err)
+	q = through(t, serverURL, func(r *http.Request) (*http.Response, error) {
+		if r.Method == http.MethodGet {
+			return &http.Response{StatusCode: http.StatusForbidden, ContentLength: -1, Body: io.NopCloser(strings.NewReader(`{"code":"forbidden"}`))}, nil
+		}
+		return http.DefaultTransport.RoundTrip(r)
+	})
 
 	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
 	defer stop()
@@ -52,7 +61,7 @@ func testLapsedLeaseIsNotHandled(t *testing.T, serverURL string) {
 	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
 	defer stop()
 	open(t, serverURL, client.Settings{FIFO: new(true)})
-	c, err := client.New(serverURL, client.Options{HTTP: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
+	q := through(t, serverURL, func(r *http.Request) (*http.Response, error) {
 		switch path.Base(r.URL.Path) {
 		case "extend":
 			return nil, errors.New("lost")
@@ -60,10 +69,8 @@ func testLapsedLeaseIsNotHandled(t *testing.T, serverURL string) {
 			stop()
 		}
 		return http.DefaultTransport.RoundTrip(r)
-	})}, RetryFor: -1})
-	require.NoError(t, err)
-	q := c.Queue(path.Base(t.Name()))
-	_, err = q.Send(ctx, numbered(1, "g"), numbered(2, "g"))
+	})
+	_, err := q.Send(ctx, numbered(1, "g"), numbered(2, "g"))
 	require.NoError(t, err)
 
 	const visibility = 500 * time.Millisecond
@@ -79,6 +86,13 @@ func testLapsedLeaseIsNotHandled(t *testing.T, serverURL string) {
 		return err
 	}))
 	require.Equal(t, []string{"1"}, seen)
+}
+
+// through names the test's queue for a client that makes its calls with roundTrip, and tries each once.
+func through(t *testing.T, serverURL string, roundTrip transport) *client.Queue {
+	c, err := client.New(serverURL, client.Options{HTTP: &http.Client{Transport: roundTrip}, RetryFor: -1})
+	require.NoError(t, err)
+	return c.Queue(path.Base(t.Name()))
 }
 
 type transport func(*http.Request) (*http.Response, error)

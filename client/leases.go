@@ -12,7 +12,8 @@ type delivery struct {
 	messages []Message // the handlers' to change
 	slots    []slot
 	received time.Time
-	open     int // how many are not finished; guarded by leases.mu
+	fifo     bool // each group's messages are handled one after another
+	open     int  // how many are not finished; guarded by leases.mu
 }
 
 // slot is what the consumer knows of one message.
@@ -51,8 +52,7 @@ type outcomes struct {
 
 // leases tracks a consumer's messages from their receive until their outcome is taken to be sent.
 type leases struct {
-	capacity, refill int                     // receive once refill of capacity is free
-	inOrder          func(group string) bool // whether its messages are handled one after another
+	capacity, refill int // receive once refill of capacity is free
 
 	// Each of these holds at most one signal.
 	roomy  chan struct{} // a receive is due
@@ -66,9 +66,9 @@ type leases struct {
 	pending    outcomes
 }
 
-func newLeases(capacity, refill int, inOrder func(string) bool) *leases {
+func newLeases(capacity, refill int) *leases {
 	return &leases{
-		capacity: capacity, refill: refill, inOrder: inOrder, deliveries: map[*delivery]struct{}{},
+		capacity: capacity, refill: refill, deliveries: map[*delivery]struct{}{},
 		roomy: make(chan struct{}, 1), acked: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 	}
 }
@@ -101,11 +101,11 @@ func (l *leases) awaitRoom(ctx context.Context) int {
 }
 
 // hold takes on messages, and hands out the first of each ordered group, and all others.
-func (l *leases) hold(messages []Message, runs chan<- run) {
+func (l *leases) hold(messages []Message, fifo bool, runs chan<- run) {
 	if len(messages) == 0 {
 		return
 	}
-	d := &delivery{messages: messages, slots: make([]slot, len(messages)), received: time.Now(), open: len(messages)}
+	d := &delivery{messages: messages, slots: make([]slot, len(messages)), received: time.Now(), fifo: fifo, open: len(messages)}
 	firsts, lasts := make([]int, 0, len(messages)), map[string]int{}
 	for i := range messages {
 		d.slots[i].receipt, d.slots[i].next = messages[i].Receipt, endOfRun
@@ -116,7 +116,7 @@ func (l *leases) hold(messages []Message, runs chan<- run) {
 		} else {
 			firsts = append(firsts, i)
 		}
-		if l.inOrder(group) {
+		if fifo {
 			lasts[group] = i
 		}
 	}
@@ -163,7 +163,7 @@ func (l *leases) succeed(r run) {
 	if l.room() == l.refill {
 		signal(l.roomy)
 	}
-	if l.held == 0 && l.inOrder(r.delivery.messages[r.index].Group) {
+	if l.held == 0 && r.delivery.fifo {
 		signal(l.urgent) // the group stays locked until then, so a waiting receive may find nothing
 	}
 }

@@ -71,18 +71,30 @@ type ReceiveOptions struct {
 // Receive leases messages. The failures are those of options.Ack. If a reply is lost,
 // its messages return when their leases end.
 func (q *Queue) Receive(ctx context.Context, options ReceiveOptions) ([]Message, []Failure, error) {
+	got, err := q.receive(ctx, options)
+	return got.messages, got.failed, err
+}
+
+// received is the reply to a receive.
+type received struct {
+	messages []Message
+	failed   []Failure
+	fifo     bool
+}
+
+func (q *Queue) receive(ctx context.Context, options ReceiveOptions) (received, error) {
 	request := wire.ReceiveRequest{
 		Max: new(cmp.Or(options.Max, 1)), Wait: optionalSeconds(options.Wait), Visibility: optionalSeconds(options.Visibility), Ack: options.Ack,
 	}
 	var reply wire.ReceiveReply
 	if err := q.post(ctx, "/receive", *cmp.Or(options.Wait, new(longestWait)), &request, &reply); err != nil {
-		return nil, nil, err
+		return received{}, err
 	}
 	messages := make([]Message, len(reply.Messages))
 	for i := range messages {
 		messages[i] = messageOf(&reply.Messages[i])
 	}
-	return messages, reply.Failed, nil
+	return received{messages, reply.Failed, reply.FIFO}, nil
 }
 
 // Ack finishes messages. It returns the receipts that were refused; the others took effect.

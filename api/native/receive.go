@@ -34,6 +34,7 @@ func receive(c *call, q *broker.Queue, request *wire.ReceiveRequest) error {
 		return err
 	}
 	reply := wire.ReceiveReply{Messages: make([]wire.Message, len(deliveries)), Failed: showFailures(failures, want.Ack)}
+	reply.FIFO = len(deliveries) > 0 && q.Settings().FIFO
 	texts, size := make([]string, len(deliveries)), 0
 	ids := message.IDStrings(len(deliveries), func(i int) message.ID { return deliveries[i].ID })
 	for i, d := range deliveries {

@@ -18,7 +18,7 @@ func packables() []wire.Packable {
 		}},
 		&wire.SendReply{IDs: receipts},
 		&wire.ReceiveRequest{Max: new(7), Wait: new(wire.Seconds(2)), Visibility: new(wire.Seconds), Ack: receipts},
-		&wire.ReceiveReply{Failed: failed, Messages: []wire.Message{{
+		&wire.ReceiveReply{FIFO: true, Failed: failed, Messages: []wire.Message{{
 			ID: "i", Receipt: "r", Body: body, Attributes: attributes, Group: "g", DedupID: "d", SentAt: 1001, ExpiresAt: 2, ReceiveCount: 3, FirstReceivedAt: 4,
 			Origin: &wire.Origin{ID: "o", Queue: "q", SentAt: 5, FirstReceivedAt: 6, ReceiveCount: 7, Error: "e"},
 		}}},

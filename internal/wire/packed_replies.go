@@ -1,6 +1,10 @@
 package wire
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/tinylib/msgp/msgp"
+)
 
 func (r *SendReply) pack(buf []byte) []byte {
 	out := beginMap(buf)
@@ -23,15 +27,21 @@ func (r *ReceiveReply) pack(buf []byte) []byte {
 	if len(r.Failed) > 0 {
 		out.failures(r.Failed)
 	}
+	if r.FIFO {
+		out.buf = msgp.AppendBool(out.field("fifo"), true)
+	}
 	return out.buf
 }
 
 func (r *ReceiveReply) unpack(in *unpacker) {
-	in.fields([]string{"messages", "failed"}, func(name string) {
-		if name == "messages" {
+	in.fields([]string{"messages", "failed", "fifo"}, func(name string) {
+		switch name {
+		case "messages":
 			r.Messages = unpackList(in, func(m *Message) { m.unpackDelivery(in) })
-		} else {
+		case "failed":
 			r.Failed = in.failures()
+		case "fifo":
+			r.FIFO = in.flag()
 		}
 	})
 }

@@ -164,6 +164,12 @@ func (in *unpacker) number() int {
 	return n
 }
 
+func (in *unpacker) flag() bool {
+	set, rest, err := msgp.ReadBoolBytes(in.rest)
+	in.advance(rest, err, "true or false")
+	return set
+}
+
 func (in *unpacker) seconds() Seconds {
 	if kind := msgp.NextType(in.rest); kind == msgp.IntType || kind == msgp.UintType {
 		return Seconds(in.number())
