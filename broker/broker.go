@@ -149,6 +149,9 @@ func (b *Broker) Close() (err error) {
 		err = b.checkpoint(ctx)
 	}
 	b.journal.close()
+	if errors.Is(b.Err(), hot.ErrBehind) {
+		err = b.recordRollback()
+	}
 	return err
 }
 

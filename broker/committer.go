@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -203,7 +202,7 @@ func (c *committer) send(next *commit) error {
 		defer cancel()
 		err := c.b.config.Hot.Commit(ctx, request)
 		if errors.Is(err, hot.ErrFenced) || errors.Is(err, hot.ErrBehind) {
-			err = backoff.Permanent(fmt.Errorf("commit %d: %w", request.Number, err))
+			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
 	}

@@ -101,6 +101,15 @@ func checkInStep(meta index.Meta, head hot.Head) error {
 	return nil
 }
 
+// recordRollback stores how far Redis had got. Otherwise the next start would accept
+// one that has lost only the commits since the last checkpoint.
+func (b *Broker) recordRollback() error {
+	b.checkpointing.Lock()
+	defer b.checkpointing.Unlock()
+	b.meta.Seen = b.journal.durable.Load()
+	return b.index.Write(new(index.Checkpoint), b.meta)
+}
+
 func (b *Broker) load() (map[message.QueueID]*Queue, error) {
 	queues := map[message.QueueID]*Queue{}
 	err := b.index.Snapshots(func(s index.Snapshot) (err error) {

@@ -92,7 +92,6 @@ func TestRedisFlushedOrRolledBack(t *testing.T) {
 	rollBack := func(r *rig) {
 		old := o.copy(t)
 		r.load.AwaitProgress(r.supervise)
-		require.NoError(t, r.client().Queue("standard").Move(t.Context(), "warm")) // RocksDB now knows of later commits
 		meet(old)
 	}
 	r.endure(2**repeats, flush, rollBack)

@@ -1,0 +1,32 @@
+package broker_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/hot/hottest"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+func TestARollbackSinceTheCheckpointIsRemembered(t *testing.T) {
+	redis := hottest.Start(t)
+	s := nodetest.Start(t, node.Config{RedisURL: redis.URL()})
+	q := create(t, s, "orders", queue.DeadLetter{})
+	require.NoError(t, s.Broker.Settle(t.Context()))
+	send(t, q, 1, "")
+	require.NoError(t, hottest.Client(t, redis).HIncrBy(t.Context(), "tierq:{main}:head", "commit", -1).Err())
+
+	_, err := q.Send(t.Context(), []message.Message{{}}, "")
+	require.Error(t, err)
+	<-s.Broker.Failed()
+	require.ErrorIs(t, s.Broker.Err(), hot.ErrBehind)
+	s.Stop()
+	_, err = node.Open(t.Context(), s.Config)
+	require.ErrorIs(t, err, broker.ErrOutOfStep)
+}
