@@ -53,7 +53,7 @@ func (c *consumer) settle(ctx context.Context) error {
 		return nil
 	}
 	c.extending.Lock()
-	c.extending.Unlock() //nolint:staticcheck,gocritic // waits out the one extension that can still name these receipts
+	c.extending.Unlock() //nolint:staticcheck // waits out the one extension that can still name these receipts
 	if _, err := c.queue.Release(ctx, o.returns...); err != nil {
 		return fmt.Errorf("release: %w", err)
 	}
