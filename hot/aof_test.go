@@ -18,7 +18,7 @@ const soundCommand = "*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n"
 
 func TestOnlyWellFormedCommandsAreSalvaged(t *testing.T) {
 	for _, bad := range []string{
-		"*2\r\n$3\r\nDEL\r\n$5\r\nk\r\n", "*2\r\n$3\r\nDEM\r\n$1\r\nk\r\n", "*3\r\n$3\r\nDEL\r\n$1\r\nk\r\n",
+		"*2\r\n$3\r\nDEL\r\n$3\r\nk\r\n", "*2\r\n$3\r\nDEM\r\n$1\r\nk\r\n", "*3\r\n$3\r\nDEL\r\n$1\r\nk\r\n",
 		"*1\r\n$3\r\nDEL\r\n", "*2\r\n$999999999\r\n", strings.Repeat("\x00", 9000),
 	} {
 		require.Equal(t, soundCommand+soundCommand, wellFormed(t, soundCommand+bad+soundCommand+"*2\r\n$3"), "%.40q", bad)

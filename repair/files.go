@@ -56,10 +56,10 @@ func (r *repairer) mendFiles(ctx context.Context, s *check.Store, findings []che
 	}
 	damaged := map[index.Range]bool{}
 	for _, f := range findings {
-		switch {
-		case f.Kind == check.Stray:
+		switch f.Kind {
+		case check.Stray:
 			err = s.Archive.SetAside(ctx, f.Object)
-		case f.Kind == check.BadSidecar:
+		case check.BadSidecar:
 			if !damaged[f.Ranges[0]] {
 				err = check.RebuildSidecar(ctx, s.Archive, f.Ranges[0])
 			}

@@ -39,13 +39,13 @@ func paused(s queue.Settings) queue.Settings {
 }
 
 // recallQueues finds the newest snapshot of each queue that can still be read.
-func (b *builder) recallQueues(context.Context) error {
+func (b *builder) recallQueues(ctx context.Context) error {
 	recall := func(s index.Snapshot) error {
 		q, err := queue.Load(s.State, nil)
 		if err == nil && q.Applied >= b.known[s.Queue.ID].applied {
 			b.known[s.Queue.ID] = knownQueue{mover.View{Queue: s.Queue, Keep: q.Kept(), Next: q.NextSeq}, &q.Settings, q.History, q.Applied}
 		}
-		return nil
+		return ctx.Err()
 	}
 	if b.old != nil {
 		if err := index.NewState(b.old, 0).Snapshots(recall); err == nil && b.store.DB != nil {

@@ -43,6 +43,11 @@ func TestASoundStoreIsLeftAlone(t *testing.T) {
 	require.NoDirExists(t, absent)
 }
 
+func before(data []byte, seq message.Seq) []byte {
+	start, _, _ := bytes.Cut(data, bodyOf(seq))
+	return start
+}
+
 func cutInHalf(data []byte) []byte { return data[:len(data)/2] }
 
 func TestDamageThatLosesNothing(t *testing.T) {
@@ -64,7 +69,7 @@ func TestDamageThatLosesNothing(t *testing.T) {
 			r.wantFinding(c.kind, file)
 			require.Empty(t, all(r.repair(false)))
 			r.wantSetAside(damaged)
-			r.wantDelivered("orders", acked+1, total, none)
+			r.wantDelivered(acked+1, total, none)
 		})
 	}
 }
@@ -82,7 +87,7 @@ func TestOnlyTheListedMessagesAreGivenUp(t *testing.T) {
 		"flipped blob":    {"warm", ".blob", flipMiddle, 130},
 		"missing blob":    {"warm", ".blob", nil, perTier},
 		"flipped hot block": {"hot", "incr.aof", func(b []byte) []byte {
-			b[bytes.Index(b, bodyOf(1000))] ^= 1
+			b[len(before(b, 1000))] ^= 1
 			return b
 		}, 100},
 	} {
@@ -109,7 +114,7 @@ func TestOnlyTheListedMessagesAreGivenUp(t *testing.T) {
 			} else if damaged != nil {
 				r.wantSetAside(damaged)
 			}
-			r.wantDelivered("orders", acked+1, total, affected)
+			r.wantDelivered(acked+1, total, affected)
 		})
 	}
 }
@@ -126,7 +131,7 @@ func TestAFilePutBackIsServedAgain(t *testing.T) {
 	})
 	r.wantFinding(check.StaleMark, r.files("cold", ".gz")[0])
 	r.repair(false)
-	r.wantDelivered("orders", acked+1, total, none)
+	r.wantDelivered(acked+1, total, none)
 }
 
 func (r *rig) editRocks(edit func(*rocks.DB, *rocks.Batch)) {
@@ -162,7 +167,7 @@ func TestLostRedis(t *testing.T) {
 	affected := r.wantFinding(check.LostRedis, r.files("hot", ".aof")[0])
 	require.Equal(t, all(span(2*perTier+1, total)), all(affected))
 	require.Equal(t, all(affected), all(r.repair(false)))
-	r.wantDelivered("orders", acked+1, total, affected)
+	r.wantDelivered(acked+1, total, affected)
 }
 
 func TestRedisThatIsRolledBackOrWillNotLoad(t *testing.T) {
@@ -171,9 +176,9 @@ func TestRedisThatIsRolledBackOrWillNotLoad(t *testing.T) {
 		harm func([]byte) []byte
 		lost *message.Set
 	}{
-		"cut short": {func(b []byte) []byte { return b[:bytes.Index(b, bodyOf(1001))] }, span(1001, total)},
+		"cut short": {func(b []byte) []byte { return before(b, 1001) }, span(1001, total)},
 		"malformed": {func(b []byte) []byte {
-			b[bytes.LastIndex(b[:bytes.Index(b, bodyOf(901))], []byte("*3\r\n"))] = '!'
+			b[bytes.LastIndex(before(b, 901), []byte("*3\r\n"))] = '!'
 			return b
 		}, span(901, 1000)},
 	} {
@@ -185,7 +190,7 @@ func TestRedisThatIsRolledBackOrWillNotLoad(t *testing.T) {
 			require.Equal(t, all(c.lost), all(r.wantFinding(check.LostRedis, file)))
 			require.Equal(t, all(c.lost), all(r.repair(false)))
 			r.wantSetAside(damaged)
-			r.wantDelivered("orders", acked+1, total, c.lost)
+			r.wantDelivered(acked+1, total, c.lost)
 		})
 	}
 }
@@ -224,7 +229,7 @@ func TestBlocksBeyondADamagedJournalAreSaved(t *testing.T) {
 	require.True(t, report.Has(check.LostRedis))
 	require.Empty(t, all(r.repair(false)))
 	require.NotEmpty(t, client.Keys(t.Context(), "tierq-set-aside:*").Val())
-	r.wantDelivered("orders", acked+1, total+200, none)
+	r.wantDelivered(acked+1, total+200, none)
 }
 
 func TestAnotherStoresRedisIsNotTouched(t *testing.T) {
@@ -259,7 +264,7 @@ func TestRangesAreRebuilt(t *testing.T) {
 			})
 			r.wantFinding(check.BadIndex, r.path("warm"))
 			require.Empty(t, all(r.repair(false)))
-			r.wantDelivered("orders", acked+1, total, none)
+			r.wantDelivered(acked+1, total, none)
 		})
 	}
 }
@@ -280,20 +285,20 @@ func TestQueuesAreRebuiltWhenWarmIsGone(t *testing.T) {
 	r.repair(false)
 
 	r.Restart()
-	require.True(t, r.queue("orders").Settings().Paused)
-	require.Empty(t, r.receive(r.queue("orders"), 1))
+	require.True(t, r.queue().Settings().Paused)
+	require.Empty(t, r.receive(r.queue(), 1))
 	r.Stop()
 	r.editRocks(func(db *rocks.DB, _ *rocks.Batch) {
 		records, err := index.NewAccess(db).Load()
 		require.NoError(t, err)
 		require.Contains(t, records, "guarded", "losing the keys must not open the server")
 	})
-	r.wantDelivered("orders", 1, total, span(perTier+1, 2*perTier))
+	r.wantDelivered(1, total, span(perTier+1, 2*perTier))
 }
 
 func (r *rig) leaveSnapshotInLog() {
 	r.Restart()
-	require.NoError(r.t, r.queue("orders").Configure(r.t.Context(), func(s *queue.Settings) error { s.Visibility *= 2; return nil }))
+	require.NoError(r.t, r.queue().Configure(r.t.Context(), func(s *queue.Settings) error { s.Visibility *= 2; return nil }))
 	r.Stop()
 }
 
@@ -318,7 +323,7 @@ func TestRocksDBThatWillNotOpen(t *testing.T) {
 			blob := r.read(r.files("warm", ".blob")[0])
 			require.Empty(t, all(r.repair(false)))
 			r.wantSetAside(blob)
-			r.wantDelivered("orders", acked+1, total, none)
+			r.wantDelivered(acked+1, total, none)
 		})
 	}
 }
@@ -348,7 +353,7 @@ func TestAnInterruptedRepairIsFinishedByTheNext(t *testing.T) {
 		interruptions++
 	}
 	require.Positive(t, interruptions)
-	r.wantDelivered("orders", 1, total, lost)
+	r.wantDelivered(1, total, lost)
 }
 
 func TestARepairStoppedBetweenItsRenames(t *testing.T) {
@@ -357,5 +362,5 @@ func TestARepairStoppedBetweenItsRenames(t *testing.T) {
 	require.NoError(t, os.Rename(r.path("warm"), r.path("warm.rebuilt")))
 	r.wantRefusal("a repair was interrupted")
 	r.repair(false)
-	r.wantDelivered("orders", acked+1, total, none)
+	r.wantDelivered(acked+1, total, none)
 }

@@ -85,8 +85,8 @@ func (r *rig) receive(q *broker.Queue, limit int) []broker.Delivery {
 	return deliveries
 }
 
-func (r *rig) queue(name string) *broker.Queue {
-	q, err := r.Broker.Queue(broker.DefaultTenant, name)
+func (r *rig) queue() *broker.Queue {
+	q, err := r.Broker.Queue(broker.DefaultTenant, "orders")
 	require.NoError(r.t, err)
 	return q
 }
@@ -190,10 +190,10 @@ func (r *rig) wantSetAside(data []byte) {
 }
 
 // wantDelivered starts the server and requires exactly the messages from first through last, less some.
-func (r *rig) wantDelivered(name string, first, last message.Seq, less *message.Set) {
+func (r *rig) wantDelivered(first, last message.Seq, less *message.Set) {
 	r.t.Helper()
 	r.Restart()
-	q, want, got := r.queue(name), span(first, last), []message.Seq{}
+	q, want, got := r.queue(), span(first, last), []message.Seq{}
 	require.NoError(r.t, q.Configure(r.t.Context(), func(s *queue.Settings) error { s.Paused = false; return nil }))
 	for batch := r.receive(q, 500); len(batch) > 0; batch = r.receive(q, 500) {
 		for _, d := range batch {

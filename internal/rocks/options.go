@@ -3,8 +3,8 @@ package rocks
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/linxGnu/grocksdb"

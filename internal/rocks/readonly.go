@@ -55,7 +55,9 @@ func openReadOnly(dir string, o Options, adjust func(*grocksdb.Options)) (*DB, e
 	adjust(t.families[Index])
 	db := &DB{dir: dir, tuning: t, closing: make(chan struct{}), log: slog.New(slog.DiscardHandler)}
 	db.idle.L = &db.mu
-	db.apply = func(*grocksdb.DB, *grocksdb.WriteOptions, *grocksdb.WriteBatch) error { panic("write to a read-only database") }
+	db.apply = func(*grocksdb.DB, *grocksdb.WriteOptions, *grocksdb.WriteBatch) error {
+		panic("write to a read-only database")
+	}
 	open := func(dir string) (err error) {
 		db.db, db.families, err = grocksdb.OpenDbForReadOnlyColumnFamilies(t.families[Index], dir, familyNames, t.families, false)
 		return err
