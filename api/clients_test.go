@@ -87,9 +87,11 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 
 	require.NoError(t, hog.Close())
 	eventually(t, func() bool { return s.do(send, large).status == 200 })
-	got := parse[wire.ReceiveReply](t, s.ok(receive, `{"max":2}`)).Messages
-	require.Len(t, got, 2)
-	require.Equal(t, 1, got[0].ReceiveCount, "a reply that was never sent does not count")
+	for range 2 {
+		got := parse[wire.ReceiveReply](t, s.ok(receive, `{"max":2}`)).Messages
+		require.Len(t, got, 1, "the budget has room for one")
+		require.Equal(t, 1, got[0].ReceiveCount, "a reply that was never sent does not count")
+	}
 }
 
 // poll starts a long poll, and returns once the acknowledgement riding on it shows that it has begun.

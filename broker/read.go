@@ -51,7 +51,7 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 			q.b.cache.served(block, used)
 			var err error
 			used = 0
-			if block, err = q.fetch(ctx, seq, horizon); err != nil {
+			if block, err = q.fetchWithin(ctx, seq, horizon, room.memory); err != nil {
 				if found, ok := errors.AsType[damage](err); ok {
 					return messages, found, nil
 				}
@@ -90,14 +90,22 @@ func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Ho
 
 // fetch returns a block that has seq, or nil if the message is no longer kept.
 func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon) (*cachedBlock, error) {
+	return q.fetchWithin(ctx, seq, horizon, allowance{})
+}
+
+// fetchWithin waits its turn at the tier, unless the caller has paid for most of a block:
+// under overload, those with the memory to reply would otherwise lose their turn to those without.
+func (q *Queue) fetchWithin(ctx context.Context, seq message.Seq, horizon message.Horizon, paid allowance) (*cachedBlock, error) {
 	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) {
-		loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
-		waiting, cancel := context.WithTimeout(ctx, loadWait)
-		defer cancel()
-		if loads.take(waiting) != nil {
-			return message.Block{}, errCrowdedTier
+		if paid.held < maxBlockBytes/2 {
+			loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
+			waiting, cancel := context.WithTimeout(ctx, loadWait)
+			defer cancel()
+			if loads.take(waiting) != nil {
+				return message.Block{}, errCrowdedTier
+			}
+			defer loads.free()
 		}
-		defer loads.free()
 		return q.b.mover.Read(ctx, q.ref.ID, seq, horizon)
 	})
 	if err == nil && block.find(seq) != nil {
