@@ -7,7 +7,6 @@ import (
 
 	"github.com/tierq/tierq/hot/hottest"
 	"github.com/tierq/tierq/internal/daemontest"
-	"github.com/tierq/tierq/test/history"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -26,7 +25,7 @@ func TestKilledDaemonLeavesNoRedis(t *testing.T) {
 
 func TestSecondDaemonIsRefused(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{})
-	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs", history.FIFO)
+	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs")
 	require.NoError(t, q.send(t.Context(), "", 5))
 
 	said := daemontest.Refusal(t, d.Options)
@@ -40,7 +39,7 @@ func TestSecondDaemonIsRefused(t *testing.T) {
 
 func TestSIGTERMEndsLongPollsAndExitsCleanly(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{})
-	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs", history.FIFO)
+	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs")
 	require.NoError(t, q.send(t.Context(), "", 5))
 
 	// An ack rides on the poll: once that shows in the counts, the poll is under way.
@@ -89,7 +88,7 @@ func TestUnsafeOutsideRedisIsRefused(t *testing.T) {
 func TestFlushedOutsideRedisIsRefused(t *testing.T) {
 	server := hottest.Start(t)
 	d := daemontest.Start(t, daemontest.Options{Args: []string{"--redis-url", server.URL()}})
-	q := newRecorded(t, d.URL, "jobs", history.FIFO)
+	q := newRecorded(t, d.URL, "jobs")
 	require.NoError(t, q.send(t.Context(), "", 5))
 	d.Kill()
 	d.Restart() // an intact one is accepted

@@ -13,12 +13,13 @@ import (
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
 
+// recorded is a FIFO queue with a history.
 type recorded struct{ history.Queue }
 
-func newRecorded(t *testing.T, url func() string, name string, order history.Order) *recorded {
+func newRecorded(t *testing.T, url func() string, name string) *recorded {
 	t.Helper()
-	q := &recorded{history.Queue{Queue: native.Client{URL: url}.Queue(name), History: history.New(order)}}
-	require.NoError(t, q.Put(t.Context(), native.Fields{"fifo": order == history.FIFO, "visibility_seconds": 1}))
+	q := &recorded{history.Queue{Queue: native.Client{URL: url}.Queue(name), History: history.New(history.FIFO)}}
+	require.NoError(t, q.Put(t.Context(), native.Fields{"fifo": true, "visibility_seconds": 1}))
 	return q
 }
 

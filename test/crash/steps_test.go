@@ -13,7 +13,6 @@ import (
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/node/nodetest"
 	"github.com/tierq/tierq/mover"
-	"github.com/tierq/tierq/test/history"
 )
 
 // tripwire fails one step, and from then on every step, until the node has restarted.
@@ -51,7 +50,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 			t.Parallel()
 			r := &rig{t: t, wire: &tripwire{step: step}, dir: t.TempDir()}
 			r.node = nodetest.Start(t, node.Config{DataDir: r.dir, Hook: r.wire.hook})
-			r.queue = newRecorded(t, func() string { return r.node.URL }, "ordered", history.FIFO)
+			r.queue = newRecorded(t, func() string { return r.node.URL }, "ordered")
 
 			r.tourEveryMove()
 			require.True(t, r.wire.disarmed, "the tour never reached the step")
