@@ -46,7 +46,7 @@ func serveCommand() *cli.Command {
 			log := newLogger(command.Root().ErrWriter, c)
 			redis.SetLogger(redisLogger{log})
 			syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
-			node.TuneRuntime(c.Memory)
+			node.TuneRuntime(ctx, c.Memory)
 			return serve(ctx, c, log)
 		},
 	}

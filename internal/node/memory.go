@@ -1,10 +1,5 @@
 package node
 
-import (
-	"os"
-	"runtime/debug"
-)
-
 const (
 	// fixedMemory is the code and idle state of tierq, RocksDB and Redis, about
 	// 52 MiB, and slack for the C allocator.
@@ -13,9 +8,6 @@ const (
 	leaseBytes = 160
 	// Beyond busyMemory, which the largest request can take up, each connectionBytes allow one connection.
 	busyMemory, connectionBytes = 128 << 20, 38 << 10
-	// gcPercent is high because the live heap is small and short-lived garbage
-	// plentiful. The memory limit is what bounds the heap under load.
-	gcPercent = 600
 )
 
 // memoryBudget is the whole budget, less fixedMemory, split three ways:
@@ -45,14 +37,3 @@ func splitMemory(total int64) memoryBudget {
 
 // MaxConnections is how many connections a memory budget can serve at once.
 func MaxConnections(memory int64) int { return int((memory - busyMemory) / connectionBytes) }
-
-// TuneRuntime holds this process's Go heap to its share of a memory budget.
-// GOMEMLIMIT and GOGC, where set, are left in force.
-func TuneRuntime(memory int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(splitMemory(memory).heap)
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-}
