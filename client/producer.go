@@ -17,6 +17,8 @@ const (
 	defaultCalls = 3
 	// A batch takes no more messages once it has batchBytes.
 	batchBytes = 512 << 10
+	// worthACall is how many messages it takes to start a call beside another.
+	worthACall = 80
 	// maxWaiting batches, and those in flight, are all that a Producer holds.
 	maxWaiting = 4
 )
@@ -26,8 +28,8 @@ type ProducerOptions struct {
 	Calls int // in flight at once; 3 if zero
 }
 
-// Producer gathers single sends into batches. It has no timer: a message leaves at once if a
-// call is free, and otherwise with all that arrive until one is. It is safe for concurrent use.
+// Producer gathers single sends into batches. It has no timer: a message leaves at once if no call
+// is in flight, and otherwise with all that arrive meanwhile. It is safe for concurrent use.
 type Producer struct {
 	queue    *Queue
 	maxCalls int
@@ -160,10 +162,14 @@ func (p *Producer) announceRoom() {
 	}
 }
 
-// mayStart keeps order. A goroutine in Send has no later message, but one that used
-// SendAsync may, so nothing overtakes a batch with such a message.
+// mayStart keeps batches large and in order. A goroutine in Send has no later message,
+// but one that used SendAsync may, so nothing overtakes a batch with such a message.
 func (p *Producer) mayStart() bool {
-	return len(p.waiting) > 0 && !slices.ContainsFunc(p.flying, (*batch).async)
+	if len(p.waiting) == 0 || len(p.flying) == 0 {
+		return len(p.waiting) > 0
+	}
+	next := p.waiting[0]
+	return (next.count() >= worthACall || next.full()) && !slices.ContainsFunc(p.flying, (*batch).async)
 }
 
 // run sends batches until none may start.
