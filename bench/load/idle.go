@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -28,7 +29,7 @@ func (r *run) deliveryTimes(ctx context.Context) (timings, error) {
 		return nil, err
 	}
 	defer producer.Close()
-	consumer, err := r.driver.Consumer(ctx, 1)
+	consumer, err := r.driver.Consumer(ctx, cmp.Or(r.ReceiveBatch, 1))
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ var Rows = []Row{
 	{Name: "sqs", Workload: "steady", Bodies: []string{"json", "text"}, Systems: []string{tierqSQS, rabbitMQ}, Options: load.Options{Batch: 10}},
 	{Name: "standard", Workload: "steady", Systems: []string{tierqJSON}},
 	{Name: "fifo", Workload: "fifo", Systems: []string{tierqJSON}},
-	{Name: "idle", Workload: "idle", Systems: []string{tierqGo, tierqJSON, redis}, Options: load.Options{Batch: 1, Producers: 1, Consumers: 1}},
+	{Name: "idle", Workload: "idle", Systems: []string{tierqGo, tierqJSON, redis}, Options: load.Options{Batch: 1, ReceiveBatch: 10, Producers: 1, Consumers: 1}},
 	{Name: "peers-1m", Workload: "backlog", Runs: 1, Systems: []string{redis, rabbitMQ, natsUnsynced}, Options: load.Options{Count: 1_000_000}},
 	{Name: "backlog-1m", Workload: "tiers", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 1_000_000}},
 	{Name: "backlog-10m", Workload: "tiers", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000}},
