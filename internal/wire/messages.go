@@ -57,7 +57,7 @@ type ReceiveRequest struct {
 type ReceiveReply struct {
 	Messages []Message `json:"messages"`
 	Failed   []Failure `json:"failed,omitempty"`
-	FIFO     bool      `json:"fifo,omitempty"` // each group's messages must be handled in order
+	FIFO     bool      `json:"fifo,omitzero"` // each group's messages must be handled in order
 }
 
 // Message is a stored message. A delivery has a Receipt; a look-up has Tier, State and LastError.
