@@ -175,8 +175,61 @@ paths:
           headers: {Location: {required: true, schema: {type: string}}}
           content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/replays:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: replay
+      summary: Start copying live and acknowledged messages into a queue
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ReplayRequest"}}}
+      responses:
+        "200":
+          description: The outcome of a dry run.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReplayCount"}}}
+        "202":
+          description: The job has started.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/export:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    get:
+      operationId: export
+      summary: Stream live and acknowledged messages from every tier, oldest first
+      x-scope: read
+      parameters:
+        - {$ref: "#/components/parameters/From"}
+        - {$ref: "#/components/parameters/To"}
+        - {$ref: "#/components/parameters/Group"}
+        - {$ref: "#/components/parameters/State"}
+      responses:
+        "200":
+          description: >-
+            JSON Lines in the archive's format. If the export fails after it has begun, its last
+            line is a Problem and the connection is closed before the reply ends.
+          content: {application/x-ndjson: {}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/queues/{queue}/messages:
     parameters: [{$ref: "#/components/parameters/Queue"}]
+    get:
+      operationId: browse
+      summary: List live and acknowledged messages from every tier, changing nothing
+      x-scope: read
+      parameters:
+        - {name: order, in: query, schema: {type: string, enum: [newest, oldest], default: newest}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+        - {name: cursor, in: query, description: From the previous page of the same queue and order., schema: {type: string}}
+        - {$ref: "#/components/parameters/From"}
+        - {$ref: "#/components/parameters/To"}
+        - {$ref: "#/components/parameters/Group"}
+        - {$ref: "#/components/parameters/State"}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/MessagePage"}}}
+        default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: send
       summary: Send messages, all or none
@@ -447,6 +500,10 @@ components:
       description: Letters, digits, _ and -, with dots between them.
       schema: {type: string, minLength: 1, maxLength: 80}
     MessageID: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
+    From: {name: from, in: query, description: Sent at or after this., schema: {$ref: "#/components/schemas/TimeBound"}}
+    To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
+    Group: {name: group, in: query, schema: {type: string}}
+    State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
     JobID: {name: id, in: path, required: true, schema: {type: string}}
   responses:
     Problem:
@@ -683,7 +740,7 @@ components:
         first_received_at: {$ref: "#/components/schemas/Time"}
         origin: {$ref: "#/components/schemas/Origin"}
         tier: {type: string, enum: [hot, warm, cold]}
-        state: {type: string, enum: [ready, in_flight, delayed, acknowledged, damaged]}
+        state: {$ref: "#/components/schemas/MessageState"}
         last_error: {type: string}
     Origin:
       description: Where a dead letter came from, and why.
@@ -737,6 +794,34 @@ components:
       properties:
         into: {type: string, description: "If left out, each message goes to the queue it came from."}
         rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
+    MessageState: {type: string, enum: [ready, in_flight, delayed, acknowledged, damaged]}
+    TimeBound: {type: string, description: "An RFC 3339 time with any offset, or a date, which means its start in UTC."}
+    MessagePage:
+      description: Each message is as a look-up gives it. One that cannot be read has the state damaged and no body.
+      type: object
+      additionalProperties: false
+      required: [messages]
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        cursor: {type: string, description: "Present if there may be more, even after a short page."}
+    ReplayRequest:
+      type: object
+      additionalProperties: false
+      required: [into]
+      properties:
+        into: {type: string, description: "Any queue of the tenant, this one included."}
+        from: {$ref: "#/components/schemas/TimeBound"}
+        to: {$ref: "#/components/schemas/TimeBound"}
+        group: {type: string}
+        state: {$ref: "#/components/schemas/MessageState"}
+        rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
+        dry_run: {type: boolean, description: Only count the messages.}
+    ReplayCount:
+      type: object
+      additionalProperties: false
+      required: [messages]
+      properties:
+        messages: {type: integer, format: int64, minimum: 0}
     EraseRequest:
       type: object
       additionalProperties: false
@@ -756,7 +841,7 @@ components:
       required: [id, kind, queue, state, rate, done, total, started_at]
       properties:
         id: {type: string}
-        kind: {type: string, enum: [erase, redrive]}
+        kind: {type: string, enum: [erase, redrive, replay]}
         queue: {type: string}
         into: {type: string}
         state: {type: string, enum: [running, done, failed, cancelled]}

@@ -85,6 +85,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkListing(t, d)
 	checkMessages(t, d)
 	checkDeadLetters(t, d)
+	checkHistory(t, d)
 	d.call("DELETE /v1/queues/q", "", 204)
 	d.call("GET /v1/queues/q", "", 404)
 	d.call("POST /v1/backups", `{"have":""}`, 200)

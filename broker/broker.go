@@ -68,6 +68,7 @@ type Broker struct {
 	leases    atomic.Int64
 	damage    chan damage
 	transfers slots
+	exports   slots
 
 	checkpointing sync.Mutex // guards meta
 	meta          index.Meta
@@ -88,6 +89,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 		config: config, log: config.Log, index: index.NewState(config.DB, config.CacheBytes/2), mover: config.Mover,
 		clock: newClock(config.Now, config.Log), cache: newBlockCache(config.CacheBytes),
 		damage: make(chan damage, damageBacklog), draining: make(chan struct{}), transfers: make(slots, maxTransfers),
+		exports: make(slots, maxExports),
 	}
 	b.running, b.stop = context.WithCancel(context.Background())
 	b.failure, b.fail = context.WithCancelCause(context.Background())
@@ -132,7 +134,7 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// Drain ends every long poll, now and from now on. Everything else goes on working.
+// Drain ends every long poll and export, now and from now on. Everything else goes on working.
 func (b *Broker) Drain() { b.drainOnce.Do(func() { close(b.draining) }) }
 
 // Close stops the background work and writes a last checkpoint, which only makes the next start quicker.

@@ -104,13 +104,7 @@ func (c *blockCache) get(ctx context.Context, queue message.QueueID, seq message
 func (c *blockCache) lookUp(mine *fetching, mayWait bool) (found *cachedBlock, other <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.byLast.Ascend(cacheKey{queue: mine.queue, last: mine.seq}, func(k cacheKey) bool {
-		if k.queue == mine.queue && k.block.Find(mine.seq) != nil {
-			found = k.block
-		}
-		return false
-	})
-	if found != nil {
+	if found = c.find(mine.queue, mine.seq); found != nil {
 		c.recency.MoveToBack(found.place)
 		return found, nil
 	}
@@ -122,6 +116,17 @@ func (c *blockCache) lookUp(mine *fetching, mayWait bool) (found *cachedBlock, o
 	mine.done = make(chan struct{})
 	c.fetches = append(c.fetches, mine)
 	return nil, nil
+}
+
+// find needs the cache locked.
+func (c *blockCache) find(queue message.QueueID, seq message.Seq) (found *cachedBlock) {
+	c.byLast.Ascend(cacheKey{queue: queue, last: seq}, func(k cacheKey) bool {
+		if k.queue == queue && k.block.Find(seq) != nil {
+			found = k.block
+		}
+		return false
+	})
+	return found
 }
 
 func newCachedBlock(b message.Block) *cachedBlock {

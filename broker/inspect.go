@@ -59,6 +59,7 @@ type Found struct {
 	Receives        int
 	FirstReceivedAt message.Time
 	LastError       string
+	Unread          bool // it is damaged, so Message has only its number and time
 }
 
 // Get finds a message in any tier, with one block read. It changes nothing.
@@ -82,10 +83,14 @@ func (q *Queue) Get(ctx context.Context, id message.ID) (Found, error) {
 	if m == nil {
 		return Found{}, noMessage(id)
 	}
+	return q.describe(m, status), nil
+}
+
+func (q *Queue) describe(m *message.Message, status queue.Status) Found {
 	return Found{
-		Message: m, ID: id, Tier: q.b.mover.Layout(q.ref.ID).Tier(id.Seq), State: status.State,
+		Message: m, ID: message.ID{Queue: q.ref.ID, Seq: m.Seq}, Tier: q.b.mover.Layout(q.ref.ID).Tier(m.Seq), State: status.State,
 		Receives: status.Receives, FirstReceivedAt: status.FirstReceivedAt, LastError: status.LastError,
-	}, nil
+	}
 }
 
 func (q *Queue) status(id message.ID) (queue.Status, error) {

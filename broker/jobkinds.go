@@ -16,6 +16,7 @@ func (q *Queue) stepOf(kind string) jobStep {
 	steps := map[string]jobStep{
 		RedriveJob: q.redriveSome,
 		EraseJob:   q.eraseSome,
+		ReplayJob:  q.replaySome,
 	}
 	if step, ok := steps[kind]; ok {
 		return step

@@ -153,7 +153,7 @@ func (q *Queue) endJob(ctx context.Context, id string, cause error) error {
 }
 
 func ended(j Job, now message.Time, cause error) *Job {
-	j.EndedAt, j.Erasure = now, nil
+	j.EndedAt, j.Erasure, j.Replay = now, nil, nil
 	switch {
 	case cause == nil:
 		j.State = JobDone

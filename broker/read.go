@@ -93,43 +93,55 @@ func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Hori
 	return q.fetchWithin(ctx, seq, horizon, allowance{})
 }
 
-// fetchWithin waits its turn at the tier, unless the caller has paid for most of a block:
-// under overload, those with the memory to reply would otherwise lose their turn to those without.
+// fetchWithin is fetch for a caller that may have paid for memory already.
 func (q *Queue) fetchWithin(ctx context.Context, seq message.Seq, horizon message.Horizon, paid allowance) (*cachedBlock, error) {
-	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) {
-		if paid.held < maxBlockBytes/2 {
-			loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
-			waiting, cancel := context.WithTimeout(ctx, loadWait)
-			defer cancel()
-			if loads.take(waiting) != nil {
-				return message.Block{}, errCrowdedTier
-			}
-			defer loads.free()
-		}
-		return q.b.mover.Read(ctx, q.ref.ID, seq, horizon)
-	})
+	block, err := q.b.cache.get(ctx, q.ref.ID, seq, func() (message.Block, error) { return q.load(ctx, seq, horizon, paid, mover.Onward) })
 	if err == nil && block.find(seq) != nil {
 		return block, nil
 	}
+	return nil, q.explainMiss(seq, err)
+}
+
+// load waits its turn at the tier, unless the caller has paid for most of a block:
+// under overload, those with the memory to reply would otherwise lose their turn to those without.
+func (q *Queue) load(ctx context.Context, seq message.Seq, horizon message.Horizon, paid allowance, way mover.Way) (message.Block, error) {
+	if paid.held < maxBlockBytes/2 {
+		loads := q.b.cache.loads[q.b.mover.Layout(q.ref.ID).Tier(seq)]
+		waiting, cancel := context.WithTimeout(ctx, loadWait)
+		defer cancel()
+		if loads.take(waiting) != nil {
+			return message.Block{}, errCrowdedTier
+		}
+		defer loads.free()
+	}
+	return q.b.mover.ReadWay(ctx, message.ID{Queue: q.ref.ID, Seq: seq}, horizon, way)
+}
+
+// explainMiss says why a read did not give seq, or returns nil if the message is no longer kept.
+func (q *Queue) explainMiss(seq message.Seq, err error) error {
 	if errors.Is(err, errCrowdedTier) {
-		return nil, err
+		return err
 	}
 	if !q.keeps(seq) {
-		return nil, nil
+		return nil
 	}
 	if err == nil || errors.Is(err, mover.ErrGone) {
 		where := fmt.Sprintf("the %s tier", q.b.mover.Layout(q.ref.ID).Tier(seq))
 		err = &message.DamageError{Queue: q.ref.ID, First: seq, Last: seq, Where: where, Err: errors.New("the message is missing")}
 	}
 	if _, ok := errors.AsType[damage](err); ok {
-		return nil, &Error{Code: Damaged, Detail: "the stored message is damaged; the server's log says where", Err: err}
+		return &Error{Code: Damaged, Detail: "the stored message is damaged; the server's log says where", Err: err}
 	}
-	return nil, &Error{Code: Unavailable, Detail: "the tier that holds the messages is not answering", RetryAfter: time.Second, Err: err}
+	return &Error{Code: Unavailable, Detail: "the tier that holds the messages is not answering", RetryAfter: time.Second, Err: err}
 }
 
 func (q *Queue) keeps(seq message.Seq) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.keepsLocked(seq)
+}
+
+func (q *Queue) keepsLocked(seq message.Seq) bool {
 	return !q.deleted && (q.state.Live.Has(seq) || q.state.History.Has(seq))
 }
 

@@ -35,7 +35,7 @@ func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
+	reason = strings.ToValidUTF8(reason[:min(len(reason), MaxReason)], "")
 	var (
 		opened    = q.openReceipts(receipts)
 		exhausted []message.Seq

@@ -14,44 +14,61 @@ const transferBytes = 4 << 20
 // maxTransfers run at once, however many receives meet dead letters.
 const maxTransfers = 4
 
-// route is how held messages go to other queues.
+// route is how messages go to other queues.
 type route struct {
-	// rewrite turns a copy of a message into the one to append, and says where.
+	// rewrite turns a copy of a message into the one to append, and says where. Nowhere leaves it out.
 	rewrite func(m *message.Message, status queue.Status) (*Queue, error)
-	// leave ends the messages in their old queue, which is locked. It may refuse, having changed nothing.
+	// leave records, in their old queue, that the messages have gone over. The queue is locked. It may refuse, having changed nothing.
 	leave func(seqs []message.Seq, ch *change) error
+
+	// transfer fills in the rest.
+	room   budget                 // for each commit
+	claims func(message.Seq) bool // whether a message may still go; its queue is locked
+	admit  func(bytes int) error  // whether so much more may be stored
 }
 
 // transfer moves held messages in order. Each append is in one commit with the
 // matching removal, so a message is always in exactly one queue. Whatever was not moved stays held.
 func (q *Queue) transfer(ctx context.Context, seqs []message.Seq, r route) error {
+	r.room = budget{bytes: transferBytes}
+	r.claims = func(seq message.Seq) bool { return q.state.Holds(seq) }
+	r.admit = func(int) error { return nil } // a move frees as much as it takes
+	left, damage, err := q.carry(ctx, seqs, r)
+	if damage != nil {
+		q.undo(func() {
+			q.state.Unhold(left)
+			q.recordDamage(damage)
+		})
+	}
+	return err
+}
+
+// carry appends messages to their targets in order, each in one commit with what r.leave
+// records. If it meets damage it stops, and returns the numbers from there on.
+func (q *Queue) carry(ctx context.Context, seqs []message.Seq, r route) ([]message.Seq, damage, error) {
 	if err := q.b.transfers.take(ctx); err != nil {
-		return err
+		return nil, nil, err
 	}
 	defer q.b.transfers.free()
 	for len(seqs) > 0 {
-		messages, damage, err := q.readMany(ctx, seqs, message.Horizon{}, budget{bytes: transferBytes})
+		messages, damage, err := q.readMany(ctx, seqs, message.Horizon{}, r.room)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		loads, routeErr := q.sortByTarget(messages, r)
 		for _, l := range loads {
 			if err := q.hand(ctx, l, r); err != nil {
-				return err
+				return nil, nil, err
 			}
 		}
 		if routeErr != nil {
-			return routeErr
+			return nil, nil, routeErr
 		}
 		if seqs = seqs[len(messages):]; damage != nil {
-			q.undo(func() {
-				q.state.Unhold(seqs)
-				q.recordDamage(damage)
-			})
-			return nil
+			return seqs, damage, nil
 		}
 	}
-	return nil
+	return nil, nil, nil
 }
 
 // load is the messages bound for one queue, with their old numbers.
@@ -76,6 +93,9 @@ func (q *Queue) sortByTarget(messages []*message.Message, r route) (loads []*loa
 		if err != nil {
 			return loads, err
 		}
+		if target == nil {
+			continue
+		}
 		i := slices.IndexFunc(loads, func(l *load) bool { return l.target == target })
 		if i < 0 {
 			i, loads = len(loads), append(loads, &load{target: target})
@@ -91,6 +111,9 @@ func (q *Queue) hand(ctx context.Context, l *load, r route) error {
 		return err
 	}
 	defer p.abandon()
+	if err := r.admit(p.size); err != nil {
+		return err
+	}
 	done, err := q.handLocked(l, p, r)
 	if err != nil {
 		return err
@@ -99,7 +122,7 @@ func (q *Queue) hand(ctx context.Context, l *load, r route) error {
 }
 
 func (q *Queue) handLocked(l *load, p *parcel, r route) (<-chan struct{}, error) {
-	both := []*Queue{q, l.target}
+	both := slices.Compact([]*Queue{q, l.target})
 	if q.ref.ID > l.target.ref.ID {
 		slices.Reverse(both)
 	}
@@ -116,7 +139,7 @@ func (q *Queue) handLocked(l *load, p *parcel, r route) (<-chan struct{}, error)
 		ch       change
 	)
 	for i, seq := range l.seqs {
-		if q.state.Holds(seq) {
+		if r.claims(seq) {
 			seqs, messages = append(seqs, seq), append(messages, l.messages[i])
 		}
 	}

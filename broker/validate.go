@@ -17,7 +17,7 @@ const (
 	MaxAttributes = 100
 	maxLabel      = 256 // a group, deduplication id, idempotency key, attribute name or type
 	maxTrace      = 4096
-	maxReason     = 1024
+	MaxReason     = 1024 // of a nack
 )
 
 func checkSend(settings *queue.Settings, messages []message.Message, idempotencyKey string) error {

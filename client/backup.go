@@ -19,6 +19,11 @@ func (c *Client) OpenBackup(ctx context.Context, request BackupRequest) (body io
 	if k.body, err = k.codec.Append(nil, request); err != nil {
 		return nil, "", err
 	}
+	return c.open(ctx, k)
+}
+
+// open makes a call once, and returns its reply as a stream for the caller to close.
+func (c *Client) open(ctx context.Context, k *call) (body io.ReadCloser, contentType string, err error) {
 	r, err := c.newRequest(ctx, k)
 	if err != nil {
 		return nil, "", err

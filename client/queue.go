@@ -97,7 +97,7 @@ func (q *Queue) Move(ctx context.Context, tier string) (stats Stats, err error) 
 func (q *Queue) Message(ctx context.Context, id string) (Found, error) {
 	var m wire.Message
 	err := q.client.do(ctx, http.MethodGet, q.path+"/messages/"+url.PathEscape(id), nil, &m)
-	return Found{Message: messageOf(&m), Tier: m.Tier, State: m.State, LastError: m.LastError}, err
+	return foundOf(&m), err
 }
 
 // DeleteMessage removes a message, leased or not.

@@ -123,3 +123,7 @@ type Found struct {
 	Tier, State string
 	LastError   string // of its latest nack
 }
+
+func foundOf(m *wire.Message) Found {
+	return Found{Message: messageOf(m), Tier: m.Tier, State: m.State, LastError: m.LastError}
+}

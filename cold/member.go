@@ -68,14 +68,22 @@ func borrowUnpacker() *unpacker {
 	return u
 }
 
-// inflate decompresses the member that data starts with into u.lines, and returns its stored size.
-func (u *unpacker) inflate(data []byte) (int, error) {
+// open readies u.gzip for the member that data starts with, and empties u.lines.
+func (u *unpacker) open(data []byte) error {
 	u.source.Reset(data)
 	u.lines.Reset()
 	if err := u.gzip.Reset(&u.source); err != nil {
-		return 0, err
+		return err
 	}
 	u.gzip.Multistream(false)
+	return nil
+}
+
+// inflate decompresses the member that data starts with into u.lines, and returns its stored size.
+func (u *unpacker) inflate(data []byte) (int, error) {
+	if err := u.open(data); err != nil {
+		return 0, err
+	}
 	if _, err := u.lines.ReadFrom(io.LimitReader(&u.gzip, maxMemberSize+1)); err != nil {
 		return 0, err
 	}

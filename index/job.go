@@ -31,4 +31,5 @@ type Job struct {
 	EndedAt   message.Time    `cbor:"14,keyasint,omitempty"`
 	Below     message.Seq     `cbor:"15,keyasint,omitempty"` // messages from this one on came after the job began
 	Erasure   *Erasure        `cbor:"23,keyasint,omitempty"` // only while one runs; replaced, never changed
+	Replay    *Replay         `cbor:"24,keyasint,omitempty"` // likewise
 }

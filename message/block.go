@@ -122,28 +122,46 @@ func (d Draft) Seal(queue QueueID, first Seq, sentAt Time) []byte {
 
 // DecodeBlock verifies and decodes a block. The result does not refer to data.
 func DecodeBlock(data []byte) (Block, error) {
+	b, err := openBlock(data, nil)
+	if err != nil {
+		return Block{}, err
+	}
+	messages, err := readRecords(b.raw, b.count, b.first, b.sentAt)
+	if err != nil {
+		return Block{}, err
+	}
+	return Block{Queue: b.queue, Messages: messages}, nil
+}
+
+// openedBlock is a block's trailer and its records.
+type openedBlock struct {
+	queue  QueueID
+	first  Seq
+	sentAt Time
+	count  int
+	raw    []byte
+}
+
+// openBlock verifies and decompresses a block, into buf if that has room.
+func openBlock(data, buf []byte) (openedBlock, error) {
 	if len(data) < trailerSize {
-		return Block{}, fmt.Errorf("block of %d bytes is too short", len(data))
+		return openedBlock{}, fmt.Errorf("block of %d bytes is too short", len(data))
 	}
 	le := binary.LittleEndian
 	payload, trailer := data[:len(data)-trailerSize], data[len(data)-trailerSize:]
 	if crc32.Checksum(data[:len(data)-4], castagnoli) != le.Uint32(trailer[34:]) {
-		return Block{}, errors.New("block checksum does not match")
+		return openedBlock{}, errors.New("block checksum does not match")
 	}
 	if trailer[33] > blockVersion {
-		return Block{}, fmt.Errorf("block format %d: %w", trailer[33], ErrNewerFormat)
+		return openedBlock{}, fmt.Errorf("block format %d: %w", trailer[33], ErrNewerFormat)
 	}
 	count, rawSize := int(le.Uint32(trailer[24:])), int(le.Uint32(trailer[28:]))
 	if rawSize > maxRawSize || count < 1 || count > rawSize/minRecordSize {
-		return Block{}, fmt.Errorf("block claims %d messages in %d bytes", count, rawSize)
+		return openedBlock{}, fmt.Errorf("block claims %d messages in %d bytes", count, rawSize)
 	}
-	raw, err := Codec(trailer[32]).decompress(payload, rawSize)
+	raw, err := Codec(trailer[32]).decompress(buf, payload, rawSize)
 	if err != nil {
-		return Block{}, fmt.Errorf("decompress block: %w", err)
+		return openedBlock{}, fmt.Errorf("decompress block: %w", err)
 	}
-	messages, err := readRecords(raw, count, Seq(le.Uint64(trailer[8:])), Time(le.Uint64(trailer[16:])))
-	if err != nil {
-		return Block{}, err
-	}
-	return Block{Queue: QueueID(le.Uint64(trailer)), Messages: messages}, nil
+	return openedBlock{QueueID(le.Uint64(trailer)), Seq(le.Uint64(trailer[8:])), Time(le.Uint64(trailer[16:])), count, raw}, nil
 }

@@ -1,7 +1,6 @@
 package message
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/klauspost/compress/s2"
@@ -37,17 +36,21 @@ func (c Codec) compress(buf, raw []byte) []byte {
 	}
 }
 
-func (c Codec) decompress(payload []byte, size int) (raw []byte, err error) {
+// decompress reuses the memory of buf, if it is enough.
+func (c Codec) decompress(buf, payload []byte, size int) (raw []byte, err error) {
 	switch c {
 	case Plain:
-		raw = bytes.Clone(payload)
+		raw = append(buf[:0], payload...)
 	case S2:
 		if n, _ := s2.DecodedLen(payload); n == size {
-			raw, err = s2.Decode(nil, payload)
+			raw, err = s2.Decode(buf[:cap(buf)], payload)
 		}
 	case Zstd:
 		const slack = 16 // lets the decoder use its wide copies up to the end
-		raw, err = zstdDecoder.DecodeAll(payload, make([]byte, 0, size+slack))
+		if cap(buf) < size+slack {
+			buf = make([]byte, 0, size+slack)
+		}
+		raw, err = zstdDecoder.DecodeAll(payload, buf[:0])
 	default:
 		return nil, fmt.Errorf("codec %d: %w", c, ErrNewerFormat)
 	}

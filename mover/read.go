@@ -12,6 +12,9 @@ import (
 	"github.com/tierq/tierq/warm"
 )
 
+// expectedRatio is how much a hot block is taken to grow when it is decoded.
+const expectedRatio = 3
+
 var errMissing = errors.New("the block is missing")
 
 // Read returns a run of messages that includes seq, from whichever tier holds
@@ -84,7 +87,7 @@ func (m *Mover) readTier(ctx context.Context, s snapshot, tier message.Tier, seq
 
 // readHot reads the first of refs, and with it the small blocks that follow.
 func (m *Mover) readHot(ctx context.Context, refs []hot.Ref, seq message.Seq) (message.Block, error) {
-	const maxRefs, expectedRatio = 512, 3
+	const maxRefs = 512
 	if len(refs) == 0 || refs[0].First > seq {
 		return message.Block{}, ErrGone
 	}

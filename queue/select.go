@@ -88,6 +88,9 @@ func (s State) Known() bool {
 	return slices.Contains([]State{"", Ready, InFlight, Delayed, Acknowledged, Damaged}, s)
 }
 
+// SentAt is when a kept message was sent.
+func (q *Queue) SentAt(seq message.Seq) message.Time { return q.sendOf(seq).At }
+
 // SentFrom returns a number such that the kept messages below it are exactly those sent before t.
 func (q *Queue) SentFrom(t message.Time) message.Seq {
 	low, high := message.Seq(1), q.NextSeq

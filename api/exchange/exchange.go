@@ -62,6 +62,8 @@ type Exchange struct {
 	broken  bool  // reading the body failed, so there is no use in reading more
 	replied bool
 
+	brokenOff bool // the reply must not be seen to end
+
 	ctx    context.Context
 	life   context.Context // of the caller's credential, once that is known
 	unbind func()          // releases ctx
@@ -80,6 +82,9 @@ func (g *Gate) Handler(serve func(*Exchange) error, refuse func(*Exchange, Failu
 			refuse(x, x.classify(err))
 		}
 		x.discardBody()
+		if x.brokenOff {
+			panic(http.ErrAbortHandler)
+		}
 	}
 }
 

@@ -112,13 +112,16 @@ func expected(err error) *broker.Error {
 	return &broker.Error{Code: Internal, Detail: "the server failed; its log has the cause"}
 }
 
+func problemOf(f Failure) *wire.Problem {
+	return &wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail}
+}
+
 // WriteProblem replies with an RFC 9457 problem document.
 func WriteProblem(x *Exchange, f Failure) {
-	problem := wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail}
 	if f.Status == http.StatusUnauthorized {
 		x.Header().Set("WWW-Authenticate", `Bearer realm="tierq"`)
 	}
 	// Strings and a number always encode, and a client that has gone cannot be told more.
-	body, _ := wire.JSON{}.Append(nil, &problem)
+	body, _ := wire.JSON{}.Append(nil, problemOf(f))
 	_ = x.Write(f.Status, "application/problem+json", body)
 }

@@ -2,7 +2,6 @@ package native
 
 import (
 	"fmt"
-	"net/http"
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
@@ -33,6 +32,5 @@ func erase(c *call, q *broker.Queue, request *wire.EraseRequest) error {
 	if err != nil {
 		return err
 	}
-	c.Header().Set("Location", "/v1/jobs/"+job.ID)
-	return c.reply(http.StatusAccepted, wire.JobStarted{Job: job.ID})
+	return c.replyStarted(job)
 }

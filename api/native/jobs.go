@@ -21,6 +21,10 @@ func redrive(c *call, q *broker.Queue, request *wire.RedriveRequest) error {
 		return err
 	}
 	c.Audit(c.caller, "redrive queue", q.Ref().Name)
+	return c.replyStarted(job)
+}
+
+func (c *call) replyStarted(job broker.Job) error {
 	c.Header().Set("Location", "/v1/jobs/"+job.ID)
 	return c.reply(http.StatusAccepted, wire.JobStarted{Job: job.ID})
 }

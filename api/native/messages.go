@@ -52,10 +52,18 @@ func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	reply := showMessage(found.Message, found.ID.String(), c.codec.Body(found.Message.Body, new(string)))
-	reply.ReceiveCount, reply.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
-	reply.Tier, reply.State, reply.LastError = found.Tier.String(), string(found.State), found.LastError
-	return c.replyLarge(&reply, typicalSize(found.Message))
+	return c.replyLarge(new(c.showFound(found)), typicalSize(found.Message))
+}
+
+func (c *call) showFound(found broker.Found) wire.Message {
+	var body wire.Body
+	if !found.Unread {
+		body = c.codec.Body(found.Message.Body, new(string))
+	}
+	shown := showMessage(found.Message, found.ID.String(), body)
+	shown.ReceiveCount, shown.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
+	shown.Tier, shown.State, shown.LastError = found.Tier.String(), string(found.State), found.LastError
+	return shown
 }
 
 // find waits for budget without the message in hand, and then reads it again.

@@ -1,9 +1,7 @@
 package native
 
 import (
-	"cmp"
 	"net/http"
-	"strconv"
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
@@ -53,9 +51,9 @@ func getStats(c *call, q *broker.Queue, _ *wire.Empty) error {
 }
 
 func listQueues(c *call, _ *wire.Empty) error {
-	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), defaultPage))
-	if err != nil || limit < 1 || limit > wire.MaxItems {
-		return invalid("limit must be a whole number from 1 to %d", wire.MaxItems)
+	limit, err := c.limit(defaultPage)
+	if err != nil {
+		return err
 	}
 	var page wire.QueueList
 	size := 0

@@ -50,6 +50,10 @@ var routes = []route{
 	{http.MethodGet, "/v1/queues/{queue}/messages/{id}", exchange.Read, onQueue(getMessage), nil},
 	{http.MethodDelete, "/v1/queues/{queue}/messages/{id}", exchange.Admin, onQueue(deleteMessage), nil},
 
+	{http.MethodGet, "/v1/queues/{queue}/messages", exchange.Read, onQueue(browse), []string{"order", "limit", "cursor", "from", "to", "group", "state"}},
+	{http.MethodGet, "/v1/queues/{queue}/export", exchange.Read, onQueue(export), []string{"from", "to", "group", "state"}},
+	{http.MethodPost, "/v1/queues/{queue}/replays", exchange.Admin, onQueue(replay), nil},
+
 	{http.MethodGet, "/v1/jobs", exchange.Read, decoded(listJobs), nil},
 	{http.MethodGet, "/v1/jobs/{id}", exchange.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", exchange.Admin, decoded(cancelJob), nil},

@@ -1,0 +1,139 @@
+package native
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+const (
+	defaultBrowsePage = "50"
+	// Upper bounds on the encoded size of a page without its messages, and of what a look-up adds to a message.
+	pageOverhead   = 128
+	statusOverhead = 64 + wire.MaxExpansion*broker.MaxReason
+	// exportBytes is the budget that an export holds for its lines.
+	exportBytes = 512 << 10
+)
+
+var orders = map[string]broker.Order{"": broker.NewestFirst, "newest": broker.NewestFirst, "oldest": broker.OldestFirst}
+
+func browse(c *call, q *broker.Queue, _ *wire.Empty) error {
+	want, err := c.readBrowse()
+	if err != nil {
+		return err
+	}
+	want.MaxBytes = wire.MaxBytes - pageOverhead - want.Limit*statusOverhead
+	want.Cost, want.Memory = costWithin(c.codec, want.MaxBytes/want.Limit), c.Exchange
+	page, err := q.Browse(c.Context(), want)
+	if err != nil {
+		return err
+	}
+	size := 0
+	for _, found := range page.Messages {
+		size += typicalSize(found.Message) + len(found.LastError)
+	}
+	return c.replyLarge(&wire.MessagePage{Messages: convert(page.Messages, c.showFound), Cursor: page.Cursor}, min(size, wire.MaxBytes))
+}
+
+func (c *call) readBrowse() (want broker.BrowseRequest, err error) {
+	var known bool
+	if want.Order, known = orders[c.query.Get("order")]; !known {
+		return want, invalid("order must be newest or oldest, not %.100q", c.query.Get("order"))
+	}
+	if want.Limit, err = c.limit(defaultBrowsePage); err != nil {
+		return want, err
+	}
+	want.Cursor = c.query.Get("cursor")
+	want.Filter, err = c.queryFilter()
+	return want, err
+}
+
+// limit is the size of page that the query asks for.
+func (c *call) limit(fallback string) (int, error) {
+	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), fallback))
+	if err != nil || limit < 1 || limit > wire.MaxItems {
+		return 0, invalid("limit must be a whole number from 1 to %d", wire.MaxItems)
+	}
+	return limit, nil
+}
+
+func (c *call) queryFilter() (broker.Filter, error) {
+	return readFilter(wire.Filter{From: c.query.Get("from"), To: c.query.Get("to"), Group: c.query.Get("group"), State: c.query.Get("state")})
+}
+
+func readFilter(in wire.Filter) (broker.Filter, error) {
+	from, err := wire.ParseTime(in.From)
+	if err != nil {
+		return broker.Filter{}, invalid("from %v", err)
+	}
+	to, err := wire.ParseTime(in.To)
+	if err != nil {
+		return broker.Filter{}, invalid("to %v", err)
+	}
+	return broker.Filter{From: message.Time(from), To: message.Time(to), Group: in.Group, State: queue.State(in.State)}, nil
+}
+
+func replay(c *call, q *broker.Queue, request *wire.ReplayRequest) error {
+	if err := c.caller.Allow(exchange.Admin, request.Into); err != nil {
+		return err
+	}
+	filter, err := readFilter(request.Filter)
+	if err != nil {
+		return err
+	}
+	want := broker.ReplayRequest{Filter: filter, Into: request.Into, Rate: request.Rate}
+	if request.DryRun {
+		count, err := q.CountReplay(c.Context(), want)
+		if err != nil {
+			return err
+		}
+		return c.reply(http.StatusOK, wire.ReplayCount{Messages: count})
+	}
+	job, err := q.Replay(c.Context(), want)
+	if err != nil {
+		return err
+	}
+	c.Audit(c.caller, "replay queue", q.Ref().Name+" into "+request.Into)
+	return c.replyStarted(job)
+}
+
+func export(c *call, q *broker.Queue, _ *wire.Empty) error {
+	filter, err := c.queryFilter()
+	if err != nil {
+		return err
+	}
+	if err := c.Reserve(exportBytes); err != nil {
+		return err
+	}
+	out := &lateStream{call: c}
+	switch err := q.Export(c.Context(), filter, out); {
+	case err == nil:
+		_, err = out.Write(nil) // an empty export has yet to start
+		return err
+	case out.started == nil:
+		return err
+	default:
+		c.BreakOff(err)
+		return nil
+	}
+}
+
+// A lateStream starts the reply at its first write, so that a failure until then gets its own status.
+type lateStream struct {
+	call    *call
+	started io.Writer
+}
+
+func (s *lateStream) Write(lines []byte) (int, error) {
+	if s.started == nil {
+		s.started = s.call.Stream(wire.LinesType)
+	}
+	return s.started.Write(lines)
+}

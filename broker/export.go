@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	// maxExports run at once. Each holds a few blocks for as long as its reader takes.
+	maxExports = 8
+	// exportBatch is how many numbers an export picks each time it locks the queue.
+	exportBatch = 16 << 10
+	// exportStride is how many bytes of lines an export gathers for one write.
+	exportStride = 256 << 10
+)
+
+var (
+	errCrowdedExports = &Error{Code: Overloaded, Detail: "too many exports are in progress: try again", RetryAfter: time.Second}
+	errExportDrained  = &Error{Code: Unavailable, Detail: "the server is stopping, so the export is incomplete", RetryAfter: time.Second}
+)
+
+// Export writes the messages that f picks, oldest first, as the archive's JSON Lines. It covers those sent
+// before the call that are still kept when it reaches them. Each write is of whole lines. It changes nothing.
+func (q *Queue) Export(ctx context.Context, f Filter, w io.Writer) error {
+	if err := f.check(); err != nil {
+		return err
+	}
+	select {
+	case q.b.exports <- struct{}{}:
+		defer q.b.exports.free()
+	default:
+		return errCrowdedExports
+	}
+	e := exporter{onlooker: onlooker{q: q}, w: w}
+	for first := true; ; first = false {
+		var seqs []message.Seq
+		err := q.do(ctx, func(now message.Time, _ *change) error {
+			if first {
+				e.stretch = q.stretchOf(f)
+			}
+			seqs, e.horizon = q.pick(e.stretch, OldestFirst, exportBatch), q.state.Horizon(now)
+			return nil
+		})
+		if err != nil || len(seqs) == 0 {
+			return err
+		}
+		if err := e.copy(ctx, seqs); err != nil {
+			return errors.Join(err, e.flush())
+		}
+		if err := e.flush(); err != nil {
+			return err
+		}
+		e.stretch.next = seqs[len(seqs)-1] + 1
+	}
+}
+
+type exporter struct {
+	onlooker
+	stretch stretch
+	w       io.Writer
+	lines   []byte
+}
+
+func (e *exporter) copy(ctx context.Context, seqs []message.Seq) error {
+	for len(seqs) > 0 {
+		m, damage, err := e.read(ctx, seqs)
+		switch {
+		case errors.Is(err, errCrowdedTier) && ctx.Err() == nil:
+			continue // the read has waited already, and long work should outlast a burst
+		case err != nil:
+			return err
+		case damage != nil:
+			return e.q.stoppedByDamage("the export", seqs[0], damage)
+		case e.stretch.has(m):
+			if e.lines, err = cold.AppendLine(e.lines, e.q.ref, m); err == nil && len(e.lines) >= exportStride {
+				err = e.flush()
+			}
+		}
+		if err != nil {
+			return err
+		}
+		seqs = seqs[1:]
+	}
+	return nil
+}
+
+func (e *exporter) flush() error {
+	lines := e.lines
+	if e.lines = e.lines[:0]; len(lines) == 0 {
+		return nil
+	}
+	if _, err := e.w.Write(lines); err != nil {
+		return err
+	}
+	select {
+	case <-e.q.b.draining:
+		return errExportDrained
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,63 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// LinesType is the media type of an export.
+const LinesType = "application/x-ndjson"
+
+// ProblemStart begins the last line of an export that has failed, which is a Problem. No message's line begins so.
+const ProblemStart = `{"title":`
+
+// Filter picks among a queue's kept messages. An empty field picks all. ParseTime reads the times.
+type Filter struct {
+	From  string `json:"from,omitzero"` // inclusive
+	To    string `json:"to,omitzero"`   // exclusive
+	Group string `json:"group,omitzero"`
+	State string `json:"state,omitzero"`
+}
+
+// MessagePage is one page of a queue's messages, each as a look-up gives it.
+type MessagePage struct {
+	Messages []Message `json:"messages"`
+	Cursor   string    `json:"cursor,omitzero"` // empty on the last page
+}
+
+// ReplayRequest copies messages into a queue.
+type ReplayRequest struct {
+	Filter
+	Into   string `json:"into"`
+	Rate   int    `json:"rate,omitzero"` // messages a second; zero: unlimited
+	DryRun bool   `json:"dry_run,omitzero"`
+}
+
+// ReplayCount answers a dry run.
+type ReplayCount struct {
+	Messages int64 `json:"messages"`
+}
+
+// typedTime has a date, minutes, seconds, and an offset's sign, hours and minutes. In a query, a "+" arrives as a space.
+var typedTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:[.,]\d+)?)? ?(?:Z|([-+ ])([01]\d|2[0-3])(?::?([0-5]\d))?))?$`)
+
+// ParseTime reads a bound on send times as people type it: a date, which means its start in UTC, or a time with an offset.
+// It rounds up to a millisecond, so that the bound keeps its side of every send time. Only an empty text gives zero.
+func ParseTime(text string) (Time, error) {
+	if text == "" {
+		return 0, nil
+	}
+	part := typedTime.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
+	if part == nil {
+		return 0, fmt.Errorf("must be a date such as 2027-01-15, or a time with Z or an offset such as 2027-01-15T08:00:00+01:00, not %.100q", text)
+	}
+	t, err := time.Parse(time.RFC3339, fmt.Sprintf("%sT%s%s%s%s:%s", part[1], cmp.Or(part[2], "00:00"), cmp.Or(part[3], ":00"),
+		cmp.Or(strings.TrimSpace(part[4]), "+"), cmp.Or(part[5], "00"), cmp.Or(part[6], "00")))
+	if err != nil {
+		return 0, fmt.Errorf("is %.100q, which is not on the calendar or the clock", text)
+	}
+	return max(1, Time(t.Add(time.Millisecond-1).UnixMilli())), nil
+}

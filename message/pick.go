@@ -1,0 +1,53 @@
+package message
+
+import (
+	"bytes"
+	"errors"
+)
+
+// ErrNotInBlock means that a block is sound, but lacks the message.
+var ErrNotInBlock = errors.New("the block has no such message")
+
+// Pick verifies a block and decodes only the message with an id, which is several
+// times quicker than DecodeBlock where messages are small. The result does not refer to data.
+func Pick(data []byte, id ID) (Message, error) {
+	s, _ := scratchPool.Get().(*scratch)
+	defer s.recycle()
+	b, err := openBlock(data, s.raw)
+	if err != nil {
+		return Message{}, err
+	}
+	s.raw = b.raw
+	r, m := recordReader{rest: b.raw}, Message{Seq: b.first, SentAt: b.sentAt}
+	for range b.count {
+		flags := r.number()
+		m.Seq += Seq(r.number())
+		m.SentAt += Time(r.number())
+		body := r.bytes()
+		if m.Seq != id.Seq {
+			r.skipOptional(flags)
+			continue
+		}
+		if r.readOptional(&m, flags); r.failed || flags&^knownFlags != 0 {
+			return Message{}, errBadRecord
+		}
+		if m.Body = bytes.Clone(body); b.queue == id.Queue {
+			return m, nil
+		}
+	}
+	return Message{}, ErrNotInBlock
+}
+
+// skipOptional passes the common fields without copying them.
+func (r *recordReader) skipOptional(flags uint64) {
+	texts := 0
+	if flags&hasAttributes != 0 {
+		texts = 3 * r.length()
+	}
+	for range texts + int(flags/hasGroup&1+flags/hasDedup&1) {
+		r.bytes()
+	}
+	if rare := flags &^ (hasAttributes | hasGroup | hasDedup); rare != 0 {
+		r.readOptional(&Message{}, rare)
+	}
+}
