@@ -44,7 +44,7 @@ func Code(err error) string {
 	return ""
 }
 
-// Call sends request as JSON and decodes the answer into reply. Either may be nil.
+// Call sends request as JSON and decodes the answer into reply. Either may be nil. A *[]byte gets the answer as it came.
 func (c Client) Call(ctx context.Context, method, path string, request, reply any) error {
 	var body bytes.Buffer
 	if request != nil {
@@ -93,6 +93,10 @@ func exchange(req *http.Request, reply any) error {
 		return problem
 	}
 	if reply == nil {
+		return nil
+	}
+	if raw, ok := reply.(*[]byte); ok {
+		*raw = body
 		return nil
 	}
 	return json.Unmarshal(body, reply)

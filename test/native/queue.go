@@ -160,10 +160,14 @@ func (q Queue) Move(ctx context.Context, tier string) error {
 
 // Redrive starts a redrive and waits for its end.
 func (q Queue) Redrive(ctx context.Context, request Fields) (Job, error) {
+	return q.runJob(ctx, "/redrives", request)
+}
+
+func (q Queue) runJob(ctx context.Context, path string, request Fields) (Job, error) {
 	var reply struct {
 		Job string `json:"job"`
 	}
-	if err := q.Call(ctx, http.MethodPost, "/redrives", request, &reply); err != nil {
+	if err := q.Call(ctx, http.MethodPost, path, request, &reply); err != nil {
 		return Job{}, err
 	}
 	return q.Client.AwaitJob(ctx, reply.Job)

@@ -22,6 +22,9 @@
 //	             "a" is the newest receipt of a, "a#1" its first, "a!" an altered
 //	             one, "other/a" one from another queue; other words go as they are
 //	get, remove  look-up and delete by id
+//	browse       answers with every page, "|" between them, and "a:delayed" unless a is ready
+//	export, replay
+//	             in these three, from=a and to=a are the time at which a was sent
 //	stats, tiers, oldest
 //	purge, pause, resume, redrive, delete
 //	advance 30s  moves the clock

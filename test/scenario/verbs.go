@@ -16,6 +16,7 @@ var verbs = map[string]func(*player, step) (string, error){
 	"send": (*player).send, "get": (*player).get, "remove": (*player).remove,
 	"receive": (*player).receive, "share": (*player).share, "poll": (*player).poll, "await": (*player).await,
 	"ack": (*player).answer, "nack": (*player).answer, "extend": (*player).answer,
+	"browse": (*player).browse, "export": (*player).export, "replay": (*player).replay,
 	"advance": (*player).advance,
 }
 
@@ -53,8 +54,7 @@ func (p *player) act(s step) (string, error) {
 }
 
 func (p *player) redrive(s step) (string, error) {
-	job, err := p.queue(s.subject).Redrive(p.t.Context(), s.request(p.prefix))
-	return strings.TrimSpace(fmt.Sprintf("%s %d %s", job.State, job.Done, job.Error)), err
+	return outcome(p.queue(s.subject).Redrive(p.t.Context(), s.request(p.prefix)))
 }
 
 func (p *player) stats(s step) (string, error) {
