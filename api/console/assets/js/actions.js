@@ -1,0 +1,118 @@
+// What can be done to a queue's messages. Each function takes the queue's name.
+
+import {change, path} from './api.js';
+import {attempt, openForm} from './dialog.js';
+import {filterFields} from './filter.js';
+import {plural} from './format.js';
+import {go, link} from './route.js';
+import {session} from './session.js';
+import {duration, integer, pairs} from './values.js';
+import {button} from './widgets.js';
+
+const rateField = {name: 'rate', label: 'Messages a second', kind: integer, placeholder: 'No limit'};
+
+/** send asks for the queue too if none is given. */
+export function send(name) {
+  openForm({
+    title: name ? `Send to ${name}` : 'Send a message',
+    fields: [
+      !name && {name: 'queue', label: 'Queue', value: session.identity.prefix, required: true, wide: true},
+      {name: 'body', label: 'Body', lines: 7, verbatim: true},
+      {name: 'group', label: 'Group', hint: 'The unit of order in a FIFO queue.'},
+      {name: 'dedup_id', label: 'Deduplication id'},
+      {name: 'delay_seconds', label: 'Delay', kind: duration, placeholder: "The queue's"},
+      {name: 'ttl_seconds', label: 'Time to live', kind: duration, placeholder: 'No limit'},
+      {name: 'attributes', label: 'Attributes', kind: pairs, lines: 2, placeholder: 'name=value, one to a line'},
+    ].filter(Boolean),
+    verb: 'Send',
+    async run({queue = name, ...message}) {
+      const {ids} = await change('POST', path`queues/${queue}/messages`, {messages: [message]});
+      return `Sent ${ids[0]}.`;
+    },
+  });
+}
+
+/** pauseButton takes the queue itself, and resumes one that is paused. */
+export const pauseButton = ({name, paused}) => button(paused ? 'Resume' : 'Pause', () => attempt(async () => {
+  await change('POST', path`queues/${name}/${paused ? 'resume' : 'pause'}`);
+  return paused ? `Resumed ${name}.` : `Paused ${name}. It takes sends and delivers nothing.`;
+}), {'data-key': 'pause'});
+
+export function move(name) {
+  openForm({
+    title: `Move ${name} to a colder tier`,
+    intro: 'All that was sent until now moves. Consumers still receive it, in the same order. Nothing moves back.',
+    fields: [{name: 'to', label: 'Tier', wide: true, options: [['warm', 'Warm: RocksDB'], ['cold', 'Cold: gzip archive']]}],
+    verb: 'Move',
+    async run(request) {
+      await change('POST', path`queues/${name}/moves`, request);
+      return `Moved ${name} to ${request.to}.`;
+    },
+  });
+}
+
+export function redrive(name) {
+  const mustName = Boolean(session.identity.prefix);
+  openForm({
+    title: `Redrive ${name}`,
+    intro: 'A job takes the messages out of this queue, for another try.',
+    fields: [{name: 'into', label: 'Into queue', required: mustName, placeholder: !mustName && 'Where each came from'}, rateField],
+    verb: 'Start redrive',
+    async run(request) {
+      await change('POST', path`queues/${name}/redrives`, request);
+      return 'The redrive has started.';
+    },
+  });
+}
+
+/** replay starts from the filter of the message browser. */
+export function replay(name, filter) {
+  const post = request => change('POST', path`queues/${name}/replays`, request);
+  openForm({
+    title: `Replay from ${name}`,
+    intro: 'A job sends a copy of each matching message, from any tier. The originals stay as they are.',
+    fields: [...filterFields(filter), {name: 'into', label: 'Into queue', value: name, required: true}, rateField],
+    verb: 'Start replay',
+    preview: {
+      label: 'Dry run',
+      run: async request => `${plural((await post({...request, dry_run: true})).messages, 'message')} would be replayed.`,
+    },
+    async run(request) {
+      await post(request);
+      return 'The replay has started.';
+    },
+  });
+}
+
+// destroy has the name typed, so that neither a stray key nor the wrong tab can do it.
+function destroy({name, verb, intro, run}) {
+  openForm({
+    title: `${verb} ${name}?`,
+    intro: `${intro} This cannot be undone.`,
+    fields: [{name: 'confirm', label: `Type ${name} to confirm`, wide: true}],
+    verb,
+    danger: true,
+    run({confirm}) {
+      if (confirm !== name) throw new Error(`That is not ${name}. Nothing was changed.`);
+      return run();
+    },
+  });
+}
+
+export const purge = name => destroy({
+  name,
+  verb: 'Purge',
+  intro: 'Every message that is not yet acknowledged is removed, from every tier. Its history and settings stay.',
+  run: async () => `Purged ${plural((await change('POST', path`queues/${name}/purge`)).purged, 'message')}.`,
+});
+
+export const remove = name => destroy({
+  name,
+  verb: 'Delete',
+  intro: 'The queue, its settings and all of its messages are removed.',
+  async run() {
+    await change('DELETE', path`queues/${name}`);
+    go(link(''));
+    return `Deleted ${name}.`;
+  },
+});

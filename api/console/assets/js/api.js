@@ -1,0 +1,72 @@
+// Calls to the native API.
+
+import {queryString, route} from './route.js';
+import {session} from './session.js';
+
+const readTimeout = 20_000;
+
+/** A Problem is a failed call. Its status is 0 if no answer came. */
+export class Problem extends Error {
+  constructor(status, code, detail) {
+    super(detail);
+    Object.assign(this, {status, code});
+  }
+}
+
+/** path`queues/${name}` keeps each value within one segment. */
+export const path = (parts, ...values) => String.raw({raw: parts}, ...values.map(segment));
+
+function segment(value) {
+  // A browser resolves these, however they are escaped.
+  if (/^\.{0,2}$/.test(value)) throw new Problem(400, 'invalid_request', `"${value}" is neither a name nor an id.`);
+  return encodeURIComponent(value);
+}
+
+async function call(method, address, body, {token = session.token, tenant = route().params.tenant} = {}) {
+  const headers = {'Content-Type': 'application/json'};
+  if (token) headers.Authorization = `Bearer ${token}`;
+  if (tenant) headers['Tierq-Tenant'] = tenant;
+  const reading = method === 'GET';
+  let response, text;
+  try {
+    response = await fetch(`../v1/${address}`, {
+      method, headers, body: body && JSON.stringify(body), cache: 'no-store',
+      signal: reading ? AbortSignal.timeout(readTimeout) : null,
+    });
+    text = await response.text();
+  } catch {
+    throw new Problem(0, 'unreachable', `The server did not answer.${reading ? '' : ' The change may or may not have been made.'}`);
+  }
+  const reply = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
+  if (!response.ok) throw new Problem(response.status, reply?.code, reply?.detail ?? `The server answered ${response.status}.`);
+  return reply;
+}
+
+/** whoami describes a token's owner. */
+export const whoami = token => call('GET', 'whoami', undefined, {token, tenant: null});
+
+export const get = (address, params = {}) => call('GET', address + queryString(params));
+
+const recent = new Map();
+
+/** getRecent is get for what is costly or slow to change: it reuses a reply for some seconds, or until version changes. */
+export async function getRecent(seconds, address, params = {}, version = '') {
+  const key = `${queryString(params)} ${version}`;
+  const held = recent.get(address);
+  if (held?.key === key && Date.now() - held.at < seconds * 1000) return held.reply;
+  // Kept while still pending, so that a reply from before a change cannot outlive forget.
+  const entry = {key, at: Date.now(), reply: get(address, params)};
+  recent.set(address, entry);
+  try {
+    return await entry.reply;
+  } catch (problem) {
+    entry.at = -Infinity;
+    throw problem;
+  }
+}
+
+/** forget drops what getRecent holds. */
+export const forget = () => recent.clear();
+
+/** change makes a call that is not a read. */
+export const change = (method, address, body) => call(method, address, body).finally(forget);

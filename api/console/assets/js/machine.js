@@ -1,0 +1,60 @@
+// What only the operator sees: the mover, the disk and the server's upkeep.
+
+import {h} from './dom.js';
+import {bytes, count, duration, instant, percent, plural, relative, sentence} from './format.js';
+import {banner, card, empty, facts, table} from './widgets.js';
+
+const lowDisk = 0.1;
+const movesShown = 12;
+
+const when = (at, otherwise) => at ? h('time', {datetime: at, title: `${instant(at)} UTC`}, relative(at)) : otherwise;
+
+export function diskBanner({disk}) {
+  const room = `${bytes(disk.free_bytes)} free`;
+  if (disk.refusing) return banner('bad', `The disk is full (${room}), so sends are refused. Consume, purge or add room.`);
+  return disk.free_bytes < lowDisk * disk.total_bytes && banner('warn', `The disk is nearly full: ${room} of ${bytes(disk.total_bytes)}.`);
+}
+
+const gauge = (label, used, capacity, detail) => h('div.measure',
+  h('p', label, h('b', detail)),
+  h('progress', {value: used, max: capacity || 1, 'aria-label': label, title: `${percent(used, capacity)} used`}));
+
+export function roomCard({disk, totals, hot_budget_bytes: budget}) {
+  const hot = totals.tiers.hot.bytes;
+  return card('Room', null,
+    gauge('Disk', disk.total_bytes - disk.free_bytes, disk.total_bytes, `${bytes(disk.free_bytes)} free of ${bytes(disk.total_bytes)}`),
+    gauge('Hot budget', hot, budget, `${bytes(hot)} used of ${bytes(budget)}`));
+}
+
+export const moverCard = ({mover}) => card('Mover', null, facts([
+  ['Doing', mover.busy.length ? mover.busy.join('\n') : 'Nothing'],
+  ['Lag', mover.lag_seconds ? duration(mover.lag_seconds) : 'None'],
+  ['Next archive run', when(mover.next_archive_at, 'None is due')],
+]));
+
+function scrubState(scrub) {
+  if (scrub.damaged_ranges) return h('span.late', `Found ${plural(scrub.damaged_ranges, 'damaged range')}`);
+  if (scrub.running) return `Running: ${percent(scrub.bytes, scrub.total_bytes)} read`;
+  if (scrub.finished_at) return ['Found no damage ', when(scrub.finished_at)];
+  return scrub.enabled ? ['Due ', when(scrub.due_at, 'soon')] : 'Off';
+}
+
+export const upkeepCard = server => card('Upkeep', null, facts([
+  ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
+  ['Scrub', scrubState(server.scrub)],
+  ['Started', when(server.started_at)],
+  ['Version', server.version],
+]));
+
+export function movesCard({mover}) {
+  const moves = mover.recent.slice(0, movesShown);
+  return card('Latest moves', null, moves.length ? table([
+    {title: 'At (UTC)', cell: move => instant(move.at)},
+    {title: 'Move', cell: move => sentence(move.kind)},
+    {title: 'Queue', cell: move => move.queue ? [h('span.faint', `${move.tenant} / `), move.queue] : h('span.faint', 'Several')},
+    {title: 'Messages', class: 'number', cell: move => count(move.messages)},
+    {title: 'Bytes', class: 'number', cell: move => bytes(move.bytes)},
+    {title: 'Took', class: 'number', cell: move => duration(move.seconds)},
+    moves.some(move => move.error) && {title: 'Error', class: 'outcome-cell', cell: move => move.error},
+  ], moves, move => move.at) : empty('Nothing has moved since the server started', 'A queue whose consumers keep up never leaves Redis.'));
+}

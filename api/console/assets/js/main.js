@@ -1,0 +1,125 @@
+// Loads the page that the address names, and again every few seconds while the tab can be seen.
+// A page is an async function from the address to elements.
+
+import {forget, getRecent, Problem, whoami} from './api.js';
+import {closeDialogs} from './dialog.js';
+import {h, update} from './dom.js';
+import {clock} from './format.js';
+import {problemPage, signInPage, unreadablePage} from './pages/entry.js';
+import {jobsPage} from './pages/jobs.js';
+import {overviewPage} from './pages/overview.js';
+import {queuePage} from './pages/queue.js';
+import {serverPage} from './pages/server.js';
+import {route} from './route.js';
+import {can, session} from './session.js';
+import {applyTheme, topBar} from './shell.js';
+import {banner} from './widgets.js';
+
+const interval = 3000;
+const app = document.getElementById('app');
+
+let timer;
+let latestLoad = 0; // only the latest may draw
+let visit = 0; // counts navigations: a new one starts with fresh fields
+let loadedAt = null; // of the figures that this visit shows
+let tenants = [];
+
+function page() {
+  const {segments: [section, name], params} = route();
+  if (!can('read')) return unreadablePage();
+  if (!section) return overviewPage(params);
+  if (section === 'queues' && name) return queuePage(params, name);
+  if (section === 'jobs') return jobsPage();
+  if (section === 'server' && session.identity.operator) return serverPage();
+  throw new Problem(404, 'not_found', 'The console has no such page for this key.');
+}
+
+async function load() {
+  clearTimeout(timer);
+  const thisLoad = ++latestLoad;
+  try {
+    session.identity ??= await whoami(session.token);
+    const [content, list] = await Promise.all([page(), session.identity.operator && getRecent(30, 'tenants')]);
+    if (thisLoad !== latestLoad) return;
+    tenants = list.tenants ?? [];
+    loadedAt = Date.now();
+    draw(content);
+  } catch (problem) {
+    if (thisLoad !== latestLoad) return;
+    if (problem.status === 401) return askForToken(session.token && 'The token is no longer accepted.');
+    if (!(problem instanceof Problem)) reportError(problem);
+    showProblem(problem);
+  }
+  if (!document.hidden) timer = setTimeout(load, interval);
+}
+
+function draw(content) {
+  const before = app.querySelector('main');
+  const main = h('main', {'data-key': visit}, content);
+  update(app, h('div', {id: 'app'}, topBar({tenants, loadedAt, signOut}), main));
+  const title = app.querySelector('h1');
+  document.title = title ? `${title.firstChild.textContent} · tierq` : 'tierq';
+  if (!main.isConnected) return; // the same visit, patched in place
+  if (before) scrollTo(0, 0);
+  (main.querySelector('[autofocus]') ?? (before && title))?.focus({preventScroll: true});
+}
+
+// Through an outage the last figures stay, marked as old: they may be the best clue to its cause.
+function showProblem(problem) {
+  const passing = problem.status === 0 || problem.status >= 429;
+  if (!passing || !loadedAt) {
+    loadedAt = null;
+    draw(problemPage(problem));
+    return;
+  }
+  const notice = h('div.stale', banner('bad', `These figures are from ${clock(loadedAt)} UTC. The console keeps trying. ${problem.message}`));
+  const shown = app.querySelector('.stale');
+  if (shown) update(shown, notice);
+  else app.querySelector('main').before(notice);
+  app.querySelector('.live')?.remove();
+}
+
+function signOut() {
+  history.replaceState(null, '', '#/');
+  askForToken();
+}
+
+function askForToken(reason) {
+  clearTimeout(timer);
+  latestLoad++;
+  session.end();
+  tenants = [];
+  startVisit();
+  draw(signInPage(reason));
+  visit++;
+}
+
+function startVisit() {
+  visit++;
+  loadedAt = null;
+  forget();
+  closeDialogs(); // they would act on what is no longer in view
+}
+
+addEventListener('refresh', load);
+
+addEventListener('hashchange', () => {
+  startVisit();
+  app.querySelector('main')?.setAttribute('inert', ''); // its buttons belong to the former address
+  load();
+});
+
+document.addEventListener('visibilitychange', () => {
+  if (document.hidden) clearTimeout(timer);
+  else if (!app.querySelector('.sign-in')) load();
+});
+
+addEventListener('keydown', event => {
+  const search = app.querySelector('input.search');
+  if (event.key !== '/' || event.ctrlKey || event.metaKey || !search || event.target.closest('input, textarea, select, dialog')) return;
+  event.preventDefault();
+  search.focus();
+});
+
+applyTheme();
+load();

@@ -1,0 +1,29 @@
+// The whole server, for the operator.
+
+import {get} from '../api.js';
+import {h} from '../dom.js';
+import {count, plural} from '../format.js';
+import {diskBanner, moverCard, movesCard, roomCard, upkeepCard} from '../machine.js';
+import {figureColumns} from '../queues.js';
+import {link} from '../route.js';
+import {flowRow, loadPoints, tierRow} from '../trends.js';
+import {card, damageBanner, heading, table, tiles} from '../widgets.js';
+
+export async function serverPage() {
+  const [{server, tenants = []}, points] = await Promise.all([get('overview', {limit: 1}), loadPoints({scope: 'server'})]);
+  return [
+    heading('Server', `${plural(server.totals.queues, 'queue')} in ${plural(tenants.length, 'tenant')}`),
+    diskBanner(server),
+    damageBanner(server.totals),
+    tiles(server.totals),
+    h('div.row', moverCard(server), roomCard(server), upkeepCard(server)),
+    tierRow(server.totals, points),
+    tenants.length > 0 && card('Tenants', null, table([
+      {title: 'Tenant', cell: ({name}) => h('a.name', {href: link('', {tenant: name})}, name)},
+      {title: 'Queues', class: 'number minor', cell: tenant => count(tenant.queues)},
+      ...figureColumns(),
+    ], tenants, tenant => tenant.name)),
+    flowRow(points),
+    movesCard(server),
+  ];
+}

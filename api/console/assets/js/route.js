@@ -1,0 +1,34 @@
+// The address holds all that a page shows, as #/path?parameters, so any view can be linked to.
+
+/** route returns the path's segments and the parameters. */
+export function route() {
+  const [path, query] = location.hash.slice(1).split(/\?(.*)/s);
+  return {segments: path.split('/').filter(Boolean), params: Object.fromEntries(new URLSearchParams(query))};
+}
+
+/** queryString leaves out the empty parameters. */
+export function queryString(params) {
+  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
+  return query && `?${query}`;
+}
+
+/** link is the address of a page, in the present tenant unless params names another. */
+export const link = (path, params) => `#/${path}${queryString({tenant: route().params.tenant, ...params})}`;
+
+export const queueLink = (name, params) => link(`queues/${name}`, params);
+
+export function go(address) {
+  location.hash = address;
+}
+
+/** setParams changes the view of the present page, which keeps its focus and scroll position. */
+export function setParams(changes) {
+  const {segments, params} = route();
+  history.replaceState(null, '', link(segments.join('/'), {...params, ...changes}));
+  refresh();
+}
+
+/** refresh asks for the present page to be loaded again. */
+export function refresh() {
+  dispatchEvent(new Event('refresh'));
+}

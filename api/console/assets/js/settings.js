@@ -1,0 +1,144 @@
+// A queue's settings: shown, edited and given to a new queue, all from one table.
+
+import {change, get, path} from './api.js';
+import {ask, openForm} from './dialog.js';
+import {h} from './dom.js';
+import {field, isEdited} from './form.js';
+import {go, queueLink} from './route.js';
+import {session} from './session.js';
+import {duration, integer, number, pairs, size, text} from './values.js';
+import {card, facts, queueName} from './widgets.js';
+
+// A dot in a name leads into an object. zero says what an empty field stands for.
+const sections = {
+  Delivery: [
+    {name: 'visibility_seconds', label: 'Lease', kind: duration, hint: 'Such as 30s, 5m or 1d 12h.'},
+    {name: 'delay_seconds', label: 'Delay', kind: duration, zero: 'None'},
+    {name: 'retention_seconds', label: 'Retention', kind: duration, zero: 'Until acknowledged', hint: 'Older messages are dropped.'},
+    {name: 'history_seconds', label: 'History', kind: duration, zero: 'None', hint: 'Keeps acknowledged messages to this age.'},
+  ],
+  'Retries and dead letters': [
+    {name: 'dead_letter.queue', label: 'Dead-letter queue', kind: text, zero: 'None'},
+    {name: 'dead_letter.max_receives', label: 'Receives before dead', kind: integer},
+    {name: 'backoff.initial_seconds', label: 'First retry after', kind: duration, zero: 'At once'},
+    {name: 'backoff.max_seconds', label: 'Longest retry wait', kind: duration, zero: 'A year'},
+    {name: 'backoff.factor', label: 'Retry factor', kind: number, zero: '2'},
+  ],
+  Tiers: [
+    {name: 'tiers.hot_seconds', label: 'Hot age', kind: duration, zero: "The server's"},
+    {name: 'tiers.hot_bytes', label: 'Hot size', kind: size, zero: "The server's"},
+    {name: 'tiers.warm_seconds', label: 'Warm age', kind: duration, zero: "The server's"},
+    {name: 'tiers.warm_bytes', label: 'Warm size', kind: size, zero: "The server's"},
+    {name: 'tiers.archive_schedule', label: 'Archive schedule', kind: text, zero: "The server's", hint: 'Cron, in UTC.'},
+  ],
+  'Limits, deduplication and tags': [
+    {name: 'max_message_bytes', label: 'Largest message', kind: size},
+    {name: 'group_max_in_flight', label: 'In flight per group', kind: integer, zero: 'No limit'},
+    {name: 'quota.bytes', label: 'Stored bytes', kind: size, zero: 'No limit'},
+    {name: 'quota.requests_per_second', label: 'Requests a second', kind: number, zero: 'No limit'},
+    {name: 'wait_seconds', label: 'Receive wait', kind: duration, zero: 'None'},
+    {name: 'dedup_window_seconds', label: 'Deduplication window', kind: duration},
+    {name: 'content_dedup', label: 'Deduplicate by body', check: true},
+    {name: 'dedup_per_group', label: 'Deduplicate per group', check: true},
+    {name: 'tags', label: 'Tags', kind: pairs, lines: 2, zero: 'name=value, one to a line'},
+  ],
+};
+
+const settings = Object.values(sections).flat();
+
+// The server takes these only whole, and null removes them. Each exists if the field named here does.
+const wholes = {dead_letter: 'queue', backoff: 'initial_seconds'};
+
+const valueOf = (queue, name) => name.split('.').reduce((object, key) => object?.[key], queue);
+
+function layout(queue) {
+  const fieldOf = setting => field(queue
+    ? {...setting, value: valueOf(queue, setting.name) || (setting.zero ? undefined : valueOf(queue, setting.name)), placeholder: setting.zero}
+    : {...setting, placeholder: setting.lines ? setting.zero : 'Default'});
+  return Object.entries(sections).map(([title, members], i) =>
+    h('details.wide', {open: i === 0}, h('summary', title), h('div.fields', members.map(fieldOf))));
+}
+
+// changes holds only what was edited, so that it cannot undo what someone else changed meanwhile.
+function changes(values, form) {
+  const request = {};
+  for (const setting of settings.filter(({name}) => isEdited(form, name))) {
+    const [outer, inner] = setting.name.split('.');
+    if (outer in wholes) request[outer] = whole(outer, values, form);
+    else if (inner) request[outer] = {...request[outer], [inner]: values[setting.name] ?? zeroOf(setting)};
+    else request[outer] = values[setting.name] ?? zeroOf(setting);
+  }
+  return request;
+}
+
+function zeroOf({label, kind, zero}) {
+  if (!zero) throw new Error(`${label} needs a value.`);
+  return kind.parse(kind === text || kind === pairs ? '' : '0');
+}
+
+function whole(outer, values, form) {
+  const members = settings.filter(({name}) => name.startsWith(`${outer}.`));
+  const lead = members.find(({name}) => name === `${outer}.${wholes[outer]}`);
+  if (values[lead.name]) return Object.fromEntries(members.map(({name}) => [name.split('.')[1], values[name]]));
+  const stray = members.find(({name}) => values[name] && isEdited(form, name));
+  if (stray) throw new Error(`${stray.label} needs "${lead.label}" too.`);
+  return null;
+}
+
+// PUT both creates and changes, and neither form may do the other's job.
+const exists = async name => (await get('queues', {prefix: name, limit: 1})).queues[0]?.name === name;
+
+export function create() {
+  const basics = [
+    {name: 'name', label: 'Name', value: session.identity.prefix, required: true, wide: true, hint: 'Letters, digits, _ and -, with dots between them.'},
+    {name: 'fifo', label: 'FIFO', check: true, hint: 'Keeps order in each group. Fixed from now on.'},
+  ];
+  openForm({
+    title: 'New queue',
+    fields: [...basics, ...settings],
+    layout: [basics.map(field), layout()],
+    verb: 'Create',
+    async run({name, fifo, ...values}, form) {
+      const request = {...changes(values, form), fifo: fifo || undefined};
+      if (await exists(name)) throw new Error(`There is already a queue named ${name}.`);
+      await change('PUT', path`queues/${name}`, request);
+      go(queueLink(name));
+      return `Created ${name}.`;
+    },
+  });
+}
+
+// losses says what a request would drop.
+function losses(queue, {retention_seconds: retention, history_seconds: history}) {
+  return [
+    retention > 0 && retention < (queue.retention_seconds || Infinity) && `Messages older than ${duration.show(retention)} are dropped.`,
+    history < queue.history_seconds && `Acknowledged messages older than ${duration.show(history)} are dropped.`,
+  ].filter(Boolean).join(' ');
+}
+
+export function edit(queue) {
+  openForm({
+    title: `Settings of ${queue.name}`,
+    fields: settings,
+    layout: layout(queue),
+    verb: 'Save',
+    async run(values, form) {
+      const request = changes(values, form);
+      const lost = losses(queue, request);
+      if (lost && !await ask('Drop older messages?', `${lost} This cannot be undone.`, 'Save and drop')) return null;
+      if (!await exists(queue.name)) throw new Error(`${queue.name} has been deleted.`);
+      await change('PUT', path`queues/${queue.name}`, request);
+      return `Saved ${queue.name}.`;
+    },
+  });
+}
+
+/** settingsCard lists the settings of delivery, and any other that is set. */
+export function settingsCard(queue) {
+  return card('Settings', null, facts(settings.map(setting => {
+    const value = valueOf(queue, setting.name);
+    if (!value) return sections.Delivery.includes(setting) && [setting.label, setting.zero ?? setting.kind.show(0)];
+    const shown = setting.check ? 'Yes' : setting.kind.show(value);
+    return shown && [setting.label, setting.name === 'dead_letter.queue' ? queueName(value) : shown];
+  })));
+}

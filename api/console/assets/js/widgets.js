@@ -1,0 +1,66 @@
+// Small pieces that several pages use.
+
+import {h} from './dom.js';
+import {count, duration, rate} from './format.js';
+import {queueLink} from './route.js';
+import {canSee} from './session.js';
+
+/** A queue is behind once its oldest ready message has waited this many seconds. */
+export const behindAfter = 60;
+
+export const button = (label, onclick, attributes) => h('button', {type: 'button', 'data-key': label, onclick, ...attributes}, label);
+
+export const badge = (text, tone = 'plain') => h(`span.badge.${tone}`, text);
+
+export const banner = (tone, ...content) => h(`p.banner.${tone}`, {role: tone === 'bad' && 'alert'}, content);
+
+export const empty = (title, ...advice) => h('div.empty', h('strong', title), advice.map(part => h('p', part)));
+
+export const queueName = name => canSee(name) ? h('a.name', {href: queueLink(name)}, name) : name;
+
+export const heading = (title, detail, ...actions) =>
+  h('div.heading', h('div', h('h1', {tabindex: -1}, title), detail && h('p', detail)), h('div.actions', actions));
+
+export const card = (title, tools, ...content) =>
+  h('section.card', {'data-key': title, 'aria-label': title}, h('header', h('h2', title), tools), content);
+
+/** facts lists [term, description] pairs, less any false entry. */
+export const facts = entries => h('dl.facts', entries.filter(Boolean).map(([term, value]) => h('div', h('dt', term), h('dd', value))));
+
+export const queueBadges = queue => [
+  queue.fifo && badge('FIFO'),
+  queue.paused && badge('Paused', 'warn'),
+  queue.is_dead_letter && badge('Dead letters', 'bad'),
+];
+
+/** table draws rows by columns of {title, cell, class, sort}, where sort is a value of aria-sort. */
+export function table(columns, rows, keyOf) {
+  const shown = columns.filter(Boolean);
+  return h('div.scroll', h('table',
+    h('thead', h('tr', shown.map(column => h('th', {scope: 'col', class: column.class, 'aria-sort': column.sort}, column.title)))),
+    h('tbody', rows.map(row => h('tr', {'data-key': keyOf(row)}, shown.map(column => h('td', {class: column.class}, column.cell(row))))))));
+}
+
+/** figure is a count that fades when it is zero. */
+export const figure = (n, format = count) => h('span', {class: !n && 'faint'}, format(n));
+
+export function oldestAge({ready, oldest_ready_seconds: age}) {
+  if (!ready) return h('span.faint', '–');
+  return h('span', {class: age >= behindAfter && 'late'}, duration(Math.floor(age)));
+}
+
+/** tiles shows the headline figures of a queue, a tenant or the server. */
+export function tiles(figures) {
+  const tile = (label, value) => h('div', {'data-key': label}, h('dt', label), h('dd', value));
+  return h('dl.tiles',
+    tile('Ready', count(figures.ready)),
+    tile('Oldest ready', oldestAge(figures)),
+    tile('In flight', count(figures.in_flight)),
+    tile('Delayed', count(figures.delayed)),
+    tile('In history', count(figures.history)),
+    tile('Sent', rate(figures.send_rate)),
+    tile('Acknowledged', rate(figures.ack_rate)));
+}
+
+export const damageBanner = ({damaged}) => damaged > 0 &&
+  banner('bad', `Damaged messages, which cannot be read back: ${count(damaged)}. `, h('code', 'tierq check'), ' names the files.');

@@ -1,0 +1,88 @@
+// Package console serves the admin's web page at /ui/, from files built into the binary.
+//
+// Invariant: the page is one more client of the native API. Its files hold no data and need no
+// credential, and its content policy lets it run only those files and reach only this server.
+package console
+
+import (
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tierq/tierq/api/exchange"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// contentPolicy allows no Trusted Types policy, so no string can ever be parsed as markup or script.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+var guardHeaders = map[string]string{
+	"Content-Security-Policy":      contentPolicy,
+	"Cross-Origin-Opener-Policy":   "same-origin",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"Referrer-Policy":              "no-referrer",
+}
+
+// contentTypes stands in for package mime, whose answers depend on the machine's files.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
+// Mount adds the console to router.
+func Mount(router chi.Router, gate *exchange.Gate) {
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		router.Method(method, "/ui", http.HandlerFunc(redirect))
+		router.Method(method, "/ui/*", gate.Handler(serveAsset, exchange.WriteProblem))
+	}
+}
+
+// Welcome sends a browser that opens the server's root to the console. The root is also the SQS
+// endpoint, but an SQS request by GET always has a query.
+func Welcome(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && r.URL.Path == "/" && r.URL.RawQuery == "" && strings.Contains(r.Header.Get("Accept"), "text/html") {
+			redirect(w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// redirect gives a relative address, which also holds behind a proxy that adds a path.
+func redirect(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Location", "ui/")
+	w.WriteHeader(http.StatusFound)
+}
+
+func serveAsset(x *exchange.Exchange) error {
+	name := strings.TrimPrefix(x.Request.URL.Path, "/ui/")
+	if name == "" {
+		name = "index.html"
+	}
+	body, err := assets.ReadFile("assets/" + name)
+	if err != nil {
+		return exchange.Errorf(exchange.NoRoute, "the console has no file %.200q: it starts at /ui/", name)
+	}
+	for header, value := range guardHeaders {
+		x.Header().Set(header, value)
+	}
+	// The browser asks each time, so that it never mixes the files of two versions.
+	tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(body))
+	x.Header().Set("Cache-Control", "no-cache")
+	x.Header().Set("ETag", tag)
+	if strings.Contains(x.Request.Header.Get("If-None-Match"), tag) {
+		return x.Write(http.StatusNotModified, "", nil)
+	}
+	return x.Write(http.StatusOK, contentTypes[path.Ext(name)], body)
+}
