@@ -130,6 +130,19 @@ linters:
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/access
             - github.com/tierq/tierq/check
+        watch:
+          list-mode: lax
+          files: ["**/watch/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/wire
+            - github.com/tierq/tierq/internal/disk
+            - github.com/tierq/tierq/index
+            - github.com/tierq/tierq/queue
+            - github.com/tierq/tierq/mover
+            - github.com/tierq/tierq/broker
+            - github.com/tierq/tierq/check
         access:
           list-mode: lax
           files: ["**/access/*.go", "!$test"]
@@ -150,6 +163,7 @@ linters:
           deny: *ours
           allow:
             - github.com/tierq/tierq/api
+            - github.com/tierq/tierq/watch
             - github.com/tierq/tierq/message
             - github.com/tierq/tierq/queue
             - github.com/tierq/tierq/broker

@@ -15,21 +15,25 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/api/console"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/api/native"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/watch"
 )
 
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Config sets up the handler. All but Broker, Access and Backups have defaults.
+// Config sets up the handler. All but Broker, Access, Backups and Watch have defaults.
 type Config struct {
 	Broker       *broker.Broker
 	Access       *access.Registry
 	Backups      native.Backups
+	Watch        *watch.Watcher
+	Observer     exchange.Observer
 	RequestBytes int64         // the budget for requests and replies in progress
 	Stall        time.Duration // how long a client may take over each 256 KiB of either
 	Log          *slog.Logger
@@ -39,7 +43,7 @@ type Config struct {
 // New returns the handler of every route. It sets the deadlines of bodies and replies itself:
 // its http.Server needs a ReadHeaderTimeout and an IdleTimeout, and no other.
 func New(c Config) http.Handler {
-	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Log: c.Log})
+	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Observer: c.Observer, Log: c.Log})
 	handler := func(serve func(*exchange.Exchange) error) http.HandlerFunc {
 		return gate.Handler(serve, exchange.WriteProblem)
 	}
@@ -52,7 +56,7 @@ func New(c Config) http.Handler {
 		})
 	}
 	router := chi.NewRouter()
-	router.Use(localOnly(gate))
+	router.Use(localOnly(gate), console.Welcome)
 	router.NotFound(guarded(noRoute(router)))
 	router.MethodNotAllowed(guarded(noRoute(router)))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
@@ -63,7 +67,8 @@ func New(c Config) http.Handler {
 		return x.Write(http.StatusOK, "application/yaml", openAPI)
 	}))
 	mountDebug(router, gate)
-	native.Mount(router, gate, c.Broker, c.Access, c.Backups)
+	console.Mount(router, gate)
+	native.Mount(router, gate, c.Broker, c.Access, c.Backups, c.Watch)
 	c.SQS.Broker = c.Broker
 	sqs.Mount(router, gate, c.SQS)
 	return router

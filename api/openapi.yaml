@@ -367,6 +367,54 @@ paths:
         "204":
           description: The job is not running.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/overview:
+    get:
+      operationId: getOverview
+      summary: Sum up the caller's queues, and search and sort them
+      x-scope: read
+      parameters:
+        - {name: search, in: query, description: "Part of a name, in any letter case.", schema: {type: string}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, ready, in_flight, delayed, oldest, bytes, send_rate]}}
+        - {name: order, in: query, description: By default names rise and numbers fall., schema: {type: string, enum: [asc, desc]}}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: Figures that are at most a second old.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/series:
+    get:
+      operationId: getSeries
+      summary: Get the figures of the last day
+      x-scope: read
+      parameters: [{$ref: "#/components/parameters/SubjectQueue"}, {$ref: "#/components/parameters/SubjectScope"}]
+      responses:
+        "200":
+          description: Points, oldest first. The last is the present.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Series"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/archive:
+    get:
+      operationId: getArchive
+      summary: Sum up the cold tier by date
+      x-scope: read
+      parameters: [{$ref: "#/components/parameters/SubjectQueue"}, {$ref: "#/components/parameters/SubjectScope"}]
+      responses:
+        "200":
+          description: Days, oldest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Archive"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Get metrics for Prometheus
+      x-scope: read
+      responses:
+        "200":
+          description: All for the operator, and its own queues' for a key.
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/whoami:
     get:
       operationId: whoami
@@ -504,6 +552,8 @@ components:
     To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
     Group: {name: group, in: query, schema: {type: string}}
     State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
+    SubjectQueue: {name: queue, in: query, description: One queue in place of all the caller's., schema: {type: string}}
+    SubjectScope: {name: scope, in: query, description: Only the operator may ask for server., schema: {type: string, default: tenant, enum: [tenant, server]}}
     JobID: {name: id, in: path, required: true, schema: {type: string}}
   responses:
     Problem:
@@ -667,6 +717,132 @@ components:
       additionalProperties: false
       required: [messages, bytes]
       properties:
+        messages: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+    Figures:
+      type: object
+      required: [queues, ready, in_flight, delayed, damaged, history, oldest_ready_seconds, send_rate, ack_rate, tiers]
+      properties:
+        queues: {type: integer, format: int64, minimum: 0}
+        ready: {type: integer, format: int64, minimum: 0}
+        in_flight: {type: integer, format: int64, minimum: 0}
+        delayed: {type: integer, format: int64, minimum: 0}
+        damaged: {type: integer, format: int64, minimum: 0}
+        history: {type: integer, format: int64, minimum: 0}
+        oldest_ready_seconds: {type: number, minimum: 0}
+        send_rate: {type: number, minimum: 0, description: "Messages a second."}
+        ack_rate: {type: number, minimum: 0}
+        tiers: {$ref: "#/components/schemas/Tiers"}
+    QueueFigures:
+      allOf:
+        - {$ref: "#/components/schemas/Figures"}
+        - type: object
+          required: [name, fifo, paused, is_dead_letter]
+          properties:
+            name: {type: string}
+            fifo: {type: boolean}
+            paused: {type: boolean}
+            dead_letter_queue: {type: string}
+            is_dead_letter: {type: boolean, description: "Another queue sends its dead letters here."}
+    TenantFigures:
+      allOf:
+        - {$ref: "#/components/schemas/Figures"}
+        - type: object
+          required: [name]
+          properties:
+            name: {type: string}
+    Point:
+      allOf:
+        - {$ref: "#/components/schemas/Figures"}
+        - type: object
+          required: [at]
+          properties:
+            at: {$ref: "#/components/schemas/Time"}
+    Overview:
+      type: object
+      additionalProperties: false
+      required: [totals, matched, queues]
+      properties:
+        totals: {$ref: "#/components/schemas/Figures"}
+        matched: {type: integer, format: int64, minimum: 0, description: "By the search, on all pages."}
+        queues: {type: array, items: {$ref: "#/components/schemas/QueueFigures"}}
+        tenants: {type: array, items: {$ref: "#/components/schemas/TenantFigures"}, description: "Like server, only for the operator."}
+        server: {$ref: "#/components/schemas/ServerFigures"}
+    ServerFigures:
+      type: object
+      additionalProperties: false
+      required: [totals, version, started_at, disk, hot_budget_bytes, scrub, mover]
+      properties:
+        totals: {$ref: "#/components/schemas/Figures"}
+        version: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        disk: {$ref: "#/components/schemas/DiskFigures"}
+        hot_budget_bytes: {type: integer, format: int64, minimum: 0}
+        last_backup_at: {$ref: "#/components/schemas/Time"}
+        scrub: {$ref: "#/components/schemas/ScrubFigures"}
+        mover: {$ref: "#/components/schemas/MoverFigures"}
+    DiskFigures:
+      type: object
+      additionalProperties: false
+      required: [free_bytes, total_bytes, reserve_bytes, refusing]
+      properties:
+        free_bytes: {type: integer, format: int64, minimum: 0, description: "On the file system that is closest to its reserve."}
+        total_bytes: {type: integer, format: int64, minimum: 0}
+        reserve_bytes: {type: integer, format: int64, minimum: 0}
+        refusing: {type: boolean, description: "Sends are refused for lack of disk."}
+    ScrubFigures:
+      type: object
+      additionalProperties: false
+      required: [enabled, running, bytes, total_bytes, damaged_ranges]
+      properties:
+        enabled: {type: boolean}
+        running: {type: boolean}
+        due_at: {$ref: "#/components/schemas/Time"}
+        finished_at: {$ref: "#/components/schemas/Time"}
+        bytes: {type: integer, format: int64, minimum: 0, description: "Verified in this pass or the last."}
+        total_bytes: {type: integer, format: int64, minimum: 0}
+        damaged_ranges: {type: integer, format: int64, minimum: 0}
+    MoverFigures:
+      type: object
+      additionalProperties: false
+      required: [lag_seconds, busy, recent]
+      properties:
+        lag_seconds: {type: number, minimum: 0, description: "How long the most overdue move has been due."}
+        next_archive_at: {$ref: "#/components/schemas/Time"}
+        busy: {type: array, items: {type: string}}
+        recent: {type: array, items: {$ref: "#/components/schemas/Move"}, description: "Newest first."}
+    Move:
+      type: object
+      additionalProperties: false
+      required: [at, kind, messages, bytes, seconds]
+      properties:
+        at: {$ref: "#/components/schemas/Time"}
+        kind: {type: string, enum: [demote, archive, merge, rewrite-block, rewrite-segment, reclaim]}
+        tenant: {type: string}
+        queue: {type: string, description: "Left out if the move served several."}
+        messages: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+        seconds: {type: number, minimum: 0}
+        error: {type: string}
+    Series:
+      type: object
+      additionalProperties: false
+      required: [points]
+      properties:
+        points: {type: array, items: {$ref: "#/components/schemas/Point"}}
+    Archive:
+      type: object
+      additionalProperties: false
+      required: [days]
+      properties:
+        days: {type: array, items: {$ref: "#/components/schemas/ArchiveDay"}}
+    ArchiveDay:
+      type: object
+      additionalProperties: false
+      required: [date, segments, messages, bytes]
+      properties:
+        date: {type: string, format: date}
+        segments: {type: integer, format: int64, minimum: 0}
         messages: {type: integer, format: int64, minimum: 0}
         bytes: {type: integer, format: int64, minimum: 0}
     PurgeReply:

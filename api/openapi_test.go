@@ -70,7 +70,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	var served []string
 	router, _ := d.Config.Handler.(chi.Routes)
 	require.NoError(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS && !strings.HasPrefix(path, "/debug/") {
+		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/ui") {
 			served = append(served, method+" "+path)
 		}
 		return nil
@@ -86,6 +86,9 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkMessages(t, d)
 	checkDeadLetters(t, d)
 	checkHistory(t, d)
+	for _, path := range []string{"/v1/overview?sort=oldest&search=q", "/v1/series?queue=q", "/v1/archive?scope=server", "/metrics"} {
+		d.call("GET "+path, "", 200)
+	}
 	d.call("DELETE /v1/queues/q", "", 204)
 	d.call("GET /v1/queues/q", "", 404)
 	d.call("POST /v1/backups", `{"have":""}`, 200)

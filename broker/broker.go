@@ -49,6 +49,7 @@ type Config struct {
 	Quotas     func(tenant string) Quota // called for every send
 	Admit      func(bytes int) bool      // whether the disk has room for a send; nil: always
 	AsideDir   string                    // where repairs leave what they replace
+	Committed  func(took time.Duration)  // if set, is told of each commit
 	Now        func() time.Time
 	Log        *slog.Logger
 }
@@ -68,6 +69,7 @@ type Broker struct {
 	leases    atomic.Int64
 	damage    chan damage
 	transfers slots
+	ledger    ledger
 	exports   slots
 
 	checkpointing sync.Mutex // guards meta

@@ -177,6 +177,7 @@ func (c *committer) run() {
 		next := c.open
 		c.open = nil
 		c.mu.Unlock()
+		began := time.Now()
 		if err := c.send(next); err != nil {
 			if c.running.Err() == nil {
 				c.b.fail(err)
@@ -191,6 +192,9 @@ func (c *committer) run() {
 		}
 		c.durable.Add(1)
 		close(next.done)
+		if committed := c.b.config.Committed; committed != nil {
+			committed(time.Since(began))
+		}
 	}
 }
 

@@ -36,18 +36,21 @@ func (q *Queue) Info(ctx context.Context) (info Info, err error) {
 		s, c := q.state, q.state.Counts()
 		info = Info{Ref: q.ref, Settings: s.Settings, CreatedAt: s.CreatedAt, ModifiedAt: s.ModifiedAt, Stats: Stats{
 			Ready: c.Ready, InFlight: c.InFlight, Delayed: c.Delayed, Damaged: c.Damaged, History: c.History,
-			OldestReady: s.OldestReady(now), Totals: s.Totals,
+			OldestReady: s.OldestReady(now), Totals: s.Totals, Tiers: q.tierStats(),
 		}}
-		layout := q.b.mover.Layout(q.ref.ID)
-		cold, warm := max(layout.ColdBelow, 1), max(layout.WarmBelow, layout.ColdBelow, 1)
-		info.Stats.Tiers = [message.Tiers]TierStats{
-			message.Hot:  {s.Live.Count(warm, s.NextSeq), layout.Bytes[message.Hot]},
-			message.Warm: {s.Live.Count(cold, warm-1), layout.Bytes[message.Warm]},
-			message.Cold: {s.Live.Count(0, cold-1), layout.Bytes[message.Cold]},
-		}
 		return nil
 	})
 	return info, err
+}
+
+func (q *Queue) tierStats() [message.Tiers]TierStats {
+	live, layout := q.state.Live, q.b.mover.Layout(q.ref.ID)
+	cold, warm := max(layout.ColdBelow, 1), max(layout.WarmBelow, layout.ColdBelow, 1)
+	return [message.Tiers]TierStats{
+		message.Hot:  {live.Count(warm, q.state.NextSeq), layout.Bytes[message.Hot]},
+		message.Warm: {live.Count(cold, warm-1), layout.Bytes[message.Warm]},
+		message.Cold: {live.Count(0, cold-1), layout.Bytes[message.Cold]},
+	}
 }
 
 // Found is a stored message and where it stands.

@@ -36,6 +36,7 @@ type Queue struct {
 	waiters     list.List // of chan struct{}: the long polls, oldest first
 	alarm       *time.Timer
 	alarmAt     message.Time
+	surveyed    surveyed
 }
 
 func (b *Broker) newQueue(ref message.QueueRef) *Queue {
@@ -160,6 +161,7 @@ func (q *Queue) afterChange() {
 	inFlight := q.state.InFlight()
 	if q.deleted {
 		inFlight = 0
+		q.bookFlow()
 		q.b.catalog.remove(q, q.pending)
 	}
 	if inFlight != q.counted {

@@ -172,6 +172,7 @@ func (q *Queue) replay(e entry) error {
 func (q *Queue) resume() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.surveyed.opening = flowOf(q.state.Totals)
 	q.state.UnholdAll()
 	q.state.RetryDamaged()
 	q.publishSettings()

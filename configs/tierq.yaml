@@ -71,6 +71,11 @@
 # Existing queues keep their value.
 #default-history: 0s
 
+# Give this number of the most backed-up queues their own series at /metrics.
+# Each has 18.
+# Tenants' totals cover all queues, whatever the number.
+#metrics-queues: 100
+
 # Log at this level and above.
 # One of debug, info, warn and error.
 #log-level: info

@@ -57,6 +57,9 @@ func (m *Mover) dueBlocks(s snapshot, o orders) ([]index.Range, error) {
 		if err != nil {
 			return nil, err
 		}
+		if len(due) == 0 {
+			m.noteOldestWarm(s, r)
+		}
 		if excess <= 0 && r.First >= o.archiveBelow {
 			if at := s.policy.archiveAt(r.Newest); at > now {
 				m.upkeep.at(s.queue, at)

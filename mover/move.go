@@ -44,10 +44,10 @@ type placement struct {
 	block []byte
 }
 
-// perform carries out a move. It cleans nothing up when it fails: the hot
+// carryOut makes a move. It cleans nothing up when it fails: the hot
 // worker drops whatever lies below the warm watermark, and resolveIntents
 // removes leftover files, exactly as they do after a crash.
-func (m *Mover) perform(ctx context.Context, mv *move) error {
+func (m *Mover) carryOut(ctx context.Context, mv *move) error {
 	if err := m.checkRoom(mv); err != nil {
 		return fmt.Errorf("%s: %w", mv.kind, err)
 	}
@@ -165,6 +165,9 @@ func (m *Mover) publish(c *change) {
 	before := q.stored
 	q.stored = c.applyTo(before)
 	m.warmBytes += q.stored.WarmBytes - before.WarmBytes
+	if before.WarmBytes == 0 && q.stored.WarmBytes > 0 {
+		q.archiveAt = q.policy.archiveAt(c.add[0].Newest)
+	}
 	for _, r := range c.remove {
 		q.departures[r.Tier]++
 		if r.File == "" {

@@ -78,6 +78,7 @@ type Mover struct {
 	budget     *budget
 	hotWork    *agenda
 	upkeep     *agenda
+	diary      *diary
 	freed      freedSpace
 	squeezed   atomic.Bool // see squeezeWarm
 	keeping    atomic.Bool // KeepingFiles is running
@@ -92,7 +93,7 @@ func New(c Config) *Mover {
 		log:      cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		keepGate: newGate(), hotGate: newGate(), upkeepGate: newGate(),
 		queues:  map[message.QueueID]*queueState{},
-		hotWork: newAgenda(), upkeep: newAgenda(),
+		hotWork: newAgenda(), upkeep: newAgenda(), diary: newDiary(),
 	}
 	if m.room == nil {
 		m.room = unlimitedRoom

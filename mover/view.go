@@ -68,6 +68,7 @@ type queueState struct {
 	refs       []hot.Ref // rising; an element is never overwritten
 	hotBytes   int64
 	stored     index.Layout
+	archiveAt  message.Time          // when the oldest warm range is due, as last seen
 	departures [message.Tiers]uint64 // commits that took something out of each tier
 	gone       *message.Set          // warm and cold numbers that have left Keep since the last reclaim
 	sweep      bool                  // gone is incomplete: look at every range

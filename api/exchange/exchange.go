@@ -24,10 +24,11 @@ const (
 
 // Config sets up a Gate. Zero values get defaults.
 type Config struct {
-	Bytes  int64            // the memory for large bodies and replies in progress; small ones get a quarter more
-	Stall  time.Duration    // how long a client may take over each 256 KiB
-	Access *access.Registry // nil: every caller is the local one
-	Log    *slog.Logger
+	Bytes    int64            // the memory for large bodies and replies in progress; small ones get a quarter more
+	Stall    time.Duration    // how long a client may take over each 256 KiB
+	Access   *access.Registry // nil: every caller is the local one
+	Observer Observer         // may be nil
+	Log      *slog.Logger
 }
 
 // Gate admits requests. A server has one, whatever the number of APIs.
@@ -35,6 +36,7 @@ type Gate struct {
 	small, large *lane
 	stall        time.Duration
 	access       *access.Registry
+	observer     Observer
 	log          *slog.Logger
 }
 
@@ -42,11 +44,12 @@ type Gate struct {
 func NewGate(c Config) *Gate {
 	bytes := cmp.Or(c.Bytes, defaultBytes)
 	return &Gate{
-		small:  newLane(bytes / 4),
-		large:  newLane(bytes),
-		stall:  cmp.Or(c.Stall, defaultStall),
-		access: c.Access,
-		log:    cmp.Or(c.Log, slog.Default()),
+		small:    newLane(bytes / 4),
+		large:    newLane(bytes),
+		stall:    cmp.Or(c.Stall, defaultStall),
+		access:   c.Access,
+		observer: c.Observer,
+		log:      cmp.Or(c.Log, slog.Default()),
 	}
 }
 
@@ -64,6 +67,10 @@ type Exchange struct {
 
 	brokenOff bool // the reply must not be seen to end
 
+	api, operation string // for the Observer
+	status         int
+	hungUp         bool // before the request failed
+
 	ctx    context.Context
 	life   context.Context // of the caller's credential, once that is known
 	unbind func()          // releases ctx
@@ -76,9 +83,11 @@ func (g *Gate) Handler(serve func(*Exchange) error, refuse func(*Exchange, Failu
 		x := &Exchange{Request: r, gate: g, writer: w, control: http.NewResponseController(w), unread: r.ContentLength != 0}
 		x.ctx, x.unbind = r.Context(), func() {}
 		defer func() { x.unbind() }()
+		defer x.observe(time.Now())
 		err := x.run(serve)
 		x.ReleaseBudget()
 		if err != nil && !x.replied {
+			x.hungUp = r.Context().Err() != nil
 			refuse(x, x.classify(err))
 		}
 		x.discardBody()

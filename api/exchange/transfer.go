@@ -110,7 +110,7 @@ func (x *Exchange) discardBody() {
 
 // Write sends the reply. An error means that the client did not get all of it.
 func (x *Exchange) Write(status int, contentType string, body []byte) error {
-	x.replied = true
+	x.replied, x.status = true, status
 	header := x.Header()
 	header.Set("X-Content-Type-Options", "nosniff")
 	if len(body) > 0 {

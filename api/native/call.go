@@ -13,6 +13,7 @@ import (
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/watch"
 )
 
 // call is an exchange whose caller and encoding are settled.
@@ -21,6 +22,7 @@ type call struct {
 	broker  *broker.Broker
 	access  *access.Registry
 	backups Backups
+	watch   *watch.Watcher
 	caller  exchange.Caller
 	codec   wire.Codec // of the reply
 	query   url.Values

@@ -13,6 +13,7 @@ import (
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/watch"
 )
 
 type route struct {
@@ -58,6 +59,11 @@ var routes = []route{
 	{http.MethodGet, "/v1/jobs/{id}", exchange.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", exchange.Admin, decoded(cancelJob), nil},
 
+	{http.MethodGet, "/v1/overview", exchange.Read, decoded(getOverview), []string{"search", "sort", "order", "offset", "limit"}},
+	{http.MethodGet, "/v1/series", exchange.Read, decoded(getSeries), []string{"queue", "scope"}},
+	{http.MethodGet, "/v1/archive", exchange.Read, decoded(getArchive), []string{"queue", "scope"}},
+	{http.MethodGet, "/metrics", exchange.Read, decoded(getMetrics), nil},
+
 	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},
 	{http.MethodPost, "/v1/keys", exchange.Admin, decoded(createKey), nil},
 	{http.MethodGet, "/v1/keys", exchange.Admin, decoded(listKeys), []string{"tenant"}},
@@ -73,10 +79,12 @@ var routes = []route{
 }
 
 // Mount adds the native API to router.
-func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry, backups Backups) {
+func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry, backups Backups, watcher *watch.Watcher) {
 	for _, r := range routes {
+		operation := r.method + " " + r.path
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
-			c := &call{Exchange: x, broker: b, access: registry, backups: backups, codec: wire.JSON{}}
+			x.Label("native", operation)
+			c := &call{Exchange: x, broker: b, access: registry, backups: backups, watch: watcher, codec: wire.JSON{}}
 			if err := c.authorize(r.scope); err != nil {
 				return err
 			}

@@ -32,6 +32,7 @@ type call struct {
 }
 
 func (s *server) serve(x *exchange.Exchange) error {
+	x.Label("sqs", "other")
 	c := &call{Exchange: x, server: s}
 	err := c.run()
 	if f, ok := errors.AsType[*fault](err); ok {
@@ -69,6 +70,7 @@ func (c *call) run() (err error) {
 	if !known {
 		return invalidAction.because("SQS has no action %.100q.", c.action)
 	}
+	c.Label("sqs", c.action)
 	if c.scope = op.scope; c.scope != anyScope {
 		if err := c.caller.Allow(c.scope, ""); err != nil {
 			return err

@@ -61,7 +61,7 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	n, listener, err := start(ctx, c.Listen, node.Config{
 		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
 		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
-		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(),
+		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
 		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	})
 	switch {

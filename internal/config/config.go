@@ -29,6 +29,7 @@ type Config struct {
 	Memory       int64
 	DiskReserve  int64
 	ScrubRate    int64
+	MetricQueues int
 	Tiers        message.TierPolicy
 	Defaults     queue.Settings
 	LogLevel     slog.Level

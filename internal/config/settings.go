@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -149,6 +150,18 @@ var settings = append([]*setting{{
 	details:  "Existing queues keep their value.",
 	fallback: formatDuration(queue.DefaultSettings().History),
 	set:      duration(0, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Defaults.History }),
+}, {
+	name:     "metrics-queues",
+	summary:  "give this `NUMBER` of the most backed-up queues their own series at /metrics",
+	details:  "Each has 18. Tenants' totals cover all queues, whatever the number.",
+	fallback: "100",
+	set: func(c *Config, text string) (err error) {
+		const most = 10_000
+		if c.MetricQueues, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || c.MetricQueues < 0 || c.MetricQueues > most {
+			return fmt.Errorf("%.80q is not a whole number from 0 to %d", text, most)
+		}
+		return nil
+	},
 }, {
 	name:     "log-level",
 	summary:  "log at this `LEVEL` and above",

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tierq/tierq/check"
@@ -127,12 +126,5 @@ func (n *Node) startScrub(c Config, db *rocks.DB, objects cold.Objects) {
 		Broker: n.Broker, DB: db, Objects: objects, WarmDir: filepath.Join(c.DataDir, warmDir), ColdPlace: coldPrefix(c, objects),
 		Rate: c.ScrubRate, Now: c.clock(), Log: c.Log,
 	})
-	ctx, stop := context.WithCancel(context.Background())
-	var scrubbing sync.WaitGroup
-	scrubbing.Go(func() { n.Scrub.Run(ctx) })
-	n.closers = append(n.closers, func() error {
-		stop()
-		scrubbing.Wait()
-		return nil
-	})
+	n.runUntilClosed(n.Scrub.Run)
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
+	"github.com/tierq/tierq/watch"
 )
 
 // Config describes a node. All but DataDir have defaults.
@@ -41,6 +42,8 @@ type Config struct {
 	Memory       int64  // for this process and Redis together
 	DiskReserve  int64  // see disk.Config
 	ScrubRate    int64  // bytes a second; zero: no scrub
+	MetricQueues int    // how many queues get Prometheus series of their own
+	Version      string
 	MeasureDisk  func(dir string) (disk.Usage, error)
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
@@ -59,6 +62,7 @@ type Node struct {
 	Access  *access.Registry
 	Backups *backup.Source
 	Disk    *disk.Guard
+	Watch   *watch.Watcher
 	Redis   *hot.Server     // nil with an outside Redis
 	Scrub   *check.Scrubber // nil if it is turned off
 
@@ -127,9 +131,10 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		Hot: store, DB: db, Archive: newArchive(files, budget, c.Log),
 		Policy: c.Tiers, Now: c.Now, Log: c.Log, Hook: c.Hook, Room: n.Disk.Room,
 	})
+	meters := watch.NewMeters()
 	n.Broker, err = broker.Open(ctx, broker.Config{
 		Hot: store, DB: db, Mover: tiers, Defaults: c.Defaults, Quotas: quotasOf(n.Access), AsideDir: filepath.Join(c.DataDir, asideDir),
-		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Admit: n.Disk.Admit, Now: c.Now, Log: c.Log,
+		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Admit: n.Disk.Admit, Committed: meters.Committed, Now: c.Now, Log: c.Log,
 	})
 	if err != nil {
 		return err
@@ -142,7 +147,11 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	n.handler = api.New(api.Config{Broker: n.Broker, Access: n.Access, Backups: n.Backups, SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log})
+	n.startWatch(c, tiers, meters)
+	n.handler = api.New(api.Config{
+		Broker: n.Broker, Access: n.Access, Backups: n.Backups, Watch: n.Watch, Observer: meters.Served,
+		SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log,
+	})
 	return nil
 }
 

@@ -1,0 +1,110 @@
+package native
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/watch"
+)
+
+const (
+	// figuresBytes is about the most that a row of figures takes in JSON.
+	figuresBytes = 512
+	// archiveDayBytes is the same for a day of the archive.
+	archiveDayBytes = 96
+)
+
+func (c *call) viewer() watch.Viewer {
+	return watch.Viewer{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix, Operator: c.caller.Operator}
+}
+
+func getOverview(c *call, _ *wire.Empty) error {
+	page, err := c.overviewPage()
+	if err != nil {
+		return err
+	}
+	overview := c.watch.Overview(c.viewer(), page)
+	return c.replyLarge(&overview, figuresBytes*(len(overview.Queues)+len(overview.Tenants)))
+}
+
+func (c *call) overviewPage() (page watch.Page, err error) {
+	page.Search = strings.TrimSpace(c.query.Get("search"))
+	if page.Sort = cmp.Or(c.query.Get("sort"), watch.ByName); !slices.Contains(watch.Sorts(), page.Sort) {
+		return page, invalid("sort must be one of %s, not %.40q", strings.Join(watch.Sorts(), ", "), page.Sort)
+	}
+	switch order := c.query.Get("order"); order {
+	case "":
+		page.Descending = page.Sort != watch.ByName
+	case "asc", "desc":
+		page.Descending = order == "desc"
+	default:
+		return page, invalid(`order must be "asc" or "desc", not %.40q`, order)
+	}
+	if page.Offset, err = strconv.Atoi(cmp.Or(c.query.Get("offset"), "0")); err != nil || page.Offset < 0 {
+		return page, invalid("offset must be a whole number, 0 or more")
+	}
+	page.Limit, err = c.limit(defaultPage)
+	return page, err
+}
+
+// subject is the queue that the query names, or else the caller's queues, or the server.
+func (c *call) subject() (s watch.Subject, err error) {
+	switch name, scope := c.query.Get("queue"), c.query.Get("scope"); {
+	case scope != "" && scope != "tenant" && scope != "server":
+		return s, invalid(`scope must be "tenant" or "server", not %.40q`, scope)
+	case scope == "server" && name != "":
+		return s, invalid("give queue or scope=server, not both")
+	case scope == "server" && !c.caller.Operator:
+		return s, exchange.Errorf(exchange.Forbidden, "only the operator may see the whole server")
+	case scope == "server":
+		return s, nil
+	case name == "":
+		return watch.Subject{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix}, nil
+	default:
+		if err := c.caller.Allow(exchange.Read, name); err != nil {
+			return s, err
+		}
+		q, err := c.broker.Queue(c.caller.Tenant, name)
+		if err != nil {
+			return s, err
+		}
+		return watch.QueueSubject(q.Ref()), nil
+	}
+}
+
+func getSeries(c *call, _ *wire.Empty) error {
+	subject, err := c.subject()
+	if err != nil {
+		return err
+	}
+	series := c.watch.Series(subject)
+	return c.replyLarge(&series, figuresBytes*len(series.Points))
+}
+
+func getArchive(c *call, _ *wire.Empty) error {
+	subject, err := c.subject()
+	if err != nil {
+		return err
+	}
+	archive, err := c.watch.Archive(c.Context(), subject)
+	if err != nil {
+		return err
+	}
+	return c.replyLarge(&archive, archiveDayBytes*len(archive.Days))
+}
+
+func getMetrics(c *call, _ *wire.Empty) error {
+	text, err := c.watch.Metrics(c.viewer())
+	if err != nil {
+		return err
+	}
+	if err := c.Reserve(len(text)); err != nil {
+		return err
+	}
+	return c.Write(http.StatusOK, watch.MetricsType, text)
+}

@@ -1,0 +1,146 @@
+package broker
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+// Survey is a look at every queue. It waits for no commit, so it works while
+// Redis is down, and may count changes that are not yet durable.
+type Survey struct {
+	Queues  []Reading       // by tenant, then name
+	Tenants map[string]Flow // with the share of queues that have been deleted
+}
+
+// Reading is one queue in a Survey.
+type Reading struct {
+	Ref             message.QueueRef
+	FIFO, Paused    bool
+	DeadLetterQueue string
+	Counts          queue.Counts
+	OldestSentAt    message.Time // of the ready messages; zero if there are none
+	Tiers           [message.Tiers]TierStats
+	Flow            Flow
+}
+
+// Flow counts messages since the broker opened. It never falls.
+type Flow struct{ Sent, Acknowledged, Expired, DeadLettered int64 }
+
+func flowOf(t queue.Totals) Flow { return Flow{t.Sent, t.Acknowledged, t.Expired, t.DeadLettered} }
+
+// Plus is the sum of two flows.
+func (f Flow) Plus(g Flow) Flow {
+	return Flow{f.Sent + g.Sent, f.Acknowledged + g.Acknowledged, f.Expired + g.Expired, f.DeadLettered + g.DeadLettered}
+}
+
+// Since is what has been added to an earlier flow.
+func (f Flow) Since(g Flow) Flow {
+	return Flow{f.Sent - g.Sent, f.Acknowledged - g.Acknowledged, f.Expired - g.Expired, f.DeadLettered - g.DeadLettered}
+}
+
+// surveyed is what a queue remembers between surveys.
+type surveyed struct {
+	opening  Flow // its totals when the broker opened
+	booked   Flow // how much of its flow is in the ledger
+	oldest   message.Seq
+	oldestAt message.Time
+}
+
+// ledger sums each tenant's flow.
+type ledger struct {
+	mu    sync.Mutex
+	flows map[string]Flow
+}
+
+func (l *ledger) add(tenant string, f Flow) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.flows == nil {
+		l.flows = map[string]Flow{}
+	}
+	l.flows[tenant] = l.flows[tenant].Plus(f)
+}
+
+func (l *ledger) copy() map[string]Flow {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.flows)
+}
+
+// Survey locks one queue at a time, and changes none.
+func (b *Broker) Survey() Survey {
+	queues := b.catalog.all()
+	readings := make([]Reading, 0, len(queues))
+	for _, q := range queues {
+		if r, exists := q.reading(); exists {
+			readings = append(readings, r)
+		}
+	}
+	return Survey{Queues: readings, Tenants: b.ledger.copy()}
+}
+
+// Stamp differs from an earlier one if a Survey would, by more than commits in progress.
+type Stamp struct {
+	commits uint64
+	queues  int // a queue can enter the catalog after its first commit
+	layouts mover.Stamp
+}
+
+// Stamp is cheap, whatever the number of queues.
+func (b *Broker) Stamp() Stamp {
+	s := Stamp{commits: b.journal.durable.Load(), layouts: b.mover.Stamp()}
+	b.catalog.mu.RLock()
+	defer b.catalog.mu.RUnlock()
+	s.queues = len(b.catalog.byID)
+	return s
+}
+
+// Now is the time by which messages are stamped.
+func (b *Broker) Now() message.Time { return b.clock.now() }
+
+func (q *Queue) reading() (r Reading, exists bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.deleted {
+		return r, false
+	}
+	s := &q.state.Settings
+	return Reading{
+		Ref: q.ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue,
+		Counts: q.state.Counts(), OldestSentAt: q.oldestSentAt(), Tiers: q.tierStats(), Flow: q.bookFlow(),
+	}, true
+}
+
+// bookFlow brings the ledger up to date with a locked queue, and returns its flow.
+func (q *Queue) bookFlow() Flow {
+	flow := flowOf(q.state.Totals).Since(q.surveyed.opening)
+	if flow != q.surveyed.booked {
+		q.b.ledger.add(q.ref.Tenant, flow.Since(q.surveyed.booked))
+		q.surveyed.booked = flow
+	}
+	return flow
+}
+
+// oldestSentAt reads RocksDB only when another message has become the oldest. If that fails, it gives the last answer.
+func (q *Queue) oldestSentAt() message.Time {
+	oldest := q.state.Ready.Min()
+	if oldest == 0 {
+		return 0
+	}
+	if oldest != q.surveyed.oldest {
+		// A failed read of the queue's own tables stops the server, which a mere look must not do.
+		written := q.b.index.Tables(q.ref.ID)
+		at, found := q.state.PeekSentAt(oldest, written)
+		if !found && written.Err() == nil {
+			at, found = q.state.PeekSentAt(oldest, q.tables)
+		}
+		if found {
+			q.surveyed.oldest, q.surveyed.oldestAt = oldest, at
+		}
+	}
+	return q.surveyed.oldestAt
+}

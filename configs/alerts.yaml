@@ -1,0 +1,124 @@
+# Alert rules for Prometheus. They expect tierq's scrape job to be named "tierq",
+# and to use the operator's token. See docs/monitoring.md.
+groups:
+  - name: tierq-server
+    rules:
+      - alert: TierqDown
+        expr: up{job="tierq"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot scrape {{ $labels.instance }}.
+          description: Check that the server runs and that the scrape's token is valid.
+      - alert: TierqNotReady
+        expr: tierq_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is refusing calls."
+          description: Redis is not confirming commits. The server's log has the cause.
+      - alert: TierqRequestsFailing
+        expr: |
+          sum without (api, operation, code) (rate(tierq_requests_total{code=~"5.."}[5m]))
+            / sum without (api, operation, code) (rate(tierq_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of requests to {{ $labels.instance }} fail.
+          description: A 503 is overload, a full disk or Redis. A 500 has its cause in the log.
+      - alert: TierqSlowCommits
+        expr: histogram_quantile(0.99, rate(tierq_commit_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One commit in a hundred on {{ $labels.instance }} takes over 250 ms.
+          description: Every send, receive and ack waits for one. Look at the disk under Redis.
+
+  - name: tierq-storage
+    rules:
+      - alert: TierqDiskFull
+        expr: tierq_disk_refusing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses sends, as its disk is nearly full."
+          description: Consume or purge messages, or add space. Sends resume by themselves.
+      - alert: TierqDiskFilling
+        expr: |
+          min without (tier) (
+            (tierq_disk_free_bytes - tierq_disk_reserve_bytes) / tierq_disk_size_bytes < 0.1
+            or predict_linear(tierq_disk_free_bytes[1h], 4 * 3600) < tierq_disk_reserve_bytes
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A disk of {{ $labels.instance }} is close to its reserve, or will reach it in four hours.
+          description: Sort the queues by bytes to find the cause.
+      - alert: TierqMoverBehind
+        expr: tierq_mover_lag_seconds{tier="hot"} > 300 or tierq_mover_lag_seconds{tier="warm"} > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages are overdue to leave the {{ $labels.tier }} tier of {{ $labels.instance }}.
+          description: Nothing is lost, but the tier is filling. The console lists recent moves.
+      - alert: TierqMovesFailing
+        expr: increase(tierq_mover_errors_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} keeps failing on {{ $labels.instance }}."
+          description: It is retried. The console and the log have the error.
+      - alert: TierqMessagesDamaged
+        expr: tierq_tenant_messages{state="damaged"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Messages of tenant {{ $labels.tenant }} cannot be read.
+          description: Keep your backups, and follow docs/repair.md.
+      - alert: TierqScrubFoundDamage
+        expr: tierq_scrub_damaged_ranges_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The scrub has found damage on {{ $labels.instance }}.
+          description: Keep your backups, and follow docs/repair.md.
+      - alert: TierqBackupOverdue
+        expr: time() - tierq_last_backup_timestamp_seconds > 36 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no backup from the last 36 hours."
+          description: Run tierq backup.
+
+  - name: tierq-queues
+    rules:
+      - alert: TierqQueueStalled
+        expr: |
+          tierq_queue_oldest_ready_seconds > 900
+            and rate(tierq_queue_acknowledged_total[15m]) == 0
+            unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Nothing in {{ $labels.tenant }}/{{ $labels.queue }} is being acknowledged.
+          description: Messages have waited for over 15 minutes. Check the consumers.
+      - alert: TierqQueueBehind
+        expr: |
+          tierq_queue_oldest_ready_seconds > 3600
+            and rate(tierq_queue_acknowledged_total[15m]) > 0
+            unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The consumers of {{ $labels.tenant }}/{{ $labels.queue }} are over an hour behind.
+          description: Add consumers, or look for a message that holds up its group.
+      - alert: TierqDeadLetters
+        expr: increase(tierq_tenant_dead_lettered_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages of tenant {{ $labels.tenant }} have been dead-lettered.
+          description: The console shows their last errors. Redrive them once the cause is mended.
+      - alert: TierqMessagesExpiring
+        expr: increase(tierq_tenant_expired_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages of tenant {{ $labels.tenant }} have expired unacknowledged.
+          description: They reached their TTL or their queue's retention.

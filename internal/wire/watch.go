@@ -1,0 +1,115 @@
+package wire
+
+// Figures sum up one or more queues.
+type Figures struct {
+	Queues      int64   `json:"queues"`
+	Ready       int64   `json:"ready"`
+	InFlight    int64   `json:"in_flight"`
+	Delayed     int64   `json:"delayed"`
+	Damaged     int64   `json:"damaged"`
+	History     int64   `json:"history"`
+	OldestReady Seconds `json:"oldest_ready_seconds"`
+	SendRate    float64 `json:"send_rate"` // messages a second
+	AckRate     float64 `json:"ack_rate"`
+	Tiers       Tiers   `json:"tiers"`
+}
+
+// Overview is the state of all that the caller may see.
+type Overview struct {
+	Totals  Figures         `json:"totals"`  // of the caller's queues, whatever the search
+	Matched int             `json:"matched"` // by the search, on all pages
+	Queues  []QueueFigures  `json:"queues"`
+	Tenants []TenantFigures `json:"tenants,omitzero"` // for the operator
+	Server  *ServerFigures  `json:"server,omitzero"`  // for the operator
+}
+
+// QueueFigures is a queue's row in an Overview.
+type QueueFigures struct {
+	Name            string `json:"name"`
+	FIFO            bool   `json:"fifo"`
+	Paused          bool   `json:"paused"`
+	DeadLetterQueue string `json:"dead_letter_queue,omitzero"`
+	IsDeadLetter    bool   `json:"is_dead_letter"` // another queue sends its dead letters here
+	Figures
+}
+
+// TenantFigures is a tenant's row in an Overview.
+type TenantFigures struct {
+	Name string `json:"name"`
+	Figures
+}
+
+// ServerFigures describe the whole server.
+type ServerFigures struct {
+	Totals         Figures      `json:"totals"`
+	Version        string       `json:"version"`
+	StartedAt      Time         `json:"started_at"`
+	Disk           DiskFigures  `json:"disk"`
+	HotBudgetBytes int64        `json:"hot_budget_bytes"`
+	LastBackupAt   Time         `json:"last_backup_at,omitzero"`
+	Scrub          ScrubFigures `json:"scrub"`
+	Mover          MoverFigures `json:"mover"`
+}
+
+// DiskFigures describe the file system that is closest to its reserve.
+type DiskFigures struct {
+	FreeBytes    int64 `json:"free_bytes"`
+	TotalBytes   int64 `json:"total_bytes"`
+	ReserveBytes int64 `json:"reserve_bytes"`
+	Refusing     bool  `json:"refusing"` // sends are refused, for lack of room on any file system
+}
+
+// ScrubFigures are the progress of the weekly verification of warm and cold.
+type ScrubFigures struct {
+	Enabled       bool  `json:"enabled"`
+	Running       bool  `json:"running"`
+	DueAt         Time  `json:"due_at,omitzero"`
+	FinishedAt    Time  `json:"finished_at,omitzero"`
+	Bytes         int64 `json:"bytes"`
+	TotalBytes    int64 `json:"total_bytes"`
+	DamagedRanges int64 `json:"damaged_ranges"`
+}
+
+// MoverFigures say what the mover is doing.
+type MoverFigures struct {
+	Lag           Seconds  `json:"lag_seconds"`
+	NextArchiveAt Time     `json:"next_archive_at,omitzero"` // zero while warm is empty
+	Busy          []string `json:"busy"`
+	Recent        []Move   `json:"recent"` // newest first
+}
+
+// Move is a finished or failed move, or a run of like ones.
+type Move struct {
+	At       Time    `json:"at"`
+	Kind     string  `json:"kind"`
+	Tenant   string  `json:"tenant,omitzero"` // empty, like Queue, if the move served several queues
+	Queue    string  `json:"queue,omitzero"`
+	Messages int64   `json:"messages"`
+	Bytes    int64   `json:"bytes"`
+	Seconds  Seconds `json:"seconds"`
+	Error    string  `json:"error,omitzero"`
+}
+
+// Series is figures over time, oldest first.
+type Series struct {
+	Points []Point `json:"points"`
+}
+
+// Point is the figures at one instant. Its rates cover the time since the point before.
+type Point struct {
+	At Time `json:"at"`
+	Figures
+}
+
+// Archive is the cold tier by the UTC date on which its messages were sent, oldest first.
+type Archive struct {
+	Days []ArchiveDay `json:"days"`
+}
+
+// ArchiveDay is what the files of one date hold.
+type ArchiveDay struct {
+	Date     string `json:"date"`
+	Segments int64  `json:"segments"`
+	Messages int64  `json:"messages"`
+	Bytes    int64  `json:"bytes"`
+}

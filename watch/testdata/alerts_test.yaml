@@ -1,0 +1,171 @@
+# Run by "promtool test rules". Each check lists every alert that fires at that time.
+rule_files: [../../configs/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a server that stays away, but not one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tierq", instance="gone"}', values: 1 0+0x9}
+      - {series: 'up{job="tierq", instance="restarted"}', values: 1 0 1+0x8}
+      - {series: 'tierq_ready{instance="stalled"}', values: 1 0+0x9}
+      - {series: 'tierq_ready{instance="restarted"}', values: 1 0 1+0x8}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: &firing count by (alertname, instance, tier, kind, tenant, queue) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqDown", instance="gone"}', value: 1}
+          - {labels: '{alertname="TierqNotReady", instance="stalled"}', value: 1}
+
+  - name: the server's failures, but not the clients'
+    interval: 1m
+    input_series:
+      - {series: 'tierq_requests_total{instance="a", code="200"}', values: 0+90x20}
+      - {series: 'tierq_requests_total{instance="a", code="503"}', values: 0+10x20}
+      - {series: 'tierq_requests_total{instance="b", code="200"}', values: 0+90x20}
+      - {series: 'tierq_requests_total{instance="b", code="499"}', values: 0+90x20}
+      - {series: 'tierq_requests_total{instance="b", code="500"}', values: 0+1x20}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqRequestsFailing", instance="a"}', value: 1}
+
+  - name: slow commits
+    interval: 1m
+    input_series:
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="slow", le="0.25"}', values: 0+90x20}
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="slow", le="1"}', values: 0+100x20}
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="slow", le="+Inf"}', values: 0+100x20}
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="quick", le="0.25"}', values: 0+100x20}
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="quick", le="1"}', values: 0+100x20}
+      - {series: 'tierq_commit_duration_seconds_bucket{instance="quick", le="+Inf"}', values: 0+100x20}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqSlowCommits", instance="slow"}', value: 1}
+
+  - name: a disk that is low, falling or full, once for all its tiers
+    interval: 1m
+    input_series:
+      - {series: 'tierq_disk_free_bytes{instance="low", tier="hot"}', values: 900+0x30}
+      - {series: 'tierq_disk_reserve_bytes{instance="low", tier="hot"}', values: 100+0x30}
+      - {series: 'tierq_disk_size_bytes{instance="low", tier="hot"}', values: 10000+0x30}
+      - {series: 'tierq_disk_free_bytes{instance="low", tier="warm"}', values: 900+0x30}
+      - {series: 'tierq_disk_reserve_bytes{instance="low", tier="warm"}', values: 100+0x30}
+      - {series: 'tierq_disk_size_bytes{instance="low", tier="warm"}', values: 10000+0x30}
+      - {series: 'tierq_disk_free_bytes{instance="falling", tier="warm"}', values: 9000-60x30}
+      - {series: 'tierq_disk_reserve_bytes{instance="falling", tier="warm"}', values: 100+0x30}
+      - {series: 'tierq_disk_size_bytes{instance="falling", tier="warm"}', values: 10000+0x30}
+      - {series: 'tierq_disk_free_bytes{instance="roomy", tier="warm"}', values: 9000-1x30}
+      - {series: 'tierq_disk_reserve_bytes{instance="roomy", tier="warm"}', values: 100+0x30}
+      - {series: 'tierq_disk_size_bytes{instance="roomy", tier="warm"}', values: 10000+0x30}
+      - {series: 'tierq_disk_refusing{instance="low"}', values: 0+0x20 1+0x9}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqDiskFilling", instance="low"}', value: 1}
+          - {labels: '{alertname="TierqDiskFilling", instance="falling"}', value: 1}
+          - {labels: '{alertname="TierqDiskFull", instance="low"}', value: 1}
+
+  - name: a mover that lags or keeps failing, but not one that failed once
+    interval: 1m
+    input_series:
+      - {series: 'tierq_mover_lag_seconds{tier="hot"}', values: 0+60x90}
+      - {series: 'tierq_mover_lag_seconds{tier="warm"}', values: 0+60x90}
+      - {series: 'tierq_mover_errors_total{kind="archive"}', values: 0+2x20 40+0x70}
+      - {series: 'tierq_mover_errors_total{kind="merge"}', values: 0 1+0x90}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqMoverBehind", tier="hot"}', value: 1}
+          - {labels: '{alertname="TierqMovesFailing", kind="archive"}', value: 1}
+      - eval_time: 70m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqMoverBehind", tier="hot"}', value: 1}
+          - {labels: '{alertname="TierqMoverBehind", tier="warm"}', value: 1}
+
+  - name: damage, at once
+    interval: 1m
+    input_series:
+      - {series: 'tierq_tenant_messages{tenant="acme", state="damaged"}', values: 0 3}
+      - {series: 'tierq_tenant_messages{tenant="acme", state="ready"}', values: 9 6}
+      - {series: 'tierq_scrub_damaged_ranges_total', values: 0 1}
+    promql_expr_test:
+      - eval_time: 0m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqMessagesDamaged", tenant="acme"}', value: 1}
+          - {labels: '{alertname="TierqScrubFoundDamage"}', value: 1}
+
+  - name: an old backup
+    interval: 1m
+    input_series:
+      - {series: 'tierq_last_backup_timestamp_seconds{instance="old"}', values: 0+0x2300}
+      - {series: 'tierq_last_backup_timestamp_seconds{instance="daily"}', values: 0+0x1439 86400+0x860}
+    promql_expr_test:
+      - eval_time: 36h
+        expr: *firing
+        exp_samples: []
+      - eval_time: 38h
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqBackupOverdue", instance="old"}', value: 1}
+
+  - name: old messages, unless they are meant to wait
+    interval: 1m
+    input_series:
+      - {series: 'tierq_queue_oldest_ready_seconds{queue="stalled"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{queue="stalled"}', values: 0+0x30}
+      - {series: 'tierq_queue_paused{queue="stalled"}', values: 0+0x30}
+      - {series: 'tierq_queue_is_dead_letter{queue="stalled"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{queue="behind"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{queue="behind"}', values: 0+5x30}
+      - {series: 'tierq_queue_paused{queue="behind"}', values: 0+0x30}
+      - {series: 'tierq_queue_is_dead_letter{queue="behind"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{queue="draining"}', values: 0+60x30}
+      - {series: 'tierq_queue_acknowledged_total{queue="draining"}', values: 0+5x30}
+      - {series: 'tierq_queue_paused{queue="draining"}', values: 0+0x30}
+      - {series: 'tierq_queue_is_dead_letter{queue="draining"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{queue="paused"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{queue="paused"}', values: 0+0x30}
+      - {series: 'tierq_queue_paused{queue="paused"}', values: 1+0x30}
+      - {series: 'tierq_queue_is_dead_letter{queue="paused"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{queue="dead"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{queue="dead"}', values: 0+0x30}
+      - {series: 'tierq_queue_paused{queue="dead"}', values: 0+0x30}
+      - {series: 'tierq_queue_is_dead_letter{queue="dead"}', values: 1+0x30}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqQueueStalled", queue="stalled"}', value: 1}
+          - {labels: '{alertname="TierqQueueBehind", queue="behind"}', value: 1}
+
+  - name: new dead letters and expiries, but not a restart
+    interval: 1m
+    input_series:
+      - {series: 'tierq_tenant_dead_lettered_total{tenant="acme"}', values: 0 0 1+0x30}
+      - {series: 'tierq_tenant_expired_total{tenant="acme"}', values: 0 0 1+0x30}
+      - {series: 'tierq_tenant_expired_total{tenant="restarted"}', values: 7 7 0+0x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqDeadLetters", tenant="acme"}', value: 1}
+          - {labels: '{alertname="TierqMessagesExpiring", tenant="acme"}', value: 1}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples: []

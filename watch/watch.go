@@ -1,0 +1,124 @@
+// Package watch samples a running server's figures and sums them up, for the
+// console, the command line and Prometheus.
+//
+// Invariant: watching changes nothing and waits for no commit. Everyone shares one
+// snapshot of the queues, which is taken again only after something has changed,
+// and a viewer is shown only sums of the queues that it may see. History takes
+// a fixed amount of memory, whatever the number of queues and tenants.
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/internal/disk"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+)
+
+const (
+	sampleEvery = 10 * time.Second
+	// A snapshot is shared for sharePerHundred for each hundred queues, up to longestShare.
+	// That keeps surveys to a small part of the time, and a small server's figures exact.
+	sharePerHundred = 10 * time.Millisecond
+	longestShare    = time.Second
+)
+
+// Config is what a Watcher looks at.
+type Config struct {
+	Broker       *broker.Broker
+	Mover        *mover.Mover
+	Disk         *disk.Guard
+	Scrub        *check.Scrubber // nil if it is turned off
+	Meters       *Meters
+	Tenants      func() []string // all of them, even those without queues
+	LastBackup   func() time.Time
+	Version      string
+	Memory       int64 // the server's budget, of which history takes under 3%
+	MetricQueues int   // how many queues get Prometheus series of their own
+}
+
+// Viewer is who is asking.
+type Viewer struct {
+	Tenant, Prefix string
+	Operator       bool
+}
+
+func (v Viewer) subject() Subject { return Subject{Tenant: v.Tenant, Prefix: v.Prefix} }
+
+// Watcher is safe for concurrent use.
+type Watcher struct {
+	config    Config
+	startedAt message.Time
+
+	mu      sync.Mutex // guards the rest; held during a survey, so that callers share it
+	latest  *snapshot
+	marks   [2]mark // of the last two samples, oldest first
+	history *history
+}
+
+// New returns a Watcher with no history. Run gives it some.
+func New(c Config) *Watcher {
+	now := c.Broker.Now()
+	return &Watcher{config: c, startedAt: now, marks: [2]mark{{at: now}, {at: now}}, history: newHistory(c.Memory)}
+}
+
+// Run takes samples until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			w.Sample()
+		}
+	}
+}
+
+// Sample adds the present to every series, unless the clock has not advanced.
+func (w *Watcher) Sample() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.config.Broker.Now()
+	if now <= w.marks[1].at {
+		return
+	}
+	w.marks[0] = w.marks[1]
+	if w.outdated() {
+		w.survey(now)
+	}
+	w.marks[1] = mark{now, w.latest.flows()}
+	w.history.record(w.latest, now)
+}
+
+// look returns a snapshot that is at most longestShare out of date, and the time.
+func (w *Watcher) look() (*snapshot, message.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.config.Broker.Now()
+	if s := w.latest; w.outdated() && (s == nil || time.Since(s.taken) >= shareFor(len(s.rows))) {
+		w.survey(now)
+	}
+	return w.latest, now
+}
+
+func shareFor(queues int) time.Duration {
+	return min(longestShare, time.Duration(queues/100)*sharePerHundred)
+}
+
+// outdated is true of a snapshot with rates even if nothing has changed, since they fall with time.
+func (w *Watcher) outdated() bool {
+	s := w.latest
+	return s == nil || s.stamp != w.config.Broker.Stamp() || s.server.sendRate+s.server.ackRate > 0
+}
+
+func (w *Watcher) survey(now message.Time) {
+	stamp, taken := w.config.Broker.Stamp(), time.Now() // first, so that a change during the survey outdates it
+	w.latest = newSnapshot(w.config.Broker.Survey(), w.marks[0], now)
+	w.latest.stamp, w.latest.taken = stamp, taken
+}
