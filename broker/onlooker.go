@@ -6,14 +6,18 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 )
 
 const (
-	// maxGlances is how many blocks one onlooker reads at once, and holds.
-	maxGlances = 4
+	// An onlooker reads up to glancesAtOnce blocks at a time. It holds up to maxGlances
+	// outcomes, and reads no further ahead once their messages take glanceBytes.
+	glancesAtOnce = 4
+	maxGlances    = 64
+	glanceBytes   = 1 << 20
 	// wideBlock is more numbers than most blocks cover.
 	wideBlock = 4096
 )
@@ -69,22 +73,59 @@ func (o *onlooker) refill(ctx context.Context, seqs []message.Seq) {
 	o.glances = slices.DeleteFunc(o.glances, func(g glance) bool { return g.seq < low || g.seq > high })
 	o.glances = o.glances[:min(len(o.glances), maxGlances-1)]
 	held, span := len(o.glances), cmp.Or(o.span, wideBlock)
-	for i := 0; i < len(seqs) && len(o.glances) < maxGlances; i++ {
+	for i, wide := 0, 0; i < len(seqs) && len(o.glances) < maxGlances && wide < glancesAtOnce; i++ {
 		near := func(g glance) bool { return distance(g.seq, seqs[i]) < span || g.covers(seqs[i]) }
-		if i == 0 || !slices.ContainsFunc(o.glances, near) {
-			o.glances = append(o.glances, glance{seq: seqs[i], way: wayOf(seqs[i:], span)})
+		if i > 0 && slices.ContainsFunc(o.glances, near) {
+			continue
+		}
+		way := wayOf(seqs[i:], span)
+		if o.glances = append(o.glances, glance{seq: seqs[i], way: way}); way != mover.Alone {
+			wide++
 		}
 	}
-	var reads sync.WaitGroup
-	for i := held + 1; i < len(o.glances); i++ {
-		reads.Go(func() { o.take(ctx, &o.glances[i]) })
-	}
-	first := &o.glances[held]
-	o.take(ctx, first)
-	reads.Wait()
-	if first.way != mover.Alone && len(first.block.Messages) > 0 {
+	o.glances = o.glances[:o.takeFrom(ctx, held)]
+	if first := &o.glances[held]; first.way != mover.Alone && len(first.block.Messages) > 0 {
 		o.span = first.block.Last() - first.block.First() + 1
 	}
+}
+
+// takeFrom reads the glance at first, and those after it while there is room. It returns where it stopped.
+func (o *onlooker) takeFrom(ctx context.Context, first int) int {
+	var next, bytes atomic.Int64
+	next.Store(int64(first + 1))
+	for i := range first {
+		bytes.Add(o.glances[i].footprint())
+	}
+	take := func(g *glance) {
+		o.take(ctx, g)
+		if bytes.Add(g.footprint()); g.err != nil {
+			bytes.Add(glanceBytes) // the rest would each wait to fail too
+		}
+	}
+	takeRest := func() {
+		for bytes.Load() < glanceBytes {
+			i := int(next.Add(1) - 1)
+			if i >= len(o.glances) {
+				return
+			}
+			take(&o.glances[i])
+		}
+	}
+	var readers sync.WaitGroup
+	for range min(glancesAtOnce, len(o.glances)-first) - 1 {
+		readers.Go(takeRest)
+	}
+	take(&o.glances[first])
+	takeRest()
+	readers.Wait()
+	return min(int(next.Load()), len(o.glances))
+}
+
+func (g *glance) footprint() (bytes int64) {
+	for i := range g.block.Messages {
+		bytes += int64(g.block.Messages[i].Footprint())
+	}
+	return bytes
 }
 
 // wayOf says what is wanted of the block that has the first of seqs.

@@ -150,6 +150,11 @@ func (r *recordReader) readOptional(m *Message, flags uint64) {
 }
 
 func (r *recordReader) number() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 { // nearly all are one byte
+		v := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.rest, r.failed = nil, true

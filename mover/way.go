@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 
+	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/message"
 )
 
@@ -22,10 +23,12 @@ func (m *Mover) ReadWay(ctx context.Context, id message.ID, h message.Horizon, w
 		var run message.Block
 		switch s := m.snapshot(q); {
 		case !s.view.keeps(id.Seq):
-		case s.layout.Tier(id.Seq) == message.Hot:
-			run = m.readHotBackward(ctx, s, id.Seq, way)
 		case way == Alone:
-			run = m.pick(ctx, s.layout.Tier(id.Seq), id)
+			if one, err := m.pick(ctx, s, id); err == nil {
+				run = message.Block{Queue: id.Queue, Messages: []message.Message{one}}
+			}
+		case s.layout.Tier(id.Seq) == message.Hot:
+			run = m.readHotBackward(ctx, s, id.Seq)
 		}
 		if run.Find(id.Seq) != nil {
 			return run, nil
@@ -34,14 +37,14 @@ func (m *Mover) ReadWay(ctx context.Context, id message.ID, h message.Horizon, w
 	return m.Read(ctx, id.Queue, id.Seq, h)
 }
 
-// readHotBackward reads the block that has seq, and unless it is wanted alone, the small blocks before it.
-func (m *Mover) readHotBackward(ctx context.Context, s snapshot, seq message.Seq, way Way) message.Block {
+// readHotBackward reads the block that has seq, and the small blocks before it.
+func (m *Mover) readHotBackward(ctx context.Context, s snapshot, seq message.Seq) message.Block {
 	const maxRefs = 64
 	last, before := refsBelow(s.refs, seq), 0
 	if last == len(s.refs) {
 		return message.Block{}
 	}
-	for size := s.refs[last].Size; way == Backward && before < min(last, maxRefs); before++ {
+	for size := s.refs[last].Size; before < min(last, maxRefs); before++ {
 		if size += s.refs[last-before-1].Size; size > blockBytes/expectedRatio {
 			break
 		}
@@ -54,20 +57,30 @@ func (m *Mover) readHotBackward(ctx context.Context, s snapshot, seq message.Seq
 	}
 }
 
-// pick returns a run of one message, or of none.
-func (m *Mover) pick(ctx context.Context, tier message.Tier, id message.ID) message.Block {
-	r, found, err := m.index.Find(id.Queue, tier, id.Seq)
-	if err != nil || !found || r.Damage != "" {
-		return message.Block{}
+func (m *Mover) pick(ctx context.Context, s snapshot, id message.ID) (message.Message, error) {
+	tier := s.layout.Tier(id.Seq)
+	if tier == message.Hot {
+		return m.pickHot(ctx, s.refs[refsBelow(s.refs, id.Seq):], id)
 	}
-	var one message.Message
-	if r.File != "" {
-		one, err = m.archive.Pick(ctx, segmentOf(r), id.Seq)
-	} else {
-		one, err = m.warm.Pick(id, r.Last)
+	switch r, found, err := m.index.Find(id.Queue, tier, id.Seq); {
+	case err != nil:
+		return message.Message{}, err
+	case !found || r.Damage != "":
+		return message.Message{}, errMissing
+	case r.File != "":
+		return m.archive.Pick(ctx, segmentOf(r), id.Seq)
+	default:
+		return m.warm.Pick(id, r.Last)
 	}
+}
+
+func (m *Mover) pickHot(ctx context.Context, refs []hot.Ref, id message.ID) (message.Message, error) {
+	if len(refs) == 0 {
+		return message.Message{}, errMissing
+	}
+	data, err := m.hot.Read(ctx, refs[0])
 	if err != nil {
-		return message.Block{}
+		return message.Message{}, err
 	}
-	return message.Block{Queue: id.Queue, Messages: []message.Message{one}}
+	return message.Pick(data[0], id)
 }
