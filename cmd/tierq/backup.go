@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
@@ -40,7 +39,7 @@ type backupReport struct {
 }
 
 func takeBackup(ctx context.Context, command *cli.Command, c *client.Client) error {
-	bars := newByteBars(command)
+	bars := newProgressBars(command)
 	result, err := backup.Take(ctx, c, command.String("to"), bars.start)
 	bars.clear()
 	if result.Damaged > 0 {
@@ -57,8 +56,6 @@ func takeBackup(ctx context.Context, command *cli.Command, c *client.Client) err
 	})
 }
 
-func showInstant(at time.Time) string { return at.UTC().Format("2006-01-02T15:04:05.000Z") }
-
 func showFiles(files int, bytes int64) string {
-	return fmt.Sprintf("%s in %d files", humanize.IBytes(uint64(bytes)), files)
+	return fmt.Sprintf("%s in %d files", showSize(bytes), files)
 }

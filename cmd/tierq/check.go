@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/dustin/go-humanize"
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
@@ -41,14 +40,12 @@ func stoppedNode(command *cli.Command) (node.Config, error) {
 	}, nil
 }
 
-func verifying(bars *byteBars) check.Progress {
+func verifying(bars *progressBars) check.Progress {
 	return func(done, total int64) {
 		if bars.current == nil || bars.current.IsFinished() {
 			bars.start("verifying", total)
 		}
-		if bars.current != nil {
-			_ = bars.current.Set64(done) // a terminal that has gone must not stop the work
-		}
+		bars.set(done)
 	}
 }
 
@@ -57,7 +54,7 @@ func runCheck(ctx context.Context, command *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	bars := newByteBars(command)
+	bars := newProgressBars(command)
 	report, err := node.Check(ctx, c, verifying(bars))
 	if bars.clear(); err != nil {
 		return fmt.Errorf("the check did not finish: %w", err)
@@ -71,7 +68,7 @@ func runCheck(ctx context.Context, command *cli.Command) error {
 		for _, f := range report.Findings {
 			fmt.Fprintln(out, f)
 		}
-		fmt.Fprintf(out, "Queues: %d. Messages: %d. Read: %s.\n", report.Queues, report.Messages, humanize.IBytes(uint64(report.Bytes)))
+		fmt.Fprintf(out, "Queues: %d. Messages: %d. Read: %s.\n", report.Queues, report.Messages, showSize(report.Bytes))
 		if report.Err() == nil {
 			fmt.Fprintln(out, "No damage.")
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -14,46 +13,31 @@ import (
 func eraseCommand() *cli.Command {
 	return &cli.Command{
 		Name: "erase", Usage: "remove messages from every store, for good", ArgsUsage: "QUEUE",
-		Flags: append(remoteFlags(),
+		Flags: queueFlags(
 			&cli.StringSliceFlag{Name: "id", Usage: "erase the message with this `ID`; repeat it, or separate ids with commas"},
-			&cli.StringFlag{Name: "group", Usage: "erase every message of the group with this `NAME`"},
-			&cli.BoolFlag{Name: "no-wait", Usage: "print the job's id without waiting for the bytes to go"},
+			textFlag("group", "erase every message of the group with this `NAME`"), noWaitFlag(), yesFlag(),
 		),
-		Action: func(untimed context.Context, command *cli.Command) error {
-			return remote(func(ctx context.Context, command *cli.Command, c *client.Client) error {
-				job, err := startErasure(ctx, command, c)
-				if err != nil {
-					return err
-				}
-				if command.Bool("no-wait") {
-					return show(command, map[string]string{"job": job}, [][]string{{job}})
-				}
-				return awaitErasure(untimed, command, c, job)
-			})(untimed, command)
-		},
+		Action: remoteUntimed(erase),
 	}
 }
 
-func startErasure(ctx context.Context, command *cli.Command, c *client.Client) (job string, err error) {
-	request := client.EraseRequest{IDs: command.StringSlice("id"), Group: command.String("group")}
+func erase(ctx context.Context, command *cli.Command, c *client.Client) error {
+	name, request := command.Args().First(), client.EraseRequest{IDs: command.StringSlice("id"), Group: command.String("group")}
 	if (len(request.IDs) == 0) == (request.Group == "") {
-		return "", usageError(command, errors.New("give either --id or --group"))
+		return usageError(command, errors.New("give either --id or --group"))
 	}
-	return c.Queue(command.Args().First()).Erase(ctx, request)
-}
-
-func awaitErasure(ctx context.Context, command *cli.Command, c *client.Client, id string) error {
-	const poll = 200 * time.Millisecond
-	for {
-		job, err := c.Job(ctx, id)
-		switch {
-		case err != nil:
-			return fmt.Errorf("stopped waiting for job %s, which goes on: %w", id, err)
-		case job.State == "done":
-			return show(command, job, [][]string{{fmt.Sprintf("erased from %s; messages ended: %d", job.Queue, job.Done)}})
-		case job.State != "running":
-			return fmt.Errorf("job %s %s: %s", id, job.State, job.Error)
-		}
-		time.Sleep(poll)
+	doomed := showMessages(int64(len(request.IDs)))
+	if request.Group != "" {
+		doomed = fmt.Sprintf("group %q", request.Group)
 	}
+	if err := confirm(ctx, command, "erase "+doomed+" from "+name+" for good"); err != nil {
+		return err
+	}
+	id, err := c.Queue(name).Erase(ctx, request)
+	if err != nil {
+		return err
+	}
+	return followJob(ctx, command, c, id, func(job client.Job) string {
+		return fmt.Sprintf("erased from %s; messages ended: %d", job.Queue, job.Done)
+	})
 }

@@ -24,14 +24,14 @@ func TestEraseWaitsForItsJobAndNeedsAdminOnBothQueues(t *testing.T) {
 
 	for flags, want := range map[string]string{"--scope send,consume,read": `"admin"`, "--scope admin --prefix q": `"dead"`} {
 		t.Setenv("TIERQ_TOKEN", newKey(t, flags).Token)
-		_, err = run(t, "erase q --id "+ids[0])
+		_, err = run(t, "erase q --yes --id "+ids[0])
 		require.ErrorContains(t, err, want)
 		t.Setenv("TIERQ_TOKEN", s.Config.RootToken)
 	}
 	_, err = run(t, "erase q")
 	require.ErrorContains(t, err, "either --id or --group")
 
-	require.Equal(t, "erased from q; messages ended: 2\n", mustRun(t, "erase q --id "+ids[0]+","+ids[1]))
-	require.Contains(t, mustRun(t, "erase q --json --group a,b"), `"state":"done","rate":0,"done":1`)
-	require.Len(t, mustRun(t, "erase q --no-wait --group c"), len(ids[0]+"\n"))
+	require.Equal(t, "erased from q; messages ended: 2\n", mustRun(t, "erase q --yes --id "+ids[0]+","+ids[1]))
+	require.Contains(t, mustRun(t, "erase q --yes --json --group a,b"), `"state":"done","rate":0,"done":1`)
+	require.Len(t, mustRun(t, "erase q --yes --no-wait --group c"), len(ids[0]+"\n"))
 }

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -56,11 +54,7 @@ func listKeys(ctx context.Context, command *cli.Command, c *client.Client) error
 	}
 	rows := [][]string{{"ID", "TENANT", "SCOPES", "PREFIX", "CREATED", "BY"}}
 	for _, k := range keys {
-		created := "-"
-		if k.CreatedAt != 0 {
-			created = k.CreatedAt.UTC().Format(time.RFC3339)
-		}
-		rows = append(rows, []string{k.ID, k.Tenant, strings.Join(k.Scopes, ","), cmp.Or(k.Prefix, "-"), created, k.CreatedBy})
+		rows = append(rows, []string{k.ID, k.Tenant, strings.Join(k.Scopes, ","), orDash(k.Prefix), showTime(k.CreatedAt), k.CreatedBy})
 	}
 	return show(command, map[string][]client.Key{"keys": keys}, rows)
 }
@@ -70,5 +64,5 @@ func revokeKey(ctx context.Context, command *cli.Command, c *client.Client) erro
 	if err := c.RevokeKey(ctx, id); err != nil {
 		return err
 	}
-	return show(command, map[string]string{"revoked": id}, [][]string{{"revoked " + id}})
+	return showDone(command, "revoked", id)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io/fs"
@@ -18,23 +17,6 @@ import (
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/node/nodetest"
 )
-
-// run returns what a command line prints.
-func run(t *testing.T, line string) (string, error) {
-	t.Helper()
-	var output bytes.Buffer
-	command := rootCommand()
-	command.Writer, command.ErrWriter = &output, &output
-	err := command.Run(t.Context(), strings.Fields("tierq "+line))
-	return output.String(), err
-}
-
-func mustRun(t *testing.T, line string) string {
-	t.Helper()
-	output, err := run(t, line)
-	require.NoError(t, err, line)
-	return output
-}
 
 func newKey(t *testing.T, flags string) (key client.NewKey) {
 	t.Helper()

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v3"
@@ -18,18 +20,27 @@ var version string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills at once
-	if err := rootCommand().Run(ctx, os.Args); err != nil {
-		fmt.Fprintln(os.Stderr, "tierq:", err)
-		os.Exit(1)
+	root := rootCommand()
+	if err := root.Run(ctx, os.Args); err != nil {
+		tell(root, "tierq: "+err.Error())
+		os.Exit(exitStatus(err))
 	}
 }
 
 func rootCommand() *cli.Command {
 	root := &cli.Command{
-		Name:     "tierq",
-		Usage:    "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
-		Version:  buildVersion(),
-		Commands: []*cli.Command{serveCommand(), keysCommand(), tenantsCommand(), eraseCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()},
+		Name:    "tierq",
+		Usage:   "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
+		Version: buildVersion(),
+		Commands: slices.Concat(
+			inCategory("Messages", sendCommand(), receiveCommand(), getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
+			inCategory("Queues", queuesCommand(), statsCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
+			inCategory("Server", serveCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()),
+		),
+		EnableShellCompletion: true,
+		ConfigureShellCompletionCommand: func(command *cli.Command) {
+			command.Hidden, command.Usage = false, "print a completion script for a shell"
+		},
 		Action: func(_ context.Context, command *cli.Command) error {
 			if command.Args().Present() {
 				return usageError(command, fmt.Errorf("unknown command %q", command.Args().First()))
@@ -37,22 +48,33 @@ func rootCommand() *cli.Command {
 			return cli.ShowRootCommandHelp(command)
 		},
 	}
-	shortenUsageErrors(root)
+	applyConventions(root)
 	return root
 }
 
-// shortenUsageErrors keeps the whole help from pushing an error off the screen.
-func shortenUsageErrors(command *cli.Command) {
+func inCategory(category string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category = category
+	}
+	return commands
+}
+
+func applyConventions(command *cli.Command) {
+	// The whole help would push the error off the screen.
 	command.OnUsageError = func(_ context.Context, command *cli.Command, err error, _ bool) error {
 		return usageError(command, err)
 	}
+	command.HideHelpCommand = command.ArgsUsage != "" // a queue or a message may be called "help"
+	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "QUEUE") {
+		command.ShellComplete = completeQueue
+	}
 	for _, subcommand := range command.Commands {
-		shortenUsageErrors(subcommand)
+		applyConventions(subcommand)
 	}
 }
 
 func usageError(command *cli.Command, err error) error {
-	return fmt.Errorf("%w; see \"%s --help\"", err, command.FullName())
+	return badInput(fmt.Errorf("%w; see \"%s --help\"", err, command.FullName()))
 }
 
 func buildVersion() string {

@@ -7,40 +7,70 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v3"
-	"golang.org/x/term"
 )
 
-// byteBars shows one stage after another on a terminal, and nothing anywhere else.
-type byteBars struct {
+// unknownTotal makes a bar a spinner with a count.
+const unknownTotal = -1
+
+// progressBars shows one stage after another on a terminal, and nothing anywhere else.
+// It never fails: totals are estimates, and a terminal that has gone must not stop the work.
+type progressBars struct {
 	terminal *os.File
 	current  *progressbar.ProgressBar
 }
 
-func newByteBars(command *cli.Command) *byteBars {
-	if file, ok := command.Root().ErrWriter.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		return &byteBars{terminal: file}
-	}
-	return &byteBars{}
+func newProgressBars(command *cli.Command) *progressBars {
+	return &progressBars{terminal: terminalOf(command.Root().ErrWriter)}
 }
 
-func (b *byteBars) start(stage string, bytes int64) io.Writer {
-	b.clear()
-	if b.terminal == nil {
-		return io.Discard
+// progressBeside is for a command that streams to out. Unless that is a file, it may end up on the same screen.
+func progressBeside(command *cli.Command, out io.Writer) *progressBars {
+	if file, _ := regularFileOf(out); file == nil {
+		return &progressBars{}
 	}
-	b.current = progressbar.NewOptions64(bytes, progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetDescription(stage),
-		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionUseIECUnits(true),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetWidth(20))
+	return newProgressBars(command)
+}
+
+// start begins a stage that counts the bytes written to the result.
+func (b *progressBars) start(stage string, bytes int64) io.Writer {
+	b.begin(stage, bytes, progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
 	return b
 }
 
-// Write never fails: the total is an estimate, and a terminal that has gone must not stop the work.
-func (b *byteBars) Write(p []byte) (int, error) {
-	_ = b.current.Add(len(p))
+func (b *progressBars) startMessages(stage string, count int64) {
+	b.begin(stage, count, progressbar.OptionShowIts(), progressbar.OptionSetItsString("messages"))
+}
+
+func (b *progressBars) begin(stage string, total int64, units ...progressbar.Option) {
+	if b.clear(); b.terminal == nil {
+		return
+	}
+	if total <= 0 {
+		total = unknownTotal
+	}
+	b.current = progressbar.NewOptions64(total, append(units, progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetDescription(stage),
+		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionClearOnFinish(), progressbar.OptionSetWidth(20))...)
+}
+
+func (b *progressBars) Write(p []byte) (int, error) {
+	b.add(len(p))
 	return len(p), nil
 }
 
-func (b *byteBars) clear() {
+func (b *progressBars) add(n int) {
+	if b.current != nil {
+		_ = b.current.Add(n)
+	}
+}
+
+func (b *progressBars) set(done int64) {
+	if b.current != nil {
+		_ = b.current.Set64(done)
+	}
+}
+
+func (b *progressBars) clear() {
 	if b.current != nil {
 		_ = b.current.Finish()
 	}

@@ -5,13 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -23,6 +19,10 @@ const (
 	defaultURL = "http://127.0.0.1:9324"
 	// callTimeout bounds a subcommand that makes one short call.
 	callTimeout = time.Minute
+	// interruptGrace is how long a call whose outcome matters may go on after Ctrl-C.
+	interruptGrace = 5 * time.Second
+	// actingTenant names only the --tenant of queueFlags; that of "keys" means something else.
+	actingTenant = "t"
 )
 
 // remoteFlags are for a command that calls a server. Its subcommands inherit them.
@@ -34,8 +34,17 @@ func remoteFlags() []cli.Flag {
 	}
 }
 
-// remote makes an action of a call. The command takes one argument if it has an ArgsUsage, and otherwise none.
-func remote(call func(context.Context, *cli.Command, *client.Client) error) cli.ActionFunc {
+// queueFlags are a command's own flags, and those of any command that works inside a tenant.
+func queueFlags(own ...cli.Flag) []cli.Flag {
+	return append(append(own, remoteFlags()...), &cli.StringFlag{
+		Name: "tenant", Aliases: []string{actingTenant}, Usage: "as the operator, act in the tenant with this `NAME`", Sources: cli.EnvVars("TIERQ_TENANT"),
+	})
+}
+
+type remoteCall func(context.Context, *cli.Command, *client.Client) error
+
+// remote makes an action of a call. The command takes the arguments that its ArgsUsage names.
+func remote(call remoteCall) cli.ActionFunc {
 	return remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
@@ -43,29 +52,37 @@ func remote(call func(context.Context, *cli.Command, *client.Client) error) cli.
 	})
 }
 
-// remoteUntimed is remote for work of any length.
-func remoteUntimed(call func(context.Context, *cli.Command, *client.Client) error) cli.ActionFunc {
+// remoteUntimed is remote for work of any length, and for commands that ask first.
+func remoteUntimed(call remoteCall) cli.ActionFunc {
 	return func(ctx context.Context, command *cli.Command) error {
-		if command.ArgsUsage == "" && command.Args().Present() {
-			return usageError(command, fmt.Errorf("unexpected argument %.24q", command.Args().First()))
-		} else if command.ArgsUsage != "" && (command.NArg() != 1 || command.Args().First() == "") {
-			return usageError(command, fmt.Errorf("expected one %s", command.ArgsUsage))
+		if err := checkArguments(command); err != nil {
+			return usageError(command, err)
 		}
 		c, err := connect(command)
 		if err != nil {
-			return err
+			return badInput(err)
 		}
 		defer c.Close()
-		err = call(ctx, command, c)
-		if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusUnauthorized {
-			return fmt.Errorf("%w; set TIERQ_TOKEN to a key's token, the server's root-token, or the contents of operator-token in its data folder", err)
-		}
-		return err
+		return explain(call(ctx, command, c))
 	}
 }
 
+// checkArguments reads an ArgsUsage such as "QUEUE ID", "[QUEUE]" or "QUEUE [MESSAGE...]".
+func checkArguments(command *cli.Command) error {
+	names, given := strings.Fields(command.ArgsUsage), command.Args()
+	for i, name := range names {
+		if !strings.HasPrefix(name, "[") && given.Get(i) == "" {
+			return fmt.Errorf("expected one %s", name)
+		}
+	}
+	if given.Len() > len(names) && !strings.HasSuffix(command.ArgsUsage, "...]") {
+		return fmt.Errorf("unexpected argument %.24q", given.Get(len(names)))
+	}
+	return nil
+}
+
 func connect(command *cli.Command) (*client.Client, error) {
-	options := client.Options{Token: os.Getenv("TIERQ_TOKEN")}
+	options := client.Options{Token: os.Getenv("TIERQ_TOKEN"), Tenant: strings.TrimSpace(command.String(actingTenant))}
 	if path := command.String("ca-cert"); path != "" {
 		data, err := os.ReadFile(path)
 		if err != nil {
@@ -79,14 +96,28 @@ func connect(command *cli.Command) (*client.Client, error) {
 	return client.New(cmp.Or(strings.TrimSpace(command.String("url")), defaultURL), options)
 }
 
-// show prints the value with --json, and otherwise the rows as a table.
-func show[T any](command *cli.Command, value T, rows [][]string) error {
-	if command.Bool("json") {
-		return json.NewEncoder(command.Root().Writer).Encode(value)
+// reach fails at once on a wrong address or token. Calls about messages would retry the former for half a minute.
+func reach(ctx context.Context, c *client.Client) error {
+	_, err := c.WhoAmI(ctx)
+	return err
+}
+
+// lingering returns a context that ends interruptGrace after ctx.
+func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })
+	return calls, func() {
+		stop()
+		cancel()
 	}
-	table := tabwriter.NewWriter(command.Root().Writer, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	return table.Flush()
 }

@@ -1,16 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/term"
 
 	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/node"
@@ -39,7 +36,7 @@ func runRepair(ctx context.Context, command *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	bars, worked := newByteBars(command), false
+	bars, worked := newProgressBars(command), false
 	err = node.Repair(ctx, c, repair.Options{
 		GiveUp: command.Bool("give-up"), Progress: verifying(bars),
 		Tell: func(note repair.Note) { showNote(command, note) },
@@ -100,22 +97,8 @@ func approve(ctx context.Context, command *cli.Command) error {
 	if command.Bool("dry-run") {
 		return errDryRun
 	}
-	input, isFile := command.Root().Reader.(*os.File)
-	if command.Bool("yes") || !isFile || !term.IsTerminal(int(input.Fd())) {
+	if command.Bool("yes") || terminalOf(command.Root().Reader) == nil || ask(ctx, command, "Go ahead?") {
 		return nil
-	}
-	fmt.Fprint(command.Root().ErrWriter, "Go ahead? [y/N] ")
-	answers := make(chan string, 1)
-	go func() { // after Ctrl-C it ends with the process
-		line, _ := bufio.NewReader(input).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
 	}
 	return errors.New("stopped before carrying out this plan")
 }

@@ -30,7 +30,7 @@ func restore(ctx context.Context, command *cli.Command) error {
 		return usageError(command, fmt.Errorf("unexpected argument %.24q", command.Args().First()))
 	}
 	syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
-	bars := newByteBars(command)
+	bars := newProgressBars(command)
 	restored, err := node.Restore(ctx, node.RestoreConfig{
 		From: command.String("from"), DataDir: command.String("data-dir"), ColdURL: command.String("cold-url"),
 		Paused: command.Bool("paused"), Now: time.Now(), Progress: bars.start,

@@ -48,7 +48,7 @@ func setTenant(ctx context.Context, command *cli.Command, c *client.Client) erro
 	if command.IsSet("bytes") {
 		bytes, err := config.ParseSize(command.String("bytes"))
 		if err != nil {
-			return fmt.Errorf("--bytes: %w", err)
+			return usageError(command, fmt.Errorf("--bytes: %w", err))
 		}
 		quota.Bytes = &bytes
 	}
@@ -64,25 +64,17 @@ func deleteTenant(ctx context.Context, command *cli.Command, c *client.Client) e
 	if err := c.DeleteTenant(ctx, name); err != nil {
 		return err
 	}
-	return show(command, map[string]string{"deleted": name}, [][]string{{"deleted " + name}})
+	return showDone(command, "deleted", name)
 }
 
 func tenantRows(tenants ...client.Tenant) [][]string {
 	count := func(n int) string { return humanize.Comma(int64(n)) }
-	size := func(n int64) string { return humanize.IBytes(uint64(n)) }
 	rows := [][]string{{"NAME", "ACCOUNT", "QUEUES", "MAX QUEUES", "STORED", "MAX STORED", "MAX REQUESTS/S"}}
 	for _, t := range tenants {
 		rows = append(rows, []string{
 			t.Name, t.Account, count(t.Usage.Queues), limit(t.Quota.Queues, count),
-			size(t.Usage.Bytes), limit(t.Quota.Bytes, size), limit(t.Quota.Rate, humanize.Ftoa),
+			showSize(t.Usage.Bytes), limit(t.Quota.Bytes, showSize), limit(t.Quota.Rate, humanize.Ftoa),
 		})
 	}
 	return rows
-}
-
-func limit[N int | int64 | float64](n *N, format func(N) string) string {
-	if n == nil || *n == 0 {
-		return "-"
-	}
-	return format(*n)
 }

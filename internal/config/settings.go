@@ -109,13 +109,13 @@ var settings = append([]*setting{{
 	name:     "hot-age",
 	summary:  "move messages from Redis to RocksDB after this `DURATION`",
 	details:  "They move sooner when the hot tier fills. A queue may set its own.",
-	fallback: formatDuration(mover.DefaultPolicy().HotAge),
+	fallback: FormatDuration(mover.DefaultPolicy().HotAge),
 	set:      duration(time.Millisecond, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Tiers.HotAge }),
 }, {
 	name:     "warm-age",
 	summary:  "archive messages once they are older than this `DURATION`",
 	details:  "They move at the next time in archive-schedule. A queue may set its own.",
-	fallback: formatDuration(mover.DefaultPolicy().WarmAge),
+	fallback: FormatDuration(mover.DefaultPolicy().WarmAge),
 	set:      duration(time.Millisecond, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Tiers.WarmAge }),
 }, {
 	name:     "warm-bytes",
@@ -142,13 +142,13 @@ var settings = append([]*setting{{
 	name:     "default-visibility",
 	summary:  "a new queue hides a received message for this `DURATION`",
 	details:  "Existing queues keep their value.",
-	fallback: formatDuration(queue.DefaultSettings().Visibility),
+	fallback: FormatDuration(queue.DefaultSettings().Visibility),
 	set:      duration(0, queue.MaxVisibility, func(c *Config) *time.Duration { return &c.Defaults.Visibility }),
 }, {
 	name:     "default-history",
 	summary:  "a new queue keeps acknowledged messages for this `DURATION` after they were sent",
 	details:  "Existing queues keep their value.",
-	fallback: formatDuration(queue.DefaultSettings().History),
+	fallback: FormatDuration(queue.DefaultSettings().History),
 	set:      duration(0, queue.MaxRetention, func(c *Config) *time.Duration { return &c.Defaults.History }),
 }, {
 	name:     "metrics-queues",
@@ -190,7 +190,7 @@ func duration(low, high time.Duration, field func(*Config) *time.Duration) func(
 	return func(c *Config, text string) error {
 		d, err := ParseDuration(text)
 		if err == nil && (d < low || d > high) {
-			return fmt.Errorf("%.80q is not from %s to %s", text, formatDuration(low), formatDuration(high))
+			return fmt.Errorf("%.80q is not from %s to %s", text, FormatDuration(low), FormatDuration(high))
 		}
 		*field(c) = d
 		return err

@@ -64,8 +64,8 @@ func errDuration(text string) error {
 	return fmt.Errorf(`%.80q is not a duration: write one such as 90s, 5m, 1h30m, 7d or "2 hours"`, text)
 }
 
-// formatDuration uses the largest unit that is exact.
-func formatDuration(d time.Duration) string {
+// FormatDuration writes what ParseDuration reads, in the largest unit that is exact.
+func FormatDuration(d time.Duration) string {
 	for _, name := range []string{"d", "h", "m", "s"} {
 		if unit := durationUnits[name]; d != 0 && d%unit == 0 {
 			return fmt.Sprint(int64(d/unit), name)

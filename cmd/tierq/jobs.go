@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+// progressPoll is how often the server is asked how far it has come.
+const progressPoll = 200 * time.Millisecond
+
+func jobsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "jobs", Usage: "follow and cancel redrives, replays and erasures", Flags: queueFlags(), Action: remote(listJobs),
+		Commands: []*cli.Command{
+			{Name: "list", Usage: "list the latest jobs, newest first", Action: remote(listJobs)},
+			{Name: "show", Usage: "show a job's progress", ArgsUsage: "ID", Action: remote(showJob)},
+			{Name: "wait", Usage: "wait for a job to end", ArgsUsage: "ID", Action: remoteUntimed(waitForJob)},
+			{Name: "cancel", Usage: "stop a job; what it has done stays done", ArgsUsage: "ID", Action: remote(cancelJob)},
+		},
+	}
+}
+
+func listJobs(ctx context.Context, command *cli.Command, c *client.Client) error {
+	jobs, err := c.Jobs(ctx)
+	if err != nil {
+		return err
+	}
+	return show(command, map[string][]client.Job{"jobs": jobs}, jobRows(jobs...))
+}
+
+func showJob(ctx context.Context, command *cli.Command, c *client.Client) error {
+	job, err := c.Job(ctx, command.Args().First())
+	if err != nil {
+		return err
+	}
+	return show(command, job, jobRows(job))
+}
+
+func waitForJob(ctx context.Context, command *cli.Command, c *client.Client) error {
+	job, err := awaitJob(ctx, command, c, command.Args().First())
+	if err != nil {
+		return err
+	}
+	return show(command, job, jobRows(job))
+}
+
+func cancelJob(ctx context.Context, command *cli.Command, c *client.Client) error {
+	if err := c.CancelJob(ctx, command.Args().First()); err != nil {
+		return err
+	}
+	return showJob(ctx, command, c)
+}
+
+func jobRows(jobs ...client.Job) [][]string {
+	rows := [][]string{{"ID", "KIND", "QUEUE", "INTO", "STATE", "DONE", "TOTAL", "STARTED", "ERROR"}}
+	for _, j := range jobs {
+		rows = append(rows, []string{
+			j.ID, j.Kind, j.Queue, orDash(j.Into), j.State, humanize.Comma(j.Done), humanize.Comma(j.Total), showTime(j.StartedAt), j.Error,
+		})
+	}
+	return rows
+}
+
+func noWaitFlag() cli.Flag {
+	return boolFlag("no-wait", "print the job's id without waiting for it to end")
+}
+
+// followJob ends a command that has started a job. summary describes the job once it is done.
+func followJob(ctx context.Context, command *cli.Command, c *client.Client, id string, summary func(client.Job) string) error {
+	if command.Bool("no-wait") {
+		return show(command, map[string]string{"job": id}, sentence(id))
+	}
+	job, err := awaitJob(ctx, command, c, id)
+	if err != nil {
+		return err
+	}
+	return show(command, job, sentence(summary(job)))
+}
+
+// awaitJob returns nil only for a job that is done.
+func awaitJob(ctx context.Context, command *cli.Command, c *client.Client, id string) (client.Job, error) {
+	bars := newProgressBars(command)
+	defer bars.clear()
+	for total := int64(unknownTotal); ; pause(ctx, progressPoll) {
+		job, err := c.Job(ctx, id)
+		switch {
+		case client.CodeOf(err) == "job_not_found":
+			return job, err
+		case err != nil:
+			return job, fmt.Errorf("%w\nJob %s goes on: \"tierq jobs wait %[2]s\" follows it, and \"tierq jobs cancel %[2]s\" stops it", explain(err), id)
+		case job.State == "done":
+			return job, nil
+		case job.State == "cancelled":
+			return job, fmt.Errorf("job %s was cancelled after %s", id, showMessages(job.Done))
+		case job.State != "running":
+			return job, fmt.Errorf("job %s %s after %s: %s", id, job.State, showMessages(job.Done), job.Error)
+		case job.Total != total:
+			total = job.Total
+			bars.startMessages(printable(job.Kind), total)
+		}
+		bars.set(job.Done)
+	}
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+const (
+	browseLimit = 50
+	// previewLength is how many characters of a body or an error a list shows.
+	previewLength = 60
+)
+
+func getCommand() *cli.Command {
+	return &cli.Command{
+		Name: "get", Usage: "look one message up, without leasing it", ArgsUsage: "QUEUE ID",
+		Flags:  queueFlags(boolFlag("raw", "write only the body, byte for byte")),
+		Action: remote(getMessage),
+	}
+}
+
+func getMessage(ctx context.Context, command *cli.Command, c *client.Client) error {
+	m, err := c.Queue(command.Args().First()).Message(ctx, command.Args().Get(1))
+	switch out := command.Root().Writer; {
+	case err != nil:
+		return err
+	case !command.Bool("raw") || command.Bool("json"):
+		return showReply(command, asInAPI(m), messageFields(m))
+	case terminalOf(out) != nil:
+		return show(command, m, sentence(string(m.Body)))
+	default:
+		_, err = out.Write(m.Body)
+		return err
+	}
+}
+
+func messageFields(m client.Found) [][]string {
+	rows := [][]string{{"id", m.ID}, {"state", m.State}, {"tier", m.Tier}, {"sent", showInstant(m.SentAt)}, {"receives", strconv.Itoa(m.ReceiveCount)}}
+	add := func(name, value string) {
+		if value != "" {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	if !m.ExpiresAt.IsZero() {
+		add("expires", showInstant(m.ExpiresAt))
+	}
+	add("group", m.Group)
+	add("dedup id", m.DedupID)
+	add("last error", lastError(m))
+	if o := m.Origin; o != nil {
+		add("came from", fmt.Sprintf("%s, as %s; receives there: %d", o.Queue, o.ID, o.ReceiveCount))
+	}
+	for _, a := range m.Attributes {
+		add("attribute", a.Name+"="+a.Value)
+	}
+	return append(rows, []string{"body", string(m.Body)})
+}
+
+// lastError is that of the latest nack or, for a dead letter, the one that brought it here.
+func lastError(m client.Found) string { return cmp.Or(m.LastError, valueOf(m.Origin).Error) }
+
+func asInAPI(m client.Found) *wire.Message {
+	instant := func(t time.Time) wire.Time {
+		if t.IsZero() {
+			return 0
+		}
+		return wire.Time(t.UnixMilli())
+	}
+	return &wire.Message{
+		ID: m.ID, Body: wire.JSON{}.Body(m.Body, new(string)), Attributes: m.Attributes, Group: m.Group, DedupID: m.DedupID,
+		SentAt: instant(m.SentAt), ExpiresAt: instant(m.ExpiresAt), FirstReceivedAt: instant(m.FirstReceivedAt),
+		ReceiveCount: m.ReceiveCount, Origin: m.Origin, Tier: m.Tier, State: m.State, LastError: m.LastError,
+	}
+}
+
+func deleteCommand() *cli.Command {
+	return &cli.Command{
+		Name: "delete", Usage: "remove one message, leased or not", ArgsUsage: "QUEUE ID",
+		Flags: queueFlags(yesFlag()), Action: remoteUntimed(deleteMessage),
+	}
+}
+
+func deleteMessage(ctx context.Context, command *cli.Command, c *client.Client) error {
+	name, id := command.Args().First(), command.Args().Get(1)
+	if err := confirm(ctx, command, "delete message "+id+" from "+name); err != nil {
+		return err
+	}
+	if err := c.Queue(name).DeleteMessage(ctx, id); err != nil {
+		return err
+	}
+	return showDone(command, "deleted", id)
+}
+
+func browseCommand() *cli.Command {
+	return &cli.Command{
+		Name: "browse", Usage: "list stored messages, newest first, and change nothing", ArgsUsage: "QUEUE",
+		Flags: filterFlags(
+			boolFlag("oldest", "start with the oldest"),
+			textFlag("limit", fmt.Sprintf("show this `NUMBER` of messages, up to %d (default: %d)", client.MaxBatch, browseLimit), "n"),
+			textFlag("cursor", "go on from the `CURSOR` that the same command printed"),
+		),
+		Action: remoteUntimed(browse),
+	}
+}
+
+type browsedPage struct {
+	Messages []*wire.Message `json:"messages"`
+	Cursor   string          `json:"cursor,omitzero"`
+}
+
+func browse(ctx context.Context, command *cli.Command, c *client.Client) error {
+	r := &flagReader{Command: command}
+	options := client.BrowseOptions{Filter: r.filter(), Oldest: r.Bool("oldest"), Limit: valueOr(r, "limit", parseCount, browseLimit), Cursor: r.String("cursor")}
+	if options.Limit < 1 || options.Limit > client.MaxBatch {
+		r.fail(fmt.Errorf(`--limit must be 1 to %d; "tierq export" has no limit`, client.MaxBatch))
+	}
+	if r.err != nil {
+		return r.err
+	}
+	var page browsedPage
+	rows := [][]string{{"ID", "SENT", "STATE", "TIER", "RECEIVES", "GROUP", "LAST ERROR", "BODY"}}
+	for more := true; more; more = options.Limit > 0 && page.Cursor != "" { // the server may end a page early
+		messages, cursor, err := c.Queue(command.Args().First()).Browse(ctx, options)
+		if err != nil {
+			return err
+		}
+		for _, m := range messages {
+			if command.Bool("json") {
+				page.Messages = append(page.Messages, asInAPI(m))
+			}
+			rows = append(rows, []string{
+				m.ID, showInstant(m.SentAt), m.State, m.Tier, strconv.Itoa(m.ReceiveCount),
+				orDash(preview(m.Group)), orDash(preview(lastError(m))), preview(m.Body),
+			})
+		}
+		page.Cursor, options.Cursor, options.Limit = cursor, cursor, options.Limit-len(messages)
+	}
+	if len(rows) == 1 {
+		rows = sentence("No messages match. Acknowledged ones are kept only if the queue has a --history.")
+	}
+	err := showReply(command, page, rows)
+	if page.Cursor != "" && !command.Bool("json") {
+		tell(command, "For more, add --cursor "+page.Cursor)
+	}
+	return err
+}
+
+func preview[T string | []byte](text T) string {
+	short := fmt.Sprintf("%.*s", previewLength, text)
+	if len(short) < len(text) {
+		return short + "…"
+	}
+	return short
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+func queuesCommand() *cli.Command {
+	return &cli.Command{
+		Name: "queues", Usage: "list, create, change, pause, purge and delete queues", Flags: queueFlags(), Action: remote(listQueues),
+		Commands: []*cli.Command{{
+			Name: "list", Usage: "list queues by name", Action: remote(listQueues),
+			Flags: []cli.Flag{textFlag("prefix", "only those whose names start with `TEXT`")},
+		}, {
+			Name: "create", Usage: "create a queue or, if it exists, change the settings given", ArgsUsage: "NAME",
+			Flags: settingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
+		}, {
+			Name: "set", Usage: "change the settings given", ArgsUsage: "QUEUE",
+			Flags: settingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
+		}, {
+			Name: "show", Usage: "show a queue's settings and totals", ArgsUsage: "QUEUE", Action: remote(showQueue),
+		}, {
+			Name: "pause", Usage: "stop deliveries; sends go on", ArgsUsage: "QUEUE", Action: actOnQueue("paused", (*client.Queue).Pause),
+		}, {
+			Name: "resume", Usage: "deliver again", ArgsUsage: "QUEUE", Action: actOnQueue("resumed", (*client.Queue).Resume),
+		}, {
+			Name: "purge", Usage: "remove every message", ArgsUsage: "QUEUE", Flags: []cli.Flag{yesFlag()}, Action: remoteUntimed(purgeQueue),
+		}, {
+			Name: "delete", Usage: "remove a queue and its messages", ArgsUsage: "QUEUE", Flags: []cli.Flag{yesFlag()}, Action: remoteUntimed(deleteQueue),
+		}},
+	}
+}
+
+func listQueues(ctx context.Context, command *cli.Command, c *client.Client) error {
+	queues, rows := []client.QueueInfo{}, [][]string{{"NAME", "READY", "IN FLIGHT", "DELAYED", "STORED", "NOTES"}}
+	for q, err := range c.Queues(ctx, command.String("prefix")) {
+		if err != nil {
+			return err
+		}
+		queues = append(queues, q)
+		rows = append(rows, []string{
+			q.Name, humanize.Comma(q.Stats.Ready), humanize.Comma(q.Stats.InFlight), humanize.Comma(q.Stats.Delayed),
+			showSize(sumTiers(q.Stats.Tiers).Bytes), queueNotes(figuresOf(q)),
+		})
+	}
+	if len(queues) == 0 {
+		rows = sentence(noQueues)
+	}
+	return showReply(command, map[string][]client.QueueInfo{"queues": queues}, rows)
+}
+
+const noQueues = `No queues found. "tierq queues create NAME" makes one.`
+
+func putQueue(ctx context.Context, command *cli.Command, c *client.Client) error {
+	q := c.Queue(command.Args().First())
+	current, err := q.Info(ctx)
+	if err != nil && (command.Name != "create" || client.CodeOf(err) != "queue_not_found") {
+		return err
+	}
+	settings, err := readSettings(command, current.Settings)
+	if err != nil {
+		return err
+	}
+	if dropped := droppedBy(settings, current); len(dropped) > 0 {
+		if err := confirm(ctx, command, fmt.Sprintf("drop from %s %s", current.Name, strings.Join(dropped, " and "))); err != nil {
+			return err
+		}
+	}
+	info, err := q.Put(ctx, settings)
+	if err != nil {
+		return err
+	}
+	return showReply(command, info, settingRows(info))
+}
+
+// droppedBy names what a shorter retention or history would remove from a queue.
+func droppedBy(next client.Settings, current client.QueueInfo) (dropped []string) {
+	if to, from := valueOf(next.Retention), valueOf(current.Retention); to > 0 && (from == 0 || to < from) && unfinished(current.Stats) > 0 {
+		dropped = append(dropped, "the messages older than "+showSeconds(to))
+	}
+	if next.History != nil && *next.History < valueOf(current.History) && current.Stats.History > 0 {
+		dropped = append(dropped, "the history older than "+showSeconds(*next.History))
+	}
+	return dropped
+}
+
+func unfinished(s client.Stats) int64 { return s.Ready + s.InFlight + s.Delayed + s.Damaged }
+
+func showQueue(ctx context.Context, command *cli.Command, c *client.Client) error {
+	info, err := c.Queue(command.Args().First()).Info(ctx)
+	if err != nil {
+		return err
+	}
+	totals := info.Stats.Totals
+	return showReply(command, info, settingRows(info), [][]string{
+		{"created", showTime(info.CreatedAt)}, {"modified", showTime(info.ModifiedAt)},
+		{"sent", humanize.Comma(totals.Sent)}, {"received", humanize.Comma(totals.Received)}, {"acknowledged", humanize.Comma(totals.Acknowledged)},
+		{"expired", humanize.Comma(totals.Expired)}, {"dead-lettered", humanize.Comma(totals.DeadLettered)},
+	})
+}
+
+func actOnQueue(done string, act func(*client.Queue, context.Context) error) cli.ActionFunc {
+	return remote(func(ctx context.Context, command *cli.Command, c *client.Client) error {
+		name := command.Args().First()
+		if err := act(c.Queue(name), ctx); err != nil {
+			return err
+		}
+		return showDone(command, done, name)
+	})
+}
+
+// showDone prints, say, "deleted q" or {"deleted":"q"}.
+func showDone(command *cli.Command, done, name string) error {
+	return show(command, map[string]string{done: name}, sentence(done, name))
+}
+
+// confirmLoss asks before the messages of the command's queue go.
+func confirmLoss(ctx context.Context, command *cli.Command, c *client.Client) error {
+	if command.Bool("yes") {
+		return nil
+	}
+	name := command.Args().First()
+	stats, err := c.Queue(name).Stats(ctx)
+	if err != nil {
+		return err
+	}
+	return confirm(ctx, command, fmt.Sprintf("%s queue %s, which holds %s", command.Name, name, showMessages(unfinished(stats)+stats.History)))
+}
+
+func purgeQueue(ctx context.Context, command *cli.Command, c *client.Client) error {
+	if err := confirmLoss(ctx, command, c); err != nil {
+		return err
+	}
+	name := command.Args().First()
+	purged, err := c.Queue(name).Purge(ctx)
+	if err != nil {
+		return err
+	}
+	return show(command, map[string]int64{"purged": purged}, sentence("purged", showMessages(purged), "from", name))
+}
+
+func deleteQueue(ctx context.Context, command *cli.Command, c *client.Client) error {
+	if err := confirmLoss(ctx, command, c); err != nil {
+		return err
+	}
+	name := command.Args().First()
+	if err := c.Queue(name).Delete(ctx); err != nil {
+		return err
+	}
+	return showDone(command, "deleted", name)
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+func rateFlag() cli.Flag {
+	return textFlag("rate", "go no faster than this `NUMBER` of messages a second")
+}
+
+func redriveCommand() *cli.Command {
+	return &cli.Command{
+		Name: "redrive", Usage: "move the messages of a dead-letter queue out again", ArgsUsage: "QUEUE",
+		Flags:  queueFlags(textFlag("into", "move them to this `QUEUE`, instead of each to where it came from"), rateFlag(), noWaitFlag()),
+		Action: remoteUntimed(redrive),
+	}
+}
+
+func redrive(ctx context.Context, command *cli.Command, c *client.Client) error {
+	r := &flagReader{Command: command}
+	options := client.RedriveOptions{Into: r.String("into"), Rate: valueOr(r, "rate", parseCount, 0)}
+	if r.err != nil {
+		return r.err
+	}
+	id, err := c.Queue(command.Args().First()).Redrive(ctx, options)
+	if err != nil {
+		return err
+	}
+	return followJob(ctx, command, c, id, func(job client.Job) string {
+		return fmt.Sprintf("moved %s from %s to %s", showMessages(job.Done), job.Queue, cmp.Or(job.Into, "where they came from"))
+	})
+}
+
+func replayCommand() *cli.Command {
+	return &cli.Command{
+		Name: "replay", Usage: "send copies of stored messages, history included, to a queue", ArgsUsage: "QUEUE",
+		Flags: filterFlags(
+			&cli.StringFlag{Name: "into", Usage: "send the copies to this `QUEUE`, which may be the same one", Required: true},
+			rateFlag(), boolFlag("dry-run", "count the messages, and change nothing"), noWaitFlag(),
+		),
+		Action: remoteUntimed(replay),
+	}
+}
+
+func replay(ctx context.Context, command *cli.Command, c *client.Client) error {
+	r := &flagReader{Command: command}
+	filter, rate := r.filter(), valueOr(r, "rate", parseCount, 0)
+	if r.err != nil {
+		return r.err
+	}
+	name, into := command.Args().First(), command.String("into")
+	if command.Bool("dry-run") {
+		count, err := c.Queue(name).CountReplay(ctx, into, filter)
+		if err != nil {
+			return err
+		}
+		return show(command, map[string]int64{"messages": count}, sentence("would replay", showMessages(count), "from", name, "into", into))
+	}
+	id, err := c.Queue(name).Replay(ctx, into, filter, rate)
+	if err != nil {
+		return err
+	}
+	return followJob(ctx, command, c, id, func(job client.Job) string {
+		return fmt.Sprintf("replayed %s from %s into %s", showMessages(job.Done), name, into)
+	})
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tierq/tierq/client"
+)
+
+const (
+	// A batch takes no more messages once it has batchBytes.
+	batchBytes = 1 << 20
+	// readAhead bounds the input in memory. It must hold a full batch and the longest line.
+	readAhead = 2*batchBytes + longestJSONLine
+)
+
+// resumePoint is the first line that is not confirmed. If the lines up to last may be stored all the
+// same, run lets a later process repeat their call under the same idempotency key.
+type resumePoint struct {
+	first, last int
+	run         string
+}
+
+var resumePattern = regexp.MustCompile(`^([1-9]\d{0,14})(?:-([1-9]\d{0,14}):([A-Z2-7]{26,64}))?$`)
+
+func parseResumePoint(text string) (p resumePoint, err error) {
+	if parts := resumePattern.FindStringSubmatch(text); parts != nil {
+		p.first, _ = strconv.Atoi(parts[1]) // the pattern allows only digits that fit
+		p.last, _ = strconv.Atoi(parts[2])
+		if p.run = parts[3]; p.run == "" || p.last >= p.first {
+			return p, nil
+		}
+	}
+	return resumePoint{}, fmt.Errorf("%.80q is neither a line's number nor what a failed send printed", text)
+}
+
+func (p resumePoint) String() string {
+	if p.last == 0 {
+		return strconv.Itoa(p.first)
+	}
+	return fmt.Sprintf("%d-%d:%s", p.first, p.last, p.run)
+}
+
+// sender stores messages in order, one call at a time, and stops at the first failure.
+// So the confirmed messages are always exactly those before next.first.
+type sender struct {
+	queue     *client.Queue
+	defaults  client.Outgoing
+	confirmed func(batch []entry, ids []string) error
+
+	first   int // the line at which this process began
+	next    resumePoint
+	sent    int64
+	badLine int // the line that was refused, if one was
+
+	waiting chan entry
+	room    *semaphore.Weighted
+}
+
+// send returns once all of the input is confirmed. After ctx ends it starts no other call.
+func (s *sender) send(ctx context.Context, input entries) error {
+	calls, stopCalls := lingering(ctx)
+	defer stopCalls()
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	if s.first = s.next.first; s.next.run == "" {
+		s.next.run = rand.Text()
+	}
+	s.waiting, s.room = make(chan entry, 2*client.MaxBatch), semaphore.NewWeighted(readAhead)
+	var (
+		unread  entry
+		readErr error
+	)
+	go func() { // if it is left waiting for input, it ends with the process
+		defer close(s.waiting)
+		unread, readErr = s.fill(reading, input)
+	}()
+	for batch := make([]entry, 0, client.MaxBatch); ; {
+		var err error
+		if batch, err = s.take(ctx, batch[:0]); err != nil {
+			return err
+		}
+		if len(batch) == 0 {
+			if exitStatus(readErr) == exitBadInput && unread.line > 0 {
+				s.next, s.badLine = resumePoint{first: unread.line}, unread.line
+			}
+			return readErr
+		}
+		if err := s.store(calls, batch); err != nil {
+			return err
+		}
+		s.room.Release(int64(sizeOf(batch)))
+	}
+}
+
+// fill reads ahead. It returns the entry at which the input failed.
+func (s *sender) fill(ctx context.Context, input entries) (entry, error) {
+	for e, err := range input {
+		if err != nil {
+			return e, err
+		}
+		if err := s.room.Acquire(ctx, int64(e.size)); err != nil {
+			return entry{}, err
+		}
+		select {
+		case s.waiting <- e:
+		case <-ctx.Done():
+			return entry{}, ctx.Err()
+		}
+	}
+	return entry{}, nil
+}
+
+// take waits for one message and adds those that have been read already: no timer holds a line back.
+// A call whose outcome was unknown gets the same lines again. The batch is empty at the input's end.
+func (s *sender) take(ctx context.Context, batch []entry) ([]entry, error) {
+	for size := 0; ctx.Err() == nil; {
+		if n := len(batch); n == client.MaxBatch || size >= batchBytes || (n > 0 && s.complete(batch[n-1].line)) {
+			return batch, nil
+		}
+		select {
+		case e, more := <-s.waiting:
+			if !more {
+				return batch, nil
+			}
+			batch, size = append(batch, e), size+e.size
+		case <-ctx.Done():
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (s *sender) complete(lastLine int) bool {
+	if s.next.last > 0 {
+		return lastLine >= s.next.last
+	}
+	return len(s.waiting) == 0
+}
+
+// store halves a batch that the server refuses, until it has stored all that precedes the bad message.
+func (s *sender) store(ctx context.Context, batch []entry) error {
+	first, last := batch[0].line, batch[len(batch)-1].line
+	messages, content := make([]client.Outgoing, len(batch)), xxhash.New()
+	for i, e := range batch {
+		messages[i] = withDefaults(e.Outgoing, s.defaults)
+		_, _ = content.Write(e.Body) // a hash cannot fail
+	}
+	// With the content in the key, resuming with another file cannot pass its lines off as repeats.
+	ids, err := s.queue.SendOnce(ctx, fmt.Sprintf("%s-%d-%d-%x", s.next.run, first, len(batch), content.Sum64()), messages...)
+	switch code := client.CodeOf(err); {
+	case err == nil:
+		s.next.first, s.next.last, s.sent = last+1, 0, s.sent+int64(len(batch))
+		return s.confirmed(batch, ids)
+	case code != "invalid_request" && code != "too_large":
+		if mayHaveStored(err) {
+			s.next.first, s.next.last = first, last
+		}
+		return err
+	case len(batch) == 1:
+		s.next, s.badLine = resumePoint{first: first}, first
+		return err
+	}
+	if err := s.store(ctx, batch[:len(batch)/2]); err != nil {
+		return err
+	}
+	return s.store(ctx, batch[len(batch)/2:])
+}
+
+// mayHaveStored is true of every error that the client retries, since an earlier try may have gone further.
+func mayHaveStored(err error) bool {
+	refused, ok := errors.AsType[*client.Error](err)
+	return !ok || (statusByHTTP[refused.Status] != exitNotFound && statusByHTTP[refused.Status] != exitDenied)
+}
+
+func sizeOf(batch []entry) (size int) {
+	for _, e := range batch {
+		size += e.size
+	}
+	return size
+}

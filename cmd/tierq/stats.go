@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
+
+	"github.com/tierq/tierq/client"
+)
+
+const (
+	tableQueues  = 50
+	overviewPage = 1000
+)
+
+var queueOrders = []string{"ready", "name", "in_flight", "delayed", "oldest", "bytes", "send_rate"}
+
+func statsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "stats", Usage: "show depth, age and rates, and where messages are stored", ArgsUsage: "[QUEUE]",
+		Flags: queueFlags(
+			textFlag("search", "only queues with this `TEXT` in their names"),
+			textFlag("sort", "order queues by this `COLUMN`: "+strings.Join(queueOrders, ", ")),
+			textFlag("limit", fmt.Sprintf("show this `NUMBER` of queues; 0 is all (default: %d, and all with --json)", tableQueues)),
+			boolFlag("watch", "keep showing fresh figures, until Ctrl-C", "w"),
+			textFlag("interval", "with --watch, refresh after this `DURATION` (default: 2s)"),
+		),
+		Action: remoteUntimed(runStats),
+	}
+}
+
+// statsView is one look at the figures, as a value for --json and as tables.
+type statsView struct {
+	overview *client.Overview
+	queue    *client.QueueFigures // in place of overview
+}
+
+func runStats(ctx context.Context, command *cli.Command, c *client.Client) error {
+	r := &flagReader{Command: command}
+	options := client.OverviewOptions{Search: r.String("search"), Sort: valueOr(r, "sort", oneOf(queueOrders...), queueOrders[0]), Limit: tableQueues}
+	if command.Bool("json") {
+		options.Limit = 0
+	}
+	options.Limit = valueOr(r, "limit", parseCount, options.Limit)
+	interval := valueOr(r, "interval", parsePositiveDuration, 2*time.Second)
+	if r.err != nil {
+		return r.err
+	}
+	look := func() (view statsView, err error) {
+		if name := command.Args().First(); name != "" {
+			view.queue, err = lookAtQueue(ctx, c, name)
+		} else {
+			view.overview, err = lookAtAll(ctx, c, options)
+		}
+		return view, explain(err)
+	}
+	view, err := look()
+	switch {
+	case err != nil:
+		return err
+	case command.Bool("watch"):
+		return watchStats(ctx, command, view, interval, look)
+	}
+	return view.show(command)
+}
+
+// lookAtAll joins pages until it has options.Limit queues or, for 0, all.
+func lookAtAll(ctx context.Context, c *client.Client, options client.OverviewOptions) (*client.Overview, error) {
+	wanted, queues := options.Limit, []client.QueueFigures{}
+	if wanted == 0 {
+		wanted = math.MaxInt
+	}
+	for {
+		options.Offset, options.Limit = len(queues), min(overviewPage, wanted-len(queues))
+		page, err := c.Overview(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		if queues = append(queues, page.Queues...); len(page.Queues) == 0 || len(queues) >= min(wanted, page.Matched) {
+			page.Queues = queues
+			return &page, nil
+		}
+	}
+}
+
+// lookAtQueue takes exact counts from the queue itself, and the rest from the overview.
+func lookAtQueue(ctx context.Context, c *client.Client, name string) (*client.QueueFigures, error) {
+	info, err := c.Queue(name).Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	alike, err := lookAtAll(ctx, c, client.OverviewOptions{Search: name})
+	if err != nil {
+		return nil, err
+	}
+	figures := figuresOf(info)
+	for _, q := range alike.Queues {
+		if q.Name == name {
+			figures.SendRate, figures.AckRate, figures.IsDeadLetter = q.SendRate, q.AckRate, q.IsDeadLetter
+		}
+	}
+	return &figures, nil
+}
+
+func figuresOf(q client.QueueInfo) client.QueueFigures {
+	s := q.Stats
+	return client.QueueFigures{
+		Name: q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
+		Figures: client.Figures{
+			Queues: 1, Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed, Damaged: s.Damaged, History: s.History,
+			OldestReady: s.OldestReady, Tiers: s.Tiers,
+		},
+	}
+}
+
+func (v statsView) show(command *cli.Command) error {
+	if v.queue != nil {
+		return show(command, v.queue, v.tables()...)
+	}
+	return show(command, v.overview, v.tables()...)
+}
+
+// watchStats outlasts a restart of the server. It redraws a terminal, and appends anywhere else.
+func watchStats(ctx context.Context, command *cli.Command, view statsView, interval time.Duration, look func() (statsView, error)) error {
+	screen := terminalOf(command.Root().Writer)
+	for unavailable := error(nil); ; {
+		var err error
+		switch {
+		case screen != nil && !command.Bool("json"):
+			err = redraw(screen, view, unavailable)
+		case unavailable != nil:
+			tell(command, "tierq: "+unavailable.Error())
+		case command.Bool("json"):
+			err = view.show(command)
+		default:
+			err = show(command, view, append(view.tables(), sentence("--", showInstant(time.Now())))...)
+		}
+		if err != nil || !pause(ctx, interval) {
+			return err
+		}
+		switch fresh, err := look(); {
+		case err == nil:
+			view, unavailable = fresh, nil
+		case errors.Is(err, errInterrupted):
+			return nil
+		case exitStatus(err) == exitUnavailable:
+			unavailable = err
+		default:
+			return err
+		}
+	}
+}
+
+func redraw(screen *os.File, view statsView, unavailable error) error {
+	const home, clearLine, clearBelow, noWrap, wrap = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
+	title := time.Now().UTC().Format(time.RFC3339) + "  Ctrl-C ends"
+	if unavailable != nil {
+		title = "OUT OF DATE: " + unavailable.Error()
+	}
+	lines := strings.Split(layOut(append([][][]string{sentence(title)}, view.tables()...)...), "\n")
+	if _, height, err := term.GetSize(int(screen.Fd())); err == nil && height > 1 && len(lines) > height {
+		lines = append(lines[:height-1], "")
+	}
+	_, err := screen.WriteString(home + noWrap + strings.Join(lines, clearLine+"\n") + clearBelow + wrap)
+	return err
+}
