@@ -14,6 +14,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tierq/tierq/access"
 )
 
@@ -38,6 +40,7 @@ type Gate struct {
 	access       *access.Registry
 	observer     Observer
 	log          *slog.Logger
+	outage       rate.Sometimes // an outage fails every request, and one line now and then says why
 }
 
 // NewGate returns a gate with all of its budget free.
@@ -50,6 +53,7 @@ func NewGate(c Config) *Gate {
 		access:   c.Access,
 		observer: c.Observer,
 		log:      cmp.Or(c.Log, slog.Default()),
+		outage:   rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
 

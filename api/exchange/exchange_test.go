@@ -47,6 +47,17 @@ func TestTheServersFaultsAreLoggedAndNotShown(t *testing.T) {
 	}
 }
 
+func TestAnOutageIsLoggedOnce(t *testing.T) {
+	var log bytes.Buffer
+	gate := exchange.NewGate(exchange.Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	for range 3 {
+		serve(t, gate, func(*exchange.Exchange) error {
+			return &broker.Error{Code: broker.Unavailable, Err: errors.New("input/output error")}
+		})
+	}
+	require.Equal(t, 1, bytes.Count(log.Bytes(), []byte("input/output error")))
+}
+
 func TestRetryAfterIsRoundedUp(t *testing.T) {
 	for code, status := range map[broker.Code]int{
 		broker.InFlightLimit: 429, broker.OverQuota: 429, broker.Overloaded: 503, broker.Unavailable: 503, broker.UnknownOutcome: 503,

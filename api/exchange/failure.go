@@ -88,6 +88,9 @@ func (x *Exchange) classify(err error) Failure {
 	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:
 		x.Header().Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(known.RetryAfter.Seconds())))))
 	}
+	if known.Code == broker.Unavailable && known.Err != nil && x.Context().Err() == nil {
+		x.gate.outage.Do(func() { x.gate.log.Warn("refusing requests", "path", x.Request.URL.EscapedPath(), "error", known.Err) })
+	}
 	return Failure{Status: status, Code: known.Code, Detail: known.Detail}
 }
 
