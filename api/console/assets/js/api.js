@@ -22,10 +22,14 @@ function segment(value) {
   return encodeURIComponent(value);
 }
 
-async function call(method, address, body, {token = session.token, tenant = route().params.tenant} = {}) {
+// Naming a tenant would narrow the list of tenants to that one.
+const aboutAllTenants = ['whoami', 'tenants'];
+
+async function call(method, address, body, token = session.token) {
+  const {tenant} = route().params;
   const headers = {'Content-Type': 'application/json'};
   if (token) headers.Authorization = `Bearer ${token}`;
-  if (tenant) headers['Tierq-Tenant'] = tenant;
+  if (tenant && !aboutAllTenants.includes(address)) headers['Tierq-Tenant'] = tenant;
   const reading = method === 'GET';
   let response, text;
   try {
@@ -43,7 +47,7 @@ async function call(method, address, body, {token = session.token, tenant = rout
 }
 
 /** whoami describes a token's owner. */
-export const whoami = token => call('GET', 'whoami', undefined, {token, tenant: null});
+export const whoami = token => call('GET', 'whoami', undefined, token);
 
 export const get = (address, params = {}) => call('GET', address + queryString(params));
 

@@ -13,7 +13,8 @@ const cursors = new Map();
 export function ceiling(highest, units = [1]) {
   const unit = units.findLast(size => size <= highest) ?? 1;
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, highest / unit)));
-  return unit * magnitude * [1, 2, 3, 4, 6, 8, 10].find(step => step * magnitude * unit >= highest);
+  const steps = unit * magnitude < 10 ? [1, 2, 4, 6, 8, 10] : [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10];
+  return unit * magnitude * steps.find(step => step * magnitude * unit >= highest);
 }
 
 export const byteUnits = [0, 1, 2, 3, 4, 5].map(power => 1024 ** power);

@@ -43,7 +43,7 @@ export const upkeepCard = server => card('Upkeep', null, facts([
   ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
   ['Scrub', scrubState(server.scrub)],
   ['Started', when(server.started_at)],
-  ['Version', server.version],
+  server.version && ['Version', server.version],
 ]));
 
 export function movesCard({mover}) {

@@ -41,7 +41,7 @@ async function load() {
     session.identity ??= await whoami(session.token);
     const [content, list] = await Promise.all([page(), session.identity.operator && getRecent(30, 'tenants')]);
     if (thisLoad !== latestLoad) return;
-    tenants = list.tenants ?? [];
+    tenants = [...new Set([session.identity.tenant, ...(list.tenants ?? []).map(({name}) => name)])];
     loadedAt = Date.now();
     draw(content);
   } catch (problem) {

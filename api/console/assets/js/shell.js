@@ -20,7 +20,7 @@ function switchTheme() {
   applyTheme();
 }
 
-/** topBar takes the tenants to choose from, and the time of the figures if they are up to date. */
+/** topBar takes the names of the tenants to choose from, and the time of the figures if they are up to date. */
 export function topBar({tenants, loadedAt, signOut}) {
   const {identity} = session;
   return h('header.top',
@@ -42,7 +42,7 @@ function navigation({operator}) {
 function tenantChoice(tenants, identity) {
   const present = route().params.tenant ?? identity.tenant;
   return h('select', {name: 'tenant', 'data-key': present, 'aria-label': 'Tenant', onchange: ({target}) => go(link('', {tenant: target.value}))},
-    tenants.map(({name}) => h('option', {value: name, selected: name === present}, name)));
+    tenants.map(name => h('option', {value: name, selected: name === present}, name)));
 }
 
 const owner = ({tenant, key, scopes, prefix}) =>

@@ -1,0 +1,149 @@
+package console
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/node"
+)
+
+const queueNames = `[aria-label=Queues] a.name`
+
+func TestTheFirstScreenNamesTheQueueThatIsBehind(t *testing.T) {
+	s := start(t, node.Config{})
+	s.send(s.create("dead", client.Settings{}), numbered("dead", 1)...)
+	s.Advance(time.Hour)
+	orders := s.create("orders", diesInto("dead"))
+	s.send(orders, numbered("old", 30)...)
+	s.move(orders, "cold")
+	s.Advance(2*time.Hour + 5*time.Minute)
+	s.send(orders, numbered("new", 12)...)
+	s.send(s.create("fresh", client.Settings{}), numbered("fresh", 500)...)
+
+	b := openBrowser(t, s.URL)
+	b.do(chromedp.Navigate(s.URL + "/"))
+	b.seeAll(".backlog h2", "orders")
+	require.Equal(t, []string{"2h 5m", "42"}, b.texts(".backlog dd"))
+	tiers := s.info("orders").Stats.Tiers
+	require.Equal(t, fmt.Sprintf("Bytes: hot %d B, warm 0 B, cold %d B", tiers.Hot.Bytes, tiers.Cold.Bytes), b.texts(".backlog .bar title")[0])
+	require.True(t, evaluate[bool](b, `document.querySelector('.backlog').getBoundingClientRect().bottom < innerHeight`))
+	b.see(`[aria-label="Archive by date"] rect`, "2030-01-01: 30 messages")
+
+	b.press("Pause")
+	b.see(".backlog .badge", "Paused")
+	require.True(t, *s.info("orders").Paused)
+	b.press("Resume")
+	b.see(".toast", "Resumed orders")
+	require.False(t, *s.info("orders").Paused)
+
+	b.press("See oldest")
+	b.see("tbody tr:first-child code", "old 1")
+	b.press("Server")
+	b.see(`[aria-label="Latest moves"] tr`, "Archive")
+	b.see(`[aria-label=Room]`, " free of ")
+}
+
+func TestAChartIsReadWithTheArrowKeys(t *testing.T) {
+	const chart = `[aria-label="Messages by tier"]`
+	s := start(t, node.Config{})
+	orders := s.create("orders", client.Settings{})
+	for _, tier := range []string{"cold", "warm"} {
+		s.send(orders, numbered("m", 5)...)
+		s.move(orders, tier)
+		s.Clock.Advance(time.Minute)
+		s.Watch.Sample()
+	}
+	b := s.browse("#/queues/orders")
+	b.seeAll(chart+" li", "Hot0", "Warm5", "Cold5")
+	evaluate[bool](b, `document.querySelector(%s).focus(), true`, chart+" .plot")
+	b.keys(kb.ArrowLeft)
+	b.seeAll(chart+" li", "Hot0", "Warm0", "Cold5")
+	b.see(chart+" small", "12:01:00")
+}
+
+func TestTheQueueListIsSearchedSortedAndPaged(t *testing.T) {
+	s := start(t, node.Config{})
+	for i := 1; i <= 28; i++ {
+		s.send(s.create(fmt.Sprintf("q%02d", i), client.Settings{}), numbered("m", i)...)
+	}
+	b := s.browse("")
+	b.see(".pager", "1–25 of 28")
+	b.press("Next")
+	b.seeAll(queueNames, "q03", "q02", "q01")
+	b.press("Queue")
+	b.see(".pager", "1–25 of 28")
+	b.press("Next")
+	b.seeAll(queueNames, "q26", "q27", "q28")
+
+	b.keys("/" + kb.Backspace + "q0") // unlike a keyboard, chromedp types a key that the page has taken
+	b.seeAll(queueNames, "q01", "q02", "q03", "q04", "q05", "q06", "q07", "q08", "q09")
+	b.keys("7")
+	b.seeAll(queueNames, "q07")
+	b.do(chromedp.Reload())
+	b.seeAll(queueNames, "q07")
+	b.fill("search", "nothing")
+	b.see(".empty", `No queue's name has "nothing"`)
+}
+
+func TestFocusSurvivesARefreshThatReordersTheRows(t *testing.T) {
+	s := start(t, node.Config{})
+	s.send(s.create("first", client.Settings{}), numbered("m", 2)...)
+	second := s.create("second", client.Settings{})
+	b := s.browse("")
+	b.seeAll(queueNames, "first", "second")
+	evaluate[bool](b, `document.querySelectorAll(%s)[1].focus(), true`, queueNames)
+
+	s.send(second, numbered("m", 3)...)
+	b.seeAll(queueNames, "second", "first")
+	b.keys(kb.Enter)
+	b.see("h1:focus", "second")
+	b.keys(kb.Tab + kb.Enter)
+	b.see("dialog", "Send to second")
+	b.keys(kb.Escape)
+	b.see("main button:focus", "Send")
+}
+
+func TestAHiddenTabDoesNotPoll(t *testing.T) {
+	b := start(t, node.Config{}).browse("")
+	calls := evaluate[[2]int](b, `(async () => {
+		const show = visible => {
+			Object.defineProperty(document, 'hidden', {value: !visible, configurable: true});
+			document.dispatchEvent(new Event('visibilitychange'));
+		};
+		let calls = 0;
+		const original = fetch;
+		window.fetch = (...request) => (calls++, original(...request));
+		show(false);
+		await new Promise(resolve => setTimeout(resolve, 3500)); // a poll's timer would fire before this one
+		const hidden = calls;
+		show(true);
+		await Promise.resolve();
+		return [hidden, calls];
+	})()`)
+	require.Zero(t, calls[0])
+	require.Positive(t, calls[1])
+}
+
+func TestAnOutageKeepsTheLastFiguresAndSaysSo(t *testing.T) {
+	s := start(t, node.Config{})
+	s.create("orders", client.Settings{})
+	b := s.browse("")
+	b.expect("status of 503")
+	s.Stop()
+	b.see(".stale", "These figures are from")
+	require.Equal(t, []string{"orders"}, b.texts(queueNames))
+	s.Restart()
+	b.await(`!document.querySelector('.stale')`)
+
+	b.expect("status of 404")
+	b.visit("#/queues/missing")
+	b.see(".empty", "missing")
+	b.press("Go to the overview")
+	b.seeAll(queueNames, "orders")
+}
