@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
@@ -40,7 +41,7 @@ func (c Codec) compress(buf, raw []byte) []byte {
 func (c Codec) decompress(buf, payload []byte, size int) (raw []byte, err error) {
 	switch c {
 	case Plain:
-		raw = append(buf[:0], payload...)
+		raw = slices.Insert(buf[:0], 0, payload...)
 	case S2:
 		if n, _ := s2.DecodedLen(payload); n == size {
 			raw, err = s2.Decode(buf[:cap(buf)], payload)

@@ -129,31 +129,31 @@ func TestDamageIsShownAndStopsCopies(t *testing.T) {
 }
 
 // stalledExports returns once each of n exports has begun, and reads no more of them.
-func stalledExports(t *testing.T, r *rig, n int) (replies []*http.Response) {
+func stalledExports(t *testing.T, r *rig, n int) (replies []io.Reader) {
 	body := corpus.New(1).Bytes(1 << 20)
 	for range 24 { // more than sockets buffer
 		_, err := r.q.Send(t.Context(), client.Outgoing{Body: body})
 		require.NoError(t, err)
 	}
 	for range n {
-		response, err := http.Get(r.url + "/v1/queues/orders/export") //nolint:bodyclose // by the cleanup
+		response, err := http.Get(r.url + "/v1/queues/orders/export")
 		require.NoError(t, err)
 		t.Cleanup(func() { response.Body.Close() })
 		require.Equal(t, http.StatusOK, response.StatusCode)
-		replies = append(replies, response)
+		replies = append(replies, response.Body)
 	}
 	return replies
 }
 
 func TestExportsAreBoundedAndEndWithTheServer(t *testing.T) {
 	s, r := start(t, node.Config{})
-	replies := stalledExports(t, r, 8) //nolint:bodyclose // by the cleanup
+	replies := stalledExports(t, r, 8)
 	_, err := r.export(r.q, client.Filter{})
 	require.Equal(t, "overloaded", client.CodeOf(err))
 	r.send(0, 1, 1)
 
 	s.Broker.Drain()
-	got, err := io.ReadAll(replies[0].Body)
+	got, err := io.ReadAll(replies[0])
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	require.Contains(t, string(got[len(got)-200:]), "the server is stopping")
 }

@@ -61,6 +61,20 @@ func TestCopiesAreNewMessages(t *testing.T) {
 	require.EqualValues(t, 1, r.stats(r.q).Delayed)
 }
 
+func TestReplayOfAGroupAndATimeRange(t *testing.T) {
+	s, r := start(t, node.Config{})
+	copies := r.put("copies", native.Fields{})
+	r.send(0, 10, 2)
+	s.Clock.Advance(time.Second)
+	f := client.Filter{From: s.Clock.Now(), To: s.Clock.Now().Add(time.Second), Group: "customer-1"}
+	sent := r.spread(2, 2)
+	s.Clock.Advance(time.Second)
+	r.send(0, 10, 2)
+	job := r.await(r.replay("copies", f, 0), ended)
+	require.EqualValues(t, 3, job.Total)
+	require.Equal(t, []string{sent[1], sent[3], sent[5]}, r.contents(copies))
+}
+
 func TestReplayEndsEarly(t *testing.T) {
 	_, r := start(t, node.Config{})
 	sent := r.send(0, 1000, 1)
