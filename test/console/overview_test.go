@@ -49,10 +49,13 @@ func TestTheFirstScreenNamesTheQueueThatIsBehind(t *testing.T) {
 	b.see(`[aria-label=Room]`, " free of ")
 }
 
-func TestAChartIsReadWithTheArrowKeys(t *testing.T) {
+func TestAChartHasACursorAndTwoSpans(t *testing.T) {
 	const chart = `[aria-label="Messages by tier"]`
 	s := start(t, node.Config{})
 	orders := s.create("orders", client.Settings{})
+	s.Clock.Advance(time.Hour)
+	s.Watch.Sample()
+	s.Clock.Advance(2 * time.Hour)
 	for _, tier := range []string{"cold", "warm"} {
 		s.send(orders, numbered("m", 5)...)
 		s.move(orders, tier)
@@ -64,7 +67,10 @@ func TestAChartIsReadWithTheArrowKeys(t *testing.T) {
 	evaluate[bool](b, `document.querySelector(%s).focus(), true`, chart+" .plot")
 	b.keys(kb.ArrowLeft)
 	b.seeAll(chart+" li", "Hot0", "Warm0", "Cold5")
-	b.see(chart+" small", "12:01:00")
+	b.see(chart+" small", "15:01:00")
+	require.NotContains(t, b.texts(chart+" .labels span"), "13:00:00")
+	b.press("Show day")
+	b.see(chart+" .labels", "13:00:00")
 }
 
 func TestTheQueueListIsSearchedSortedAndPaged(t *testing.T) {

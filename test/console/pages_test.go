@@ -127,6 +127,7 @@ func startShop(t *testing.T) *server {
 		s.move(audit, "cold")
 		s.Advance(24 * time.Hour)
 	}
+	s.Restart() // the charts begin here
 
 	s.create("orders-dead", client.Settings{})
 	settings := diesInto("orders-dead")

@@ -78,7 +78,7 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	got := s.info("orders")
 	require.EqualValues(t, 77, *got.Visibility)
 	require.EqualValues(t, 2*86400, *got.Retention)
-	require.EqualValues(t, 64<<20, *got.Settings.Tiers.HotBytes)
+	require.EqualValues(t, 64<<20, *got.Tiers.HotBytes)
 	require.EqualValues(t, 5, got.Backoff.Value.Initial)
 	require.Nil(t, got.DeadLetter.Value)
 

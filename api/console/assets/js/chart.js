@@ -3,11 +3,21 @@
 
 import {h, svg, update} from './dom.js';
 import {clock} from './format.js';
+import {route, setParams} from './route.js';
 import {swatch, texture} from './tiers.js';
-import {card, empty} from './widgets.js';
+import {button, card, empty} from './widgets.js';
 
 // For each chart that is being pointed at, by title: the index of the point.
 const cursors = new Map();
+
+const hour = 3_600_000;
+
+const showsDay = () => route().params.span === 'day';
+
+/** inSpan keeps the last hour, unless the whole day was asked for: across a day, the last minutes are a hairline. */
+export const inSpan = points => points.filter(point => showsDay() || Date.parse(points.at(-1).at) - Date.parse(point.at) <= hour);
+
+const spanButton = () => button(showsDay() ? 'Show hour' : 'Show day', () => setParams({span: showsDay() ? '' : 'day'}), {class: 'link', 'data-key': 'span'});
 
 /** ceiling is the top of an axis: a round multiple of the largest of units that fits. */
 export function ceiling(highest, units = [1]) {
@@ -51,7 +61,7 @@ export function chart(spec) {
     cursor in xs && svg('line.cursor', {x1: `${100 * xs[cursor]}%`, x2: `${100 * xs[cursor]}%`, y2: '100%'}));
   const legend = h('ul.legend', series.map((one, i) =>
     h('li', h('span.tier', one.tier ? swatch(one.tier) : stroke(i), one.label), h('b', format(one.value(shown))))));
-  return card(title, h('small', `${clock(shown.at)} UTC`), plot, legend);
+  return card(title, h('small', `${clock(shown.at)} UTC · `, spanButton()), plot, legend);
 }
 
 // Each area reaches the floor, and the colder ones are painted over it.

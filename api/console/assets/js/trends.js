@@ -1,12 +1,12 @@
 // The charts that a queue, a tenant and the server all have.
 
 import {getRecent} from './api.js';
-import {byteUnits, chart} from './chart.js';
+import {byteUnits, chart, inSpan} from './chart.js';
 import {h} from './dom.js';
 import {bytes, compact, count, duration, rate, sentence} from './format.js';
 import {tierCard, tiers} from './tiers.js';
 
-export const loadPoints = async params => (await getRecent(9, 'series', params)).points;
+export const loadPoints = async params => inSpan((await getRecent(9, 'series', params)).points);
 
 const byTier = measure => tiers.map(tier => ({tier, label: sentence(tier), value: point => point.tiers[tier][measure]}));
 
