@@ -203,6 +203,15 @@ func TestQuotas(t *testing.T) {
 	requireProblem(t, s.do("GET /v1/whoami", "", acme), 401, "unknown_key", "")
 }
 
+func TestRefusingToDeleteTheDefaultTenantKeepsItsJobs(t *testing.T) {
+	s, _ := startGuarded(t)
+	s.ok(put, "", root)
+	job := "GET /v1/jobs/" + parse[wire.JobStarted](t, s.ok("POST /v1/queues/q/redrives", "", root)).Job
+	eventually(t, func() bool { return parse[wire.Job](t, s.ok(job, "", root)).State == "done" })
+	requireProblem(t, s.do("DELETE /v1/tenants/default", "", root), 409, "conflict", "cannot be deleted")
+	s.ok(job, "", root)
+}
+
 func TestOneKeyServesBothAPIs(t *testing.T) {
 	s, _ := startGuarded(t)
 	key, header := s.key("acme", "admin", "")

@@ -80,6 +80,16 @@ func (h *history) promote(subject Subject) *series {
 
 func (h *history) shelves() []shelf { return []shelf{h.queues, h.tenants, h.asked} }
 
+func (h *history) forget(tenant string) {
+	for _, shelf := range h.shelves() {
+		for _, subject := range shelf.Keys() {
+			if subject.Tenant == tenant {
+				shelf.Remove(subject)
+			}
+		}
+	}
+}
+
 // points starts a series for a subject that has none.
 func (h *history) points(subject Subject) []wire.Point {
 	if subject == (Subject{}) {

@@ -186,3 +186,24 @@ func TestTheArchiveByDate(t *testing.T) {
 	}, days)
 	require.Len(t, get[wire.Archive](r, operator, "/v1/archive?queue=b").Days, 1)
 }
+
+func TestATenantInheritsNoFiguresFromADeletedNamesake(t *testing.T) {
+	const sent = `tierq_tenant_sent_total{tenant="acme"}`
+	r := start(t, node.Config{})
+	for _, count := range []int{7, 2, 3} {
+		whole, part := r.key("acme", ""), r.key("acme", "my-")
+		for _, token := range []string{whole, part} {
+			require.Len(t, get[wire.Series](r, token, "/v1/series").Points, 1, "only the present")
+		}
+		require.Zero(t, r.scrape(whole)[sent])
+
+		q := r.fill("acme/my-1", count)
+		for range 2 {
+			r.Clock.Advance(10 * time.Second)
+			r.Watch.Sample()
+		}
+		require.EqualValues(t, count, r.scrape(whole)[sent])
+		require.NoError(t, q.Delete(t.Context()))
+		r.ok(operator, "DELETE", "/v1/tenants/acme", "")
+	}
+}

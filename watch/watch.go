@@ -58,12 +58,27 @@ type Watcher struct {
 	latest  *snapshot
 	marks   [2]mark // of the last two samples, oldest first
 	history *history
+	// forgotten is the part of each name's flow that belongs to deleted tenants.
+	forgotten map[string]broker.Flow
 }
 
 // New returns a Watcher with no history. Run gives it some.
 func New(c Config) *Watcher {
 	now := c.Broker.Now()
-	return &Watcher{config: c, startedAt: now, marks: [2]mark{{at: now}, {at: now}}, history: newHistory(c.Memory)}
+	return &Watcher{
+		config: c, startedAt: now, marks: [2]mark{{at: now}, {at: now}}, history: newHistory(c.Memory), forgotten: map[string]broker.Flow{},
+	}
+}
+
+// Forget drops a deleted tenant's series and counters, so that a later tenant of the same name sees none of them.
+func (w *Watcher) Forget(tenant string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history.forget(tenant)
+	if flow, counted := w.config.Broker.Survey().Tenants[tenant]; counted {
+		w.forgotten[tenant] = flow
+	}
+	w.latest = nil
 }
 
 // Run takes samples until ctx ends.
@@ -119,6 +134,10 @@ func (w *Watcher) outdated() bool {
 
 func (w *Watcher) survey(now message.Time) {
 	stamp, taken := w.config.Broker.Stamp(), time.Now() // first, so that a change during the survey outdates it
-	w.latest = newSnapshot(w.config.Broker.Survey(), w.marks[0], now)
+	survey := w.config.Broker.Survey()
+	for tenant, flow := range w.forgotten {
+		survey.Tenants[tenant] = survey.Tenants[tenant].Since(flow)
+	}
+	w.latest = newSnapshot(survey, w.marks[0], now)
 	w.latest.stamp, w.latest.taken = stamp, taken
 }

@@ -46,7 +46,10 @@ func putTenant(c *call, request *wire.TenantRequest) error {
 
 func deleteTenant(c *call, _ *wire.Empty) error {
 	name := c.param("tenant")
-	if queues := c.broker.Usage(name).Queues; queues > 0 && name != access.DefaultTenant {
+	if name == access.DefaultTenant {
+		return c.access.DeleteTenant(name) // which refuses, before any job is forgotten
+	}
+	if queues := c.broker.Usage(name).Queues; queues > 0 {
 		return exchange.Errorf(broker.Conflict, "the tenant %s still has queues (%d): delete them first", name, queues)
 	}
 	if err := c.broker.ForgetJobs(c.Context(), name); err != nil {
@@ -55,6 +58,7 @@ func deleteTenant(c *call, _ *wire.Empty) error {
 	if err := c.access.DeleteTenant(name); err != nil {
 		return err
 	}
+	c.watch.Forget(name)
 	c.Audit(c.caller, "delete tenant", name)
 	return c.noContent()
 }
