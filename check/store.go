@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
@@ -22,6 +23,8 @@ type Folder struct {
 	Archive         *cold.Archive
 	RedisURL        string // empty: the private Redis in HotDir
 	RedisProgram    string
+	Served          *Served // nil if the folder has no record
+	SwitchRedis     bool    // go on with this Redis, whatever Served says
 	Rocks           rocks.Options
 }
 
@@ -35,13 +38,18 @@ type Store struct {
 	JournalCut bool
 
 	stateFault, redisFault error
+	redisStore             string // the id that Redis carries
 	stopRedis              func() error
 }
 
 // Open opens a store for reading. Damage is no error: Verify reports it.
 func Open(ctx context.Context, f Folder) (*Store, error) {
 	s := &Store{Folder: f}
-	if err := s.open(ctx); err != nil {
+	err := s.open(ctx)
+	if err == nil {
+		err = s.confirmRedis()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -95,7 +103,9 @@ func (s *Store) startRedis(ctx context.Context, copyData copier) (refused, err e
 	}
 	options := hot.ServerOptions{Dir: dir, Program: s.RedisProgram}
 	server, refused := hot.StartServer(ctx, options)
-	if refused != nil {
+	if refused != nil && strings.Contains(refused.Error(), "handle RDB format version") {
+		return nil, fmt.Errorf("%w: set redis-program to the one that the server runs. %w", ErrOtherRedis, refused)
+	} else if refused != nil {
 		// A Redis that cannot run even without data must not pass for damage.
 		options.Dir = filepath.Join(dir, "empty")
 		if server, err = hot.StartServer(ctx, options); err != nil {
@@ -119,7 +129,7 @@ func (s *Store) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.stateFault != nil {
+	if s.redisStore = head.Store; s.stateFault != nil {
 		return nil
 	}
 	state, err := broker.LoadStopped(s.DB)
@@ -143,7 +153,7 @@ func (s *Store) compare(ctx context.Context, state *broker.Stopped, head hot.Hea
 		return errors.New("RocksDB is empty, but the other tiers are not"), nil
 	case head.Store == "":
 		if meta.Claimed {
-			s.loseRedis(fmt.Errorf("it is empty, but has held %d commits; if the server uses redis-url, give it here too", meta.Seen))
+			s.loseRedis(fmt.Errorf("it is empty, but has held %d commits", meta.Seen))
 			s.JournalCut = true
 		}
 		return nil, nil

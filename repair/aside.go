@@ -77,6 +77,11 @@ func (r *repairer) emptyRedis(ctx context.Context) error {
 	if r.RedisURL == "" {
 		return r.moveAside(r.HotDir)
 	}
+	if len(hot.DataFiles(r.HotDir)) > 0 { // a former private Redis's, which an erasure must know of
+		if err := r.moveAside(r.HotDir); err != nil {
+			return err
+		}
+	}
 	store, err := hot.OpenDamaged(ctx, hot.Options{URL: r.RedisURL})
 	if err != nil {
 		return err

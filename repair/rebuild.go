@@ -26,6 +26,11 @@ func Unfinished(warmDir string) bool {
 	return err == nil
 }
 
+// DropAbandoned deletes the copies that a repair made before it was interrupted. The originals are all in place.
+func DropAbandoned(warmDir string) error {
+	return os.RemoveAll(warmDir + buildingSuffix)
+}
+
 func (r *repairer) rebuildSteps(s *check.Store) []string {
 	steps := []string{"Build a new RocksDB from the segments and every warm block that can be read, and set the old one aside."}
 	if s.State != nil {
@@ -50,7 +55,7 @@ type builder struct {
 
 func (r *repairer) rebuild(ctx context.Context, s *check.Store) (err error) {
 	dir := r.WarmDir + buildingSuffix
-	if err := os.RemoveAll(dir); err != nil { // an interrupted attempt's copies
+	if err := DropAbandoned(r.WarmDir); err != nil {
 		return err
 	}
 	b := &builder{repairer: r, store: s, old: s.DB, known: map[message.QueueID]knownQueue{}}

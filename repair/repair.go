@@ -28,6 +28,8 @@ type Options struct {
 	Guarded  bool           // the server has needed credentials, as far as its folder shows
 	Now      time.Time
 	Progress check.Progress
+	// SwitchRedis accepts a Redis other than the one that the store was served with, and so gives that one up.
+	SwitchRedis bool
 	// Approve is shown each plan before any of it is done. An error ends the repair.
 	Approve func(Plan) error
 	// Tell is told what only doing the work reveals, before that takes effect.
@@ -54,8 +56,12 @@ type repairer struct {
 
 // Run repairs a store whose folder the caller has locked.
 func Run(ctx context.Context, f check.Folder, o Options) error {
+	f.SwitchRedis = o.SwitchRedis
 	r := &repairer{o, f, filepath.Join(filepath.Dir(f.WarmDir), asideDir, o.Now.UTC().Format("20060102T150405.000Z"))}
 	if Unfinished(f.WarmDir) {
+		if err := f.ExpectRedis(); err != nil { // the swap may empty it
+			return err
+		}
 		if err := o.Approve(Plan{Findings: []check.Finding{}, Steps: []string{"Put in place the RocksDB that an interrupted repair built."}}); err != nil {
 			return err
 		}

@@ -364,3 +364,11 @@ func TestARepairStoppedBetweenItsRenames(t *testing.T) {
 	r.repair(false)
 	r.wantDelivered(acked+1, total, none)
 }
+
+func TestAnAbandonedRebuildLeavesNoCopies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, node.Config{})
+	require.NoError(t, os.CopyFS(r.path("warm.building"), os.DirFS(r.path("warm"))))
+	r.Restart()
+	require.NoDirExists(t, r.path("warm.building"), "an erasure would overlook it")
+}

@@ -24,6 +24,7 @@ func repairCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the plan, and change nothing"},
 			&cli.BoolFlag{Name: "give-up", Usage: "remove the messages that cannot be read, so that their FIFO groups go on"},
+			&cli.BoolFlag{Name: "switch-redis", Usage: "go on with the Redis in these settings, and give up the one that the folder was served with"},
 			&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
 			&cli.BoolFlag{Name: "json", Usage: "print a line of JSON for each plan and note"},
 		}, config.Flags()...),
@@ -38,7 +39,7 @@ func runRepair(ctx context.Context, command *cli.Command) error {
 	}
 	bars, worked := newProgressBars(command), false
 	err = node.Repair(ctx, c, repair.Options{
-		GiveUp: command.Bool("give-up"), Progress: verifying(bars),
+		GiveUp: command.Bool("give-up"), SwitchRedis: command.Bool("switch-redis"), Progress: verifying(bars),
 		Tell: func(note repair.Note) { showNote(command, note) },
 		Approve: func(plan repair.Plan) error {
 			bars.clear()

@@ -54,13 +54,14 @@ func whileStopped(c Config, work func(check.Folder) error) error {
 	if err != nil {
 		return err
 	}
+	served, servedErr := readServed(c.DataDir)
 	objects, err := openRecordedCold(c)
-	if err == nil {
+	if err = errors.Join(servedErr, err); err == nil {
 		budget := splitMemory(c.Memory)
 		err = work(check.Folder{
 			HotDir: filepath.Join(c.DataDir, hotDir), WarmDir: filepath.Join(c.DataDir, warmDir),
 			Archive: cold.New(objects, budget.sidecars), ColdPlace: coldPrefix(c, objects),
-			RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, Rocks: rocks.Options{Memory: budget.rocks},
+			RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, Served: served, Rocks: rocks.Options{Memory: budget.rocks},
 		})
 	}
 	return errors.Join(err, unlock())
@@ -90,17 +91,21 @@ var errUnfinishedRepair = errors.New("a repair was interrupted: run `tierq repai
 
 // requireWarm refuses to start a new RocksDB where one has been lost. It would
 // delete the old one's files, and take the whole archive for strays.
-func requireWarm(ctx context.Context, c Config, store *hot.Store) error {
+func requireWarm(ctx context.Context, c Config, store *hot.Store, served *check.Served) error {
 	const advice = "Put its files back, restore a backup, or run `tierq repair` to rebuild the queues from what is left"
 	dir := filepath.Join(c.DataDir, warmDir)
 	if repair.Unfinished(dir) {
 		return errUnfinishedRepair
 	}
 	absent := rocks.Present(dir)
-	if errors.Is(absent, rocks.ErrCorrupt) {
+	if absent == nil {
+		return repair.DropAbandoned(dir) // or an erasure would overlook those copies
+	} else if errors.Is(absent, rocks.ErrCorrupt) {
 		return fmt.Errorf("%w. %s", absent, advice)
 	} else if !errors.Is(absent, rocks.ErrAbsent) {
 		return absent
+	} else if served != nil && served.Store != "" {
+		return fmt.Errorf("%w, but this data folder has been served before. %s", absent, advice)
 	}
 	objects, err := openRecordedCold(c)
 	if err != nil {

@@ -12,8 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/index"
@@ -54,14 +52,10 @@ func readPlace(dataDir string) (p coldPlace, err error) {
 
 func (p coldPlace) write(dataDir string) error {
 	p.Format = placeFormat
-	text, err := json.Marshal(p)
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(dataDir, placeName), append(text, '\n'), 0o600, renameio.WithTempDir(dataDir))
-	}
-	if err != nil {
+	if err := writeRecord(dataDir, placeName, p); err != nil {
 		return fmt.Errorf("record where the archive is: %w", err)
 	}
-	return syncFolder(dataDir)
+	return nil
 }
 
 func newPlace(url string) coldPlace { return coldPlace{URL: url, Folder: strings.ToLower(rand.Text())} }

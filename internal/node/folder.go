@@ -1,6 +1,7 @@
 package node
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -111,6 +112,18 @@ func furnishFolder(dir string, marked bool) error {
 		return err
 	}
 	return syncFolder(dir)
+}
+
+// writeRecord durably replaces a file at the top of the data folder with a line of JSON.
+func writeRecord[T coldPlace | servedFile](dataDir, name string, record T) error {
+	text, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(filepath.Join(dataDir, name), append(text, '\n'), 0o600, renameio.WithTempDir(dataDir)); err != nil {
+		return err
+	}
+	return syncFolder(dataDir)
 }
 
 func syncFolder(dir string) error {

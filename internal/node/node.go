@@ -112,7 +112,11 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	if err := requireWarm(ctx, c, store); err != nil {
+	served, err := readServed(c.DataDir)
+	if err != nil {
+		return err
+	}
+	if err := requireWarm(ctx, c, store, served); err != nil {
 		return err
 	}
 	db, err := rocks.Open(filepath.Join(c.DataDir, warmDir), rocks.Options{Memory: budget.rocks, Log: c.Log})
@@ -137,9 +141,12 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		CacheBytes: budget.readAhead, MaxLeases: budget.leases, Admit: n.Disk.Admit, Committed: meters.Committed, Now: c.Now, Log: c.Log,
 	})
 	if err != nil {
-		return err
+		return blameSetting(err, served, c.RedisURL)
 	}
 	n.closers = append(n.closers, n.Broker.Close)
+	if err := recordServed(c.DataDir, served, check.ServedWith(n.Broker.Store(), c.RedisURL)); err != nil {
+		return err
+	}
 	n.startScrub(c, db, files)
 	n.Backups, err = backup.NewSource(backup.Config{
 		Broker: n.Broker, Mover: tiers, Cold: files, DataDir: c.DataDir, Others: []string{OperatorTokenName}, Log: c.Log,

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/check"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/internal/backup"
 	"github.com/tierq/tierq/internal/rocks"
@@ -90,7 +91,7 @@ func (r *restoration) run(ctx context.Context) ([]broker.Rewound, error) {
 		return nil, err
 	}
 	queues, err := broker.Rewind(db, broker.RewindOptions{Now: r.Now, Pause: r.Paused})
-	if err = errors.Join(err, db.Close(), syncFolder(r.DataDir)); err != nil {
+	if err = errors.Join(err, db.Close(), recordServed(r.DataDir, nil, check.Served{})); err != nil {
 		return nil, err
 	}
 	if err := syncFolder(filepath.Join(r.DataDir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
@@ -141,7 +142,7 @@ func (r *restoration) undo(ctx context.Context) (err error) {
 			remote = fmt.Errorf("objects may remain in the bucket: %w", remote)
 		}
 	}
-	for _, name := range []string{markerName, warmDir, coldDir, placeName, OperatorTokenName, unfinishedName} {
+	for _, name := range []string{markerName, warmDir, coldDir, placeName, servedName, OperatorTokenName, unfinishedName} {
 		if err == nil {
 			err = os.RemoveAll(filepath.Join(r.DataDir, name))
 		}
