@@ -201,6 +201,27 @@ func TestALostSegmentIsReportedAndTheRestIsSaved(t *testing.T) {
 	require.Equal(t, bodies(0, 10), restore(t, earlier, node.Config{}).drain("q"), "the only copy must be kept")
 }
 
+func TestABackupThatLacksASegmentReplacesNoFullerOne(t *testing.T) {
+	s, dir, partial := start(t, node.Config{}), t.TempDir(), t.TempDir()
+	s.send("q", 0, 10, "warm")
+	s.backUp(dir)
+	_, err := s.Queue("q").Move(t.Context(), "cold")
+	require.NoError(t, err)
+	for _, name := range s.archived() {
+		require.NoError(t, os.Remove(filepath.Join(s.server.Config.DataDir, "cold", name)))
+	}
+	_, err = backup.Take(t.Context(), s, dir, nil)
+	require.ErrorContains(t, err, "the server has lost archive files (1)")
+	require.Equal(t, bodies(0, 10), restore(t, dir, node.Config{}).drain("q"), "the only copy must be kept")
+
+	for i := range 2 { // a folder that already lacks the segment goes on being updated
+		s.send("other", i, 1, "hot")
+		_, err = backup.Take(t.Context(), s, partial, nil)
+		require.ErrorContains(t, err, "the server has lost archive files (1)")
+	}
+	require.Equal(t, bodies(0, 2), restore(t, partial, node.Config{}).drain("other"))
+}
+
 // heldServer calls the source directly, so that a test can act between the instant and the first byte.
 type heldServer struct {
 	*store

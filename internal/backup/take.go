@@ -50,6 +50,10 @@ func Take(ctx context.Context, server Server, dir string, progress Progress) (Re
 	if err := errors.Join(r.receive(body, contentType), body.Close()); err != nil {
 		return Result{}, fmt.Errorf("the backup did not finish; any earlier one is as it was, and the next run resumes: %w", err)
 	}
+	if lost := t.newlyMissing(r.Manifest); lost != "" {
+		return Result{}, fmt.Errorf("the server has lost archive files (%d), such as %s. The earlier backup may have their messages, "+
+			`so it is kept as it was: back up to a new folder, and run "tierq check"`, len(r.Missing), lost)
+	}
 	if err := t.commit(r.Manifest); err != nil {
 		return Result{}, err
 	}

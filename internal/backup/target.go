@@ -104,6 +104,16 @@ func (t *target) accept(f File) error {
 	return errors.Join(json.NewEncoder(arrivals).Encode(f), arrivals.Close())
 }
 
+// newlyMissing names a lost segment whose messages the folder's backup may still hold, from before they were archived.
+func (t *target) newlyMissing(m Manifest) string {
+	for _, path := range m.Missing {
+		if t.previous.Store != "" && !slices.Contains(t.previous.Missing, path) {
+			return path
+		}
+	}
+	return ""
+}
+
 // commit makes m the folder's backup, and then deletes what only earlier ones needed.
 func (t *target) commit(m Manifest) error {
 	needed, folders := map[string]bool{}, map[string]bool{}
