@@ -48,7 +48,7 @@ type Config struct {
 	MaxLeases  int                       // over all queues
 	Quotas     func(tenant string) Quota // called for every send
 	Admit      func(bytes int) bool      // whether the disk has room for a send; nil: always
-	AsideDir   string                    // where repairs leave what they replace
+	AsideDirs  []string                  // where old copies of messages lie that no store tracks
 	Committed  func(took time.Duration)  // if set, is told of each commit
 	Now        func() time.Time
 	Log        *slog.Logger

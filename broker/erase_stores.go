@@ -105,13 +105,15 @@ func (b *Broker) eraseBytes(ctx context.Context, reach map[message.QueueID]*mess
 
 // findRepairLeftovers suspects all that a repair has set aside, since those files and keys mix every queue's messages.
 func (b *Broker) findRepairLeftovers(ctx context.Context) (doubt, err error) {
-	entries, err := os.ReadDir(b.config.AsideDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	if len(entries) > 0 {
-		name := filepath.Join(filepath.Base(b.config.AsideDir), entries[0].Name())
-		return fmt.Errorf("%w: the data folder has %q", mover.ErrMayRemain, name), nil
+	for _, dir := range b.config.AsideDirs {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if len(entries) > 0 {
+			name := filepath.Join(filepath.Base(dir), entries[0].Name())
+			return fmt.Errorf("%w: the data folder, or its cold/, has %q", mover.ErrMayRemain, name), nil
+		}
 	}
 	key, err := b.config.Hot.FindSetAside(ctx)
 	if key != "" {

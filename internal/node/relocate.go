@@ -70,6 +70,15 @@ func (r relocation) finish(ctx context.Context, place coldPlace) error {
 	return place.write(r.dataDir)
 }
 
+// asideDirs lists where an erasure cannot clear old copies. With a bucket, that includes what a relocation leaves.
+func asideDirs(c Config) []string {
+	dirs := []string{filepath.Join(c.DataDir, asideDir)}
+	if local := filepath.Join(c.DataDir, coldDir); c.ColdURL != "" {
+		dirs = append(dirs, filepath.Join(local, asideDir), filepath.Join(local, "archives"))
+	}
+	return dirs
+}
+
 // putVerified stores an object and reads it back. It replaces a wrong copy that an earlier attempt left.
 func putVerified(ctx context.Context, to cold.Objects, name string, write func(io.Writer) error) error {
 	for range 2 {
