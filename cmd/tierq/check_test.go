@@ -10,11 +10,32 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/hot/hottest"
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/node/nodetest"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
+
+func TestAScriptGivesUpARedisOnlyWhenToldTo(t *testing.T) {
+	s := nodetest.Start(t, node.Config{RedisURL: hottest.Start(t).URL()})
+	q, _, err := s.Broker.PutQueue(t.Context(), broker.DefaultTenant, "q", func(*queue.Settings, bool) error { return nil })
+	require.NoError(t, err)
+	ids, err := q.Send(t.Context(), []message.Message{{Body: []byte("hot")}}, "")
+	require.NoError(t, err)
+	s.Stop()
+	folder := " --data-dir " + s.Config.DataDir
+	for _, forgetful := range []string{"check", "repair", "repair --give-up --yes"} {
+		_, err = run(t, forgetful+folder)
+		require.ErrorContains(t, err, s.Config.RedisURL+". Set redis-url to that")
+	}
+	_, err = run(t, "repair --switch-redis"+folder)
+	require.ErrorContains(t, err, "add --yes")
+	require.Contains(t, mustRun(t, "check --redis-url "+s.Config.RedisURL+folder), "Messages: 1.")
+
+	require.Contains(t, mustRun(t, "repair --switch-redis --yes"+folder), ids[0].String())
+	require.Contains(t, mustRun(t, "check"+folder), "Messages: 0.")
+}
 
 func TestGivingUpLetsAFIFOGroupGoOn(t *testing.T) {
 	s := nodetest.Start(t, node.Config{})

@@ -20,7 +20,7 @@ func repairCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "repair",
 		Usage:       "mend what check finds; damaged bytes are set aside, never deleted",
-		Description: "It takes the settings of serve. It prints its plan first and, on a terminal, asks before it acts.",
+		Description: "It takes the settings of serve. It prints its plan, and asks before it acts; in a script, add --yes.",
 		Flags: append([]cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the plan, and change nothing"},
 			&cli.BoolFlag{Name: "give-up", Usage: "remove the messages that cannot be read, so that their FIFO groups go on"},
@@ -98,7 +98,13 @@ func approve(ctx context.Context, command *cli.Command) error {
 	if command.Bool("dry-run") {
 		return errDryRun
 	}
-	if command.Bool("yes") || terminalOf(command.Root().Reader) == nil || ask(ctx, command, "Go ahead?") {
+	if command.Bool("yes") {
+		return nil
+	}
+	if terminalOf(command.Root().Reader) == nil {
+		return badInput(errors.New("a repair may give up messages: read the plan, then add --yes to carry it out"))
+	}
+	if ask(ctx, command, "Go ahead?") {
 		return nil
 	}
 	return errors.New("stopped before carrying out this plan")
