@@ -30,6 +30,7 @@ func TestTheFirstScreenNamesTheQueueThatIsBehind(t *testing.T) {
 	b.do(chromedp.Navigate(s.URL + "/"))
 	b.seeAll(".backlog h2", "orders")
 	require.Equal(t, []string{"2h 5m", "42"}, b.texts(".backlog dd"))
+	require.Equal(t, []string{"2h 5m", "2h 5m"}, b.texts(".late"), "the card and the row, and not the older dead letter")
 	tiers := s.info("orders").Stats.Tiers
 	require.Equal(t, fmt.Sprintf("Bytes: hot %d B, warm 0 B, cold %d B", tiers.Hot.Bytes, tiers.Cold.Bytes), b.texts(".backlog .bar title")[0])
 	require.True(t, evaluate[bool](b, `document.querySelector('.backlog').getBoundingClientRect().bottom < innerHeight`))
@@ -47,6 +48,7 @@ func TestTheFirstScreenNamesTheQueueThatIsBehind(t *testing.T) {
 	b.press("Server")
 	b.see(`[aria-label="Latest moves"] tr`, "Archive")
 	b.see(`[aria-label=Room]`, " free of ")
+	b.see(`[aria-label="Archive by date"] rect`, "2030-01-01: 30 messages")
 }
 
 func TestAChartHasACursorAndTwoSpans(t *testing.T) {

@@ -11,7 +11,7 @@ import {card, empty, table} from './widgets.js';
 const day = 86_400_000;
 const fewestDays = 14;
 
-export const loadDays = async queue => (await getRecent(30, 'archive', {queue})).days;
+export const loadDays = async params => (await getRecent(30, 'archive', params)).days;
 
 /** archiveCard links each day to its messages, if the days are those of one queue. */
 export function archiveCard(days, queue) {

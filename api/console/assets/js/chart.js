@@ -23,7 +23,7 @@ const spanButton = () => button(showsDay() ? 'Show hour' : 'Show day', () => set
 export function ceiling(highest, units = [1]) {
   const unit = units.findLast(size => size <= highest) ?? 1;
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, highest / unit)));
-  const steps = unit * magnitude < 10 ? [1, 2, 4, 6, 8, 10] : [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10];
+  const steps = magnitude < 10 ? [1, 2, 4, 6, 8, 10] : [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10];
   return unit * magnitude * steps.find(step => step * magnitude * unit >= highest);
 }
 

@@ -44,9 +44,10 @@ export function table(columns, rows, keyOf) {
 /** figure is a count that fades when it is zero. */
 export const figure = (n, format = count) => h('span', {class: !n && 'faint'}, format(n));
 
-export function oldestAge({ready, oldest_ready_seconds: age}) {
+/** oldestAge marks a long wait, unless it is a dead letter's. */
+export function oldestAge({ready, oldest_ready_seconds: age, is_dead_letter: dead}) {
   if (!ready) return h('span.faint', '–');
-  return h('span', {class: age >= behindAfter && 'late'}, duration(Math.floor(age)));
+  return h('span', {class: age >= behindAfter && !dead && 'late'}, duration(Math.floor(age)));
 }
 
 /** tiles shows the headline figures of a queue, a tenant or the server. */

@@ -12,7 +12,7 @@ import {flowRow, loadPoints, tierRow} from '../trends.js';
 import {button, damageBanner, heading, tiles} from '../widgets.js';
 
 export async function overviewPage(params) {
-  const [overview, oldest, points, days] = await Promise.all([loadQueues(params), loadOldest(), loadPoints({scope: 'tenant'}), loadDays()]);
+  const [overview, oldest, points, days] = await Promise.all([loadQueues(params), loadOldest(), loadPoints({scope: 'tenant'}), loadDays({scope: 'tenant'})]);
   const {totals, server, tenants} = overview;
   const tenant = params.tenant ?? session.identity.tenant;
   const summary = `${plural(totals.queues, 'queue')} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
@@ -23,7 +23,7 @@ export async function overviewPage(params) {
     damageBanner(totals),
     backlog(oldest),
     otherTenants(tenants, tenant),
-    inUse && [tiles(totals), tierRow(totals, points)],
+    inUse && [tiles({...totals, is_dead_letter: oldest[0]?.is_dead_letter}), tierRow(totals, points)],
     queuesCard(overview, params),
     inUse && [flowRow(points), archiveCard(days)],
   ];

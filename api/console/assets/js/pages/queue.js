@@ -24,7 +24,7 @@ export async function queuePage(params, name) {
   const version = [...jobs.map(job => job.state), total(stored.stats, 'messages') > 0].join();
   const [namesakes, points, days, page] = await Promise.all([
     get('overview', {search: name, sort: 'name', order: 'asc', limit: namesakesFetched}),
-    loadPoints({queue: name}), loadDays(name), loadMessages(name, params, version),
+    loadPoints({queue: name}), loadDays({queue: name}), loadMessages(name, params, version),
   ]);
   const listed = namesakes.queues.find(other => other.name === name);
   const queue = {...stored, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};

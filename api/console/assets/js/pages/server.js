@@ -1,6 +1,7 @@
 // The whole server, for the operator.
 
 import {get} from '../api.js';
+import {archiveCard, loadDays} from '../archive.js';
 import {h} from '../dom.js';
 import {count, plural} from '../format.js';
 import {diskBanner, moverCard, movesCard, roomCard, upkeepCard} from '../machine.js';
@@ -10,7 +11,8 @@ import {flowRow, loadPoints, tierRow} from '../trends.js';
 import {card, damageBanner, heading, table, tiles} from '../widgets.js';
 
 export async function serverPage() {
-  const [{server, tenants = []}, points] = await Promise.all([get('overview', {limit: 1}), loadPoints({scope: 'server'})]);
+  const whole = {scope: 'server'};
+  const [{server, tenants = []}, points, days] = await Promise.all([get('overview', {limit: 1}), loadPoints(whole), loadDays(whole)]);
   return [
     heading('Server', `${plural(server.totals.queues, 'queue')} in ${plural(tenants.length, 'tenant')}`),
     diskBanner(server),
@@ -24,6 +26,7 @@ export async function serverPage() {
       ...figureColumns(),
     ], tenants, tenant => tenant.name)),
     flowRow(points),
+    archiveCard(days),
     movesCard(server),
   ];
 }
