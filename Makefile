@@ -6,10 +6,10 @@ GO := scripts/with-go go
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build bench test test-faults lint setup
+.PHONY: help run build bench test test-faults test-cluster cluster-demo lint setup
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS change that)
 	exec bin/tierq serve --data-dir "$(DATA_DIR)" --listen "$(LISTEN)" $(ARGS)
@@ -27,6 +27,15 @@ test: ## Install the SQS clients too, and run the tests (ARGS=-race passes flags
 test-faults: ## As root: kill, cut the power, and fill and damage disks under load (ARGS: see docs/reliability.md)
 	@scripts/setup faults
 	$(GO) test -tags faults -exec 'unshare --mount' -count=1 -timeout 0 -v ./test/faults $(ARGS)
+
+# In namespaces of its own, the run can reach no other network, and its hosts end with it.
+test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under load (ARGS=-short for a brief run)
+	@scripts/setup cluster
+	$(GO) test -tags faults -exec 'unshare --mount --net' -count=1 -timeout 0 -v ./test/cluster $(ARGS)
+
+cluster-demo: build ## Run three nodes with etcd, Redis and S3 on loopback, until Ctrl-C
+	@scripts/setup cluster
+	exec scripts/cluster demo $(ARGS)
 
 bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
 	$(IN_BENCH) go build -o ../.tools/ . github.com/nats-io/nats-server/v2

@@ -1,12 +1,14 @@
 package daemontest
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,15 +23,14 @@ const Patience = time.Minute
 // logsShown is how many of a daemon's latest runs a failing test prints the log of.
 const logsShown = 5
 
-// listening finds the bound address in the daemon's log.
-var listening = regexp.MustCompile(`http://127\.0\.0\.1:[1-9]\d*\D`)
-
 // Options say how to run a daemon.
 type Options struct {
 	DataDir string   // default: a fresh folder
 	Args    []string // further flags of "tierq serve"
 	Env     []string // further variables, as NAME=value
 	Program string   // default: the binary that Command runs
+	Host    Host     // default: Loopback
+	Port    int      // default: a new one at every start
 }
 
 // Daemon is "tierq serve" on one data folder, across any number of restarts.
@@ -46,7 +47,7 @@ type Daemon struct {
 	logPath string
 }
 
-// Start runs a daemon on a free loopback port, and returns once it is ready.
+// Start runs a daemon, and returns once it is ready.
 func Start(t testing.TB, o Options) *Daemon {
 	t.Helper()
 	d := launch(t, o)
@@ -68,6 +69,7 @@ func launch(t testing.TB, o Options) *Daemon {
 	if o.DataDir == "" {
 		o.DataDir = t.TempDir()
 	}
+	o.Host = cmp.Or(o.Host, Loopback)
 	d := &Daemon{Options: o, t: t}
 	d.spawn()
 	return d
@@ -84,6 +86,7 @@ func (d *Daemon) spawn() {
 	cmd := d.command()
 	cmd.Env = append(cmd.Env, d.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
+	d.Host.place(cmd)
 	require.NoError(d.t, cmd.Start())
 	exited := make(chan struct{})
 	go func() {
@@ -107,7 +110,7 @@ func (d *Daemon) spawn() {
 
 func (d *Daemon) command() *exec.Cmd {
 	d.t.Helper()
-	args := append([]string{"serve", "--data-dir", d.DataDir, "--listen", "127.0.0.1:0"}, d.Args...)
+	args := append([]string{"serve", "--data-dir", d.DataDir, "--listen", d.Host.Address(d.Port)}, d.Args...)
 	if d.Program == "" {
 		return Command(d.t, args...)
 	}
@@ -118,6 +121,11 @@ func (d *Daemon) command() *exec.Cmd {
 func (d *Daemon) awaitAddress() bool {
 	d.t.Helper()
 	var found string
+	port := `[1-9]\d*`
+	if d.Port != 0 {
+		port = strconv.Itoa(d.Port) // a cluster's node logs other URLs too
+	}
+	listening := regexp.MustCompile(`http://` + regexp.QuoteMeta(d.Host.IP) + `:` + port + `\D`)
 	Await(d.t, "the daemon to listen or exit", func() bool {
 		found = listening.FindString(d.Log())
 		return found != "" || !d.Running()
@@ -212,7 +220,7 @@ func (d *Daemon) Kill() {
 	d.Wait()
 }
 
-// Restart starts a daemon that has exited again, on a new port, and returns once it is ready.
+// Restart starts a daemon that has exited again, and returns once it is ready.
 func (d *Daemon) Restart() {
 	d.t.Helper()
 	d.Respawn()

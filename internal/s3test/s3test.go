@@ -19,6 +19,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/internal/daemontest"
 )
 
 // The only credentials that the server takes.
@@ -44,36 +46,59 @@ const (
 type Server struct {
 	Endpoint string        // such as http://127.0.0.1:40001
 	Client   *minio.Client // unaffected by Set, and not counted
+	Process  *daemontest.Part
 
 	state    atomic.Int32
 	requests atomic.Int64
 }
 
-// Start starts a server, which takes about 15 seconds: share it among subtests.
-// It puts the server's credentials, and no others, in the environment.
+// Env gives a process the server's credentials, and no others.
+func Env() []string {
+	return []string{
+		"AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_SESSION_TOKEN=", "AWS_ACCESS_KEY=", "AWS_SECRET_KEY=",
+		"AWS_REGION=us-east-1", "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull, "AWS_CONFIG_FILE=" + os.DevNull,
+	}
+}
+
+// Start starts a server, which takes seconds: share it among subtests. It puts Env in the environment.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": AccessKey, "AWS_SECRET_ACCESS_KEY": SecretKey, "AWS_SESSION_TOKEN": "", "AWS_ACCESS_KEY": "", "AWS_SECRET_KEY": "",
-		"AWS_REGION": "us-east-1", "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_CONFIG_FILE": os.DevNull,
-	} {
+	for _, variable := range Env() {
+		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
-	weed := startWeed(t)
-	client, err := minio.New(weed.address, &minio.Options{
-		Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1,
-	})
-	require.NoError(t, err)
-	s := &Server{Client: client}
-	weed.await(t, func() error { return s.probe(t) })
+	s := Launch(t, daemontest.Loopback)
+	s.AwaitReady(t)
 
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: weed.address})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Process.Address})
 	proxy.Transport, proxy.ErrorLog = &http.Transport{DisableCompression: true, IdleConnTimeout: time.Second}, log.New(io.Discard, "", 0)
 	front := httptest.NewServer(s.gate(proxy))
 	t.Cleanup(front.Close)
 	t.Cleanup(front.CloseClientConnections)
 	s.Endpoint = front.URL
 	return s
+}
+
+// Launch starts a server on a host and does not wait for it. It has no proxy, so Set and Requests do not apply.
+func Launch(t testing.TB, host daemontest.Host) *Server {
+	t.Helper()
+	port := daemontest.FreePorts(t, 8)
+	for i, part := range []string{"s3", "master", "volume", "filer"} {
+		// SeaweedFS has no flag for where these sockets go.
+		t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, port+2*i+1)) })
+	}
+	weed := daemontest.StartPart(t, daemontest.PartOptions{Kind: "s3", Host: host, Address: host.Address(port), Env: Env()})
+	client, err := minio.New(weed.Address, &minio.Options{
+		Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1,
+	})
+	require.NoError(t, err)
+	return &Server{Endpoint: "http://" + weed.Address, Client: client, Process: weed}
+}
+
+// AwaitReady returns once the bucket can store an object.
+func (s *Server) AwaitReady(t testing.TB) {
+	t.Helper()
+	s.Process.Await(t, "store an object", func() error { return s.probe(t) })
 }
 
 // probe succeeds once the bucket can store an object.
