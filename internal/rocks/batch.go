@@ -52,6 +52,15 @@ func (b *Batch) add(kind changeKind, f Family, key, value []byte) {
 // Write applies the batch atomically and returns once it is synced. It leaves b as it is.
 // A batch that failed is never seen while db stays open, but may be there after a crash or Close.
 func (db *DB) Write(b *Batch) error {
+	if db.mirror != nil {
+		return db.mirror.Write(b)
+	}
+	return db.Local().Write(b)
+}
+
+// Write is DB.Write to the files alone.
+func (l Local) Write(b *Batch) error {
+	db := l.db
 	return db.call("write", func() error {
 		if len(b.changes) == 0 {
 			return nil

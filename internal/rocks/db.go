@@ -47,6 +47,7 @@ type DB struct {
 	tuning   *tuning
 	read     *grocksdb.ReadOptions
 	write    *grocksdb.WriteOptions
+	mirror   Mirror // nil: the files are all there is
 
 	rangeDeletes rangeDeleteCounter
 	collector    collector
@@ -145,6 +146,15 @@ func (db *DB) Close() error {
 // Checkpoint makes dir, which must not exist, a copy of the database at one
 // instant. On the same file system it links files rather than copying them.
 func (db *DB) Checkpoint(dir string) error {
+	if db.mirror != nil {
+		return db.mirror.Checkpoint(dir)
+	}
+	return db.Local().Checkpoint(dir)
+}
+
+// Checkpoint is DB.Checkpoint of the files alone.
+func (l Local) Checkpoint(dir string) error {
+	db := l.db
 	return db.call("checkpoint", func() error {
 		checkpoint, err := db.db.NewCheckpoint()
 		if err != nil {

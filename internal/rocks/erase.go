@@ -27,6 +27,9 @@ func (s Span) has(key []byte) bool {
 // EraseDeleted returns once no file holds a value that was deleted or replaced
 // in the spans before the call. Writes go on meanwhile.
 func (db *DB) EraseDeleted(ctx context.Context, spans ...Span) error {
+	if err := db.eraseFromMirror(ctx, spans); err != nil {
+		return err
+	}
 	err := db.call("erase from", func() error {
 		if err := db.flush(); err != nil {
 			return err

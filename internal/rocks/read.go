@@ -8,7 +8,16 @@ import (
 )
 
 // Get returns a copy of key's value, or nil if there is none. An empty value is not nil.
-func (db *DB) Get(f Family, key []byte) (value []byte, err error) {
+func (db *DB) Get(f Family, key []byte) ([]byte, error) {
+	if db.mirror != nil {
+		return db.mirror.Get(f, key)
+	}
+	return db.Local().Get(f, key)
+}
+
+// Get is DB.Get from the files alone.
+func (l Local) Get(f Family, key []byte) (value []byte, err error) {
+	db := l.db
 	err = db.call("read", func() error {
 		found, err := db.db.GetCF(db.read, db.families[f], key)
 		if err != nil {
@@ -27,12 +36,28 @@ func (db *DB) Get(f Family, key []byte) (value []byte, err error) {
 // false. An empty bound is no bound. The scan sees the database as it was at
 // the start; visit may use the DB, and must copy what it keeps.
 func (db *DB) Scan(f Family, from, below []byte, visit func(key, value []byte) bool) error {
-	return db.call("scan", func() error { return db.walk(f, from, below, rising, visit) })
+	return db.scan(f, from, below, false, visit)
 }
 
 // ScanBack is Scan in falling order.
 func (db *DB) ScanBack(f Family, from, below []byte, visit func(key, value []byte) bool) error {
-	return db.call("scan", func() error { return db.walk(f, from, below, falling, visit) })
+	return db.scan(f, from, below, true, visit)
+}
+
+func (db *DB) scan(f Family, from, below []byte, back bool, visit func(key, value []byte) bool) error {
+	if db.mirror != nil {
+		return db.mirror.Scan(f, from, below, back, visit)
+	}
+	return db.Local().Scan(f, from, below, back, visit)
+}
+
+// Scan is DB.Scan, or DB.ScanBack, of the files alone.
+func (l Local) Scan(f Family, from, below []byte, back bool, visit func(key, value []byte) bool) error {
+	d := rising
+	if back {
+		d = falling
+	}
+	return l.db.call("scan", func() error { return l.db.walk(f, from, below, d, visit) })
 }
 
 // direction is how an iterator finds its first key and its next.

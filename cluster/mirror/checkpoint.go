@@ -1,0 +1,50 @@
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/tierq/tierq/internal/rocks"
+)
+
+// Checkpoint makes a database that stands alone: it has every block, and none of the mirror's records.
+func (l *leader) Checkpoint(dir string) error {
+	l.upkeep.Lock() // keeps the packs that the checkpoint names
+	defer l.upkeep.Unlock()
+	if err := l.local.Checkpoint(dir); err != nil {
+		return err
+	}
+	db, err := rocks.Open(dir, rocks.Options{Memory: 1, Log: l.Log})
+	if err == nil {
+		err = errors.Join(l.complete(db), db.Close())
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("complete a checkpoint from the mirror: %w", l.explain(err)), os.RemoveAll(dir))
+	}
+	return nil
+}
+
+func (l *leader) complete(db *rocks.DB) error {
+	var batch rocks.Batch
+	err := scanRecords(db.Local(), locatorPrefix, endOf(locatorPrefix), func(key []byte, at locator) error {
+		key = key[len(locatorPrefix):]
+		block, err := db.Get(rocks.Blocks, key)
+		if err != nil || len(block) > 0 {
+			return err
+		}
+		if block, err = l.downloadBlock(l.life, at); err != nil {
+			return err
+		}
+		if batch.Put(rocks.Blocks, key, block); batch.Size() >= l.limits.partBytes {
+			err = db.Write(&batch)
+			batch = rocks.Batch{}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	batch.DeleteRange(rocks.Index, reserved, keyAfter(stateKey))
+	return db.Write(&batch)
+}

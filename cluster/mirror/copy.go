@@ -1,0 +1,232 @@
+// Package mirror keeps a shard's RocksDB in the bucket, so that another node can
+// take the shard over without its disk. docs/formats/mirror.md has the formats.
+//
+// Invariants: a write returns nil only once the bucket has its objects and the
+// replicated pointer names them. The local copy is at one whole position of the
+// log, or at none. An object is deleted only once a manifest that this process
+// itself committed proves it dead for ever, so a former owner can do no harm.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
+)
+
+// Pointer holds the current manifest.
+type Pointer interface {
+	// Manifest returns nil if there is none.
+	Manifest(ctx context.Context) ([]byte, error)
+	// SwapManifest applies only in the caller's epoch, and if number is the stored one
+	// plus one; the first is 1. Repeating the last swap succeeds. hot.ErrFenced and
+	// hot.ErrBehind are final, and any other error leaves the outcome unknown.
+	SwapManifest(ctx context.Context, number uint64, manifest []byte) error
+}
+
+// Options say where a shard's copy and its mirror are.
+type Options struct {
+	Dir     string       // holds the local copy and nothing else
+	Store   string       // the shard's random id
+	Objects cold.Objects // the shard's folder of the bucket, of which only mirror/ is used
+	Pointer Pointer
+	Memory  int64        // as in rocks.Options
+	Log     *slog.Logger // nil: silent
+}
+
+var (
+	// ErrAbandoned is the Err of a copy after Abandon.
+	ErrAbandoned = errors.New("this node has given the shard up")
+
+	errLeading = errors.New("this copy leads already: close it and open it again")
+)
+
+// Copy is one node's copy of a shard's database. It follows, and may then lead until
+// it is closed. It is safe for concurrent use.
+type Copy struct {
+	Options
+	limits limits
+
+	life       context.Context // its cause is Err
+	fail       context.CancelCauseFunc
+	background sync.WaitGroup
+	empty      atomic.Bool
+	damaged    atomic.Bool // the files failed a check while leading, so Close wipes them
+
+	mu        sync.Mutex // held by Follow, Lead and Close
+	db        *rocks.DB  // nil after a wipe that failed
+	at        stamp      // how far it has followed; zero if the files are of no use
+	leader    *leader
+	compacted time.Time
+	dropped   bool // blocks have been deleted since then
+}
+
+// Open opens the local copy and makes no request. A copy that is damaged or another
+// store's is wiped; one in a newer format is refused.
+func Open(o Options) (*Copy, error) {
+	if o.Dir == "" || o.Store == "" || o.Objects == nil || o.Pointer == nil {
+		return nil, errors.New("open a mirror: Dir, Store, Objects and Pointer are all required")
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	c := &Copy{Options: o, limits: defaultLimits, compacted: time.Now(), dropped: true}
+	c.life, c.fail = context.WithCancelCause(context.Background())
+	err := c.load()
+	if rocks.IsDamage(err) || errors.Is(err, errForeign) {
+		c.Log.Warn("wiping the local copy of a shard", "dir", c.Dir, "reason", err)
+		err = c.startAfresh()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the copy in %s: %w", o.Dir, err), c.Close())
+	}
+	return c, nil
+}
+
+var errForeign = errors.New("it belongs to another store")
+
+func (c *Copy) load() error {
+	if err := rocks.Present(c.Dir); err != nil && !errors.Is(err, rocks.ErrAbsent) {
+		return err
+	}
+	if err := c.openFiles(); err != nil {
+		return err
+	}
+	data, err := c.db.Local().Get(rocks.Index, stateKey)
+	if err != nil || data == nil {
+		return err
+	}
+	s, err := decodeState(data)
+	if errors.Is(err, message.ErrNewerFormat) || err == nil && s.Store == c.Store {
+		c.at = s.At
+		return err
+	}
+	return cmp.Or(err, errForeign)
+}
+
+func (c *Copy) openFiles() (err error) {
+	c.db, err = rocks.Open(c.Dir, rocks.Options{Memory: c.Memory, Log: c.Log})
+	return err
+}
+
+func (c *Copy) closeFiles() error {
+	db := c.db
+	if c.db, c.at = nil, (stamp{}); db == nil {
+		return nil
+	}
+	return db.Close()
+}
+
+// wipe removes the catalog first, so that an interrupted wipe leaves plain damage.
+func (c *Copy) wipe() error {
+	if err := c.closeFiles(); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(c.Dir, "CURRENT")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(c.Dir)
+}
+
+func (c *Copy) startAfresh() error {
+	if err := c.wipe(); err != nil {
+		return err
+	}
+	return c.openFiles()
+}
+
+// Follow brings the copy up to the current manifest. With nothing new, it only reads the pointer.
+func (c *Copy) Follow(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, err := c.follow(ctx); err != nil {
+		return err
+	}
+	c.compactIfDue()
+	return nil
+}
+
+// Lead follows, and returns a database whose writes are mirrored. The caller must have
+// fenced the former owner. If there is no manifest, the database is empty. Close closes it.
+func (c *Copy) Lead(ctx context.Context) (*rocks.DB, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m, err := c.follow(ctx)
+	if err == nil && m.Position == 0 {
+		err = c.startAfresh()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.leader = &leader{Copy: c, local: c.db.Local(), manifest: m, wake: make(chan struct{}, 1), sweepDue: true}
+	c.db.SetMirror(c.leader)
+	c.background.Go(c.leader.keepUp)
+	return c.db, nil
+}
+
+// Empty reports whether there was no manifest at the last Follow or Lead.
+func (c *Copy) Empty() bool { return c.empty.Load() }
+
+// Failed is closed once the copy can take no more writes: it is fenced, behind, abandoned
+// or closed, or its files have failed. To go on, close it and open it again.
+func (c *Copy) Failed() <-chan struct{} { return c.life.Done() }
+
+// Err says why Failed is closed, and is nil until then.
+func (c *Copy) Err() error { return context.Cause(c.life) }
+
+// Abandon makes writes and fetches fail at once, both those in progress and all later ones.
+func (c *Copy) Abandon() { c.fail(ErrAbandoned) }
+
+// Close abandons the copy and closes its database. Closing again does nothing.
+func (c *Copy) Close() error {
+	c.fail(rocks.ErrClosed)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.closeFiles()
+	c.background.Wait()
+	if c.damaged.Swap(false) {
+		return errors.Join(err, c.wipe())
+	}
+	return err
+}
+
+// within returns a context that also ends when the copy fails.
+func (c *Copy) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// explain puts the copy's failure in place of the errors that it causes.
+func (c *Copy) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(c.Err(), err)
+}
+
+// limits are variables so that tests can reach them quickly.
+type limits struct {
+	logCount   int   // this many positions since the snapshot call for a new one,
+	logBytes   int64 // as do more bytes than both this and the snapshot's size
+	keptLog    int   // positions kept from before the snapshot
+	partBytes  int   // the size of a snapshot's parts, and of rewritten packs
+	waveBytes  int64 // fetched and applied at once
+	firstRetry time.Duration
+}
+
+var defaultLimits = limits{
+	logCount: 512, logBytes: 4 << 20, keptLog: 64, partBytes: 1 << 20, waveBytes: 8 << 20, firstRetry: 50 * time.Millisecond,
+}
+
+// parallel is how many requests one task makes at once.
+const parallel = 16

@@ -1,0 +1,126 @@
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/rocks"
+)
+
+// leader is the rocks.Mirror of a copy that leads. Its locks are taken in the order they are listed.
+type leader struct {
+	*Copy
+	local rocks.Local
+	wake  chan struct{}
+
+	// upkeep is held to write a snapshot or delete objects.
+	upkeep sync.Mutex
+
+	// writing is held for a whole commit, so that the manifest and the files agree whenever it is free.
+	writing  sync.Mutex
+	manifest manifest
+	garbage  []string // dead objects
+	sweepDue bool     // there may be others
+}
+
+// Write commits a batch. If it fails and Err is nil, the batch has left no trace.
+func (l *leader) Write(b *rocks.Batch) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	for range b.Changes() {
+		return l.commit(b, nil)
+	}
+	return l.Err()
+}
+
+// commit makes the next position, of a batch and an edit to the manifest. The caller holds writing.
+func (l *leader) commit(b *rocks.Batch, edit func(*manifest)) error {
+	if err := l.Err(); err != nil {
+		return err
+	}
+	p, err := makePlan(l.local, newStamp(l.manifest.Position+1), b)
+	if err != nil {
+		return l.checkFiles(err)
+	}
+	size, err := l.uploadPlan(p)
+	if err != nil {
+		l.discard(p.at.name(logFolder), p.at.name(packFolder))
+		return fmt.Errorf("write to the mirror: %w", l.explain(err))
+	}
+	next := l.manifest
+	next.Position, next.Log = p.at.Position, append(slices.Clip(next.Log), entry{Nonce: p.at.Nonce, Size: size})
+	if edit != nil {
+		edit(&next)
+	}
+	if err := l.swap(next); err != nil {
+		l.fail(fmt.Errorf("commit to the mirror: %w", err))
+		return l.Err()
+	}
+	var batch rocks.Batch
+	batch.Add(p.changes...)
+	batch.Add(state{Store: l.Store, At: p.at}.change())
+	if err := l.checkFiles(l.local.Write(&batch)); err != nil {
+		l.fail(fmt.Errorf("the mirror has a write that the local copy could not take: %w", err))
+		return l.Err()
+	}
+	l.manifest = next
+	l.discard(p.emptied...)
+	return nil
+}
+
+// uploadPlan returns the size for the log's entry.
+func (l *leader) uploadPlan(p plan) (size int64, err error) {
+	group, ctx := errgroup.WithContext(l.life)
+	if name := p.at.name(packFolder); len(p.pack) > 0 {
+		group.Go(func() error { return l.upload(ctx, name, seal(name, p.pack...)) })
+	}
+	if name := p.at.name(logFolder); len(p.changes) > 0 {
+		var data []byte
+		data, size = encodeChanges(name, p.logged())
+		group.Go(func() error { return l.upload(ctx, name, data) })
+	}
+	return size, group.Wait()
+}
+
+// swap repeats until the outcome is known or the copy has failed.
+func (l *leader) swap(m manifest) error {
+	data, pauses := m.encode(), l.pauses(time.Second)
+	for first := true; ; first = false {
+		err := l.Pointer.SwapManifest(l.life, m.Position, data)
+		if err == nil || errors.Is(err, hot.ErrFenced) || errors.Is(err, hot.ErrBehind) || l.Err() != nil {
+			return err
+		}
+		if first {
+			l.Log.Warn("a commit to the mirror is unconfirmed: trying again", "position", m.Position, "error", err)
+		}
+		select {
+		case <-l.Failed():
+			return err
+		case <-time.After(pauses.NextBackOff()):
+		}
+	}
+}
+
+func (l *leader) pauses(longest time.Duration) *backoff.ExponentialBackOff {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = l.limits.firstRetry, longest
+	return pauses
+}
+
+// checkFiles takes an error of the local files. Damage there ends the lead, and is
+// passed on as no more than that, since the bucket has the same data intact.
+func (l *leader) checkFiles(err error) error {
+	if !errors.Is(err, rocks.ErrCorrupt) {
+		return err
+	}
+	l.damaged.Store(true)
+	l.fail(errors.New("the local copy must be restored from the mirror: " + err.Error()))
+	return l.Err()
+}
