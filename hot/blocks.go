@@ -12,10 +12,12 @@ import (
 
 // Refs lists every block, by queue and then by first number. It reads no bodies.
 func (s *Store) Refs(ctx context.Context) ([]Ref, error) {
-	fields, err := s.client.HKeys(ctx, s.keys.blocks).Result()
+	var names *redis.StringSliceCmd
+	err := s.link.read(ctx, func(pipe redis.Pipeliner) { names = pipe.HKeys(ctx, s.keys.blocks) })
 	if err != nil {
 		return nil, fmt.Errorf("list hot blocks: %w", err)
 	}
+	fields := names.Val()
 	refs := make([]Ref, len(fields))
 	for i, field := range fields {
 		if refs[i], err = parseField(field); err != nil {
@@ -37,15 +39,17 @@ func (s *Store) Read(ctx context.Context, refs ...Ref) ([][]byte, error) {
 	for i, ref := range refs {
 		fields[i] = ref.field()
 	}
-	pipe := s.client.Pipeline()
-	inHash := pipe.HMGet(ctx, s.keys.blocks, fields...)
+	var inHash *redis.SliceCmd
 	apart := make([]*redis.StringCmd, len(refs))
-	for i, ref := range refs {
-		if ref.isLarge() {
-			apart[i] = pipe.Get(ctx, s.keys.large(ref))
+	err := s.link.read(ctx, func(pipe redis.Pipeliner) {
+		inHash = pipe.HMGet(ctx, s.keys.blocks, fields...)
+		for i, ref := range refs {
+			if ref.isLarge() {
+				apart[i] = pipe.Get(ctx, s.keys.large(ref))
+			}
 		}
-	}
-	if err := failure(pipe.Exec(ctx)); err != nil {
+	})
+	if err != nil {
 		return nil, fmt.Errorf("read hot blocks of queue %s from %d: %w", refs[0].Queue, refs[0].First, err)
 	}
 	blocks := make([][]byte, len(refs))

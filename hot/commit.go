@@ -57,23 +57,29 @@ func (s *Store) commitStaged(ctx context.Context, c Commit) error {
 	if err != nil {
 		return err
 	}
-	transaction := s.client.TxPipeline()
-	var scratch []string
+	var staging [][]any
+	cleanUp := []any{"DEL"}
 	for _, b := range c.Blocks {
 		if !b.Ref.isLarge() {
 			commit.arguments = append(commit.arguments, b.Ref.field(), b.Data)
 			continue
 		}
-		key := s.keys.staged(len(scratch))
-		scratch = append(scratch, key)
-		transaction.Set(ctx, key, b.Data, 0)
+		key := s.keys.staged(len(staging))
+		staging, cleanUp = append(staging, []any{"SET", key, b.Data}), append(cleanUp, key)
 		commit.keys = append(commit.keys, key, s.keys.large(b.Ref))
 		commit.arguments = append(commit.arguments, b.Ref.field(), "")
 	}
-	// Not by its hash: a transaction cannot fall back if Redis has lost the script.
-	reply := commitScript.Eval(ctx, transaction, commit.keys, commit.arguments...)
-	transaction.Del(ctx, scratch...)
-	_, err = transaction.Exec(ctx)
+	// Not a TxPipeline, which would also enclose a group's WAITAOF and keep it from waiting.
+	replies, err := s.link.write(ctx, func(pipe redis.Pipeliner) *redis.Cmd {
+		pipe.Do(ctx, "MULTI")
+		for _, set := range staging {
+			pipe.Do(ctx, set...)
+		}
+		// Not by its hash: a transaction cannot fall back if Redis has lost the script.
+		commitScript.Eval(ctx, pipe, commit.keys, commit.arguments...)
+		pipe.Do(ctx, cleanUp...)
+		return pipe.Do(ctx, "EXEC")
+	})
 	switch {
 	case redis.IsExecAbortError(err) || redis.IsOOMError(err):
 		// Nothing ran. A Redis over its maxmemory refuses transactions, but not scripts.
@@ -81,5 +87,8 @@ func (s *Store) commitStaged(ctx context.Context, c Commit) error {
 	case err != nil:
 		return err
 	}
-	return verdict(reply)
+	if each, _ := replies.([]any); len(each) > len(staging) {
+		return verdict(each[len(staging)])
+	}
+	return verdict(replies)
 }

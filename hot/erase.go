@@ -35,33 +35,37 @@ func (s *Store) EraseDeleted(ctx context.Context) error {
 	if err := s.run(ctx, repackScript, repack); err != nil {
 		return fmt.Errorf("repack the journal: %w", err)
 	}
+	return s.link.eachServer(func(client *redis.Client) error { return rewriteFiles(ctx, client) })
+}
+
+func rewriteFiles(ctx context.Context, client *redis.Client) error {
 	const keepsOldLogs, savesSnapshots = "aof-disable-auto-gc", "save"
 	settings := redis.NewMapStringStringCmd(ctx, "CONFIG", "GET", keepsOldLogs, savesSnapshots)
-	if err := s.client.Process(ctx, settings); err != nil {
+	if err := client.Process(ctx, settings); err != nil {
 		return fmt.Errorf("read the settings of Redis: %w", err)
 	}
 	if settings.Val()[keepsOldLogs] == "yes" {
 		return fmt.Errorf("%w: %s is set, so it keeps the old ones", ErrNotRewritten, keepsOldLogs)
 	}
-	if err := s.rewrite(ctx, rewriteLog); err != nil || settings.Val()[savesSnapshots] == "" {
+	if err := rewriteLog.run(ctx, client); err != nil || settings.Val()[savesSnapshots] == "" {
 		return err
 	}
-	return s.rewrite(ctx, rewriteSnapshot)
+	return rewriteSnapshot.run(ctx, client)
 }
 
-// rewrite first waits out any child that is running, since that one may have forked before the deletions.
-func (s *Store) rewrite(ctx context.Context, r rewrite) error {
-	before, err := s.awaitNoChild(ctx)
+// run first waits out any child that is running, since that one may have forked before the deletions.
+func (r rewrite) run(ctx context.Context, client *redis.Client) error {
+	before, err := awaitNoChild(ctx, client)
 	if err != nil {
 		return err
 	}
-	if err := s.client.Do(ctx, r.command).Err(); err != nil {
+	if err := client.Do(ctx, r.command).Err(); err != nil {
 		if redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("%w: allow %s (%w)", ErrNotRewritten, r.command, err)
 		}
 		return fmt.Errorf("%s: %w", r.command, err)
 	}
-	after, err := s.awaitNoChild(ctx)
+	after, err := awaitNoChild(ctx, client)
 	switch {
 	case err != nil:
 		return err
@@ -73,9 +77,9 @@ func (s *Store) rewrite(ctx context.Context, r rewrite) error {
 	return nil
 }
 
-func (s *Store) awaitNoChild(ctx context.Context) (*redis.InfoCmd, error) {
+func awaitNoChild(ctx context.Context, client *redis.Client) (*redis.InfoCmd, error) {
 	for {
-		info := s.client.InfoMap(ctx, "server", "persistence")
+		info := client.InfoMap(ctx, "server", "persistence")
 		if err := info.Err(); err != nil {
 			return nil, fmt.Errorf("ask Redis about its files: %w", err)
 		}
@@ -93,7 +97,11 @@ func (s *Store) awaitNoChild(ctx context.Context) (*redis.InfoCmd, error) {
 
 // FindSetAside returns one of the keys that a repair has set aside from this namespace, or nothing.
 func (s *Store) FindSetAside(ctx context.Context) (string, error) {
-	keys := s.client.Scan(ctx, 0, "tierq-set-aside:*", 1000).Iterator()
+	client, err := s.link.primary()
+	if err != nil {
+		return "", err
+	}
+	keys := client.Scan(ctx, 0, "tierq-set-aside:*", 1000).Iterator()
 	for keys.Next(ctx) {
 		if strings.Contains(keys.Val(), s.keys.prefix) {
 			return keys.Val(), nil

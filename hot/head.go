@@ -7,11 +7,16 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tierq/tierq/message"
 )
 
 // format is the version of the layout of keys.
 const format = 1
+
+// highestGrant is the last integer that Lua compares exactly.
+const highestGrant = 1 << 53
 
 // Head says whose data a namespace holds, and how far it has got.
 type Head struct {
@@ -30,16 +35,44 @@ type owner struct {
 
 // Head reads the head.
 func (s *Store) Head(ctx context.Context) (Head, error) {
-	fields, err := s.client.HMGet(ctx, s.keys.head, "store", "epoch", "commit", "trimmed", "format").Result()
+	var fields *redis.SliceCmd
+	err := s.link.read(ctx, func(pipe redis.Pipeliner) {
+		fields = pipe.HMGet(ctx, s.keys.head, "store", "epoch", "commit", "trimmed", "format")
+	})
 	if err != nil {
 		return Head{}, fmt.Errorf("read the head: %w", err)
 	}
-	return parseHead(fields)
+	return parseHead(fields.Val())
 }
 
 // Claim makes this Store the only one that may write. An empty namespace starts
 // at the given commit. One that belongs to another store gives ErrForeign.
 func (s *Store) Claim(ctx context.Context, store string, commit uint64) (Head, error) {
+	return s.claim(ctx, store, commit, "")
+}
+
+// TakeOver is Claim for a namespace that passes from node to node, and starts at commit 0.
+// It gives ErrFenced, and changes nothing, if a higher grant has ever taken the namespace.
+func (s *Store) TakeOver(ctx context.Context, store string, grant int64) (Head, error) {
+	if grant < 0 || grant > highestGrant {
+		return Head{}, fmt.Errorf("take over %s: grant %d is not between 0 and 2^53", s.keys.head, grant)
+	}
+	return s.claim(ctx, store, 0, strconv.FormatInt(grant, 10))
+}
+
+// Claimed reports whether this Store has made a Claim or TakeOver. It may have been fenced since.
+func (s *Store) Claimed() bool { return s.owner.Load() != nil }
+
+// Confirm returns nil only if this Store is still the owner, and Redis has all its
+// commits. A group proves that by a replicated write; a single Redis writes nothing.
+func (s *Store) Confirm(ctx context.Context) error {
+	if err := s.trim(ctx, 0); err != nil {
+		return fmt.Errorf("confirm the claim on %s: %w", s.keys.head, err)
+	}
+	return nil
+}
+
+func (s *Store) claim(ctx context.Context, store string, commit uint64, grant string) (Head, error) {
 	if store == "" {
 		return Head{}, errors.New("claim Redis: the store id is empty")
 	}
@@ -47,10 +80,13 @@ func (s *Store) Claim(ctx context.Context, store string, commit uint64) (Head, e
 		return Head{}, err
 	}
 	token := rand.Text()
-	reply := claimScript.Run(ctx, s.client, s.keys.list(), store, token, format, commit)
-	fields, err := reply.Slice()
+	reply, err := s.eval(ctx, claimScript, call{keys: s.keys.list(), arguments: []any{store, token, format, commit, grant}})
+	fields, claimed := reply.([]any)
+	if err == nil && !claimed {
+		err = verdict(reply)
+	}
 	if err != nil {
-		return Head{}, fmt.Errorf("claim %s: %w", s.keys.head, verdict(reply))
+		return Head{}, fmt.Errorf("claim %s: %w", s.keys.head, err)
 	}
 	head, err := parseHead(fields)
 	if err != nil {

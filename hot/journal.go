@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tierq/tierq/message"
 )
 
@@ -52,6 +54,9 @@ func errGap(number uint64) error {
 // Journal visits every commit after the given one, in order. A gap or a bad
 // checksum gives ErrDamaged. An error from visit is returned as it is.
 func (s *Store) Journal(ctx context.Context, after uint64, visit func(number uint64, records []byte) error) error {
+	if err := s.link.vouch(ctx); err != nil { // a deposed primary's journal ends early
+		return fmt.Errorf("read the journal: %w", err)
+	}
 	head, err := s.Head(ctx)
 	if err != nil {
 		return err
@@ -60,14 +65,17 @@ func (s *Store) Journal(ctx context.Context, after uint64, visit func(number uin
 		return fmt.Errorf("the journal ends at commit %d, before %d: %w", head.Commit, after, ErrBehind)
 	}
 	for next := after + 1; next <= head.Commit; {
-		page, err := s.client.XRangeN(ctx, s.keys.journal, entryID(next), entryID(head.Commit), journalPage).Result()
+		var page *redis.XMessageSliceCmd
+		err := s.link.read(ctx, func(pipe redis.Pipeliner) {
+			page = pipe.XRangeN(ctx, s.keys.journal, entryID(next), entryID(head.Commit), journalPage)
+		})
 		if err != nil {
 			return fmt.Errorf("read the journal from commit %d: %w", next, err)
 		}
-		if len(page) == 0 {
+		if len(page.Val()) == 0 {
 			return errGap(next)
 		}
-		for _, item := range page {
+		for _, item := range page.Val() {
 			entry, _ := item.Values["e"].(string)
 			records, err := openEntry(next, []byte(entry))
 			if err != nil {
@@ -87,13 +95,17 @@ func entryID(number uint64) string { return fmt.Sprintf("%d-0", number) }
 // Trim forgets the journal up to and including the given commit. It gives
 // ErrBehind if Redis lacks any commit that it has confirmed.
 func (s *Store) Trim(ctx context.Context, through uint64) error {
+	if err := s.trim(ctx, through); err != nil {
+		return fmt.Errorf("trim the journal through commit %d: %w", through, err)
+	}
+	return nil
+}
+
+func (s *Store) trim(ctx context.Context, through uint64) error {
 	trim, err := s.fencedCall(2)
 	if err != nil {
 		return err
 	}
 	trim.arguments = append(trim.arguments, through, s.confirmed.Load())
-	if err := s.run(ctx, trimScript, trim); err != nil {
-		return fmt.Errorf("trim the journal through commit %d: %w", through, err)
-	}
-	return nil
+	return s.run(ctx, trimScript, trim)
 }

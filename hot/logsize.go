@@ -14,7 +14,11 @@ type LogSize struct {
 
 // LogSize measures the log.
 func (s *Store) LogSize(ctx context.Context) (LogSize, error) {
-	info := s.client.InfoMap(ctx, "persistence", "memory")
+	client, err := s.link.primary()
+	if err != nil {
+		return LogSize{}, err
+	}
+	info := client.InfoMap(ctx, "persistence", "memory")
 	if err := info.Err(); err != nil {
 		return LogSize{}, fmt.Errorf("ask Redis about its log: %w", err)
 	}
@@ -26,4 +30,10 @@ func (s *Store) LogSize(ctx context.Context) (LogSize, error) {
 }
 
 // ShrinkLog returns once the log has been replaced by a copy of the data. Both are on disk meanwhile.
-func (s *Store) ShrinkLog(ctx context.Context) error { return s.rewrite(ctx, rewriteLog) }
+func (s *Store) ShrinkLog(ctx context.Context) error {
+	client, err := s.link.primary()
+	if err != nil {
+		return err
+	}
+	return rewriteLog.run(ctx, client)
+}

@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// oldestRedis is the first major version with script flags.
-const oldestRedis = 7
+// A release is a major and a minor version of Redis.
+type release [2]int
+
+var (
+	oldestSingle     = release{7, 0} // has script flags
+	oldestReplicated = release{7, 2} // has WAITAOF
+)
 
 // UnsafeError refuses a Redis that could lose confirmed writes.
 type UnsafeError struct{ Reason string }
@@ -32,7 +37,14 @@ func checkServer(ctx context.Context, conn *redis.Conn) error {
 	if err := info.Err(); err != nil {
 		return unreadable("INFO", err)
 	}
-	if err := checkKind(info); err != nil {
+	if info.Item("Replication", "role") != "master" {
+		return &UnsafeError{Reason: "it is a replica (replicaof is set); give the address of the primary"}
+	}
+	return checkSettings(ctx, conn, info, oldestSingle)
+}
+
+func checkSettings(ctx context.Context, conn redis.Cmdable, info *redis.InfoCmd, oldest release) error {
+	if err := checkKind(info, oldest); err != nil {
 		return err
 	}
 	var faults []string
@@ -51,14 +63,11 @@ func checkServer(ctx context.Context, conn *redis.Conn) error {
 	return nil
 }
 
-func checkKind(info *redis.InfoCmd) error {
+func checkKind(info *redis.InfoCmd, oldest release) error {
 	version := info.Item("Server", "redis_version")
-	majorText, _, _ := strings.Cut(version, ".")
-	if major, err := strconv.Atoi(majorText); err != nil || major < oldestRedis {
-		return &UnsafeError{Reason: fmt.Sprintf("its version is %q and must be %d or later", version, oldestRedis)}
-	}
-	if info.Item("Replication", "role") != "master" {
-		return &UnsafeError{Reason: "it is a replica (replicaof is set); give the address of the primary"}
+	var found release
+	if _, err := fmt.Sscanf(version, "%d.%d", &found[0], &found[1]); err != nil || slices.Compare(found[:], oldest[:]) < 0 {
+		return &UnsafeError{Reason: fmt.Sprintf("its version is %q and must be %d.%d or later", version, oldest[0], oldest[1])}
 	}
 	if info.Item("Cluster", "cluster_enabled") == "1" {
 		return &UnsafeError{Reason: `cluster-enabled is "yes" and must be "no"`}

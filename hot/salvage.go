@@ -101,15 +101,19 @@ func OpenDamaged(ctx context.Context, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client: redis.NewClient(options), keys: keysOf(o.Namespace)}, nil
+	return &Store{link: single{redis.NewClient(options)}, keys: keysOf(o.Namespace)}, nil
 }
 
 // SetAside empties the namespace by renaming its keys to start with the prefix that it returns.
 func (s *Store) SetAside(ctx context.Context, label string) (string, error) {
+	client, err := s.link.primary()
+	if err != nil {
+		return "", err
+	}
 	prefix := "tierq-set-aside:" + label + ":"
 	// The head goes first, so that an interruption cannot leave what looks like a sound store.
 	keys := s.keys.list()
-	large := s.client.Scan(ctx, 0, s.keys.prefix+"large:*", 1000).Iterator()
+	large := client.Scan(ctx, 0, s.keys.prefix+"large:*", 1000).Iterator()
 	for large.Next(ctx) {
 		keys = append(keys, large.Val())
 	}
@@ -117,7 +121,7 @@ func (s *Store) SetAside(ctx context.Context, label string) (string, error) {
 		return "", fmt.Errorf("list the keys in Redis: %w", err)
 	}
 	for _, key := range keys {
-		if err := s.client.Rename(ctx, key, prefix+key).Err(); err != nil && !redis.HasErrorPrefix(err, "no such key") {
+		if err := client.Rename(ctx, key, prefix+key).Err(); err != nil && !redis.HasErrorPrefix(err, "no such key") {
 			return "", fmt.Errorf("set aside %q: %w", key, err)
 		}
 	}

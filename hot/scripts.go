@@ -23,12 +23,17 @@ var (
 	dropSource string
 	//go:embed lua/repack.lua
 	repackSource string
+	//go:embed lua/manifest.lua
+	manifestSource string
+	//go:embed lua/stamp.lua
+	stampSource string
 
-	claimScript  = redis.NewScript(preludeSource + claimSource)
-	commitScript = redis.NewScript(preludeSource + commitSource)
-	trimScript   = redis.NewScript(preludeSource + trimSource)
-	dropScript   = redis.NewScript(preludeSource + dropSource)
-	repackScript = redis.NewScript(preludeSource + repackSource)
+	claimScript    = redis.NewScript(preludeSource + claimSource)
+	commitScript   = redis.NewScript(preludeSource + commitSource)
+	trimScript     = redis.NewScript(preludeSource + trimSource)
+	dropScript     = redis.NewScript(preludeSource + dropSource)
+	repackScript   = redis.NewScript(preludeSource + repackSource)
+	manifestScript = redis.NewScript(preludeSource + manifestSource)
 )
 
 var errUnclaimed = errors.New("the store was not claimed")
@@ -48,18 +53,30 @@ func (s *Store) fencedCall(more int) (call, error) {
 	return call{keys: s.keys.list(), arguments: append(make([]any, 0, 2+more), o.epoch, o.token)}, nil
 }
 
-// run sends the script itself only if Redis does not have it, as after a restart.
+// run runs a script whose reply is one word.
 func (s *Store) run(ctx context.Context, script *redis.Script, c call) error {
-	return verdict(script.Run(ctx, s.client, c.keys, c.arguments...))
-}
-
-// verdict turns a script's one-word reply into an error.
-func verdict(reply *redis.Cmd) error {
-	word, err := reply.Text()
+	reply, err := s.eval(ctx, script, c)
 	if err != nil {
 		return err
 	}
-	switch word {
+	return verdict(reply)
+}
+
+// eval sends the script itself only if Redis does not have it, as after a restart.
+func (s *Store) eval(ctx context.Context, script *redis.Script, c call) (any, error) {
+	reply, err := s.link.write(ctx, func(pipe redis.Pipeliner) *redis.Cmd { return script.EvalSha(ctx, pipe, c.keys, c.arguments...) })
+	if !redis.HasErrorPrefix(err, "NOSCRIPT") {
+		return reply, err
+	}
+	return s.link.write(ctx, func(pipe redis.Pipeliner) *redis.Cmd { return script.Eval(ctx, pipe, c.keys, c.arguments...) })
+}
+
+// verdict turns a script's one-word reply into an error.
+func verdict(reply any) error {
+	if err, failed := reply.(error); failed { // inside a transaction
+		return err
+	}
+	switch reply {
 	case "ok":
 		return nil
 	case "fenced":
@@ -70,8 +87,10 @@ func verdict(reply *redis.Cmd) error {
 		return ErrForeign
 	case "headless":
 		return fmt.Errorf("%w: blocks or a journal exist, but the head key is gone", ErrDamaged)
+	case "taken":
+		return fmt.Errorf("%w: another manifest has that number", ErrFenced)
 	case "superseded":
 		return errors.New("later commits are already stored")
 	}
-	return fmt.Errorf("unexpected reply %q", word)
+	return fmt.Errorf("unexpected reply %v", reply)
 }

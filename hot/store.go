@@ -36,9 +36,9 @@ type Options struct {
 
 // Store is one namespace of a Redis. It is safe for concurrent use.
 type Store struct {
-	client *redis.Client
-	keys   keys
-	owner  atomic.Pointer[owner] // nil until Claim
+	link  link
+	keys  keys
+	owner atomic.Pointer[owner] // nil until Claim
 
 	confirmed atomic.Uint64 // the last commit that Redis is known to have had
 }
@@ -68,7 +68,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, err
 	}
 	options.OnConnect = checkServer
-	s := &Store{client: redis.NewClient(options), keys: keysOf(o.Namespace)}
+	s := &Store{link: single{redis.NewClient(options)}, keys: keysOf(o.Namespace)}
 	if err := s.awaitLoaded(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Redis at %s: %w", options.Addr, err), s.Close())
 	}
@@ -89,8 +89,8 @@ func (s *Store) awaitLoaded(ctx context.Context) error {
 	}
 }
 
-// Close drops the connections.
-func (s *Store) Close() error { return s.client.Close() }
+// Close drops the connections, unless they are a Group's.
+func (s *Store) Close() error { return s.link.release() }
 
 // CheckURL reports whether address has the form of a Redis URL. The error never
 // quotes the URL, which may hold a password.
@@ -105,6 +105,11 @@ func clientOptions(address string) (*redis.Options, error) {
 		return nil, errors.New("not a Redis URL: write redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://... " +
 			"or unix:///PATH, and percent-encode punctuation in the password")
 	}
+	return tuned(options), nil
+}
+
+// tuned sets what every connection of this package needs.
+func tuned(options *redis.Options) *redis.Options {
 	options.MaxRetries = -1 // only the caller knows what is safe to send again
 	options.DialerRetries = 1
 	options.ContextTimeoutEnabled = true
@@ -113,7 +118,7 @@ func clientOptions(address string) (*redis.Options, error) {
 	options.Protocol = 2 // spares a look for push messages before every reply
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return options, nil
+	return options
 }
 
 // hasUnescapedPassword spots a # or ? that cut a password short, so that its

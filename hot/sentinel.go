@@ -1,0 +1,155 @@
+package hot
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var errGroupURL = errors.New("not a Redis group's URL: write redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT,HOST:PORT/NAME" +
+	"[?sentinel_password=PASSWORD], or rediss+sentinel://... for TLS, and percent-encode punctuation in passwords")
+
+// groupURL says how to reach a group's Sentinels and servers.
+type groupURL struct {
+	name                             string
+	sentinels                        []string
+	user, password, sentinelPassword string
+	secure                           bool
+}
+
+// GroupName checks a group's URL, and returns the name under which Sentinel knows
+// the group. The error never quotes the URL, which may hold a password.
+func GroupName(url string) (string, error) {
+	u, err := parseGroupURL(url)
+	return u.name, err
+}
+
+func parseGroupURL(address string) (groupURL, error) {
+	// net/url takes only one host, so the list is cut out first.
+	scheme, rest, _ := strings.Cut(address, "://")
+	authority, path, _ := strings.Cut(rest, "/")
+	hostsAt := strings.LastIndex(authority, "@") + 1
+	u, err := url.Parse("//" + authority[:hostsAt] + "host/" + path)
+	if err != nil || scheme != "redis+sentinel" && scheme != "rediss+sentinel" || u.Host != "host" || strings.ContainsAny(path, "@#") {
+		return groupURL{}, errGroupURL
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	g := groupURL{
+		name: u.Path[1:], sentinels: strings.Split(authority[hostsAt:], ","), user: u.User.Username(),
+		sentinelPassword: query.Get("sentinel_password"), secure: scheme == "rediss+sentinel",
+	}
+	g.password, _ = u.User.Password()
+	query.Del("sentinel_password")
+	if err != nil || len(query) > 0 || g.name == "" || strings.ContainsAny(g.name, "/ ") {
+		return groupURL{}, errGroupURL
+	}
+	for _, sentinel := range g.sentinels {
+		host, port, _ := net.SplitHostPort(sentinel)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" {
+			return groupURL{}, errGroupURL
+		}
+	}
+	return g, nil
+}
+
+func (u groupURL) options(address, user, password string) *redis.Options {
+	options := &redis.Options{Addr: address, Username: user, Password: password, PoolSize: groupPoolSize}
+	if u.secure {
+		options.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	return tuned(options)
+}
+
+// sentinels asks all of a group's Sentinels at once. go-redis's failover client will not
+// do here: it believes one Sentinel, hides the primary's address, and writes to any primary.
+type sentinels struct {
+	name    string
+	clients []*redis.SentinelClient
+}
+
+// An opinion is what the Sentinels say of a group.
+type opinion struct {
+	primary  string
+	epoch    uint64 // rises with every failover
+	replicas []string
+	steady   bool // most Sentinels answered, and none doubts or is replacing the primary
+}
+
+func newSentinels(u groupURL) sentinels {
+	s := sentinels{name: u.name}
+	for _, address := range u.sentinels {
+		s.clients = append(s.clients, redis.NewSentinelClient(u.options(address, "", u.sentinelPassword)))
+	}
+	return s
+}
+
+// ask returns the opinion with the latest epoch.
+func (s sentinels) ask(ctx context.Context) (opinion, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	opinions, faults := make([]opinion, len(s.clients)), make([]error, len(s.clients))
+	var asking sync.WaitGroup
+	for i, client := range s.clients {
+		asking.Go(func() { opinions[i], faults[i] = s.askOne(ctx, client) })
+	}
+	asking.Wait()
+	var latest opinion
+	answers, steady := 0, true
+	for i, o := range opinions {
+		if faults[i] != nil {
+			continue
+		}
+		if answers++; answers == 1 || o.epoch > latest.epoch {
+			latest = o
+		}
+	}
+	if answers == 0 {
+		return opinion{}, fmt.Errorf("no Sentinel names the primary: %w", errors.Join(faults...))
+	}
+	for _, o := range opinions {
+		steady = steady && (o.steady || o.primary != latest.primary)
+	}
+	latest.steady = steady && answers > len(s.clients)/2
+	return latest, nil
+}
+
+func (s sentinels) askOne(ctx context.Context, client *redis.SentinelClient) (opinion, error) {
+	state, err := client.Master(ctx, s.name).Result()
+	if err != nil {
+		return opinion{}, err
+	}
+	// Late in a failover this names the new primary, while state still describes the old.
+	address, err := client.GetMasterAddrByName(ctx, s.name).Result()
+	if err != nil {
+		return opinion{}, err
+	}
+	replicas, err := client.Replicas(ctx, s.name).Result()
+	if err != nil {
+		return opinion{}, err
+	}
+	if len(address) != 2 {
+		return opinion{}, fmt.Errorf("unexpected address %q", address)
+	}
+	o := opinion{primary: net.JoinHostPort(address[0], address[1])}
+	o.steady = state["flags"] == "master" || o.primary != net.JoinHostPort(state["ip"], state["port"])
+	for _, replica := range replicas {
+		o.replicas = append(o.replicas, net.JoinHostPort(replica["ip"], replica["port"]))
+	}
+	o.epoch, err = strconv.ParseUint(state["config-epoch"], 10, 64)
+	return o, err
+}
+
+func (s sentinels) close() (err error) {
+	for _, client := range s.clients {
+		err = errors.Join(err, client.Close())
+	}
+	return err
+}
