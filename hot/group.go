@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	groupPoolSize = 512              // connections are made on demand, and each waiting write holds one
-	openPatience  = 15 * time.Second // outlasts a failover
+	replicaPatience = 3 * time.Second  // for replicas to follow a new primary
+	groupPoolSize   = 512              // connections are made on demand, and each waiting write holds one
+	openPatience    = 15 * time.Second // outlasts a failover
 )
 
 // GroupOptions says how to reach a replicated Redis.

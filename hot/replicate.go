@@ -17,6 +17,8 @@ const (
 	ackPoll        = time.Millisecond
 )
 
+var errNoReplica = &UnsafeError{Reason: "the primary has no replica that is in sync"}
+
 // replication is a server's own account of its place in the group.
 type replication struct {
 	isPrimary bool
@@ -82,7 +84,7 @@ func (v *view) read(ctx context.Context, queue func(redis.Pipeliner)) error {
 	}
 	pipe := v.client.Pipeline()
 	queue(pipe)
-	stamp, info := pipe.Get(ctx, stampKey), askReplication(ctx, pipe)
+	stamp, info := pipe.Get(ctx, v.roster.stampKey()), askReplication(ctx, pipe)
 	if err := failure(pipe.Exec(ctx)); err != nil {
 		return err
 	}
@@ -97,11 +99,11 @@ func (v *view) write(ctx context.Context, queue func(redis.Pipeliner) *redis.Cmd
 		return nil, v.refusal
 	}
 	if len(v.replicas) == 0 {
-		return nil, errNoReplica(v.address)
+		return nil, errNoReplica
 	}
 	pipe := v.client.Pipeline()
 	reply := queue(pipe)
-	stamp := pipe.Eval(ctx, stampSource, []string{stampKey}, v.roster.Floor, v.roster.Generation)
+	stamp := pipe.Eval(ctx, stampSource, []string{v.roster.stampKey()}, v.roster.Floor, v.roster.Generation)
 	written := askReplication(ctx, pipe)
 	// A replica answers the first request for its offsets before it has counted its sync,
 	// and then stays quiet for up to a second. WAIT uses up that answer.
@@ -157,8 +159,4 @@ func (v *view) awaitByName(ctx context.Context, now replication, offset int64) e
 func (v *view) vouch(ctx context.Context) error {
 	_, err := v.write(ctx, func(pipe redis.Pipeliner) *redis.Cmd { return pipe.Do(ctx, "PING") })
 	return err
-}
-
-func errNoReplica(primary string) error {
-	return &UnsafeError{Reason: fmt.Sprintf("the primary at %s has no replica that is in sync", primary)}
 }

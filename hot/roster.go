@@ -10,12 +10,7 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-const (
-	rosterFormat = 1
-
-	// stampKey holds the latest generation of the roster that a server's data has seen.
-	stampKey = "tierq:stamp"
-)
+const rosterFormat = 1
 
 // RosterStore is one linearizable register, shared by every node that uses a group.
 type RosterStore interface {
@@ -31,6 +26,7 @@ var errRosterMoved = errors.New("the roster is changing")
 // A roster names, by address, the servers that a write must reach.
 type roster struct {
 	Format     int      `json:"format"`
+	ID         string   `json:"id"`         // random, so that clusters can share a group
 	Generation int64    `json:"generation"` // rises whenever the servers change
 	Floor      int64    `json:"floor"`      // every member's stamp is at least this
 	Members    []string `json:"members"`    // hold every confirmed write
@@ -40,6 +36,9 @@ type roster struct {
 
 	version int64 // in the RosterStore
 }
+
+// stampKey holds the latest generation of this roster that a server's data has seen.
+func (r roster) stampKey() string { return "tierq:stamp:" + r.ID }
 
 func (r roster) awaited() []string { return slices.Concat(r.Members, r.Joining) }
 

@@ -1,7 +1,9 @@
 package hot
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,13 +33,19 @@ type watcher struct {
 
 // awaitUsable waits for a confirmed write under a roster that is not changing.
 func (w *watcher) awaitUsable(ctx context.Context) error {
-	for deadline := time.Now().Add(openPatience); ; {
+	for start := time.Now(); ; {
 		err := w.look(ctx)
 		if err == nil {
-			err = w.vouch(ctx)
+			err = errors.Join(w.checkReplicas(ctx), w.vouch(ctx))
 		}
-		_, unsafe := errors.AsType[*UnsafeError](err)
-		if err == nil || unsafe || redis.IsAuthError(err) || errors.Is(err, message.ErrNewerFormat) || time.Now().After(deadline) {
+		patience := openPatience
+		switch {
+		case errors.Is(err, errNoReplica):
+			patience = replicaPatience
+		case err == nil || isUnsafe(err) || redis.IsAuthError(err) || errors.Is(err, message.ErrNewerFormat):
+			return err
+		}
+		if time.Since(start) > patience {
 			return err
 		}
 		select {
@@ -46,6 +54,20 @@ func (w *watcher) awaitUsable(ctx context.Context) error {
 		case <-time.After(watchEvery):
 		}
 	}
+}
+
+// checkReplicas reports unsafe settings even on the replicas that lag.
+func (w *watcher) checkReplicas(ctx context.Context) error {
+	for address := range w.last.acked {
+		if _, err := w.inspect(ctx, address, roster{}); isUnsafe(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func isUnsafe(err error) bool {
+	return errors.As(err, new(*UnsafeError))
 }
 
 // look brings the roster and the view up to date. If it cannot, the view stays:
@@ -70,8 +92,8 @@ func (w *watcher) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	primary, err := w.inspect(ctx, said.primary)
-	if _, unsafe := errors.AsType[*UnsafeError](err); unsafe {
+	primary, err := w.inspect(ctx, said.primary, r)
+	if isUnsafe(err) {
 		return w.refuse(err)
 	}
 	switch {
@@ -80,21 +102,24 @@ func (w *watcher) step(ctx context.Context) error {
 	case !primary.isPrimary:
 		return w.refuse(fmt.Errorf("the server at %s, which Sentinel names as the primary, is a replica", said.primary))
 	case r.Generation == 0 && len(primary.acked) == 0:
-		return w.refuse(errNoReplica(said.primary))
+		return w.refuse(errNoReplica)
 	case r.Generation == 0:
-		r.Generation, r.Members = primary.stamp+1, []string{said.primary}
+		r.ID, r.Generation, r.Members = rand.Text(), 1, []string{said.primary}
 		return w.change(ctx, r)
 	case !slices.Contains(r.Members, said.primary):
 		return w.disown(ctx, r, said.primary, primary.replication)
 	case primary.stamp < r.Floor:
 		return w.refuse(errEmptied(said.primary))
 	}
-	if primary.history != w.last.history {
-		// It may have left the roster, and been promoted, since the roster was loaded.
+	if primary.history != w.last.history || primary.stamp > r.Generation {
+		// The roster may have changed since it was loaded, and left this server out.
 		if again, err := w.loadRoster(ctx); err != nil {
 			return err
 		} else if again.version != r.version {
 			return errRosterMoved
+		}
+		if primary.stamp > r.Generation {
+			return w.refuse(&UnsafeError{Reason: "its roster is older than its data, as after a restore of etcd"})
 		}
 		w.last, w.keptUp = replication{history: primary.history}, map[string]time.Time{}
 	}
@@ -122,10 +147,7 @@ func (w *watcher) tend(ctx context.Context, v *view, primary replication) error 
 	leaving, joining, unsafe := w.sort(ctx, v, primary)
 	if len(leaving) == len(v.replicas) && len(joining) == 0 {
 		// Nothing can be confirmed, so those that are away lose nothing by staying.
-		if unsafe == nil && len(v.replicas) > 0 {
-			return fmt.Errorf("the replicas %v of %s are all down or behind", v.replicas, v.address)
-		}
-		return errors.Join(unsafe, errNoReplica(v.address))
+		return cmp.Or[error](unsafe, errNoReplica)
 	}
 	if len(leaving) > 0 {
 		// A replica also goes missing when Sentinel promotes it, and then it must stay.
@@ -163,8 +185,8 @@ func (w *watcher) sort(ctx context.Context, v *view, primary replication) (leavi
 			continue
 		}
 		w.keptUp[address] = now
-		replica, err := w.inspect(ctx, address)
-		if _, is := errors.AsType[*UnsafeError](err); is {
+		replica, err := w.inspect(ctx, address, v.roster)
+		if isUnsafe(err) {
 			unsafe = errors.Join(unsafe, err)
 			delete(w.keptUp, address)
 		} else if err == nil && !awaited && !replica.rewriting {
@@ -190,7 +212,7 @@ func (w *watcher) disown(ctx context.Context, r roster, address string, primary 
 			continue
 		}
 		// A deposed primary may still list replicas that have left it.
-		if server, err := w.inspect(ctx, member); err == nil && server.history == primary.history {
+		if server, err := w.inspect(ctx, member, r); err == nil && server.history == primary.history {
 			spoilt = append(spoilt, member)
 		}
 	}
@@ -200,31 +222,4 @@ func (w *watcher) disown(ctx context.Context, r roster, address string, primary 
 	r.remove(spoilt)
 	r.Generation++
 	return w.change(ctx, r)
-}
-
-// An inspection describes a server whose settings are safe.
-type inspection struct {
-	replication
-	stamp     int64
-	rewriting bool // after a full copy, a replica syncs nothing until it has rewritten its log
-}
-
-func (g *Group) inspect(ctx context.Context, address string) (inspection, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	client := g.server(address)
-	pipe := client.Pipeline()
-	info, stamp := pipe.InfoMap(ctx, "server", "cluster", "persistence", "replication"), pipe.Get(ctx, stampKey)
-	err := failure(pipe.Exec(ctx))
-	if info.Err() != nil {
-		err = unreadable("INFO", info.Err())
-	} else if err == nil {
-		err = checkSettings(ctx, client, info, oldestReplicated)
-	}
-	if err != nil {
-		return inspection{}, fmt.Errorf("the server at %s: %w", address, err)
-	}
-	seen, _ := stamp.Int64() // absent is 0
-	rewriting := info.Item("Persistence", "aof_rewrite_in_progress") == "1" || info.Item("Persistence", "aof_rewrite_scheduled") == "1"
-	return inspection{replication: replicationOf(info), stamp: seen, rewriting: rewriting}, nil
 }
