@@ -29,7 +29,7 @@ test-faults: ## As root: kill, cut the power, and fill and damage disks under lo
 	$(GO) test -tags faults -exec 'unshare --mount' -count=1 -timeout 0 -v ./test/faults $(ARGS)
 
 # In namespaces of its own, the run can reach no other network, and its hosts end with it.
-test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under load (ARGS=-short for a brief run)
+test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under load (ARGS: see test/cluster/doc.go)
 	@scripts/setup cluster
 	$(GO) test -tags faults -exec 'unshare --mount --net' -count=1 -timeout 0 -v ./test/cluster $(ARGS)
 

@@ -22,7 +22,8 @@ type Engines struct {
 	Bucket *s3test.Server
 }
 
-// Start starts all engines on loopback, and returns once they are ready.
+// Start starts all engines on loopback, and returns once they are ready. That takes some 17 seconds,
+// most of them SeaweedFS's, so share the engines among tests. StartEtcd and StartRedis take 2 to 4.
 func Start(t testing.TB) *Engines {
 	t.Helper()
 	return StartOn(t, daemontest.Loopback)

@@ -86,7 +86,7 @@ func (d *Daemon) spawn() {
 	cmd := d.command()
 	cmd.Env = append(cmd.Env, d.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
-	d.Host.place(cmd)
+	d.Host.Place(cmd)
 	require.NoError(d.t, cmd.Start())
 	exited := make(chan struct{})
 	go func() {

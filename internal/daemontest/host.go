@@ -21,8 +21,8 @@ var Loopback = Host{IP: "127.0.0.1"}
 // Address is IP:port.
 func (h Host) Address(port int) string { return net.JoinHostPort(h.IP, strconv.Itoa(port)) }
 
-// place makes cmd run on the host, and end with the test binary.
-func (h Host) place(cmd *exec.Cmd) {
+// Place makes cmd run on the host, and end with the test binary.
+func (h Host) Place(cmd *exec.Cmd) {
 	cmd.SysProcAttr = endWithParent()
 	if h.Namespace != "" { // nsenter does not fork, so signals still reach the program
 		entering := exec.Command("nsenter", append([]string{"--net=" + h.Namespace, cmd.Path}, cmd.Args[1:]...)...)

@@ -53,7 +53,7 @@ func (p *Part) spawn() {
 	cmd := exec.Command(filepath.Join(root, "scripts", "cluster"), append([]string{p.Kind, p.Dir, p.Address}, p.Args...)...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
-	p.Host.place(cmd)
+	p.Host.Place(cmd)
 	require.NoError(p.t, cmd.Start())
 	exited := make(chan struct{})
 	go func() {

@@ -25,6 +25,15 @@ var connections = &http.Client{
 type Client struct {
 	URL   func() string // asked at every call, since a restart may change the port
 	Token string        // sent as a bearer token, if set
+	// Observe, if set, is told of every call that has ended.
+	Observe func(Outcome)
+}
+
+// Outcome is how a call went.
+type Outcome struct {
+	Method, Path string
+	Began        time.Time
+	Err          error
 }
 
 // Problem is a refusal by the server.
@@ -62,7 +71,12 @@ func (c Client) Call(ctx context.Context, method, path string, request, reply an
 	if key, ok := ctx.Value(idempotencyKey{}).(string); ok {
 		req.Header.Set("Idempotency-Key", key)
 	}
-	if err := exchange(req, reply); err != nil {
+	began := time.Now()
+	err = exchange(req, reply)
+	if c.Observe != nil {
+		c.Observe(Outcome{Method: method, Path: path, Began: began, Err: err})
+	}
+	if err != nil {
 		return fmt.Errorf("%s %s: %w", method, path, err)
 	}
 	return nil

@@ -20,6 +20,9 @@ func (l *Load) Finish() Totals {
 	l.awaitJobs()
 	// A drain outlasts a short lease, and must not make dead letters while it counts.
 	require.NoError(l.t, l.retried.Put(l.t.Context(), native.Fields{"dead_letter": nil}))
+	if l.config.Settle != nil {
+		l.config.Settle()
+	}
 	for _, family := range l.families() {
 		counted := l.count(family)
 		drained := l.drain(family)

@@ -35,6 +35,11 @@ type Config struct {
 	Seed          uint64
 	Interval      time.Duration // each producer and consumer makes at most one call in this time
 	UnsteadyClock bool          // leases and deduplication windows may end early
+
+	Token      string               // the bearer token of every call
+	Partitions int                  // of three of the queues. Each batch is of one group, and so stays atomic.
+	Observe    func(native.Outcome) // is told of every call, on its goroutine
+	Settle     func()               // Finish calls it before it counts; it returns once no message is between two queues
 }
 
 // Totals count what the server confirmed.
@@ -79,18 +84,26 @@ func Start(t *testing.T, target Target, c Config) *Load {
 	if c.UnsteadyClock {
 		trusted = 0
 	}
-	l.standard = l.open("standard", history.New(history.Standard), native.Fields{})
-	l.ordered = l.open("ordered", history.New(history.FIFO), native.Fields{"fifo": true})
+	l.standard = l.open("standard", history.New(history.Standard), l.partitioned(native.Fields{}))
+	l.ordered = l.open("ordered", history.New(history.FIFO), l.partitioned(native.Fields{"fifo": true}))
 	l.purged = l.open("purged", history.New(history.FIFO), native.Fields{"fifo": true})
 	l.dead = l.open("dead", history.NewWithTransfers(trusted), native.Fields{})
-	l.retried = l.open("retried", l.dead.History, native.Fields{"dead_letter": native.Fields{"queue": "dead", "max_receives": 2}})
+	l.retried = l.open("retried", l.dead.History, l.partitioned(native.Fields{"dead_letter": native.Fields{"queue": "dead", "max_receives": 2}}))
 	t.Cleanup(l.stop)
 	l.startClients()
 	return l
 }
 
+func (l *Load) partitioned(settings native.Fields) native.Fields {
+	if l.config.Partitions > 0 {
+		settings["partitions"] = l.config.Partitions
+	}
+	return settings
+}
+
 func (l *Load) open(name string, h *history.History, settings native.Fields) *queue {
-	q := &queue{Queue: history.Queue{Queue: native.Client{URL: l.target.URL}.Queue(name), History: h}}
+	client := native.Client{URL: l.target.URL, Token: l.config.Token, Observe: l.config.Observe}
+	q := &queue{Queue: history.Queue{Queue: client.Queue(name), History: h}}
 	settings["visibility_seconds"] = lease.Seconds()
 	settings["dedup_window_seconds"] = 2 * daemontest.Patience.Seconds()
 	require.NoError(l.t, q.Put(l.t.Context(), settings))
@@ -168,6 +181,14 @@ func (l *Load) await(what string, tend func(), reached func(Totals) bool) {
 		tend()
 		return reached(l.Totals())
 	})
+}
+
+// QueueNames lists the load's queues.
+func (l *Load) QueueNames() (names []string) {
+	for _, q := range slices.Concat(l.families()...) {
+		names = append(names, q.Name)
+	}
+	return names
 }
 
 // Standard is a queue of the load on which a test may send and consume too.
