@@ -101,7 +101,7 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 
 func TestAKeyLearnsNothingBeyondItsQueues(t *testing.T) {
 	r := start(t, node.Config{MetricQueues: 10})
-	whole, part := r.key("acme", ""), r.key("acme", "my-")
+	whole, part := r.key(""), r.key("my-")
 	for path, count := range map[string]int{"acme/a-private": 1, "acme/my-1": 2, "acme/my-2": 4, "acme/z-private": 8, "acme2/my-secret": 16} {
 		require.NoError(t, r.fill(path, count).Move(t.Context(), message.Cold))
 	}
@@ -191,7 +191,7 @@ func TestATenantInheritsNoFiguresFromADeletedNamesake(t *testing.T) {
 	const sent = `tierq_tenant_sent_total{tenant="acme"}`
 	r := start(t, node.Config{})
 	for _, count := range []int{7, 2, 3} {
-		whole, part := r.key("acme", ""), r.key("acme", "my-")
+		whole, part := r.key(""), r.key("my-")
 		for _, token := range []string{whole, part} {
 			require.Len(t, get[wire.Series](r, token, "/v1/series").Points, 1, "only the present")
 		}

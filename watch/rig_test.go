@@ -58,9 +58,10 @@ func get[T any](r *rig, token, path string) (value T) {
 	return value
 }
 
-func (r *rig) key(tenant, prefix string) (token string) {
+// key makes one that reads in the tenant acme.
+func (r *rig) key(prefix string) (token string) {
 	var key wire.NewKey
-	reply := r.ok(operator, "POST", "/v1/keys", `{"scopes":["read"],"tenant":"`+tenant+`","prefix":"`+prefix+`"}`)
+	reply := r.ok(operator, "POST", "/v1/keys", `{"scopes":["read"],"tenant":"acme","prefix":"`+prefix+`"}`)
 	require.NoError(r.t, json.Unmarshal([]byte(reply), &key))
 	return key.Token
 }
