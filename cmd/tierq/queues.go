@@ -30,7 +30,7 @@ func queuesCommand() *cli.Command {
 		}, {
 			Name: "resume", Usage: "deliver again", ArgsUsage: "QUEUE", Action: actOnQueue("resumed", (*client.Queue).Resume),
 		}, {
-			Name: "purge", Usage: "remove every message", ArgsUsage: "QUEUE", Flags: []cli.Flag{yesFlag()}, Action: remoteUntimed(purgeQueue),
+			Name: "purge", Usage: "remove every message but the history", ArgsUsage: "QUEUE", Flags: []cli.Flag{yesFlag()}, Action: remoteUntimed(purgeQueue),
 		}, {
 			Name: "delete", Usage: "remove a queue and its messages", ArgsUsage: "QUEUE", Flags: []cli.Flag{yesFlag()}, Action: remoteUntimed(deleteQueue),
 		}},
@@ -130,7 +130,11 @@ func confirmLoss(ctx context.Context, command *cli.Command, c *client.Client) er
 	if err != nil {
 		return err
 	}
-	return confirm(ctx, command, fmt.Sprintf("%s queue %s, which holds %s", command.Name, name, showMessages(unfinished(stats)+stats.History)))
+	lost := unfinished(stats)
+	if command.Name == "delete" { // a purge leaves the history
+		lost += stats.History
+	}
+	return confirm(ctx, command, fmt.Sprintf("%s queue %s, which holds %s", command.Name, name, showMessages(lost)))
 }
 
 func purgeQueue(ctx context.Context, command *cli.Command, c *client.Client) error {
