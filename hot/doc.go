@@ -6,5 +6,14 @@
 // the owner and the commit number before it writes anything, and every new
 // connection first checks that the server still syncs and never evicts.
 //
-// docs/formats/hot.md describes the keys.
+// A Group is Redis with replicas, under Sentinel. Its invariant: every member of the
+// roster holds every confirmed write. So only a member is used as the primary, and no
+// reply to a write is believed, not even a refusal, until the whole roster has synced it.
+// A server leaves the roster durably before writes stop waiting for it, and becomes a
+// member only after every node's writes wait for it.
+//
+// Not covered: Redis itself overwrites members if Sentinel promotes an outsider, or if
+// a primary restarts empty. A Group then refuses to go on, but cannot restore the data.
+//
+// docs/formats/hot.md describes the keys, the roster and its limits.
 package hot

@@ -20,7 +20,7 @@ const (
 func (g *Group) setPriorities(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	said, err := g.sentinels.ask(ctx)
+	said, err := g.sentinels.ask(ctx, stragglerWait)
 	if err != nil {
 		return err
 	}

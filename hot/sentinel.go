@@ -1,15 +1,17 @@
 package hot
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -91,33 +93,44 @@ func newSentinels(u groupURL) sentinels {
 	return s
 }
 
-// ask returns the opinion with the latest epoch.
-func (s sentinels) ask(ctx context.Context) (opinion, error) {
+// ask returns the opinion with the latest epoch. Once most Sentinels have
+// answered, it waits for the rest no longer than patience.
+func (s sentinels) ask(ctx context.Context, patience time.Duration) (opinion, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	opinions, faults := make([]opinion, len(s.clients)), make([]error, len(s.clients))
-	var asking sync.WaitGroup
-	for i, client := range s.clients {
-		asking.Go(func() { opinions[i], faults[i] = s.askOne(ctx, client) })
+	type answer struct {
+		opinion
+		err error
 	}
-	asking.Wait()
-	var latest opinion
-	answers, steady := 0, true
-	for i, o := range opinions {
-		if faults[i] != nil {
-			continue
+	answers := make(chan answer, len(s.clients))
+	for _, client := range s.clients {
+		go func() {
+			o, err := s.askOne(ctx, client)
+			answers <- answer{o, err}
+		}()
+	}
+	var opinions []opinion
+	var faults error
+	var enough <-chan time.Time
+	majority := len(s.clients)/2 + 1
+	for left := len(s.clients); left > 0; left-- {
+		select {
+		case <-enough:
+			left = 0
+		case a := <-answers:
+			if a.err != nil {
+				faults = errors.Join(faults, a.err)
+			} else if opinions = append(opinions, a.opinion); len(opinions) == majority {
+				enough = time.After(patience)
+			}
 		}
-		if answers++; answers == 1 || o.epoch > latest.epoch {
-			latest = o
-		}
 	}
-	if answers == 0 {
-		return opinion{}, fmt.Errorf("no Sentinel names the primary: %w", errors.Join(faults...))
+	if len(opinions) == 0 {
+		return opinion{}, fmt.Errorf("no Sentinel names the primary: %w", faults)
 	}
-	for _, o := range opinions {
-		steady = steady && (o.steady || o.primary != latest.primary)
-	}
-	latest.steady = steady && answers > len(s.clients)/2
+	latest := slices.MaxFunc(opinions, func(a, b opinion) int { return cmp.Compare(a.epoch, b.epoch) })
+	doubts := func(o opinion) bool { return o.epoch == latest.epoch && (!o.steady || o.primary != latest.primary) }
+	latest.steady = len(opinions) >= majority && !slices.ContainsFunc(opinions, doubts)
 	return latest, nil
 }
 

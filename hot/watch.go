@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	watchEvery   = 200 * time.Millisecond
-	probeTimeout = 700 * time.Millisecond // for a question to one server or Sentinel
-	lookTimeout  = 5 * time.Second
+	watchEvery    = 200 * time.Millisecond
+	probeTimeout  = 700 * time.Millisecond // for a question to one server or Sentinel
+	stragglerWait = 50 * time.Millisecond  // so that a frozen Sentinel slows nothing down
+	lookTimeout   = 5 * time.Second
 	// lagPatience is how long a replica may lag. An idle one reports once a second.
 	lagPatience = 2 * time.Second
 )
@@ -84,7 +85,7 @@ func (w *watcher) look(ctx context.Context) error {
 
 // step changes the roster at most once, and then gives errRosterMoved.
 func (w *watcher) step(ctx context.Context) error {
-	said, err := w.sentinels.ask(ctx)
+	said, err := w.sentinels.ask(ctx, stragglerWait)
 	if err != nil {
 		return err
 	}
@@ -151,7 +152,7 @@ func (w *watcher) tend(ctx context.Context, v *view, primary replication) error 
 	}
 	if len(leaving) > 0 {
 		// A replica also goes missing when Sentinel promotes it, and then it must stay.
-		if said, err := w.sentinels.ask(ctx); err != nil || !said.steady || said.primary != v.address {
+		if said, err := w.sentinels.ask(ctx, probeTimeout); err != nil || !said.steady || said.primary != v.address {
 			return errors.Join(err, fmt.Errorf("%v cannot leave the roster until most Sentinels are sure of the primary", leaving))
 		}
 	}
