@@ -24,8 +24,7 @@ func (r *Registry) CreateKey(like Key) (made Created, err error) {
 	if err := cmp.Or(checkTenant(like.Tenant), checkPrefix(like.Prefix)); err != nil {
 		return Created{}, err
 	}
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	defer r.beginChange()()
 	if err := r.checkCreator(like.CreatedBy); err != nil {
 		return Created{}, err
 	}
@@ -81,8 +80,7 @@ func (r *Registry) Keys(tenant string) (keys []Key) {
 
 // Revoke ends a key of the tenant, or of anyone for "". A seed stays revoked until its secret changes.
 func (r *Registry) Revoke(tenant, id string) error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	defer r.beginChange()()
 	c := r.keys[id]
 	if c == nil || (tenant != "" && c.Tenant != tenant) {
 		// Not quoted: it could be a token, pasted by mistake.

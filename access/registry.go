@@ -90,6 +90,7 @@ type Registry struct {
 	config Config
 
 	changing sync.Mutex // one change at a time; held across the store's write
+	commits  int        // guarded by changing
 
 	mu       sync.RWMutex // guards the fields below, which change only under both locks
 	local    *Credential  // nil unless the server is open
@@ -100,13 +101,8 @@ type Registry struct {
 
 // Open reads the store and adds the seeds.
 func Open(c Config) (*Registry, error) {
-	records, err := c.Store.Load()
+	r, records, err := read(c)
 	if err != nil {
-		return nil, fmt.Errorf("load keys and tenants: %w", err)
-	}
-	r := &Registry{config: c, keys: map[string]*Credential{}, tenants: map[string]*tenant{}}
-	r.setTenant(Tenant{Name: DefaultTenant})
-	if err := r.load(records); err != nil {
 		return nil, err
 	}
 	if err := r.seed(records); err != nil {
@@ -127,6 +123,17 @@ func Open(c Config) (*Registry, error) {
 		r.local = Local()
 	}
 	return r, nil
+}
+
+// read gives a registry of only what is stored.
+func read(c Config) (*Registry, Records, error) {
+	records, err := c.Store.Load()
+	if err != nil {
+		return nil, nil, fmt.Errorf("load keys and tenants: %w", err)
+	}
+	r := &Registry{config: c, keys: map[string]*Credential{}, tenants: map[string]*tenant{}}
+	r.setTenant(Tenant{Name: DefaultTenant})
+	return r, records, r.load(records)
 }
 
 func (r *Registry) load(records Records) error {
@@ -185,6 +192,7 @@ func (r *Registry) commit(changes Records, apply func()) error {
 	if err := r.config.Store.Write(changes); err != nil {
 		return fmt.Errorf("store keys and tenants: %w", err)
 	}
+	r.commits++
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	apply()

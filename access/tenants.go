@@ -81,8 +81,7 @@ func (r *Registry) PutTenant(name string, edit func(*Quota)) (Tenant, error) {
 	if err := checkTenant(name); err != nil {
 		return Tenant{}, err
 	}
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	defer r.beginChange()()
 	t, _ := r.Tenant(name)
 	edit(&t.Quota)
 	if err := t.Quota.check(); err != nil {
@@ -96,8 +95,7 @@ func (r *Registry) DeleteTenant(name string) error {
 	if name == DefaultTenant {
 		return refuse(ErrConflict, "the tenant %s cannot be deleted", name)
 	}
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	defer r.beginChange()()
 	if _, err := r.Tenant(name); err != nil {
 		return err
 	}

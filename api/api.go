@@ -29,7 +29,8 @@ var openAPI []byte
 
 // Config sets up the handler. All but Broker, Access, Backups and Watch have defaults.
 type Config struct {
-	Broker       *broker.Broker
+	Broker       broker.Service
+	Cluster      Cluster // nil on a single node
 	Access       *access.Registry
 	Backups      native.Backups
 	Watch        *watch.Watcher
@@ -43,7 +44,11 @@ type Config struct {
 // New returns the handler of every route. It sets the deadlines of bodies and replies itself:
 // its http.Server needs a ReadHeaderTimeout and an IdleTimeout, and no other.
 func New(c Config) http.Handler {
-	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Observer: c.Observer, Log: c.Log})
+	admission := exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Observer: c.Observer, Log: c.Log}
+	if c.Cluster != nil {
+		admission.InTouch = c.Cluster.InTouch
+	}
+	gate := exchange.NewGate(admission)
 	handler := func(serve func(*exchange.Exchange) error) http.HandlerFunc {
 		return gate.Handler(serve, exchange.WriteProblem)
 	}
@@ -68,7 +73,10 @@ func New(c Config) http.Handler {
 	}))
 	mountDebug(router, gate)
 	console.Mount(router, gate)
-	native.Mount(router, gate, c.Broker, c.Access, c.Backups, c.Watch)
+	native.Mount(router, gate, native.Server{Broker: c.Broker, Access: c.Access, Backups: c.Backups, Watch: c.Watch, Cluster: c.Cluster})
+	if c.Cluster != nil {
+		mountPeers(router, c)
+	}
 	c.SQS.Broker = c.Broker
 	sqs.Mount(router, gate, c.SQS)
 	return router
@@ -83,7 +91,7 @@ func alive(x *exchange.Exchange) error {
 }
 
 // ready gives the cause only on an open server, since it may name a queue or a file.
-func ready(b *broker.Broker, gate *exchange.Gate) func(*exchange.Exchange) error {
+func ready(b broker.Service, gate *exchange.Gate) func(*exchange.Exchange) error {
 	return func(x *exchange.Exchange) error {
 		if err := b.Ready(); err != nil {
 			if !gate.Open() {

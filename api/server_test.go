@@ -25,7 +25,7 @@ func start(t testing.TB, config api.Config) *server {
 	t.Helper()
 	n, err := node.Open(t.Context(), node.Config{DataDir: t.TempDir()})
 	require.NoError(t, err)
-	config.Broker, config.Access, config.Backups, config.Watch = n.Broker, n.Access, n.Backups, n.Watch
+	config.Broker, config.Access, config.Backups, config.Watch = n.Broker.Service(), n.Access, n.Backups, n.Watch
 	s := &server{Server: httptest.NewServer(api.New(config)), t: t}
 	t.Cleanup(func() {
 		n.Broker.Drain()

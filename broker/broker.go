@@ -9,7 +9,7 @@
 //
 // Checkpoints fold the journal into RocksDB, and only then show the mover what may be reclaimed.
 //
-// Locks are taken in this order: jobs.starting, checkpointing, creating, queues (by id), jobs, then any one of the rest.
+// Locks are taken in this order: jobs.starting, checkpointing, creating, queues (by id), outboxing, jobs, then any one of the rest.
 package broker
 
 import (
@@ -50,6 +50,7 @@ type Config struct {
 	Admit      func(bytes int) bool      // whether the disk has room for a send; nil: always
 	AsideDirs  []string                  // where old copies of messages lie that no store tracks
 	Committed  func(took time.Duration)  // if set, is told of each commit
+	Shard      *Shard                    // nil: the broker is the whole server
 	Now        func() time.Time
 	Log        *slog.Logger
 }
@@ -109,6 +110,9 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 			b.fail(err)
 		}
 	})
+	if config.Shard != nil {
+		b.workers.Go(b.keepForwarding)
+	}
 	b.resumeJobs()
 	return b, nil
 }

@@ -17,8 +17,8 @@ type BrowseRequest struct {
 	Limit    int
 	Cursor   string                     // of the page before
 	MaxBytes int                        // bounds the sum of Cost; zero: no bound
-	Cost     func(*message.Message) int // nil: Size
-	Memory   Memory                     // nil: unlimited
+	Cost     func(*message.Message) int `cbor:"-"` // nil: Size
+	Memory   Memory                     `cbor:"-"` // nil: unlimited
 }
 
 // Page is some of a queue's messages. It may be short, or even empty, and still have a Cursor.

@@ -12,14 +12,10 @@ import (
 
 	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
-	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
 )
 
-const (
-	maxNameLength = 80
-	fifoSuffix    = ".fifo"
-)
+const maxNameLength = 80
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
@@ -34,7 +30,8 @@ func CheckName(what, name string) error {
 
 // catalog finds queues.
 type catalog struct {
-	creating sync.Mutex // held from finding a name free until it is taken
+	creating  sync.Mutex // held from finding a name free until it is taken
+	outboxing sync.Mutex // the same for an outbox, which is made while its source is locked
 
 	mu       sync.RWMutex // guards the rest
 	byName   ordered.Tree[named]
@@ -111,7 +108,7 @@ func (b *Broker) Queue(tenant, name string) (*Queue, error) {
 	if err := CheckName("queue", name); err != nil {
 		return nil, err
 	}
-	return nil, cmp.Or[error](b.awaitDeletions(), noQueue(name))
+	return nil, cmp.Or[error](b.awaitDeletions(), NoSuchQueue(name))
 }
 
 // awaitDeletions keeps a queue from being reported missing before its deletion is durable.
@@ -147,7 +144,7 @@ func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queu
 
 // PutQueue creates a queue or changes it. edit starts from the defaults or the
 // current settings; it may be called twice, and its error is returned as it is.
-func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit func(s *queue.Settings, isNew bool) error) (q *Queue, created bool, err error) {
+func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit Edit) (q *Queue, created bool, err error) {
 	if err := CheckName("queue", name); err != nil {
 		return nil, false, err
 	}
@@ -167,7 +164,7 @@ func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit func(s 
 }
 
 // create returns the queue of that name, and the commit to wait on if it is new.
-func (b *Broker) create(tenant, name string, edit func(*queue.Settings, bool) error) (*Queue, <-chan struct{}, error) {
+func (b *Broker) create(tenant, name string, edit Edit) (*Queue, <-chan struct{}, error) {
 	b.catalog.creating.Lock()
 	defer b.catalog.creating.Unlock()
 	if q := b.catalog.find(tenant, name); q != nil {
@@ -176,15 +173,19 @@ func (b *Broker) create(tenant, name string, edit func(*queue.Settings, bool) er
 	if err := cmp.Or(b.Ready(), b.checkQueueQuota(tenant)); err != nil {
 		return nil, nil, err
 	}
-	q := b.newQueue(message.QueueRef{ID: message.NewQueueID(), Tenant: tenant, Name: name})
-	settings := b.config.Defaults.Clone()
-	settings.FIFO = strings.HasSuffix(name, fifoSuffix)
-	if err := edit(&settings, true); err != nil {
+	settings, err := b.siblings(tenant).NewSettings(name, b.config.Defaults, edit)
+	if err != nil {
 		return nil, nil, err
 	}
-	if err := q.checkSettings(queue.Settings{FIFO: settings.FIFO}, settings); err != nil {
-		return nil, nil, err
-	}
+	q := b.add(message.QueueRef{ID: message.NewQueueID(), Tenant: tenant, Name: name}, settings)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q, q.pending, nil
+}
+
+// add makes a queue whose name the caller has found free.
+func (b *Broker) add(ref message.QueueRef, settings queue.Settings) *Queue {
+	q := b.newQueue(ref)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.state.Configure(b.clock.now(), settings)
@@ -193,55 +194,25 @@ func (b *Broker) create(tenant, name string, edit func(*queue.Settings, bool) er
 	ch.add(entry{Queue: q.ref.ID, Created: &q.ref})
 	b.commit(ch, q)
 	b.catalog.add(q)
-	return q, q.pending, nil
+	return q
 }
 
 // Configure changes the settings. edit works on a copy, and its error is returned as it is.
 func (q *Queue) Configure(ctx context.Context, edit func(*queue.Settings) error) error {
 	return q.do(ctx, func(now message.Time, _ *change) error {
-		settings := q.state.Settings.Clone()
-		if err := edit(&settings); err != nil {
-			return err
+		settings, err := q.b.siblings(q.ref.Tenant).ChangedSettings(q.ref.Name, q.state.Settings, edit)
+		if err == nil {
+			q.configure(now, settings)
 		}
-		if err := q.checkSettings(q.state.Settings, settings); err != nil {
-			return err
-		}
-		if !settings.Equal(q.state.Settings) {
-			q.state.Configure(now, settings)
-			q.publishSettings()
-		}
-		return nil
+		return err
 	})
 }
 
-func (q *Queue) checkSettings(before, s queue.Settings) error {
-	if err := invalid(s.Validate(), mover.ValidatePolicy(s.Tiers)); err != nil {
-		return err
+func (q *Queue) configure(now message.Time, settings queue.Settings) {
+	if !settings.Equal(q.state.Settings) {
+		q.state.Configure(now, settings)
+		q.publishSettings()
 	}
-	switch {
-	case s.FIFO != before.FIFO:
-		return refuse(Conflict, "fifo cannot change once queue %q exists", q.ref.Name)
-	case !s.FIFO && strings.HasSuffix(q.ref.Name, fifoSuffix):
-		return refuse(Invalid, "a queue whose name ends in %s must have fifo set", fifoSuffix)
-	case s.DeadLetter == queue.DeadLetter{} || s.DeadLetter == before.DeadLetter:
-		return nil
-	}
-	_, err := q.partner("dead_letter.queue", s.DeadLetter.Queue, s.FIFO)
-	return err
-}
-
-// partner finds a queue that can take this one's messages.
-func (q *Queue) partner(role, name string, fifo bool) (*Queue, error) {
-	other := q.b.catalog.find(q.ref.Tenant, name)
-	switch {
-	case name == q.ref.Name:
-		return nil, refuse(Invalid, "%s must be another queue", role)
-	case other == nil:
-		return nil, invalid(fmt.Errorf("%s: %w; create it first", role, noQueue(name)))
-	case other.settings.Load().FIFO != fifo:
-		return nil, refuse(Invalid, "%s must be FIFO if this queue is, and standard if it is not", role)
-	}
-	return other, nil
 }
 
 // Delete removes the queue with all its messages. Its name is free at once.

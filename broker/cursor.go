@@ -29,6 +29,16 @@ type cursor struct {
 
 const cursorVersion, cursorSize = 1, 18
 
+// CursorAt is the cursor of a page that starts with a message.
+func CursorAt(order Order, id message.ID) string {
+	if order == NewestFirst {
+		id.Seq++
+	} else if id.Seq--; id.Seq == 0 {
+		return ""
+	}
+	return cursor{order, id}.String()
+}
+
 func (c cursor) String() string {
 	b := binary.BigEndian.AppendUint64([]byte{cursorVersion, byte(c.order)}, uint64(c.last.Queue))
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint64(b, uint64(c.last.Seq)))

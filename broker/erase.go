@@ -55,7 +55,7 @@ func (q *Queue) planErasure(ctx context.Context, ids []message.ID, group string)
 	if (len(ids) == 0) == (group == "") {
 		return e, invalid(errors.New("give either ids or a group"))
 	}
-	if err := cmp.Or(checkBatch("ids", len(ids), 0), invalid(checkLabel("group", group))); err != nil {
+	if err := cmp.Or(CheckBatch("ids", len(ids), 0), invalid(checkLabel("group", group))); err != nil {
 		return e, err
 	}
 	err := q.do(ctx, func(message.Time, *change) error {

@@ -61,7 +61,8 @@ func invalid(findings ...error) error {
 	return nil
 }
 
-func noQueue(name string) *Error { return refuse(NoQueue, "there is no queue named %.100q", name) }
+// NoSuchQueue is the error of that kind.
+func NoSuchQueue(name string) *Error { return refuse(NoQueue, "there is no queue named %.100q", name) }
 
 // passing reports whether the same call may succeed later.
 func passing(err error) bool {

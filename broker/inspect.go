@@ -30,6 +30,29 @@ type Stats struct {
 // stored, which cover history and whatever is still to be reclaimed.
 type TierStats struct{ Messages, Bytes int64 }
 
+// Plus is the stats of two partitions together.
+func (s Stats) Plus(t Stats) Stats {
+	a, b := s.Totals, t.Totals
+	return Stats{
+		Ready: s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
+		Damaged: s.Damaged + t.Damaged, History: s.History + t.History,
+		OldestReady: max(s.OldestReady, t.OldestReady), Tiers: SumTiers(s.Tiers, t.Tiers),
+		Totals: queue.Totals{
+			Sent: a.Sent + b.Sent, Received: a.Received + b.Received, Acknowledged: a.Acknowledged + b.Acknowledged,
+			Expired: a.Expired + b.Expired, DeadLettered: a.DeadLettered + b.DeadLettered,
+		},
+	}
+}
+
+// SumTiers adds tier to tier.
+func SumTiers(a, b [message.Tiers]TierStats) [message.Tiers]TierStats {
+	for tier, share := range b {
+		a[tier].Messages += share.Messages
+		a[tier].Bytes += share.Bytes
+	}
+	return a
+}
+
 // Info reports on the queue.
 func (q *Queue) Info(ctx context.Context) (info Info, err error) {
 	err = q.do(ctx, func(now message.Time, _ *change) error {
@@ -84,7 +107,7 @@ func (q *Queue) Get(ctx context.Context, id message.ID) (Found, error) {
 		return Found{}, err
 	}
 	if m == nil {
-		return Found{}, noMessage(id)
+		return Found{}, NoSuchMessage(id)
 	}
 	return q.describe(m, status), nil
 }
@@ -99,12 +122,13 @@ func (q *Queue) describe(m *message.Message, status queue.Status) Found {
 func (q *Queue) status(id message.ID) (queue.Status, error) {
 	status, ok := q.state.Status(id.Seq)
 	if !ok || id.Queue != q.ref.ID {
-		return status, noMessage(id)
+		return status, NoSuchMessage(id)
 	}
 	return status, nil
 }
 
-func noMessage(id message.ID) error { return refuse(NoMessage, "this queue has no message %s", id) }
+// NoSuchMessage is the error of that kind.
+func NoSuchMessage(id message.ID) error { return refuse(NoMessage, "this queue has no message %s", id) }
 
 // Move returns once everything sent before the call is in the given tier or a colder one.
 func (q *Queue) Move(ctx context.Context, to message.Tier) error {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,22 @@ const maxJobRate = 10_000_000
 
 var errJobEnded = errors.New("the job is no longer running")
 
+// NewJobID returns an id that sorts after earlier ones.
+func NewJobID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// NoSuchJob is the error of that kind.
+func NoSuchJob(id string) error { return refuse(NoJob, "there is no job %.100q", id) }
+
+// StillRunning refuses a job because of an earlier one.
+func StillRunning(earlier Job) error {
+	return refuse(Conflict, "job %s is still running on this queue or its dead-letter queue: wait for it, or cancel it", earlier.ID)
+}
+
 // Job returns one of a tenant's jobs.
 func (b *Broker) Job(ctx context.Context, tenant, id string) (Job, error) {
 	j, ok := b.jobs.get(id)
 	if !ok || j.Tenant != tenant {
-		return Job{}, refuse(NoJob, "there is no job %.100q", id)
+		return Job{}, NoSuchJob(id)
 	}
 	return j, b.journal.flush(ctx)
 }
@@ -60,13 +72,12 @@ func (q *Queue) startJob(ctx context.Context, j Job, plan func(*Job)) (Job, erro
 	if err := invalid(queue.CheckCount("rate", j.Rate, 0, maxJobRate)); err != nil {
 		return j, err
 	}
-	// Version 7 ids sort by age.
-	j.ID, j.State = uuid.Must(uuid.NewV7()).String(), JobRunning
+	j.ID, j.State = cmp.Or(j.ID, NewJobID()), JobRunning
 	j.Tenant, j.Queue, j.QueueID = q.ref.Tenant, q.ref.Name, q.ref.ID
 	q.b.jobs.starting.Lock()
 	done, err := q.begin(ctx, func(now message.Time, ch *change) error {
 		if others := q.b.jobs.list(func(other Job) bool { return other.State == JobRunning && overlap(other, j) }); len(others) > 0 {
-			return refuse(Conflict, "job %s is still running on this queue or its dead-letter queue: wait for it, or cancel it", others[0].ID)
+			return StillRunning(others[0])
 		}
 		j.StartedAt, j.Below = now, q.state.NextSeq
 		plan(&j)
@@ -112,6 +123,9 @@ func (q *Queue) runJob(j Job) {
 			return
 		}
 		more, err := takeStep(ctx, j, step)
+		if err == nil && !more {
+			err = q.awaitOutboxes(ctx, j)
+		}
 		if ctx.Err() != nil {
 			return
 		}

@@ -22,6 +22,7 @@ type Queue struct {
 	b        *Broker
 	ref      message.QueueRef
 	tenant   *tenant
+	outbox   *outbox                        // nil for an ordinary queue
 	pace     atomic.Pointer[rate.Limiter]   // nil without a rate quota
 	settings atomic.Pointer[queue.Settings] // a copy to read without the lock
 	due      atomic.Int64                   // when keepHouse should next visit, or zero
@@ -41,7 +42,7 @@ type Queue struct {
 
 func (b *Broker) newQueue(ref message.QueueRef) *Queue {
 	tables := b.index.Tables(ref.ID)
-	return &Queue{b: b, ref: ref, tables: tables, state: queue.New(tables)}
+	return &Queue{b: b, ref: ref, outbox: outboxOf(ref), tables: tables, state: queue.New(tables)}
 }
 
 // Ref is the queue's identity.
@@ -124,7 +125,7 @@ func (q *Queue) catchUp(ctx context.Context) error {
 }
 
 func (q *Queue) gone() error {
-	err := noQueue(q.ref.Name)
+	err := NoSuchQueue(q.ref.Name)
 	err.Err = errDeleted
 	return err
 }

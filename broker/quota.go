@@ -18,6 +18,8 @@ const (
 	remeasureAfter = 250 * time.Millisecond
 	// A tenant that sends under lightBytes a second goes ahead of the others when the hot tier is full.
 	lightBytes = 1 << 20
+
+	bytesAdvice = "bytes stored; acknowledge or purge messages"
 )
 
 // Quota limits a tenant. A zero field is no limit.
@@ -71,24 +73,39 @@ func overQuota(retryAfter time.Duration, detail string) error {
 	return &Error{Code: OverQuota, Detail: detail, RetryAfter: retryAfter}
 }
 
+// CheckQueues refuses a new queue to a tenant that has so many.
+func (quota Quota) CheckQueues(has int) error {
+	if quota.Queues > 0 && has >= quota.Queues {
+		return overQuota(time.Minute, fmt.Sprintf("the tenant has its quota of %d queues", quota.Queues))
+	}
+	return nil
+}
+
+// CheckBytes refuses a send after which a tenant would store so much.
+func (quota Quota) CheckBytes(total int64) error {
+	if quota.Bytes > 0 && total > quota.Bytes {
+		return overQuota(time.Second, fmt.Sprintf("the send would pass the tenant's quota of %d %s", quota.Bytes, bytesAdvice))
+	}
+	return nil
+}
+
 func (b *Broker) checkQueueQuota(name string) error {
-	limit := b.config.Quotas(name).Queues
+	quota := b.config.Quotas(name)
 	b.catalog.mu.RLock()
 	defer b.catalog.mu.RUnlock()
-	if t := b.catalog.tenants[name]; limit > 0 && t != nil && t.queues >= limit {
-		return overQuota(time.Minute, fmt.Sprintf("the tenant has its quota of %d queues", limit))
+	if t := b.catalog.tenants[name]; t != nil {
+		return quota.CheckQueues(t.queues)
 	}
 	return nil
 }
 
 // checkByteQuotas refuses a send that would store too much. Moves between queues are exempt: they free as much as they take.
 func (q *Queue) checkByteQuotas(size int64) error {
-	const advice = "bytes stored; acknowledge or purge messages"
 	if limit := q.settings.Load().Quota.Bytes; limit > 0 && q.storedBytes()+size > limit {
-		return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, advice))
+		return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, bytesAdvice))
 	}
-	limit := q.b.config.Quotas(q.ref.Tenant).Bytes
-	if limit == 0 {
+	quota := q.b.config.Quotas(q.ref.Tenant)
+	if quota.Bytes == 0 {
 		return nil
 	}
 	t := q.tenant
@@ -97,8 +114,8 @@ func (q *Queue) checkByteQuotas(size int64) error {
 	if time.Since(t.measuredAt) > remeasureAfter {
 		t.bytes, t.measuredAt = q.b.Usage(q.ref.Tenant).Bytes, time.Now()
 	}
-	if t.bytes+size > limit {
-		return overQuota(time.Second, fmt.Sprintf("the send would pass the tenant's quota of %d %s", limit, advice))
+	if err := quota.CheckBytes(t.bytes + size); err != nil {
+		return err
 	}
 	t.bytes += size
 	return nil

@@ -24,9 +24,19 @@ type ReceiveRequest struct {
 	Ack              []string       // receipts to acknowledge first, in the same commit
 	// The reply stops before the message that would take its Cost past MaxBytes, but has at least one.
 	MaxBytes int                        // zero: MaxBatchBytes
-	Cost     func(*message.Message) int // nil: Size
+	Cost     func(*message.Message) int `cbor:"-"` // nil: Size
 	// Memory, if set, is asked for room before messages are kept. Short of it, the reply has fewer.
-	Memory Memory
+	Memory Memory `cbor:"-"`
+	Again  bool   // it continues a call that has counted against the queue's rate
+}
+
+// Times checks the request, and takes what it leaves out from a queue's settings.
+func (r *ReceiveRequest) Times(s *queue.Settings) (wait, visibility time.Duration, err error) {
+	wait, visibility = *cmp.Or(r.Wait, &s.Wait), *cmp.Or(r.Visibility, &s.Visibility)
+	return wait, visibility, cmp.Or(CheckBatch("receipts", len(r.Ack), 0), invalid(
+		queue.CheckCount("max", r.Max, 1, MaxBatch),
+		queue.CheckDuration("wait_seconds", wait, 0, MaxWait),
+		queue.CheckDuration("visibility_seconds", visibility, 0, queue.MaxVisibility)))
 }
 
 // Delivery is a leased message.
@@ -50,12 +60,10 @@ type receiving struct {
 
 // Receive leases messages, waiting for the first if need be. The failures are those of r.Ack.
 func (q *Queue) Receive(ctx context.Context, r ReceiveRequest) ([]Delivery, []Failure, error) {
-	settings := q.settings.Load()
-	wait, visibility := *cmp.Or(r.Wait, &settings.Wait), *cmp.Or(r.Visibility, &settings.Visibility)
-	err := cmp.Or(q.checkRate(), checkBatch("receipts", len(r.Ack), 0), invalid(
-		queue.CheckCount("max", r.Max, 1, MaxBatch),
-		queue.CheckDuration("wait_seconds", wait, 0, MaxWait),
-		queue.CheckDuration("visibility_seconds", visibility, 0, queue.MaxVisibility)))
+	wait, visibility, err := r.Times(q.settings.Load())
+	if err == nil && !r.Again {
+		err = q.checkRate()
+	}
 	if err != nil {
 		return nil, nil, err
 	}

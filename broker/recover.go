@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -65,15 +66,22 @@ func (b *Broker) claim(ctx context.Context) (head hot.Head, err error) {
 	if head, err = b.config.Hot.Head(ctx); err != nil {
 		return head, err
 	}
-	if err := checkInStep(b.meta, head); err != nil {
+	expected, shard := b.meta, b.config.Shard
+	if shard != nil {
+		expected.Store, expected.Seen = cmp.Or(expected.Store, shard.Store), max(expected.Seen, shard.Seen)
+	}
+	if err := checkInStep(expected, head); err != nil {
 		return head, err
 	}
 	if b.meta.Store == "" {
-		b.meta = index.Meta{Store: rand.Text(), ReceiptKey: make([]byte, receiptKeySize), At: b.clock.now()}
+		b.meta = index.Meta{Store: cmp.Or(expected.Store, rand.Text()), ReceiptKey: make([]byte, receiptKeySize), At: b.clock.now()}
 		rand.Read(b.meta.ReceiptKey)
 		if err := b.index.Write(new(index.Checkpoint), b.meta); err != nil {
 			return head, err
 		}
+	}
+	if shard != nil { // a second claim could fence a later owner
+		return head, nil
 	}
 	if head, err = b.config.Hot.Claim(ctx, b.meta.Store, b.meta.Through); err != nil || b.meta.Claimed {
 		return head, err

@@ -10,16 +10,21 @@ import (
 // RedriveJob is the kind of job that Redrive starts.
 const RedriveJob = "redrive"
 
-// Redrive starts moving the messages that are ready now to another queue, as new
-// messages: to into or, if that is empty, each to the queue it was dead-lettered from.
-// rate is in messages a second; zero means no limit.
-func (q *Queue) Redrive(ctx context.Context, into string, rate int) (Job, error) {
-	if into != "" {
-		if _, err := q.partner("into", into, q.settings.Load().FIFO); err != nil {
+// RedriveRequest says where messages go, and how fast.
+type RedriveRequest struct {
+	Into string // empty: each to the queue it was dead-lettered from
+	Rate int    // messages a second; zero: no limit
+	Job  string // the job's id; empty: a new one
+}
+
+// Redrive starts moving the messages that are ready now to another queue, as new messages.
+func (q *Queue) Redrive(ctx context.Context, r RedriveRequest) (Job, error) {
+	if r.Into != "" {
+		if _, err := q.partner("into", r.Into, q.settings.Load().FIFO); err != nil {
 			return Job{}, err
 		}
 	}
-	return q.startJob(ctx, Job{Kind: RedriveJob, Into: into, Rate: rate}, func(j *Job) { j.Total = q.state.Ready.Len() })
+	return q.startJob(ctx, Job{ID: r.Job, Kind: RedriveJob, Into: r.Into, Rate: r.Rate}, func(j *Job) { j.Total = q.state.Ready.Len() })
 }
 
 func (q *Queue) redriveSome(ctx context.Context, j Job, limit int) (more bool, err error) {
@@ -61,8 +66,8 @@ func (q *Queue) redriveTarget(m *message.Message, into string) (*Queue, error) {
 		into = m.Origin.Queue
 	}
 	m.Origin = nil
-	if q.b.catalog.find(q.ref.Tenant, into) == nil {
-		return nil, noQueue(into)
+	if q.b.siblings(q.ref.Tenant)(into) == nil {
+		return nil, NoSuchQueue(into)
 	}
 	return q.partner("the destination", into, q.state.Settings.FIFO)
 }

@@ -18,6 +18,7 @@ type ReplayRequest struct {
 	Filter
 	Into string // any queue of the tenant, the same one included
 	Rate int    // messages a second; zero: no limit
+	Job  string // the job's id; empty: a new one
 }
 
 // Replay starts copying messages, oldest first, to the end of a queue, where they are new messages.
@@ -27,7 +28,7 @@ func (q *Queue) Replay(ctx context.Context, r ReplayRequest) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	return q.startJob(ctx, Job{Kind: ReplayJob, Into: r.Into, Rate: r.Rate}, func(j *Job) {
+	return q.startJob(ctx, Job{ID: r.Job, Kind: ReplayJob, Into: r.Into, Rate: r.Rate}, func(j *Job) {
 		s := q.stretchOf(r.Filter)
 		j.Total, j.Below = q.count(s), s.below
 		j.Replay = &index.Replay{Target: target.ref.ID, Next: s.next, Group: s.group, State: string(s.state)}
@@ -53,8 +54,8 @@ func (q *Queue) checkReplay(r ReplayRequest) (target *Queue, err error) {
 	if r.Into == "" {
 		return nil, invalid(errors.New("into must name the queue that gets the copies; it may be this one"))
 	}
-	if target = q.b.catalog.find(q.ref.Tenant, r.Into); target == nil {
-		return nil, invalid(fmt.Errorf("into: %w; create it first", noQueue(r.Into)))
+	if target = q.b.destination(q.ref.Tenant, r.Into); target == nil {
+		return nil, invalid(fmt.Errorf("into: %w; create it first", NoSuchQueue(r.Into)))
 	}
 	return target, invalid(queue.CheckCount("rate", r.Rate, 0, maxJobRate))
 }
@@ -74,7 +75,7 @@ func (q *Queue) replaySome(ctx context.Context, j Job, limit int) (more bool, er
 	if target == nil {
 		return false, refuse(NoQueue, "the queue %q, which was getting the copies, has been deleted", j.Into)
 	}
-	left, damage, err := q.carry(ctx, seqs, q.replayRoute(j.ID, s, target))
+	left, damage, err := q.carry(ctx, seqs, q.replayRoute(j.ID, j.Into, s, target))
 	if damage != nil {
 		return false, q.stoppedByDamage("the replay", left[0], damage)
 	}
@@ -86,7 +87,7 @@ func (q *Queue) replaySome(ctx context.Context, j Job, limit int) (more bool, er
 	return more, q.do(ctx, func(_ message.Time, ch *change) error { return q.advanceReplay(j.ID, ch, next, 0) })
 }
 
-func (q *Queue) replayRoute(job string, s stretch, target *Queue) route {
+func (q *Queue) replayRoute(job, into string, s stretch, target *Queue) route {
 	return route{
 		room:   budget{bytes: target.commitWithinQuotas(), cost: (*message.Message).Footprint},
 		claims: q.keepsLocked,
@@ -96,7 +97,7 @@ func (q *Queue) replayRoute(job string, s stretch, target *Queue) route {
 			}
 			if most := target.settings.Load().MaxMessageBytes; m.Size() > most {
 				return nil, &Error{Code: TooLarge, Detail: fmt.Sprintf("message %s has %d bytes of body and attributes; the queue %q takes at most %d",
-					message.ID{Queue: q.ref.ID, Seq: m.Seq}, m.Size(), target.ref.Name, most)}
+					message.ID{Queue: q.ref.ID, Seq: m.Seq}, m.Size(), into, most)}
 			}
 			m.Origin = nil
 			return target, nil

@@ -33,7 +33,7 @@ const (
 // same ids. Send keeps messages and all that they refer to.
 func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
 	settings := q.settings.Load()
-	if err := cmp.Or(q.checkRate(), checkSend(settings, messages, idempotencyKey)); err != nil {
+	if err := cmp.Or(q.checkRate(), CheckSend(settings, messages, idempotencyKey)); err != nil {
 		return nil, err
 	}
 	size := 0
@@ -81,10 +81,16 @@ func complete(m *message.Message, settings *queue.Settings) {
 	}
 	m.Delay = (m.Delay + time.Millisecond - 1).Truncate(time.Millisecond)
 	m.TTL = (m.TTL + time.Millisecond - 1).Truncate(time.Millisecond)
-	if m.DedupID == "" && settings.ContentDedup {
-		sum := sha256.Sum256(m.Body)
-		m.DedupID = hex.EncodeToString(sum[:])
+	m.DedupID = DedupID(m, settings)
+}
+
+// DedupID is the id by which a queue knows a message's duplicates, if it does.
+func DedupID(m *message.Message, settings *queue.Settings) string {
+	if m.DedupID != "" || !settings.ContentDedup {
+		return m.DedupID
 	}
+	sum := sha256.Sum256(m.Body)
+	return hex.EncodeToString(sum[:])
 }
 
 func (q *Queue) awaited(now message.Time) bool {

@@ -15,7 +15,7 @@ type Failure = queue.Failure
 
 // Ack ends messages for good. Repeating it is harmless.
 func (q *Queue) Ack(ctx context.Context, receipts []string, mode queue.AckMode) (failures []Failure, err error) {
-	if err := checkBatch("receipts", len(receipts), 0); err != nil {
+	if err := CheckBatch("receipts", len(receipts), 0); err != nil {
 		return nil, err
 	}
 	opened := q.openReceipts(receipts)
@@ -30,7 +30,7 @@ func (q *Queue) Ack(ctx context.Context, receipts []string, mode queue.AckMode) 
 // queue's back-off. Those that have used their receives go to the dead-letter
 // queue. A long reason is cut short, since refusing it would strand the messages.
 func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duration, reason string) (failures []Failure, err error) {
-	err = cmp.Or(checkBatch("receipts", len(receipts), 0),
+	err = cmp.Or(CheckBatch("receipts", len(receipts), 0),
 		invalid(queue.CheckDuration("delay_seconds", *cmp.Or(delay, new(time.Duration)), 0, queue.MaxDelay)))
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duratio
 // ReleaseReceipts is a durable Release for a consumer that has not handled its messages.
 // Their next deliveries have the same receipts, so repeating it can end another consumer's leases.
 func (q *Queue) ReleaseReceipts(ctx context.Context, receipts []string) (failures []Failure, err error) {
-	if err := checkBatch("receipts", len(receipts), 0); err != nil {
+	if err := CheckBatch("receipts", len(receipts), 0); err != nil {
 		return nil, err
 	}
 	opened := q.openReceipts(receipts)
@@ -70,7 +70,7 @@ func (q *Queue) ReleaseReceipts(ctx context.Context, receipts []string) (failure
 
 // Extend makes leases end after visibility, counted from now.
 func (q *Queue) Extend(ctx context.Context, receipts []string, visibility time.Duration, mode queue.AckMode) (failures []Failure, err error) {
-	err = cmp.Or(checkBatch("receipts", len(receipts), 0),
+	err = cmp.Or(CheckBatch("receipts", len(receipts), 0),
 		invalid(queue.CheckDuration("visibility_seconds", visibility, 0, queue.MaxVisibility)))
 	if err != nil {
 		return nil, err

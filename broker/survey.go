@@ -25,6 +25,20 @@ type Reading struct {
 	OldestSentAt    message.Time // of the ready messages; zero if there are none
 	Tiers           [message.Tiers]TierStats
 	Flow            Flow
+	Lifetime        Flow // since the queue was made
+}
+
+// Add counts another queue, or partition, in with this one.
+func (r *Reading) Add(s Reading) {
+	r.Counts.Ready += s.Counts.Ready
+	r.Counts.InFlight += s.Counts.InFlight
+	r.Counts.Delayed += s.Counts.Delayed
+	r.Counts.Damaged += s.Counts.Damaged
+	r.Counts.History += s.Counts.History
+	if s.OldestSentAt != 0 && (r.OldestSentAt == 0 || s.OldestSentAt < r.OldestSentAt) {
+		r.OldestSentAt = s.OldestSentAt
+	}
+	r.Tiers, r.Flow = SumTiers(r.Tiers, s.Tiers), r.Flow.Plus(s.Flow)
 }
 
 // Flow counts messages since the broker opened. It never falls.
@@ -40,6 +54,11 @@ func (f Flow) Plus(g Flow) Flow {
 // Since is what has been added to an earlier flow.
 func (f Flow) Since(g Flow) Flow {
 	return Flow{f.Sent - g.Sent, f.Acknowledged - g.Acknowledged, f.Expired - g.Expired, f.DeadLettered - g.DeadLettered}
+}
+
+// AtLeast is the greater of each count.
+func (f Flow) AtLeast(g Flow) Flow {
+	return Flow{max(f.Sent, g.Sent), max(f.Acknowledged, g.Acknowledged), max(f.Expired, g.Expired), max(f.DeadLettered, g.DeadLettered)}
 }
 
 // surveyed is what a queue remembers between surveys.
@@ -76,7 +95,7 @@ func (b *Broker) Survey() Survey {
 	queues := b.catalog.all()
 	readings := make([]Reading, 0, len(queues))
 	for _, q := range queues {
-		if r, exists := q.reading(); exists {
+		if r, exists := q.reading(); exists && q.outbox == nil {
 			readings = append(readings, r)
 		}
 	}
@@ -85,14 +104,14 @@ func (b *Broker) Survey() Survey {
 
 // Stamp differs from an earlier one if a Survey would, by more than commits in progress.
 type Stamp struct {
-	commits uint64
+	Commits uint64
 	queues  int // a queue can enter the catalog after its first commit
 	layouts mover.Stamp
 }
 
 // Stamp is cheap, whatever the number of queues.
 func (b *Broker) Stamp() Stamp {
-	s := Stamp{commits: b.journal.durable.Load(), layouts: b.mover.Stamp()}
+	s := Stamp{Commits: b.journal.durable.Load(), layouts: b.mover.Stamp()}
 	b.catalog.mu.RLock()
 	defer b.catalog.mu.RUnlock()
 	s.queues = len(b.catalog.byID)
@@ -111,7 +130,7 @@ func (q *Queue) reading() (r Reading, exists bool) {
 	s := &q.state.Settings
 	return Reading{
 		Ref: q.ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue,
-		Counts: q.state.Counts(), OldestSentAt: q.oldestSentAt(), Tiers: q.tierStats(), Flow: q.bookFlow(),
+		Counts: q.state.Counts(), OldestSentAt: q.oldestSentAt(), Tiers: q.tierStats(), Flow: q.bookFlow(), Lifetime: flowOf(q.state.Totals),
 	}, true
 }
 

@@ -118,7 +118,11 @@ func (q *Queue) hand(ctx context.Context, l *load, r route) error {
 	if err != nil {
 		return err
 	}
-	return q.b.journal.wait(ctx, done)
+	if err := q.b.journal.wait(ctx, done); err != nil {
+		return err
+	}
+	l.target.hurry(ctx)
+	return nil
 }
 
 func (q *Queue) handLocked(l *load, p *parcel, r route) (<-chan struct{}, error) {

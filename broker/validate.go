@@ -20,8 +20,9 @@ const (
 	MaxReason     = 1024 // of a nack
 )
 
-func checkSend(settings *queue.Settings, messages []message.Message, idempotencyKey string) error {
-	if err := checkBatch("messages", len(messages), 1); err != nil {
+// CheckSend says why Send would refuse the messages, if it would.
+func CheckSend(settings *queue.Settings, messages []message.Message, idempotencyKey string) error {
+	if err := CheckBatch("messages", len(messages), 1); err != nil {
 		return err
 	}
 	if err := checkLabel("the idempotency key", idempotencyKey); err != nil {
@@ -45,7 +46,8 @@ func checkSend(settings *queue.Settings, messages []message.Message, idempotency
 	return nil
 }
 
-func checkBatch(name string, n, least int) error {
+// CheckBatch refuses a call with n items, if that is fewer than least or too many.
+func CheckBatch(name string, n, least int) error {
 	err := queue.CheckCount("the number of "+name, n, least, MaxBatch)
 	if n > MaxBatch {
 		return &Error{Code: TooLarge, Detail: err.Error()}

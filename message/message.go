@@ -27,19 +27,19 @@ func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
 // Sub returns t-u.
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Millisecond }
 
-// Message is one immutable entry of a queue.
+// Message is one immutable entry of a queue. Its tags are for calls between nodes; blocks have a codec of their own.
 type Message struct {
-	Seq        Seq
-	SentAt     Time
-	Body       []byte
-	Attributes []Attribute // sorted by name
-	Group      string
-	DedupID    string
-	Delay      time.Duration // from SentAt; whole milliseconds
-	TTL        time.Duration // from SentAt; whole milliseconds; zero means none
-	Sender     string        // id of the key that sent it, if recorded
-	Trace      string        // tracing header, carried apart from the attributes
-	Origin     *Origin       // set on dead letters
+	Seq        Seq           `cbor:"1,keyasint,omitempty"`
+	SentAt     Time          `cbor:"2,keyasint,omitempty"`
+	Body       []byte        `cbor:"3,keyasint,omitempty"`
+	Attributes []Attribute   `cbor:"4,keyasint,omitempty"` // sorted by name
+	Group      string        `cbor:"5,keyasint,omitempty"`
+	DedupID    string        `cbor:"6,keyasint,omitempty"`
+	Delay      time.Duration `cbor:"7,keyasint,omitempty"`  // from SentAt; whole milliseconds
+	TTL        time.Duration `cbor:"8,keyasint,omitempty"`  // from SentAt; whole milliseconds; zero means none
+	Sender     string        `cbor:"9,keyasint,omitempty"`  // id of the key that sent it, if recorded
+	Trace      string        `cbor:"10,keyasint,omitempty"` // tracing header, carried apart from the attributes
+	Origin     *Origin       `cbor:"11,keyasint,omitempty"` // set on dead letters
 }
 
 // Attribute is a named value beside the body.

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -27,6 +28,27 @@ type Activity struct {
 	Busy               []string // such as "archive acme/orders"
 	Recent             []Report // newest first
 	Work               map[string]Work
+}
+
+// Add counts another mover's in with this one.
+func (a *Activity) Add(b Activity) {
+	for tier, lag := range b.Lag {
+		a.Lag[tier] = max(a.Lag[tier], lag)
+	}
+	if b.NextArchive != 0 && (a.NextArchive == 0 || b.NextArchive < a.NextArchive) {
+		a.NextArchive = b.NextArchive
+	}
+	a.HotUsed, a.HotBudget, a.Busy = a.HotUsed+b.HotUsed, a.HotBudget+b.HotBudget, append(a.Busy, b.Busy...)
+	a.Recent = append(a.Recent, b.Recent...)
+	slices.SortStableFunc(a.Recent, func(r, s Report) int { return int(s.At - r.At) })
+	a.Recent = a.Recent[:min(len(a.Recent), recentMoves)]
+	if a.Work == nil {
+		a.Work = map[string]Work{}
+	}
+	for kind, w := range b.Work {
+		sum := a.Work[kind]
+		a.Work[kind] = Work{sum.Moves + w.Moves, sum.Failures + w.Failures, sum.Bytes + w.Bytes}
+	}
 }
 
 // Report describes a move that has ended.
@@ -193,6 +215,6 @@ func (b *budget) usage() (used, freed int64) {
 }
 
 // Segments visits a queue's archive files, as the index has them. It reads none.
-func (m *Mover) Segments(id message.QueueID, visit func(index.Range) error) error {
-	return m.index.SegmentsOf(id, visit)
+func (m *Mover) Segments(ctx context.Context, queue message.QueueRef, visit func(index.Range) error) error {
+	return m.index.SegmentsOf(queue.ID, func(r index.Range) error { return cmp.Or(ctx.Err(), visit(r)) })
 }

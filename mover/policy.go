@@ -34,13 +34,14 @@ func ValidatePolicy(p message.TierPolicy) error {
 	case p.ArchiveSchedule == "":
 		return nil
 	}
-	if _, err := parseSchedule(p.ArchiveSchedule); err != nil {
+	if _, err := ParseSchedule(p.ArchiveSchedule); err != nil {
 		return fmt.Errorf("archive schedule %.80q: %w", p.ArchiveSchedule, err)
 	}
 	return nil
 }
 
-func parseSchedule(spec string) (cron.Schedule, error) {
+// ParseSchedule reads a cron schedule, which is in UTC.
+func ParseSchedule(spec string) (cron.Schedule, error) {
 	const maxLength = 256
 	if len(spec) > maxLength {
 		return nil, fmt.Errorf("longer than %d bytes", maxLength)
@@ -79,7 +80,7 @@ type policy struct {
 
 func serverPolicy(p message.TierPolicy) policy {
 	defaults := policy{TierPolicy: DefaultPolicy()}
-	defaults.schedule, _ = parseSchedule(defaults.ArchiveSchedule) // a constant
+	defaults.schedule, _ = ParseSchedule(defaults.ArchiveSchedule) // a constant
 	p.HotBytes = cmp.Or(p.HotBytes, defaults.HotBytes)
 	return defaults.forQueue(p)
 }
@@ -90,7 +91,7 @@ func (p policy) forQueue(own message.TierPolicy) policy {
 	own.HotAge = cmp.Or(own.HotAge, p.HotAge)
 	own.WarmAge = cmp.Or(own.WarmAge, p.WarmAge)
 	if own.ArchiveSchedule != "" {
-		if schedule, err := parseSchedule(own.ArchiveSchedule); err == nil {
+		if schedule, err := ParseSchedule(own.ArchiveSchedule); err == nil {
 			return policy{own, schedule}
 		}
 	}

@@ -190,6 +190,9 @@ func (m *Mover) setAsideIfStray(ctx context.Context, name string) error {
 	if known, err := m.index.KnowsFile(name); known || err != nil {
 		return err
 	}
+	if err := m.hot.Confirm(ctx); err != nil { // or the file could be a later owner's
+		return err
+	}
 	if err := m.archive.SetAside(ctx, name); err != nil {
 		return err
 	}

@@ -81,6 +81,8 @@ type state struct {
 
 	IndexedBelow message.Seq  `cbor:"23,keyasint"` // the group index covers the numbers below this
 	Indexed      *message.Set `cbor:"24,keyasint"` // the chunks that have rows in it, counted from 1
+
+	Taken map[message.QueueID]message.Seq `cbor:"25,keyasint,omitempty"` // the last number taken from each outbox
 }
 
 // New returns a queue that has yet to be configured.

@@ -25,19 +25,21 @@ const (
 	ticked                       // At, KeepExpired
 	setAside                     // Seqs: first and last
 	mended                       //
+	taken                        // From, Seqs: the last number taken from that outbox
 )
 
 // Record is one change to a queue, as the journal stores it.
 type Record struct {
-	Kind        Kind           `cbor:"1,keyasint"`
-	At          message.Time   `cbor:"2,keyasint,omitempty"`
-	Seqs        []message.Seq  `cbor:"3,keyasint,omitempty"`
-	Until       message.Time   `cbor:"4,keyasint,omitempty"`
-	Delay       *time.Duration `cbor:"5,keyasint,omitempty"`
-	Text        string         `cbor:"6,keyasint,omitempty"`
-	KeepExpired bool           `cbor:"7,keyasint,omitempty"`
-	Batch       *batch         `cbor:"8,keyasint,omitempty"`
-	Settings    *Settings      `cbor:"9,keyasint,omitempty"`
+	Kind        Kind            `cbor:"1,keyasint"`
+	At          message.Time    `cbor:"2,keyasint,omitempty"`
+	Seqs        []message.Seq   `cbor:"3,keyasint,omitempty"`
+	Until       message.Time    `cbor:"4,keyasint,omitempty"`
+	Delay       *time.Duration  `cbor:"5,keyasint,omitempty"`
+	Text        string          `cbor:"6,keyasint,omitempty"`
+	KeepExpired bool            `cbor:"7,keyasint,omitempty"`
+	Batch       *batch          `cbor:"8,keyasint,omitempty"`
+	Settings    *Settings       `cbor:"9,keyasint,omitempty"`
+	From        message.QueueID `cbor:"10,keyasint,omitempty"`
 }
 
 // TakeChanges returns the records made since the last call. The caller must
@@ -50,7 +52,7 @@ func (q *Queue) TakeChanges() []Record {
 
 // Replay applies a record that an earlier run made.
 func (q *Queue) Replay(r *Record) error {
-	if r.Kind < configured || r.Kind > mended {
+	if r.Kind < configured || r.Kind > taken {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -97,5 +99,7 @@ func (q *Queue) apply(r *Record) {
 		q.applySetAside(r.Seqs[0], r.Seqs[1])
 	case mended:
 		q.applyMend()
+	case taken:
+		q.applyTake(r.From, r.Seqs[0])
 	}
 }

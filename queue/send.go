@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -66,6 +67,24 @@ func (q *Queue) Send(now message.Time, messages []message.Message, key string) (
 
 // Append is Send without deduplication, for messages that come from another queue.
 func (q *Queue) Append(now message.Time, messages []message.Message) { q.append(now, messages, nil) }
+
+// Take is Append for messages that had the rising numbers seqs in an outbox.
+// It leaves out those that it has taken before, and returns the rest.
+func (q *Queue) Take(now message.Time, from message.QueueID, seqs []message.Seq, messages []message.Message) []message.Message {
+	old, _ := slices.BinarySearch(seqs, q.Taken[from]+1)
+	if messages = messages[old:]; len(messages) > 0 {
+		q.append(now, messages, nil)
+		q.record(Record{Kind: taken, From: from, Seqs: seqs[len(seqs)-1:]})
+	}
+	return messages
+}
+
+func (q *Queue) applyTake(from message.QueueID, last message.Seq) {
+	if q.Taken == nil {
+		q.Taken = map[message.QueueID]message.Seq{}
+	}
+	q.Taken[from] = last
+}
 
 func (q *Queue) append(now message.Time, messages []message.Message, entries []dedupEntry) {
 	b := &batch{Dedup: entries}

@@ -21,6 +21,7 @@ const (
 	MaxRetention    = 100 * 366 * day
 	MaxDedupWindow  = 7 * day
 	MaxInFlight     = 120_000
+	MaxPartitions   = 64
 
 	day = 24 * time.Hour
 )
@@ -45,7 +46,11 @@ type Settings struct {
 	Tags            map[string]string  `cbor:"16,keyasint,omitempty"`
 	Extra           map[string]string  `cbor:"17,keyasint,omitempty"` // what other APIs keep; no rule reads it
 	Quota           Quota              `cbor:"18,keyasint,omitempty"`
+	Partitions      int                `cbor:"19,keyasint,omitempty"` // in a cluster; zero: one
 }
+
+// PartitionCount is how many partitions a cluster gives the queue.
+func (s Settings) PartitionCount() int { return max(1, s.Partitions) }
 
 // Quota limits a queue. A zero field is no limit.
 type Quota struct {
@@ -98,6 +103,7 @@ func (s Settings) Validate() error {
 		CheckDuration("dedup_window_seconds", s.DedupWindow, time.Second, MaxDedupWindow),
 		CheckCount("max_message_bytes", s.MaxMessageBytes, 1, MaxMessageBytes),
 		CheckCount("group_max_in_flight", s.GroupCap, 0, MaxInFlight),
+		CheckCount("partitions", s.Partitions, 0, MaxPartitions),
 		s.Backoff.validate(),
 		s.Quota.validate(),
 		validateTags(s.Tags),

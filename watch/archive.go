@@ -20,13 +20,13 @@ func (w *Watcher) Archive(ctx context.Context, subject Subject) (archive wire.Ar
 		date := segment.Oldest.UTC().Format(time.DateOnly)
 		d := days[date]
 		days[date] = wire.ArchiveDay{Date: date, Segments: d.Segments + 1, Messages: d.Messages + segment.Count, Bytes: d.Bytes + segment.Bytes}
-		return ctx.Err()
+		return nil
 	}
 	for _, r := range s.rowsOf(subject) {
 		if r.Tiers[message.Cold].Bytes == 0 {
 			continue
 		}
-		if err := w.config.Mover.Segments(r.Ref.ID, count); err != nil {
+		if err := w.config.Tiers.Segments(ctx, r.Ref, count); err != nil {
 			return archive, fmt.Errorf("list the segments of queue %s: %w", r.Ref, err)
 		}
 	}

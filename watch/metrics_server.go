@@ -32,7 +32,7 @@ func timestamp(t wire.Time) float64 { return float64(t) / 1000 }
 
 func (w *Watcher) collectServer(out sink) {
 	out.put(buildInfo, 1, w.config.Version)
-	out.put(ready, oneIf(w.config.Broker.Ready() == nil))
+	out.put(ready, oneIf(w.config.Queues.Ready() == nil))
 	out.put(lastBackup, timestamp(wireTime(w.config.LastBackup())))
 	w.collectMover(out)
 	w.collectDisk(out)
@@ -44,7 +44,7 @@ func (w *Watcher) collectServer(out sink) {
 }
 
 func (w *Watcher) collectMover(out sink) {
-	a := w.config.Mover.Activity()
+	a := w.config.Tiers.Activity()
 	out.put(hotUsed, float64(a.HotUsed))
 	out.put(hotBudget, float64(a.HotBudget))
 	out.put(nextArchive, timestamp(wire.Time(a.NextArchive)))

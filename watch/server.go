@@ -10,7 +10,7 @@ import (
 )
 
 func (w *Watcher) serverFigures(totals wire.Figures) *wire.ServerFigures {
-	activity := w.config.Mover.Activity()
+	activity := w.config.Tiers.Activity()
 	return &wire.ServerFigures{
 		Totals: totals, Version: w.config.Version, StartedAt: wire.Time(w.startedAt),
 		Disk: diskFigures(w.config.Disk.Rooms()), HotBudgetBytes: activity.HotBudget,

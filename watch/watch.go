@@ -14,6 +14,7 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -27,10 +28,24 @@ const (
 	longestShare    = time.Second
 )
 
+// Queues is a broker, or a cluster of them.
+type Queues interface {
+	Ready() error
+	Now() message.Time
+	Stamp() broker.Stamp
+	Survey() broker.Survey
+}
+
+// Tiers is a mover, or a cluster of them.
+type Tiers interface {
+	Activity() mover.Activity
+	Segments(ctx context.Context, queue message.QueueRef, visit func(index.Range) error) error
+}
+
 // Config is what a Watcher looks at.
 type Config struct {
-	Broker       *broker.Broker
-	Mover        *mover.Mover
+	Queues       Queues
+	Tiers        Tiers
 	Disk         *disk.Guard
 	Scrub        *check.Scrubber // nil if it is turned off
 	Meters       *Meters
@@ -64,7 +79,7 @@ type Watcher struct {
 
 // New returns a Watcher with no history. Run gives it some.
 func New(c Config) *Watcher {
-	now := c.Broker.Now()
+	now := c.Queues.Now()
 	return &Watcher{
 		config: c, startedAt: now, marks: [2]mark{{at: now}, {at: now}}, history: newHistory(c.Memory), forgotten: map[string]broker.Flow{},
 	}
@@ -75,7 +90,7 @@ func (w *Watcher) Forget(tenant string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.history.forget(tenant)
-	if flow, counted := w.config.Broker.Survey().Tenants[tenant]; counted {
+	if flow, counted := w.config.Queues.Survey().Tenants[tenant]; counted {
 		w.forgotten[tenant] = flow
 	}
 	w.latest = nil
@@ -99,7 +114,7 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) Sample() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := w.config.Broker.Now()
+	now := w.config.Queues.Now()
 	if now <= w.marks[1].at {
 		return
 	}
@@ -115,7 +130,7 @@ func (w *Watcher) Sample() {
 func (w *Watcher) look() (*snapshot, message.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := w.config.Broker.Now()
+	now := w.config.Queues.Now()
 	if s := w.latest; w.outdated() && (s == nil || time.Since(s.taken) >= shareFor(len(s.rows))) {
 		w.survey(now)
 	}
@@ -129,12 +144,12 @@ func shareFor(queues int) time.Duration {
 // outdated is true of a snapshot with rates even if nothing has changed, since they fall with time.
 func (w *Watcher) outdated() bool {
 	s := w.latest
-	return s == nil || s.stamp != w.config.Broker.Stamp() || s.server.sendRate+s.server.ackRate > 0
+	return s == nil || s.stamp != w.config.Queues.Stamp() || s.server.sendRate+s.server.ackRate > 0
 }
 
 func (w *Watcher) survey(now message.Time) {
-	stamp, taken := w.config.Broker.Stamp(), time.Now() // first, so that a change during the survey outdates it
-	survey := w.config.Broker.Survey()
+	stamp, taken := w.config.Queues.Stamp(), time.Now() // first, so that a change during the survey outdates it
+	survey := w.config.Queues.Survey()
 	for tenant, flow := range w.forgotten {
 		survey.Tenants[tenant] = survey.Tenants[tenant].Since(flow)
 	}

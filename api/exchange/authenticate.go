@@ -34,6 +34,11 @@ func (g *Gate) anonymous() *access.Credential {
 
 // identify finds the request's credential. If there is a signature, it has yet to be verified.
 func (x *Exchange) identify() (*access.Credential, *sigv4.Signature, error) {
+	if x.gate.inTouch != nil {
+		if err := x.gate.inTouch(); err != nil {
+			return nil, nil, err
+		}
+	}
 	if local := x.gate.anonymous(); local != nil {
 		return local, nil, nil
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/internal/wire"
 )
 
 const (
@@ -29,6 +30,8 @@ type Config struct {
 	Bytes    int64            // the memory for large bodies and replies in progress; small ones get a quarter more
 	Stall    time.Duration    // how long a client may take over each 256 KiB
 	Access   *access.Registry // nil: every caller is the local one
+	MaxBody  int              // of a request; zero: wire.MaxBytes
+	InTouch  func() error     // if set, says why Access may be out of date, so that nobody is admitted
 	Observer Observer         // may be nil
 	Log      *slog.Logger
 }
@@ -39,6 +42,8 @@ type Gate struct {
 	stall        time.Duration
 	access       *access.Registry
 	observer     Observer
+	maxBody      int
+	inTouch      func() error
 	log          *slog.Logger
 	outage       rate.Sometimes // an outage fails every request, and one line now and then says why
 }
@@ -52,6 +57,8 @@ func NewGate(c Config) *Gate {
 		stall:    cmp.Or(c.Stall, defaultStall),
 		access:   c.Access,
 		observer: c.Observer,
+		maxBody:  cmp.Or(c.MaxBody, wire.MaxBytes),
+		inTouch:  c.InTouch,
 		log:      cmp.Or(c.Log, slog.Default()),
 		outage:   rate.Sometimes{Interval: 10 * time.Second},
 	}

@@ -30,7 +30,7 @@ func (g *Gate) deadline(start time.Time) time.Time {
 // ReadBody reads the whole body, and holds budget for it until the exchange reserves
 // another amount or ends. The caller may Recycle the result once nothing refers to it.
 func (x *Exchange) ReadBody() ([]byte, error) {
-	if x.Request.ContentLength > wire.MaxBytes {
+	if x.Request.ContentLength > int64(x.gate.maxBody) {
 		return nil, errTooLarge
 	}
 	var body []byte
@@ -47,7 +47,7 @@ func (x *Exchange) ReadBody() ([]byte, error) {
 			x.broken = true
 			return nil, readError(err)
 		}
-		if len(body) > wire.MaxBytes {
+		if len(body) > x.gate.maxBody {
 			return nil, errTooLarge
 		}
 		if x.unread = x.unread && int64(len(body)) != x.Request.ContentLength; !x.unread {
@@ -62,7 +62,7 @@ func (x *Exchange) ReadBody() ([]byte, error) {
 func (x *Exchange) roomAfter(received int) int {
 	switch declared := int(x.Request.ContentLength); {
 	case declared < 0:
-		return min(max(freeBytes, classSize(received+1)), wire.MaxBytes+1)
+		return min(max(freeBytes, classSize(received+1)), x.gate.maxBody+1)
 	case received == 0 && declared > smallBytes:
 		// A Content-Length alone reserves nothing. The rest comes in one piece, since
 		// requests that each held some room and waited for more would all time out.

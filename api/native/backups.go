@@ -21,15 +21,15 @@ type Backups interface {
 
 func takeBackup(c *call, request *wire.BackupRequest) error {
 	c.Audit(c.caller, "back up", "all tenants")
-	return c.backups.Send(c.Context(), *request, c.Stream)
+	return c.Backups.Send(c.Context(), *request, c.Stream)
 }
 
 func getLastBackup(c *call, _ *wire.Empty) error {
-	return c.reply(http.StatusOK, wire.LastBackup{At: c.backups.Last()})
+	return c.reply(http.StatusOK, wire.LastBackup{At: c.Backups.Last()})
 }
 
 func putLastBackup(c *call, request *wire.LastBackup) error {
-	if err := c.backups.Finished(request.At); err != nil {
+	if err := c.Backups.Finished(request.At); err != nil {
 		return err
 	}
 	return c.noContent()

@@ -9,23 +9,18 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
-	"github.com/tierq/tierq/watch"
 )
 
 // call is an exchange whose caller and encoding are settled.
 type call struct {
 	*exchange.Exchange
-	broker  *broker.Broker
-	access  *access.Registry
-	backups Backups
-	watch   *watch.Watcher
-	caller  exchange.Caller
-	codec   wire.Codec // of the reply
-	query   url.Values
+	*Server
+	caller exchange.Caller
+	codec  wire.Codec // of the reply
+	query  url.Values
 }
 
 func invalid(format string, args ...any) error {

@@ -9,14 +9,14 @@ import (
 	"github.com/tierq/tierq/internal/wire"
 )
 
-func redrive(c *call, q *broker.Queue, request *wire.RedriveRequest) error {
+func redrive(c *call, q broker.Handle, request *wire.RedriveRequest) error {
 	if request.Into == "" && c.caller.Prefix != "" {
 		return exchange.Errorf(exchange.Forbidden, "a key that is limited to a prefix must give into, since messages may have come from outside it")
 	}
 	if err := c.caller.Allow(exchange.Admin, request.Into); err != nil {
 		return err
 	}
-	job, err := q.Redrive(c.Context(), request.Into, request.Rate)
+	job, err := q.Redrive(c.Context(), broker.RedriveRequest{Into: request.Into, Rate: request.Rate})
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (c *call) replyStarted(job broker.Job) error {
 
 func listJobs(c *call, _ *wire.Empty) error {
 	const typicalJobSize = 512
-	jobs, err := c.broker.Jobs(c.Context(), c.caller.Tenant)
+	jobs, err := c.Broker.Jobs(c.Context(), c.caller.Tenant)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func cancelJob(c *call, _ *wire.Empty) error {
 		return err
 	}
 	c.Audit(c.caller, "cancel job", job.ID)
-	if _, err := c.broker.CancelJob(c.Context(), c.caller.Tenant, job.ID); err != nil {
+	if _, err := c.Broker.CancelJob(c.Context(), c.caller.Tenant, job.ID); err != nil {
 		return err
 	}
 	return c.noContent()
@@ -62,9 +62,9 @@ func cancelJob(c *call, _ *wire.Empty) error {
 
 // job finds the path's job. One that the caller may not see is no different from one that does not exist.
 func (c *call) job() (broker.Job, error) {
-	job, err := c.broker.Job(c.Context(), c.caller.Tenant, c.param("id"))
+	job, err := c.Broker.Job(c.Context(), c.caller.Tenant, c.param("id"))
 	if broker.CodeOf(err) == broker.NoJob || (err == nil && c.hides(job)) {
-		return broker.Job{}, exchange.Errorf(broker.NoJob, "there is no job %.100q", c.param("id"))
+		return broker.Job{}, broker.NoSuchJob(c.param("id"))
 	}
 	return job, err
 }

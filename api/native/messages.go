@@ -9,7 +9,7 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-func send(c *call, q *broker.Queue, request *wire.SendRequest) error {
+func send(c *call, q broker.Handle, request *wire.SendRequest) error {
 	messages := make([]message.Message, len(request.Messages))
 	for i := range messages {
 		if err := readMessage(&messages[i], &request.Messages[i]); err != nil {
@@ -43,7 +43,7 @@ func readMessage(m *message.Message, in *wire.Outgoing) (err error) {
 	return nil
 }
 
-func getMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
+func getMessage(c *call, q broker.Handle, _ *wire.Empty) error {
 	id, err := c.messageID()
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (c *call) showFound(found broker.Found) wire.Message {
 }
 
 // find waits for budget without the message in hand, and then reads it again.
-func (c *call) find(q *broker.Queue, id message.ID) (broker.Found, error) {
+func (c *call) find(q broker.Handle, id message.ID) (broker.Found, error) {
 	found, err := q.Get(c.Context(), id)
 	if err != nil || c.TryReserve(typicalSize(found.Message)) {
 		return found, err
@@ -78,7 +78,7 @@ func (c *call) find(q *broker.Queue, id message.ID) (broker.Found, error) {
 	return q.Get(c.Context(), id)
 }
 
-func deleteMessage(c *call, q *broker.Queue, _ *wire.Empty) error {
+func deleteMessage(c *call, q broker.Handle, _ *wire.Empty) error {
 	id, err := c.messageID()
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func putQueue(c *call, request *wire.Settings) error {
 			return err
 		}
 	}
-	q, created, err := c.broker.PutQueue(c.Context(), c.caller.Tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
+	q, created, err := c.Broker.PutQueue(c.Context(), c.caller.Tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
 		return applySettings(s, request)
 	})
 	if err != nil {
@@ -34,15 +34,19 @@ func putQueue(c *call, request *wire.Settings) error {
 	return getQueue(c, q, nil)
 }
 
-func getQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
+func getQueue(c *call, q broker.Handle, _ *wire.Empty) error {
 	info, err := q.Info(c.Context())
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, showQueue(info))
+	shown := showQueue(info)
+	if c.Cluster != nil && c.caller.Operator {
+		shown.Placement = c.Cluster.Partitions(info.Ref.Tenant, info.Ref.Name)
+	}
+	return c.reply(http.StatusOK, shown)
 }
 
-func getStats(c *call, q *broker.Queue, _ *wire.Empty) error {
+func getStats(c *call, q broker.Handle, _ *wire.Empty) error {
 	info, err := q.Info(c.Context())
 	if err != nil {
 		return err
@@ -57,9 +61,9 @@ func listQueues(c *call, _ *wire.Empty) error {
 	}
 	var page wire.QueueList
 	size := 0
-	var queues []*broker.Queue
+	var queues []broker.Handle
 	if prefix, some := c.caller.Narrow(c.query.Get("prefix")); some {
-		queues = c.broker.Queues(c.caller.Tenant, prefix, c.query.Get("cursor"), limit+1)
+		queues = c.Broker.Queues(c.caller.Tenant, prefix, c.query.Get("cursor"), limit+1)
 	}
 	for i, q := range queues {
 		if i == limit || size > wire.MaxBytes/2 {
@@ -81,7 +85,7 @@ func listQueues(c *call, _ *wire.Empty) error {
 	return c.replyLarge(&page, size)
 }
 
-func deleteQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
+func deleteQueue(c *call, q broker.Handle, _ *wire.Empty) error {
 	c.Audit(c.caller, "delete queue", q.Ref().Name)
 	if err := q.Delete(c.Context()); err != nil {
 		return err
@@ -89,7 +93,7 @@ func deleteQueue(c *call, q *broker.Queue, _ *wire.Empty) error {
 	return c.noContent()
 }
 
-func purge(c *call, q *broker.Queue, _ *wire.Empty) error {
+func purge(c *call, q broker.Handle, _ *wire.Empty) error {
 	c.Audit(c.caller, "purge queue", q.Ref().Name)
 	purged, err := q.Purge(c.Context())
 	if err != nil {
@@ -98,22 +102,22 @@ func purge(c *call, q *broker.Queue, _ *wire.Empty) error {
 	return c.reply(http.StatusOK, wire.PurgeReply{Purged: purged})
 }
 
-func pause(c *call, q *broker.Queue, _ *wire.Empty) error {
+func pause(c *call, q broker.Handle, _ *wire.Empty) error {
 	return configure(c, q, &wire.Settings{Paused: new(true)})
 }
 
-func resume(c *call, q *broker.Queue, _ *wire.Empty) error {
+func resume(c *call, q broker.Handle, _ *wire.Empty) error {
 	return configure(c, q, &wire.Settings{Paused: new(false)})
 }
 
-func configure(c *call, q *broker.Queue, change *wire.Settings) error {
+func configure(c *call, q broker.Handle, change *wire.Settings) error {
 	if err := q.Configure(c.Context(), func(s *queue.Settings) error { return applySettings(s, change) }); err != nil {
 		return err
 	}
 	return getQueue(c, q, nil)
 }
 
-func move(c *call, q *broker.Queue, request *wire.MoveRequest) error {
+func move(c *call, q broker.Handle, request *wire.MoveRequest) error {
 	tier, ok := map[string]message.Tier{"warm": message.Warm, "cold": message.Cold}[request.To]
 	if !ok {
 		return invalid(`to must be "warm" or "cold", not %.40q`, request.To)

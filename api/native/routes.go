@@ -76,15 +76,29 @@ var routes = []route{
 	{http.MethodPost, "/v1/backups", operatorOnly, decoded(takeBackup), nil},
 	{http.MethodGet, "/v1/backups/last", operatorOnly, decoded(getLastBackup), nil},
 	{http.MethodPut, "/v1/backups/last", operatorOnly, decoded(putLastBackup), nil},
+
+	{http.MethodGet, "/v1/cluster", operatorOnly, inCluster(getCluster), nil},
+	{http.MethodPut, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
+	{http.MethodDelete, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
+	{http.MethodPost, "/v1/cluster/pins", operatorOnly, inCluster(setPin), nil},
+}
+
+// Server is what the handlers call.
+type Server struct {
+	Broker  broker.Service
+	Access  *access.Registry
+	Backups Backups
+	Watch   *watch.Watcher
+	Cluster Cluster // nil on a single node
 }
 
 // Mount adds the native API to router.
-func Mount(router chi.Router, gate *exchange.Gate, b *broker.Broker, registry *access.Registry, backups Backups, watcher *watch.Watcher) {
+func Mount(router chi.Router, gate *exchange.Gate, server Server) {
 	for _, r := range routes {
 		operation := r.method + " " + r.path
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
 			x.Label("native", operation)
-			c := &call{Exchange: x, broker: b, access: registry, backups: backups, watch: watcher, codec: wire.JSON{}}
+			c := &call{Exchange: x, Server: &server, codec: wire.JSON{}}
 			if err := c.authorize(r.scope); err != nil {
 				return err
 			}
@@ -119,9 +133,9 @@ func decoded[R any](serve func(*call, *R) error) func(*call) error {
 }
 
 // onQueue gives a handler its request and the queue that the path names.
-func onQueue[R any](serve func(*call, *broker.Queue, *R) error) func(*call) error {
+func onQueue[R any](serve func(*call, broker.Handle, *R) error) func(*call) error {
 	return decoded(func(c *call, request *R) error {
-		q, err := c.broker.Queue(c.caller.Tenant, c.param("queue"))
+		q, err := c.Broker.Queue(c.caller.Tenant, c.param("queue"))
 		if err != nil {
 			return err
 		}

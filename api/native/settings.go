@@ -12,6 +12,7 @@ import (
 // applySettings changes what the request gives, and leaves the rest.
 func applySettings(s *queue.Settings, in *wire.Settings) error {
 	set(&s.FIFO, in.FIFO)
+	set(&s.Partitions, in.Partitions)
 	set(&s.ContentDedup, in.ContentDedup)
 	set(&s.DedupPerGroup, in.DedupPerGroup)
 	set(&s.MaxMessageBytes, in.MaxMessageBytes)
@@ -85,6 +86,7 @@ func showSettings(s queue.Settings) wire.Settings {
 	seconds := func(d time.Duration) *wire.Seconds { return new(wire.SecondsOf(d)) }
 	shown := wire.Settings{
 		FIFO:             &s.FIFO,
+		Partitions:       new(s.PartitionCount()),
 		Visibility:       seconds(s.Visibility),
 		Retention:        seconds(s.Retention),
 		History:          seconds(s.History),

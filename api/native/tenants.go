@@ -15,7 +15,7 @@ func listTenants(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	tenants := slices.DeleteFunc(c.access.Tenants(), func(t access.Tenant) bool { return only != "" && t.Name != only })
+	tenants := slices.DeleteFunc(c.Access.Tenants(), func(t access.Tenant) bool { return only != "" && t.Name != only })
 	return c.replyLarge(wire.TenantList{Tenants: convert(tenants, c.showTenant)}, keySize*len(tenants))
 }
 
@@ -24,7 +24,7 @@ func getTenant(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	tenant, err := c.access.Tenant(name)
+	tenant, err := c.Access.Tenant(name)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func getTenant(c *call, _ *wire.Empty) error {
 }
 
 func putTenant(c *call, request *wire.TenantRequest) error {
-	tenant, err := c.access.PutTenant(c.param("tenant"), func(q *access.Quota) {
+	tenant, err := c.Access.PutTenant(c.param("tenant"), func(q *access.Quota) {
 		set(&q.Queues, request.Quota.Queues)
 		set(&q.Bytes, request.Quota.Bytes)
 		set(&q.Rate, request.Quota.Rate)
@@ -47,18 +47,18 @@ func putTenant(c *call, request *wire.TenantRequest) error {
 func deleteTenant(c *call, _ *wire.Empty) error {
 	name := c.param("tenant")
 	if name == access.DefaultTenant {
-		return c.access.DeleteTenant(name) // which refuses, before any job is forgotten
+		return c.Access.DeleteTenant(name) // which refuses, before any job is forgotten
 	}
-	if queues := c.broker.Usage(name).Queues; queues > 0 {
+	if queues := c.Broker.Usage(name).Queues; queues > 0 {
 		return exchange.Errorf(broker.Conflict, "the tenant %s still has queues (%d): delete them first", name, queues)
 	}
-	if err := c.broker.ForgetJobs(c.Context(), name); err != nil {
+	if err := c.Broker.ForgetJobs(c.Context(), name); err != nil {
 		return err
 	}
-	if err := c.access.DeleteTenant(name); err != nil {
+	if err := c.Access.DeleteTenant(name); err != nil {
 		return err
 	}
-	c.watch.Forget(name)
+	c.Watch.Forget(name)
 	c.Audit(c.caller, "delete tenant", name)
 	return c.noContent()
 }
@@ -68,6 +68,6 @@ func (c *call) showTenant(t access.Tenant) wire.Tenant {
 		Name:    t.Name,
 		Account: exchange.Caller{Tenant: t.Name}.Account(),
 		Quota:   wire.TenantQuota{Queues: &t.Quota.Queues, Bytes: &t.Quota.Bytes, Rate: &t.Quota.Rate},
-		Usage:   wire.Usage(c.broker.Usage(t.Name)),
+		Usage:   wire.Usage(c.Broker.Usage(t.Name)),
 	}
 }

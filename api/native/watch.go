@@ -28,7 +28,7 @@ func getOverview(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	overview := c.watch.Overview(c.viewer(), page)
+	overview := c.Watch.Overview(c.viewer(), page)
 	return c.replyLarge(&overview, figuresBytes*(len(overview.Queues)+len(overview.Tenants)))
 }
 
@@ -69,7 +69,7 @@ func (c *call) subject() (s watch.Subject, err error) {
 		if err := c.caller.Allow(exchange.Read, name); err != nil {
 			return s, err
 		}
-		q, err := c.broker.Queue(c.caller.Tenant, name)
+		q, err := c.Broker.Queue(c.caller.Tenant, name)
 		if err != nil {
 			return s, err
 		}
@@ -82,7 +82,7 @@ func getSeries(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	series := c.watch.Series(subject)
+	series := c.Watch.Series(subject)
 	return c.replyLarge(&series, figuresBytes*len(series.Points))
 }
 
@@ -91,7 +91,7 @@ func getArchive(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	archive, err := c.watch.Archive(c.Context(), subject)
+	archive, err := c.Watch.Archive(c.Context(), subject)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func getArchive(c *call, _ *wire.Empty) error {
 }
 
 func getMetrics(c *call, _ *wire.Empty) error {
-	text, err := c.watch.Metrics(c.viewer())
+	text, err := c.Watch.Metrics(c.viewer())
 	if err != nil {
 		return err
 	}

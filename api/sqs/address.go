@@ -27,7 +27,7 @@ func (c *call) arnOf(name string) string {
 }
 
 // queueAt finds a queue by the end of its URL's path, so the host that a client knows does not matter.
-func (c *call) queueAt(address string) (*broker.Queue, error) {
+func (c *call) queueAt(address string) (broker.Handle, error) {
 	parsed, err := url.Parse(address)
 	if err != nil {
 		return nil, invalidAddress.because("%.200q is not a queue's URL.", address)
@@ -43,7 +43,7 @@ func cutLast(s string, separator byte) (before, after string) {
 }
 
 // queueIn finds a queue that the caller may use for this operation. The account may be left out.
-func (c *call) queueIn(account, name string) (*broker.Queue, error) {
+func (c *call) queueIn(account, name string) (broker.Handle, error) {
 	if name == "" || !c.owns(account) {
 		return nil, errNoQueue
 	}
@@ -82,7 +82,7 @@ func parseARN(arn string) (account, name string, ok bool) {
 }
 
 // queueByARN reports a queue that does not exist as a fault of the given kind.
-func (c *call) queueByARN(parameter, arn string, absent faultKind) (*broker.Queue, error) {
+func (c *call) queueByARN(parameter, arn string, absent faultKind) (broker.Handle, error) {
 	if arn == "" {
 		return nil, missing(parameter)
 	}

@@ -103,13 +103,13 @@ func admits(target view, source string) bool {
 }
 
 // sourcesOf lists the queues that send their dead letters to q, by name, from after on.
-func (c *call) sourcesOf(q *broker.Queue, after string) []*broker.Queue {
-	return slices.DeleteFunc(c.Broker.Queues(c.caller.Tenant, "", after, math.MaxInt), func(source *broker.Queue) bool {
+func (c *call) sourcesOf(q broker.Handle, after string) []broker.Handle {
+	return slices.DeleteFunc(c.Broker.Queues(c.caller.Tenant, "", after, math.MaxInt), func(source broker.Handle) bool {
 		return source.Settings().DeadLetter.Queue != q.Ref().Name
 	})
 }
 
-func (c *call) hidden(q *broker.Queue) bool { return !c.caller.Sees(q.Ref().Name) }
+func (c *call) hidden(q broker.Handle) bool { return !c.caller.Sees(q.Ref().Name) }
 
 type sourcesRequest struct {
 	addressed
@@ -123,8 +123,8 @@ type sourcesResult struct {
 	NextToken string   `json:",omitzero" xml:",omitempty"`
 }
 
-func listDeadLetterSourceQueues(c *call, q *broker.Queue, r *sourcesRequest) (*sourcesResult, error) {
-	urls, next, err := c.page(r.paging, func(after string, _ int) []*broker.Queue {
+func listDeadLetterSourceQueues(c *call, q broker.Handle, r *sourcesRequest) (*sourcesResult, error) {
+	urls, next, err := c.page(r.paging, func(after string, _ int) []broker.Handle {
 		return slices.DeleteFunc(c.sourcesOf(q, after), c.hidden)
 	})
 	return &sourcesResult{urls, next}, err

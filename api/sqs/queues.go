@@ -101,7 +101,7 @@ type paging struct {
 func (p *paging) read(f form) { *p = paging{f.number("MaxResults"), f.text("NextToken")} }
 
 // page returns the URLs of one page. list gives at least limit of the queues that come after a name, or all of them.
-func (c *call) page(p paging, list func(after string, limit int) []*broker.Queue) (urls []string, next string, err error) {
+func (c *call) page(p paging, list func(after string, limit int) []broker.Handle) (urls []string, next string, err error) {
 	limit, err := p.MaxResults.within("MaxResults", 1, maxPage, maxPage)
 	if err != nil {
 		return nil, "", err
@@ -137,7 +137,7 @@ type listResult struct {
 
 func listQueues(c *call, r *listRequest) (*listResult, error) {
 	prefix, some := c.caller.Narrow(r.QueueNamePrefix)
-	urls, next, err := c.page(r.paging, func(after string, limit int) []*broker.Queue {
+	urls, next, err := c.page(r.paging, func(after string, limit int) []broker.Handle {
 		if !some {
 			return nil
 		}
@@ -146,11 +146,11 @@ func listQueues(c *call, r *listRequest) (*listResult, error) {
 	return &listResult{urls, next}, err
 }
 
-func deleteQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
+func deleteQueue(c *call, q broker.Handle, _ *addressed) (*none, error) {
 	return nil, c.audited("delete queue", q.Ref().Name, q.Delete(c.Context()))
 }
 
-func purgeQueue(c *call, q *broker.Queue, _ *addressed) (*none, error) {
+func purgeQueue(c *call, q broker.Handle, _ *addressed) (*none, error) {
 	_, err := q.Purge(c.Context())
 	return nil, c.audited("purge queue", q.Ref().Name, err)
 }

@@ -51,7 +51,7 @@ type receiveResult struct {
 	Messages []received `json:",omitzero" xml:"Message"`
 }
 
-func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult, error) {
+func receiveMessage(c *call, q broker.Handle, r *receiveRequest) (*receiveResult, error) {
 	if c.requestBytes > maxPollBytes {
 		return nil, invalidParameter.because("A ReceiveMessage request has at most %d bytes.", maxPollBytes)
 	}
@@ -91,7 +91,7 @@ func receiveMessage(c *call, q *broker.Queue, r *receiveRequest) (*receiveResult
 }
 
 // lease repeats an earlier attempt if it can, and otherwise receives.
-func (c *call) lease(q *broker.Queue, want broker.ReceiveRequest, attempt attemptKey) ([]broker.Delivery, error) {
+func (c *call) lease(q broker.Handle, want broker.ReceiveRequest, attempt attemptKey) ([]broker.Delivery, error) {
 	deliveries, err := c.attempts.repeat(c.Context(), q, attempt, *want.Visibility)
 	if len(deliveries) > 0 || err != nil {
 		return deliveries, err

@@ -188,7 +188,7 @@ type setAttributesRequest struct {
 
 func (r *setAttributesRequest) read(f form) { r.Attributes = f.textMap("Attribute", "Name") }
 
-func setQueueAttributes(c *call, q *broker.Queue, r *setAttributesRequest) (*none, error) {
+func setQueueAttributes(c *call, q broker.Handle, r *setAttributesRequest) (*none, error) {
 	if len(r.Attributes) == 0 {
 		return nil, missing("Attribute.Name")
 	}
@@ -207,7 +207,7 @@ type attributesResult struct {
 	Attributes textMap `json:",omitzero" xml:"Attribute"`
 }
 
-func getQueueAttributes(c *call, q *broker.Queue, r *getAttributesRequest) (*attributesResult, error) {
+func getQueueAttributes(c *call, q broker.Handle, r *getAttributesRequest) (*attributesResult, error) {
 	info, err := q.Info(c.Context())
 	if err != nil {
 		return nil, err

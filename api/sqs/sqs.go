@@ -19,7 +19,7 @@ import (
 
 // Config sets up the API. All but Broker may be left out.
 type Config struct {
-	Broker           *broker.Broker
+	Broker           broker.Service
 	PublicURL        string // what queue URLs start with; empty: the Host of each request
 	Region           string // in ARNs; empty: us-east-1
 	StorageEncrypted bool   // the operator's word that the disks are; without it no queue says that it is
@@ -116,7 +116,7 @@ func (a *addressed) address() *addressed { return a }
 func (a *addressed) read(form)           {}
 
 // onQueue also gives the handler the queue that the request names.
-func onQueue[R, O any, P queueRequest[R]](serve func(*call, *broker.Queue, P) (*O, error)) func(*call) error {
+func onQueue[R, O any, P queueRequest[R]](serve func(*call, broker.Handle, P) (*O, error)) func(*call) error {
 	return decoded(func(c *call, in P) (*O, error) {
 		q, err := c.queueAt(cmp.Or(in.address().QueueURL, c.form.text("QueueUrl"), c.Request.URL.Path))
 		if err != nil {

@@ -63,7 +63,7 @@ func startMoveTask(c *call, r *startTaskRequest) (*handleHolder, error) {
 	case c.caller.Prefix != "":
 		return nil, accessDenied.because("Dead letters could go back to a queue outside this key's prefix: give a DestinationArn.")
 	}
-	job, err := q.Redrive(c.Context(), into, rate)
+	job, err := q.Redrive(c.Context(), broker.RedriveRequest{Into: into, Rate: rate})
 	return &handleHolder{c.handleOf(job)}, c.audited("redrive queue", q.Ref().Name, err)
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
@@ -58,8 +59,8 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	n, listener, err := start(ctx, c.Listen, node.Config{
-		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
+	n, listener, err := start(ctx, c.Listen, secure != nil, node.Config{
+		Cluster: c.Cluster, DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
 		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults, Log: log,
 		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
 		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
@@ -92,8 +93,8 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 
 // start binds first, so that a busy port leaves the data folder untouched, unless
 // only the folder can say whether the address is allowed.
-func start(ctx context.Context, address string, c node.Config) (n *node.Node, listener net.Listener, err error) {
-	if c.NeedsStoredKeys() {
+func start(ctx context.Context, address string, secure bool, c node.Config) (n *node.Node, listener net.Listener, err error) {
+	if c.NeedsStoredKeys() && c.Cluster == nil {
 		if n, err = node.Open(ctx, c); err != nil {
 			return nil, nil, err
 		}
@@ -105,10 +106,25 @@ func start(ctx context.Context, address string, c node.Config) (n *node.Node, li
 	if listener, err = listen(ctx, address); err != nil {
 		return nil, nil, err
 	}
+	if c.Cluster != nil && c.Cluster.URL == "" {
+		c.Cluster.URL = ownURL(listener.Addr(), secure)
+	}
 	if n, err = node.Open(ctx, c); err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
 	return n, listener, nil
+}
+
+// ownURL is how other machines can reach a listener.
+func ownURL(address net.Addr, secure bool) string {
+	host, port, _ := net.SplitHostPort(address.String())
+	if name, err := os.Hostname(); err == nil && net.ParseIP(host).IsUnspecified() {
+		host = name
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "http://" + net.JoinHostPort(host, port)
 }
 
 func listen(ctx context.Context, address string) (net.Listener, error) {
@@ -135,13 +151,15 @@ func serveHTTP(ctx context.Context, n *node.Node, server *http.Server, listener 
 	select {
 	case <-ctx.Done():
 		log.Info("stopping")
-	case <-n.Broker.Failed():
+	case <-n.Failed():
 		cause = fmt.Errorf("storage failed: %w", n.Broker.Err())
 	case err := <-ended:
 		cause = fmt.Errorf("serve HTTP: %w", err)
 	}
 
-	n.Broker.Drain()
+	if err := n.Drain(); err != nil {
+		log.Warn("stopping without a handover: other nodes will take the shards", "error", err)
+	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {

@@ -1,6 +1,6 @@
 // Package config reads the daemon's settings.
 //
-// Invariant: each setting is declared once, in settings.go or access.go. Its flag, its variable,
+// Invariant: each setting is declared once, in settings.go, access.go or cluster.go. Its flag, its variable,
 // its key in the file and its documentation all come from that declaration, and
 // every value goes through the same check wherever it was written.
 package config
@@ -13,8 +13,10 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v3"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
 
 	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
@@ -41,6 +43,10 @@ type Config struct {
 	PublicURL        string
 	Region           string
 	StorageEncrypted bool
+
+	Cluster *cluster.Config // nil: a single node
+	cluster cluster.Config  // as given so far
+	etcdTLS transport.TLSInfo
 }
 
 // given is a value as somebody wrote it.
@@ -82,7 +88,8 @@ func Load(command *cli.Command) (Config, error) {
 	if c.TLSKey != "" && c.TLSCert == "" {
 		return Config{}, errors.New("tls-key is set, so tls-cert must be too")
 	}
-	return c, nil
+	err = c.settleCluster()
+	return c, err
 }
 
 // overrides returns what the variable and the flag say, in that order.

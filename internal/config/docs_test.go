@@ -42,8 +42,8 @@ const example = `# Settings for "tierq serve --config FILE". Every line shows th
 // description turns the text for --help into prose.
 func description(s *setting) string {
 	summary := regexp.MustCompile("`[A-Z:]+`").ReplaceAllStringFunc(s.summary, func(argument string) string {
-		if argument = strings.Trim(argument, "`"); argument == "URL" || argument == "HOST:PORT" {
-			return argument
+		if argument = strings.Trim(argument, "`"); strings.HasPrefix(argument, "URL") || argument == "HOST:PORT" {
+			return strings.Replace(argument, "URLS", "URLs", 1)
 		}
 		return strings.ToLower(argument)
 	})

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -184,7 +185,7 @@ var settings = append([]*setting{{
 		}
 		return nil
 	},
-}}, accessSettings...)
+}}, slices.Concat(accessSettings, clusterSettings)...)
 
 func duration(low, high time.Duration, field func(*Config) *time.Duration) func(*Config, string) error {
 	return func(c *Config, text string) error {

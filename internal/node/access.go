@@ -13,8 +13,6 @@ import (
 
 	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/index"
-	"github.com/tierq/tierq/internal/rocks"
 )
 
 // OperatorTokenName is the file in the data folder that stands in for a root token.
@@ -34,13 +32,13 @@ func checkExposure(c Config) error {
 	return nil
 }
 
-func openAccess(c Config, db *rocks.DB) (*access.Registry, error) {
+func openAccess(c Config, store access.Store) (*access.Registry, error) {
 	isShort := func(k access.SecretKey) bool { return len(k.Secret) < shortSecret }
 	if (c.RootToken != "" && len(c.RootToken) < shortSecret) || slices.ContainsFunc(c.Seeds, isShort) {
 		c.Log.Warn("a secret in root-token or keys is short enough to guess", "advised_length", shortSecret)
 	}
 	return access.Open(access.Config{
-		Store: index.NewAccess(db), RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed,
+		Store: store, RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed,
 		OperatorToken: func() (token, path string, err error) {
 			if path, err = filepath.Abs(filepath.Join(c.DataDir, OperatorTokenName)); err == nil {
 				token, err = operatorToken(path)

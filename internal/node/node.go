@@ -22,7 +22,9 @@ import (
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/backup"
 	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/disk"
@@ -36,7 +38,8 @@ import (
 // Config describes a node. All but DataDir have defaults.
 type Config struct {
 	DataDir      string
-	RedisURL     string // empty: run a private Redis
+	Cluster      *cluster.Config // its engines, names and rebalancing; nil: a single node
+	RedisURL     string          // empty: run a private Redis
 	RedisProgram string
 	ColdURL      string // empty: archive in the data folder
 	Memory       int64  // for this process and Redis together
@@ -58,7 +61,8 @@ type Config struct {
 
 // Node is a running server, less its listener.
 type Node struct {
-	Broker  *broker.Broker
+	Broker  *broker.Broker   // nil in a cluster
+	Cluster *cluster.Cluster // nil on a single node
 	Access  *access.Registry
 	Backups *backup.Source
 	Disk    *disk.Guard
@@ -105,6 +109,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, unlock)
+	if c.Cluster != nil {
+		return n.joinCluster(ctx, c, budget)
+	}
 	if n.Disk, err = guardDisk(c); err != nil {
 		return err
 	}
@@ -124,7 +131,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, db.Close, (&diskWatch{guard: n.Disk, store: store, db: db, log: c.Log}).start())
-	if n.Access, err = openAccess(c, db); err != nil {
+	if n.Access, err = openAccess(c, index.NewAccess(db)); err != nil {
 		return err
 	}
 	files, err := settleCold(ctx, c, db)
@@ -154,9 +161,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	n.startWatch(c, tiers, meters)
+	n.startWatch(c, watch.Config{Queues: n.Broker, Tiers: tiers, Meters: meters, LastBackup: n.Backups.Last})
 	n.handler = api.New(api.Config{
-		Broker: n.Broker, Access: n.Access, Backups: n.Backups, Watch: n.Watch, Observer: meters.Served,
+		Broker: n.Broker.Service(), Access: n.Access, Backups: n.Backups, Watch: n.Watch, Observer: meters.Served,
 		SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log,
 	})
 	return nil
@@ -183,6 +190,27 @@ func (n *Node) openHot(ctx context.Context, c Config, budget memoryBudget) (*hot
 
 // Handler serves the HTTP API.
 func (n *Node) Handler() http.Handler { return n.handler }
+
+// Failed is closed after a storage fault that ends a single node. A node of a cluster opens the shard again instead.
+func (n *Node) Failed() <-chan struct{} {
+	if n.Cluster != nil {
+		return nil
+	}
+	return n.Broker.Failed()
+}
+
+// Drain readies the node to stop, while it still serves: it hands over any shards, and ends long polls.
+func (n *Node) Drain() error {
+	const leaveTime = 20 * time.Second
+	if n.Cluster == nil {
+		n.Broker.Drain()
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTime)
+	defer cancel()
+	defer n.Cluster.Drain()
+	return n.Cluster.Leave(ctx)
+}
 
 // Close stops every part, even if one fails. It may be called again.
 func (n *Node) Close() error {

@@ -4,15 +4,14 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/watch"
 )
 
-func (n *Node) startWatch(c Config, tiers *mover.Mover, meters *watch.Meters) {
-	n.Watch = watch.New(watch.Config{
-		Broker: n.Broker, Mover: tiers, Disk: n.Disk, Scrub: n.Scrub, Meters: meters, Tenants: n.tenantNames,
-		LastBackup: n.Backups.Last, Version: c.Version, Memory: c.Memory, MetricQueues: c.MetricQueues,
-	})
+// startWatch adds to w what a single node and a node of a cluster have alike.
+func (n *Node) startWatch(c Config, w watch.Config) {
+	w.Disk, w.Scrub, w.Tenants = n.Disk, n.Scrub, n.tenantNames
+	w.Version, w.Memory, w.MetricQueues = c.Version, c.Memory, c.MetricQueues
+	n.Watch = watch.New(w)
 	n.runUntilClosed(n.Watch.Run)
 }
 

@@ -8,6 +8,7 @@ import (
 // Settings are a queue's settings. In a request, what is left out stays as it is; a reply has them all.
 type Settings struct {
 	FIFO             *bool                 `json:"fifo,omitzero"`
+	Partitions       *int                  `json:"partitions,omitzero"`
 	Visibility       *Seconds              `json:"visibility_seconds,omitzero"`
 	Retention        *Seconds              `json:"retention_seconds,omitzero"`
 	History          *Seconds              `json:"history_seconds,omitzero"`
@@ -75,9 +76,10 @@ type QueueQuota struct {
 type Queue struct {
 	Name string `json:"name"`
 	Settings
-	CreatedAt  Time  `json:"created_at"`
-	ModifiedAt Time  `json:"modified_at"`
-	Stats      Stats `json:"stats"`
+	CreatedAt  Time        `json:"created_at"`
+	ModifiedAt Time        `json:"modified_at"`
+	Stats      Stats       `json:"stats"`
+	Placement  []Partition `json:"placement,omitzero"` // for the operator of a cluster
 }
 
 // QueueList is a page of queues, by name. Cursor is empty on the last page.

@@ -52,7 +52,9 @@ func Start(t testing.TB, c node.Config) *Server {
 		s.Config.Now = s.Clock.Now
 	}
 	front := httptest.NewServer(http.HandlerFunc(s.serve))
-	s.URL = front.URL
+	if s.URL = front.URL; c.Cluster != nil {
+		c.Cluster.URL = s.URL
+	}
 	t.Cleanup(front.Close)
 	t.Cleanup(s.Stop) // first, to end the long polls that front would wait for
 	s.Restart()
@@ -70,8 +72,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 // Stop closes the node cleanly, if it is running.
 func (s *Server) Stop() {
 	s.t.Helper()
-	if n := s.running.Swap(nil); n != nil {
-		n.Broker.Drain()
+	if n := s.running.Load(); n != nil {
+		require.NoError(s.t, n.Drain())
+		s.running.Store(nil)
 		require.NoError(s.t, n.Close())
 	}
 }

@@ -1,0 +1,53 @@
+package native
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// Cluster is what the operator can see and steer of one.
+type Cluster interface {
+	Status(ctx context.Context) wire.Cluster
+	SetDrained(ctx context.Context, node string, drained bool) error
+	SetPin(ctx context.Context, request wire.PinRequest) error
+	Partitions(tenant, queue string) []wire.Partition
+}
+
+// inCluster refuses on a single node.
+func inCluster[R any](serve func(*call, *R) error) func(*call) error {
+	return decoded(func(c *call, request *R) error {
+		if c.Cluster == nil {
+			return exchange.Errorf(broker.Conflict, "this server is a single node: the setting cluster-etcd makes it part of a cluster")
+		}
+		return serve(c, request)
+	})
+}
+
+func getCluster(c *call, _ *wire.Empty) error {
+	return c.reply(http.StatusOK, new(c.Cluster.Status(c.Context())))
+}
+
+func drainNode(c *call, _ *wire.Empty) error {
+	drained := c.Request.Method == http.MethodPut
+	if err := c.Cluster.SetDrained(c.Context(), c.param("node"), drained); err != nil {
+		return err
+	}
+	c.Audit(c.caller, strings.ToLower(c.Request.Method)+" drain", c.param("node"))
+	return c.noContent()
+}
+
+func setPin(c *call, request *wire.PinRequest) error {
+	if _, err := c.Access.Tenant(request.Tenant); err != nil && request.Node != "" {
+		return err
+	}
+	if err := c.Cluster.SetPin(c.Context(), *request); err != nil {
+		return err
+	}
+	c.Audit(c.caller, "set pin", request.Tenant+"/"+request.Queue)
+	return c.noContent()
+}

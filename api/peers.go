@@ -1,0 +1,55 @@
+package api
+
+import (
+	"context"
+	"crypto/subtle"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/api/native"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// peerOverhead is how much larger than a client's request its forwarded form may be.
+const peerOverhead = 1 << 20
+
+// Cluster is what a node of one adds to the API.
+type Cluster interface {
+	native.Cluster
+	// InTouch says why this node's keys and catalog may be out of date, or returns nil.
+	InTouch() error
+	// Secret proves that a call comes from another node.
+	Secret() string
+	// Serve carries out such a call. undo, if not nil, is for a reply that did not arrive.
+	Serve(ctx context.Context, operation string, request []byte, memory broker.Memory) (reply []byte, undo func(), err error)
+}
+
+// mountPeers has a gate of its own. With one for both, nodes that were full of clients' calls would wait for each other.
+func mountPeers(router chi.Router, c Config) {
+	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, MaxBody: wire.MaxBytes + peerOverhead, Log: c.Log})
+	authorization := []byte("Bearer " + c.Cluster.Secret())
+	router.Post(wire.PeerPath+"{operation}", gate.Handler(func(x *exchange.Exchange) error {
+		if subtle.ConstantTimeCompare([]byte(x.Request.Header.Get("Authorization")), authorization) != 1 {
+			return exchange.Errorf(exchange.Unauthenticated, "this route is for the nodes of the cluster")
+		}
+		request, err := x.ReadBody()
+		if err != nil {
+			return err
+		}
+		defer exchange.Recycle(request)
+		reply, undo, err := c.Cluster.Serve(x.Context(), chi.URLParam(x.Request, "operation"), request, x)
+		if err != nil {
+			return err
+		}
+		if err = x.Context().Err(); err == nil { // a write to a closed connection can succeed
+			err = x.Write(http.StatusOK, "application/cbor", reply)
+		}
+		if err != nil && undo != nil {
+			undo()
+		}
+		return err
+	}, exchange.WriteProblem))
+}

@@ -1,0 +1,95 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
+)
+
+const fifoSuffix = ".fifo"
+
+// Edit changes a copy of a queue's settings: the defaults, if the queue is new.
+type Edit = func(s *queue.Settings, isNew bool) error
+
+// Siblings finds the settings of a tenant's queues by name. It gives nil if there is no such queue.
+type Siblings func(name string) *queue.Settings
+
+// NewSettings makes and checks the settings of a new queue. An error of edit is returned as it is.
+func (siblings Siblings) NewSettings(name string, defaults queue.Settings, edit Edit) (queue.Settings, error) {
+	s := defaults.Clone()
+	s.FIFO = strings.HasSuffix(name, fifoSuffix)
+	if err := edit(&s, true); err != nil {
+		return s, err
+	}
+	s.DedupPerGroup = s.DedupPerGroup || dividesGroups(s)
+	return s, siblings.check(name, queue.Settings{FIFO: s.FIFO, Partitions: s.Partitions}, s)
+}
+
+// ChangedSettings is NewSettings for a queue that exists.
+func (siblings Siblings) ChangedSettings(name string, before queue.Settings, edit func(*queue.Settings) error) (queue.Settings, error) {
+	s := before.Clone()
+	if err := edit(&s); err != nil {
+		return s, err
+	}
+	return s, siblings.check(name, before, s)
+}
+
+func (siblings Siblings) check(name string, before, s queue.Settings) error {
+	if err := invalid(s.Validate(), mover.ValidatePolicy(s.Tiers)); err != nil {
+		return err
+	}
+	switch {
+	case s.FIFO != before.FIFO:
+		return refuse(Conflict, "fifo cannot change once queue %q exists", name)
+	case s.PartitionCount() != before.PartitionCount():
+		return refuse(Conflict, "partitions cannot change once queue %q exists", name)
+	case dividesGroups(s) && !s.DedupPerGroup:
+		return refuse(Invalid, "queue %q has its groups in several partitions, so dedup_per_group must stay true", name)
+	case !s.FIFO && strings.HasSuffix(name, fifoSuffix):
+		return refuse(Invalid, "a queue whose name ends in %s must have fifo set", fifoSuffix)
+	case s.DeadLetter == queue.DeadLetter{} || s.DeadLetter == before.DeadLetter:
+		return nil
+	}
+	return siblings.checkPartner("dead_letter.queue", name, s.DeadLetter.Queue, s.FIFO)
+}
+
+func dividesGroups(s queue.Settings) bool { return s.FIFO && s.PartitionCount() > 1 }
+
+// checkPartner says why the queue called other cannot take the messages of the one called own.
+func (siblings Siblings) checkPartner(role, own, other string, fifo bool) error {
+	switch settings := siblings(other); {
+	case other == own:
+		return refuse(Invalid, "%s must be another queue", role)
+	case settings == nil:
+		return invalid(fmt.Errorf("%s: %w; create it first", role, NoSuchQueue(other)))
+	case settings.FIFO != fifo:
+		return refuse(Invalid, "%s must be FIFO if this queue is, and standard if it is not", role)
+	}
+	return nil
+}
+
+func (b *Broker) siblings(tenant string) Siblings {
+	return func(name string) *queue.Settings {
+		if b.config.Shard != nil {
+			_, settings := b.config.Shard.Elsewhere.Find(tenant, name)
+			return settings
+		}
+		if q := b.catalog.find(tenant, name); q != nil {
+			return q.settings.Load()
+		}
+		return nil
+	}
+}
+
+// partner finds where to put this queue's messages for another.
+func (q *Queue) partner(role, name string, fifo bool) (*Queue, error) {
+	if err := q.b.siblings(q.ref.Tenant).checkPartner(role, q.ref.Name, name, fifo); err != nil {
+		return nil, err
+	}
+	if other := q.b.destination(q.ref.Tenant, name); other != nil {
+		return other, nil
+	}
+	return nil, NoSuchQueue(name)
+}

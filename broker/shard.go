@@ -1,0 +1,85 @@
+package broker
+
+import (
+	"container/list"
+	"context"
+	"time"
+
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// Shard makes a broker one of many in a cluster. Its queues are then partitions, which the cluster's
+// catalog names, checks and configures. Its hot store has been taken over already.
+type Shard struct {
+	Store     string // the id under which that was done
+	Seen      uint64 // Redis is known to have had this commit
+	Elsewhere Elsewhere
+}
+
+// Commits is the number of the last commit that Redis has confirmed.
+func (b *Broker) Commits() uint64 { return b.journal.durable.Load() }
+
+// Confirm returns nil once every change so far is durable, if the shard is still this broker's.
+func (b *Broker) Confirm(ctx context.Context) error {
+	if err := b.journal.flush(ctx); err != nil {
+		return err
+	}
+	return b.config.Hot.Confirm(ctx)
+}
+
+// Partitions lists every queue but the outboxes.
+func (b *Broker) Partitions() (queues []*Queue) {
+	for _, q := range b.catalog.all() {
+		if q.outbox == nil {
+			queues = append(queues, q)
+		}
+	}
+	return queues
+}
+
+// Partition finds a queue by id, or returns nil.
+func (b *Broker) Partition(id message.QueueID) *Queue { return b.catalog.findID(id) }
+
+// Install gives a partition its settings, and creates it if need be. Later calls on it wait for that to be durable.
+func (b *Broker) Install(ctx context.Context, ref message.QueueRef, settings queue.Settings) (*Queue, error) {
+	b.catalog.creating.Lock()
+	q := b.catalog.find(ref.Tenant, ref.Name)
+	if q == nil {
+		defer b.catalog.creating.Unlock()
+		if err := b.Ready(); err != nil {
+			return nil, err
+		}
+		return b.add(ref, settings), nil
+	}
+	b.catalog.creating.Unlock()
+	if q.ref.ID != ref.ID {
+		return nil, refuse(Conflict, "the shard holds an earlier queue named %q, which the catalog does not know", ref.Name)
+	}
+	_, err := q.begin(ctx, func(now message.Time, _ *change) error {
+		q.configure(now, settings)
+		return nil
+	})
+	return q, err
+}
+
+// Await waits for a receive to be worth trying, and reports whether one is. It leases
+// nothing, so a long poll can await many partitions and then take from only one.
+func (q *Queue) Await(ctx context.Context, wait time.Duration) (worth bool, err error) {
+	var place *list.Element
+	woken := make(chan struct{})
+	err = q.do(ctx, func(message.Time, *change) error {
+		if worth = q.state.Deliverable() && q.leaseRoom() > 0; !worth {
+			place = q.waiters.PushBack(woken)
+		}
+		return nil
+	})
+	switch {
+	case place == nil:
+		return worth, err
+	case err != nil:
+		q.leave(place)
+		return false, err
+	}
+	return q.await(ctx, place, woken, wait), nil
+}

@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+// health is a node's word on a shard that it owns.
+type health struct {
+	Serving bool
+	Moving  int64
+	Error   string
+}
+
+var healthOp = newNodeOp("health", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) (map[string]health, error) {
+	report := map[string]health{}
+	for _, record := range c.dir.Shards() {
+		if _, fault := c.shard(record.Name).state(); fault != nil {
+			report[record.Name] = health{Error: fault.Error()}
+		}
+	}
+	c.eachServed(func(v *served) {
+		report[v.shard] = health{Serving: v.broker.Ready() == nil, Moving: v.broker.Outgoing(), Error: report[v.shard].Error}
+	})
+	return report, nil
+})
+
+// Status says where every shard is, and where it is going.
+func (c *Cluster) Status(ctx context.Context) wire.Cluster {
+	reports, partitions, owned := askAll(ctx, c, healthOp, none{}), map[string]int{}, map[string]int{}
+	for _, record := range c.dir.AllQueues() {
+		for _, part := range record.Parts {
+			partitions[part.Shard]++
+		}
+	}
+	status := wire.Cluster{Held: !c.inWindow()}
+	for _, record := range c.dir.Shards() {
+		p := c.placeOf(record.Name)
+		h := reports[p.owner.Node][record.Name]
+		status.Shards = append(status.Shards, wire.Shard{
+			Name: record.Name, Owner: p.owner.Node, Wanted: p.wanted.Name, RedisGroup: record.Group,
+			Serving: h.Serving, Partitions: partitions[record.Name], Moving: h.Moving, Error: h.Error,
+		})
+		if owned[p.owner.Node]++; p.owner.Node != p.wanted.Name || !h.Serving {
+			status.MovesLeft++
+		}
+	}
+	drained := c.dir.Drained()
+	for _, m := range c.dir.Members() {
+		_, answering := reports[m.Name]
+		status.Nodes = append(status.Nodes, wire.ClusterNode{
+			Name: m.Name, URL: m.URL, Answering: answering, Draining: m.Leaving || slices.Contains(drained, m.Name), Shards: owned[m.Name],
+		})
+	}
+	for _, name := range drained {
+		if c.dir.Member(name).Lease == 0 {
+			status.Nodes = append(status.Nodes, wire.ClusterNode{Name: name, Draining: true})
+		}
+	}
+	for _, pin := range c.dir.Pins() {
+		status.Pins = append(status.Pins, wire.Pin(pin))
+	}
+	return status
+}
+
+// Partitions says where each part of a queue is.
+func (c *Cluster) Partitions(tenant, queue string) (partitions []wire.Partition) {
+	if record := c.dir.Queue(tenant, queue); record != nil {
+		for _, part := range record.Parts {
+			partitions = append(partitions, wire.Partition{Shard: part.Shard, Owner: c.dir.Owner(part.Shard).Node})
+		}
+	}
+	return partitions
+}
+
+func noSuchNode(name string) error {
+	return refuse(broker.Invalid, "the cluster has no live node named %.100q", name)
+}
+
+// SetDrained has a node hand its shards over and take no more, even after a restart. Or it ends that.
+func (c *Cluster) SetDrained(ctx context.Context, node string, drained bool) error {
+	_, err := c.update(ctx, func(change *directory.Change) error {
+		already := c.dir.Drained()
+		isSpare := func(m directory.Member) bool {
+			return m.Name != node && !m.Leaving && !slices.Contains(already, m.Name)
+		}
+		switch {
+		case c.dir.Member(node).Lease == 0 && !slices.Contains(already, node):
+			return noSuchNode(node)
+		case drained && !slices.ContainsFunc(c.dir.Members(), isSpare):
+			return refuse(broker.Conflict, "no other node could take the shards of %s", node)
+		}
+		change.SetDrained(node, drained)
+		return nil
+	})
+	return err
+}
+
+// SetPin keeps a tenant or a queue on a node, while that is live. Queues made later get shards of their own.
+func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
+	if err := broker.CheckName("tenant", r.Tenant); err != nil {
+		return err
+	}
+	if err := broker.CheckName("queue", r.Queue); err != nil && r.Queue != "" {
+		return err
+	}
+	_, err := c.update(ctx, func(change *directory.Change) (err error) {
+		pin := directory.Pin{Tenant: r.Tenant, Queue: r.Queue, Node: r.Node}
+		switch {
+		case r.Node == "":
+			change.DeletePin(pin)
+		case c.dir.Member(r.Node).Lease == 0:
+			return noSuchNode(r.Node)
+		default:
+			if pin.Shards, err = c.shardsToPin(pin, r.WithNeighbours); err == nil {
+				change.PutPin(pin)
+			}
+		}
+		return err
+	})
+	return err
+}
+
+// shardsToPin are those of the queues that exist. A shard moves whole, so whatever else is in them goes along.
+func (c *Cluster) shardsToPin(pin directory.Pin, withNeighbours bool) ([]string, error) {
+	own, neighbours := map[string]bool{}, map[string]int{}
+	for _, record := range c.dir.AllQueues() {
+		covered := record.Tenant == pin.Tenant && (record.Name == pin.Queue || pin.Queue == "" && c.dir.Pin(record.Tenant, record.Name).Node == "")
+		for _, part := range record.Parts {
+			if covered {
+				own[part.Shard] = true
+			} else {
+				neighbours[part.Shard]++
+			}
+		}
+	}
+	var shards []string
+	dragged := 0
+	for shard := range own {
+		shards, dragged = append(shards, shard), dragged+neighbours[shard]
+	}
+	slices.Sort(shards)
+	for _, other := range c.dir.Pins() {
+		same := other.Tenant == pin.Tenant && other.Queue == pin.Queue
+		if !same && other.Node != pin.Node && slices.ContainsFunc(other.Shards, func(shard string) bool { return own[shard] }) {
+			return nil, refuse(broker.Conflict, "it shares a shard with %s: remove that pin first",
+				fmt.Sprintf("%s/%s, which is pinned to %s", other.Tenant, other.Queue, other.Node))
+		}
+	}
+	if dragged > 0 && !withNeighbours {
+		return nil, refuse(broker.Conflict, "%d partitions of other queues share its shards and would move too: "+
+			"allow that with with_neighbours, or pin before creating the queue", dragged)
+	}
+	return shards, nil
+}

@@ -1,0 +1,217 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/peer"
+	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	// patience is how long a call waits for its shard to be served. It outlasts a failover.
+	patience = 8 * time.Second
+	// answerTime ends a call on a node that has its lease but cannot be heard.
+	answerTime = 30 * time.Second
+)
+
+// operations has every nodeOp by name, for Serve.
+var operations = map[string]func(context.Context, *Cluster, []byte, broker.Memory) (reply []byte, undo func(), err error){}
+
+// A nodeOp runs on any node, and is the same code whether that is this one or another.
+// A and R cross the network as CBOR, so fields may be added to them but not changed.
+type nodeOp[A, R any] struct {
+	name string
+	run  func(ctx context.Context, c *Cluster, args A, memory broker.Memory) (R, error)
+	undo func(c *Cluster, args A, result R) // if set, for a result that did not reach its caller
+}
+
+func newNodeOp[A, R any](name string, run func(context.Context, *Cluster, A, broker.Memory) (R, error)) *nodeOp[A, R] {
+	o := &nodeOp[A, R]{name: name, run: run}
+	operations[name] = o.serve
+	return o
+}
+
+// Serve carries out a call from another node.
+func (c *Cluster) Serve(ctx context.Context, operation string, request []byte, memory broker.Memory) (reply []byte, undo func(), err error) {
+	if serve := operations[operation]; serve != nil {
+		return serve(ctx, c, request, memory)
+	}
+	return nil, nil, refuse(broker.Unavailable, "a node of the cluster is too old to know the operation %.40q", operation)
+}
+
+func (o *nodeOp[A, R]) serve(ctx context.Context, c *Cluster, request []byte, memory broker.Memory) (reply []byte, undo func(), err error) {
+	args, err := stored.Decode[A](request)
+	if err != nil {
+		return nil, nil, refuse(broker.Invalid, "a call between nodes is malformed: %v", err)
+	}
+	result, err := o.run(ctx, c, args, memory)
+	if err != nil {
+		return nil, nil, err
+	}
+	if o.undo != nil {
+		undo = func() { o.undo(c, args, result) }
+	}
+	return stored.Encode(result), undo, nil
+}
+
+var errNoOwner = unavailable("no node has the queue's shard at the moment; nothing was changed", nil)
+
+// at runs the operation on a node.
+func (o *nodeOp[A, R]) at(ctx context.Context, c *Cluster, node string, args A) (result R, err error) {
+	if node == c.config.Node {
+		return o.run(ctx, c, args, nil)
+	}
+	client := c.peer(node)
+	if client == nil {
+		return result, errNoOwner
+	}
+	reply, err := client.Call(ctx, o.name, stored.Encode(args))
+	if err != nil {
+		return result, err
+	}
+	return stored.Decode[R](reply)
+}
+
+// peer returns nil if the node is not live.
+func (c *Cluster) peer(node string) *peer.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	member := c.dir.Member(node)
+	if member.Lease != 0 && c.peers[member.Lease] == nil {
+		c.peers[member.Lease] = peer.New(member.URL, c.Secret())
+	}
+	return c.peers[member.Lease]
+}
+
+func (c *Cluster) dropFormerPeers() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	live := map[int64]bool{}
+	for _, member := range c.dir.Members() {
+		live[member.Lease] = true
+	}
+	for lease, client := range c.peers {
+		if !live[lease] {
+			client.Close()
+			delete(c.peers, lease)
+		}
+	}
+}
+
+// A target is a shard and, if it has an ID, a partition in it.
+type target struct {
+	Shard    string           `cbor:"1,keyasint"`
+	Queue    message.QueueRef `cbor:"2,keyasint"`
+	Revision int64            `cbor:"3,keyasint"` // of the queue's record, as the caller knows it
+
+	hurried bool // the caller has other partitions to try
+}
+
+func partOf(q *directory.Queue, i int) target {
+	return target{Shard: q.Parts[i].Shard, Queue: q.PartRef(i), Revision: q.Revision}
+}
+
+type routed[A any] struct {
+	Target target `cbor:"1,keyasint"`
+	Args   A      `cbor:"2,keyasint"`
+}
+
+// A visit is what an operation has to work with at the owner.
+type visit struct {
+	*served
+	queue  *broker.Queue // nil if the target is the shard
+	memory broker.Memory // nil for a call from this node
+}
+
+// traits say how a call of an operation may be treated.
+type traits uint8
+
+const (
+	once       traits = 0
+	repeatable traits = 1 << iota // it may be sent again after an unknown outcome
+	lengthy                       // it has no time limit of its own
+)
+
+// A shardOp runs wherever its target's shard is served.
+type shardOp[A, R any] struct {
+	*nodeOp[routed[A], R]
+	traits traits
+}
+
+func newShardOp[A, R any](name string, t traits, run func(context.Context, visit, A) (R, error)) shardOp[A, R] {
+	return shardOp[A, R]{newNodeOp(name, func(ctx context.Context, c *Cluster, r routed[A], memory broker.Memory) (result R, err error) {
+		v := visit{memory: memory}
+		if v.served, err = c.enter(r.Target.Shard); err != nil {
+			return result, err
+		}
+		defer v.calls.Done()
+		if r.Target.Queue.ID != 0 {
+			if v.queue, err = v.partition(ctx, r.Target); err != nil {
+				return result, err
+			}
+		}
+		return run(ctx, v, r.Args)
+	}), t}
+}
+
+// call follows the shard through handovers and failovers, for as long as it has patience.
+func (o shardOp[A, R]) call(ctx context.Context, c *Cluster, t target, args A) (R, error) {
+	const firstRest, longestRest = 2 * time.Millisecond, 50 * time.Millisecond
+	if o.traits&lengthy == 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, answerTime)
+		defer cancel()
+	}
+	var doubt error
+	for start, rest := time.Now(), firstRest; ; rest = min(2*rest, longestRest) {
+		moved := c.dir.Moved()
+		result, err := o.at(ctx, c, c.dir.Owner(t.Shard).Node, routed[A]{t, args})
+		switch code := broker.CodeOf(err); {
+		case code == broker.UnknownOutcome && o.traits&repeatable != 0:
+			doubt = err
+		case code != broker.Unavailable && (doubt == nil || !isPassing(err)):
+			return result, err
+		case doubt != nil:
+			err = doubt // an earlier attempt may have changed something
+		}
+		if t.hurried || time.Since(start) > patience || !c.session.Held() || !pause(ctx, rest, moved) {
+			return result, err
+		}
+	}
+}
+
+// isPassing reports whether the same call may succeed a moment later.
+func isPassing(err error) bool {
+	switch broker.CodeOf(err) {
+	case broker.Unavailable, broker.UnknownOutcome, broker.Overloaded, broker.InFlightLimit, broker.OverQuota, broker.DiskFull:
+		return true
+	}
+	return false
+}
+
+// each does work n times at once, and gives every result with the first error.
+func each[R any](n int, work func(i int) (R, error)) ([]R, error) {
+	results, errs := make([]R, n), make([]error, n)
+	var others sync.WaitGroup
+	for i := 1; i < n; i++ {
+		others.Go(func() { results[i], errs[i] = work(i) })
+	}
+	if n > 0 {
+		results[0], errs[0] = work(0)
+	}
+	others.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return results, err
+		}
+	}
+	return results, nil
+}
+
+// none is the arguments or the result of an operation that has none.
+type none struct{}

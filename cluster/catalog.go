@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/placement"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// Queue finds a queue by name.
+func (c *Cluster) Queue(tenant, name string) (broker.Handle, error) {
+	if record := c.dir.Queue(tenant, name); record != nil {
+		return handle{c, record}, nil
+	}
+	return nil, cmp.Or[error](broker.CheckName("queue", name), broker.NoSuchQueue(name))
+}
+
+// Queues lists some of a tenant's queues, by name.
+func (c *Cluster) Queues(tenant, prefix, after string, limit int) (handles []broker.Handle) {
+	for _, record := range c.dir.Queues(tenant, prefix, after, limit) {
+		handles = append(handles, handle{c, record})
+	}
+	return handles
+}
+
+func (c *Cluster) siblings(tenant string) broker.Siblings {
+	return func(name string) *queue.Settings {
+		_, settings := elsewhere{c}.Find(tenant, name)
+		return settings
+	}
+}
+
+// PutQueue creates a queue or changes it.
+func (c *Cluster) PutQueue(ctx context.Context, tenant, name string, edit broker.Edit) (q broker.Handle, created bool, err error) {
+	if err := broker.CheckName("queue", name); err != nil {
+		return nil, false, err
+	}
+	var record *directory.Queue
+	revision, err := c.update(ctx, func(change *directory.Change) (err error) {
+		if record = c.dir.Queue(tenant, name); record != nil {
+			created = false
+			return c.configure(change, record, func(s *queue.Settings) error { return edit(s, false) })
+		}
+		created = true
+		record, err = c.create(change, tenant, name, edit)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	c.spread(newsOf(record, revision))
+	return handle{c, record}, created, nil
+}
+
+func newsOf(record *directory.Queue, revision int64) news {
+	n := news{Revision: revision}
+	for i := range record.Parts {
+		n.Parts = append(n.Parts, partOf(record, i))
+	}
+	return n
+}
+
+func (c *Cluster) create(change *directory.Change, tenant, name string, edit broker.Edit) (*directory.Queue, error) {
+	if err := c.config.Quotas(tenant).CheckQueues(c.dir.QueueCount(tenant)); err != nil {
+		return nil, err
+	}
+	settings, err := c.siblings(tenant).NewSettings(name, c.config.Broker.Defaults, edit)
+	if err != nil {
+		return nil, err
+	}
+	total := c.dir.Identity().Shards
+	if settings.PartitionCount() > total {
+		return nil, refuse(broker.Invalid, "partitions must be at most %d, the number of this cluster's shards", total)
+	}
+	shards := placement.Shards(tenant, name, settings.PartitionCount(), total)
+	if pin := c.pinOver(tenant, name); pin.Node != "" {
+		for i := range shards {
+			shards[i] = fmt.Sprintf("p%08x-%d", uint32(xxhash.Sum64String(pin.Tenant+"/"+pin.Queue)), i)
+		}
+		pin.Shards = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pin.Shards, shards))))
+		change.PutPin(pin)
+	}
+	record := &directory.Queue{Tenant: tenant, Name: name, Settings: settings, CreatedAt: c.Now(), ModifiedAt: c.Now()}
+	for _, shard := range shards {
+		if c.dir.Shard(shard).Name == "" {
+			change.PutShard(c.newShard(shard))
+		}
+		record.Parts = append(record.Parts, directory.Part{ID: message.NewQueueID(), Shard: shard})
+	}
+	change.PutQueue(record)
+	return record, nil
+}
+
+// pinOver is the queue's own pin, or else its tenant's.
+func (c *Cluster) pinOver(tenant, name string) directory.Pin {
+	if pin := c.dir.Pin(tenant, name); pin.Node != "" {
+		return pin
+	}
+	return c.dir.Pin(tenant, "")
+}
+
+func (c *Cluster) configure(change *directory.Change, record *directory.Queue, edit func(*queue.Settings) error) error {
+	settings, err := c.siblings(record.Tenant).ChangedSettings(record.Name, record.Settings, edit)
+	if err == nil && !settings.Equal(record.Settings) {
+		changed := *record
+		changed.Settings, changed.ModifiedAt = settings, c.Now()
+		change.PutQueue(&changed)
+	}
+	return err
+}
+
+// Configure changes the settings.
+func (h handle) Configure(ctx context.Context, edit func(*queue.Settings) error) error {
+	return h.change(ctx, func(change *directory.Change, record *directory.Queue) error {
+		return h.c.configure(change, record, edit)
+	})
+}
+
+// Delete removes the queue. A shard that nobody serves deletes its partition when somebody does.
+func (h handle) Delete(ctx context.Context) error {
+	return h.change(ctx, func(change *directory.Change, record *directory.Queue) error {
+		change.DeleteQueue(record)
+		return nil
+	})
+}
+
+func (h handle) change(ctx context.Context, plan func(*directory.Change, *directory.Queue) error) error {
+	revision, err := h.c.update(ctx, func(change *directory.Change) error {
+		record := h.c.record(h.Ref())
+		if record == nil {
+			return broker.NoSuchQueue(h.record.Name)
+		}
+		return plan(change, record)
+	})
+	if err == nil {
+		h.c.spread(newsOf(h.record, revision))
+	}
+	return err
+}
+
+// record returns nil if the queue has been deleted, even if another has its name.
+func (c *Cluster) record(ref message.QueueRef) *directory.Queue {
+	if record := c.dir.Queue(ref.Tenant, ref.Name); record != nil && record.PartOf(ref.ID) >= 0 {
+		return record
+	}
+	return nil
+}

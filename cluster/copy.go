@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/mirror"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/mover"
+)
+
+const (
+	// keepTime is how long a copy outlives the need for it, so that one made for a handover is there for it.
+	keepTime = time.Minute
+	// redisTime is how long a takeover waits for Redis before it starts again.
+	redisTime = 2 * time.Second
+)
+
+var errLostHot = errors.New("its Redis group has lost it: bring back a Redis server that has the group's data")
+
+// localCopy is this node's copy of a shard's RocksDB, with its way to the shard's other stores.
+type localCopy struct {
+	c     *Cluster
+	shard string
+
+	mu       sync.Mutex // guards the rest; held while the copy is brought up to date
+	mirror   *mirror.Copy
+	hot      *hot.Store
+	objects  *bucket.Bucket
+	leading  bool
+	neededAt time.Time // zero once the folder is gone
+}
+
+func (l *localCopy) record() directory.Shard { return l.c.dir.Shard(l.shard) }
+
+func (l *localCopy) folder() string { return filepath.Join(l.c.config.Dir, folderOf(l.record())) }
+
+// open refuses a shard that Redis has lost, which would otherwise pass for a new one.
+func (l *localCopy) open(ctx context.Context) (err error) {
+	if l.c.running.Err() != nil || l.leading {
+		return errors.New("this node has yet to let go of the shard")
+	}
+	record := l.record()
+	if l.neededAt = time.Now(); l.mirror == nil {
+		if l.hot, l.objects, err = l.c.storesOf(record); err != nil {
+			return err
+		}
+		l.mirror, err = mirror.Open(mirror.Options{
+			Dir: l.folder(), Store: record.Store, Objects: l.objects, Pointer: l.hot, Memory: l.c.config.RocksBytes, Log: l.c.log.With("shard", l.shard),
+		})
+		if err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, redisTime)
+	defer cancel()
+	manifest, err := l.hot.Manifest(ctx)
+	if err == nil && manifest == nil && record.Started {
+		return errLostHot
+	}
+	return err
+}
+
+func (l *localCopy) follow(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	err := l.mirror.Follow(ctx)
+	if l.mirror.Err() != nil {
+		l.closeLocked()
+	}
+	return err
+}
+
+// lead fences the former owner, and only then reads what it left.
+func (l *localCopy) lead(ctx context.Context, grant int64) (*served, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.open(ctx); err != nil {
+		return nil, err
+	}
+	fencing, cancel := context.WithTimeout(ctx, redisTime)
+	defer cancel()
+	if _, err := l.hot.TakeOver(fencing, l.record().Store, grant); err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, l.mirror.Abandon) // its writes take no context
+	v, err := l.start(ctx, grant)
+	if stop(); err != nil {
+		l.closeLocked()
+		return nil, err
+	}
+	l.leading = true
+	return v, nil
+}
+
+func (l *localCopy) start(ctx context.Context, grant int64) (*served, error) {
+	record, config, log := l.record(), l.c.config, l.c.log.With("shard", l.shard)
+	db, err := l.mirror.Lead(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if record.Started && l.mirror.Empty() {
+		return nil, errLostHot
+	}
+	m := config.Mover
+	m.Hot, m.DB, m.Log, m.Archive = l.hot, db, log, cold.NewRemote(l.objects, config.ArchiveMemory, config.ArchiveMemory)
+	v := &served{c: l.c, shard: l.shard, grant: grant, mirror: l.mirror, mover: mover.New(m)}
+	b := config.Broker
+	b.Hot, b.DB, b.Log, b.Mover = l.hot, db, log, v.mover
+	b.Shard = &broker.Shard{Store: record.Store, Seen: record.Seen, Elsewhere: elsewhere{l.c}}
+	if v.broker, err = broker.Open(ctx, b); err != nil {
+		return nil, err
+	}
+	v.life, v.end = context.WithCancel(context.Background())
+	if !record.Started {
+		if err := l.c.editShard(ctx, l.shard, func(s *directory.Shard) { s.Started = true }); err != nil {
+			v.stop(false)
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+func (c *Cluster) editShard(ctx context.Context, name string, edit func(*directory.Shard)) error {
+	_, err := c.update(ctx, func(change *directory.Change) error {
+		record := c.dir.Shard(name)
+		edit(&record)
+		change.PutShard(record)
+		return nil
+	})
+	return err
+}
+
+func (l *localCopy) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closeLocked()
+}
+
+func (l *localCopy) closeLocked() {
+	if l.mirror == nil {
+		return
+	}
+	if err := errors.Join(l.mirror.Close(), l.hot.Close()); err != nil {
+		l.c.log.Warn("could not close a shard's copy", "shard", l.shard, "error", err)
+	}
+	l.objects.Close()
+	l.mirror, l.leading, l.neededAt = nil, false, time.Now()
+}
+
+func (l *localCopy) discardIfIdle() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.neededAt.IsZero() || time.Since(l.neededAt) < keepTime {
+		return nil
+	}
+	l.closeLocked()
+	if err := os.RemoveAll(l.folder()); err != nil {
+		return fmt.Errorf("remove the copy: %w", err)
+	}
+	l.neededAt = time.Time{}
+	return nil
+}

@@ -1,0 +1,119 @@
+package directory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tierq/tierq/internal/stored"
+)
+
+// MaxChanges keeps a Change within etcd's default limit of 128 operations.
+const MaxChanges = 120
+
+// How an Update can fail, other than by its plan's own error.
+var (
+	ErrUnreachable = errors.New("etcd is not answering")
+	ErrUncertain   = errors.New("etcd has not confirmed the change, which may yet take effect")
+)
+
+// Change is edits that happen together.
+type Change struct {
+	prefix string
+	ops    []clientv3.Op
+}
+
+// Update has plan decide a change on a current view, and applies it if nothing has changed since. If something
+// has, it plans again. It returns once the view has the change, with the revision that other nodes must reach.
+func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revision int64, err error) {
+	select {
+	case d.updating <- struct{}{}:
+		defer func() { <-d.updating }()
+	case <-ctx.Done():
+		return 0, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
+	}
+	key := d.prefix + versionKey
+	for {
+		if err := d.Sync(ctx); err != nil {
+			return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		version, change := read(d.View, func() int64 { return d.version }), Change{prefix: d.prefix}
+		if err := plan(&change); err != nil || len(change.ops) == 0 {
+			return version, err
+		}
+		var reply *clientv3.TxnResponse
+		err := d.attempt(ctx, writeTime, func(ctx context.Context) (err error) {
+			reply, err = d.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", version)).
+				Then(append(change.ops, clientv3.OpPut(key, ""))...).Commit()
+			return err
+		})
+		if err == nil && !reply.Succeeded {
+			continue
+		}
+		if err == nil {
+			err = d.Reach(ctx, reply.Header.Revision)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("%w: %w", ErrUncertain, err)
+		}
+		return reply.Header.Revision, nil
+	}
+}
+
+func (c *Change) put(key string, value []byte, options ...clientv3.OpOption) {
+	c.ops = append(c.ops, clientv3.OpPut(c.prefix+key, string(value), options...))
+}
+
+func (c *Change) delete(key string) { c.ops = append(c.ops, clientv3.OpDelete(c.prefix+key)) }
+
+func (c *Change) putMember(m Member) {
+	c.put(memberKey+m.Name, stored.Encode(m), clientv3.WithLease(clientv3.LeaseID(m.Lease)))
+}
+
+// Grant gives a shard to a member, for as long as that has its lease.
+func (c *Change) Grant(shard string, to Member) {
+	c.put(ownerKey+shard, stored.Encode(Owner{Node: to.Name}), clientv3.WithLease(clientv3.LeaseID(to.Lease)))
+}
+
+// SetDrained keeps shards off a node, across its restarts, or lets them back.
+func (c *Change) SetDrained(node string, drained bool) {
+	if drained {
+		c.put(drainKey+node, stored.Encode(true))
+	} else {
+		c.delete(drainKey + node)
+	}
+}
+
+// PutShard adds or replaces a shard's record.
+func (c *Change) PutShard(s Shard) { c.put(shardKey+s.Name, stored.Encode(s)) }
+
+// PutPin adds or replaces a pin.
+func (c *Change) PutPin(p Pin) { c.put(pinKey+nameKey(p.Tenant, p.Queue), stored.Encode(p)) }
+
+// DeletePin removes a pin.
+func (c *Change) DeletePin(p Pin) { c.delete(pinKey + nameKey(p.Tenant, p.Queue)) }
+
+// PutQueue adds or replaces a queue.
+func (c *Change) PutQueue(q *Queue) { c.put(queueKey+nameKey(q.Tenant, q.Name), stored.Encode(q)) }
+
+// DeleteQueue removes a queue, and leaves a tombstone for each partition.
+func (c *Change) DeleteQueue(q *Queue) {
+	c.delete(queueKey + nameKey(q.Tenant, q.Name))
+	for _, p := range q.Parts {
+		c.put(goneKey+p.ID.String(), stored.Encode(p))
+	}
+}
+
+// DeleteTombstone says that a partition's shard no longer holds it.
+func (c *Change) DeleteTombstone(p Part) { c.delete(goneKey + p.ID.String()) }
+
+// PutAccess stores a record of a key or tenant. A nil value deletes it.
+func (c *Change) PutAccess(name string, value []byte) {
+	if value == nil {
+		c.delete(accessKey + name)
+	} else {
+		c.put(accessKey+name, stored.Encode(value))
+	}
+}

@@ -1,0 +1,155 @@
+// Package directory keeps a cluster's members, shards, owners, pins, queues and keys in etcd,
+// and a view of them in memory.
+//
+// Invariant: the view is the state of etcd at some revision, which only rises. Every change is decided
+// on a view and applied only if nothing has changed since, so changes happen one after another.
+package directory
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
+)
+
+const (
+	// attemptTime is how long one member of etcd gets to answer before the next is asked.
+	attemptTime = time.Second
+	// writeTime is longer, since a write waits for disks and is not simply repeated.
+	writeTime = 3 * time.Second
+	rest      = 50 * time.Millisecond
+)
+
+// Options say which cluster to open.
+type Options struct {
+	Endpoints      []string
+	User, Password string
+	TLS            *tls.Config
+	Cluster        string
+	Founding       Identity // its Shards and Bucket, if the cluster is new
+	Log            *slog.Logger
+}
+
+// Directory is safe for concurrent use.
+type Directory struct {
+	*View
+	client   *clientv3.Client
+	prefix   string
+	identity Identity
+	log      *slog.Logger
+
+	updating chan struct{} // held by Update, so that a node's own changes do not conflict
+	stop     context.CancelFunc
+	watcher  sync.WaitGroup
+
+	mu        sync.Mutex // guards the rest
+	endpoints []string
+	turn      int                // how often the member in use has changed
+	endWatch  context.CancelFunc // of the watch on that member
+}
+
+// Open founds the cluster if it is new, and reads it.
+func Open(ctx context.Context, o Options) (*Directory, error) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: o.Endpoints, Username: o.User, Password: o.Password, TLS: o.TLS, DialTimeout: writeTime, Logger: zap.NewNop(),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connect to etcd: %w", err)
+	}
+	// Spreading calls over all members would make a third of them hang while one is cut off.
+	client.SetEndpoints(o.Endpoints[0])
+	d := &Directory{
+		View: newView(), client: client, prefix: "/tierq/" + o.Cluster + "/", log: o.Log,
+		updating: make(chan struct{}, 1), endpoints: o.Endpoints, endWatch: func() {},
+	}
+	if err = d.found(ctx, o.Founding); err == nil {
+		err = d.load(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("read the cluster from etcd: %w", err), client.Close())
+	}
+	watching, stop := context.WithCancel(context.Background())
+	d.stop = stop
+	d.watcher.Go(func() { d.keepWatching(watching) })
+	return d, nil
+}
+
+// Identity is the same on every node.
+func (d *Directory) Identity() Identity { return d.identity }
+
+// Close drops the connection.
+func (d *Directory) Close() error {
+	d.stop()
+	d.watcher.Wait()
+	return d.client.Close()
+}
+
+func (d *Directory) found(ctx context.Context, founding Identity) error {
+	founding.Format, founding.Secret = format, rand.Text()+rand.Text()
+	key := d.prefix + identityKey
+	var data []byte
+	err := d.insist(ctx, writeTime, func(ctx context.Context) error {
+		reply, err := d.client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "=", 0)).
+			Then(clientv3.OpPut(key, string(stored.Encode(founding))), clientv3.OpGet(key)).Else(clientv3.OpGet(key)).Commit()
+		if err == nil {
+			data = reply.Responses[len(reply.Responses)-1].GetResponseRange().Kvs[0].Value
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if d.identity, err = stored.Decode[Identity](data); d.identity.Format > format {
+		return fmt.Errorf("cluster format %d: %w", d.identity.Format, message.ErrNewerFormat)
+	}
+	return err
+}
+
+// attempt makes one call, and turns to the next member of etcd if it fails.
+func (d *Directory) attempt(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
+	d.mu.Lock()
+	turn := d.turn
+	d.mu.Unlock()
+	limited, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
+	defer cancel()
+	err := call(limited)
+	if err != nil && ctx.Err() == nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.turn == turn {
+			d.turn++
+			d.client.SetEndpoints(d.endpoints[d.turn%len(d.endpoints)])
+			d.endWatch()
+		}
+	}
+	return err
+}
+
+// insist repeats a call that is safe to repeat, until it succeeds or ctx ends.
+func (d *Directory) insist(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
+	for {
+		if err := d.attempt(ctx, limit, call); err == nil || !pause(ctx, rest) {
+			return err
+		}
+	}
+}
+
+// pause reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,111 @@
+package directory
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// load reads everything, in pages of one revision.
+func (d *Directory) load(ctx context.Context) error {
+	const pageSize, pageTime = 5000, 10 * time.Second
+	fresh, revision := newState(), int64(0)
+	for from, more := d.prefix, true; more; {
+		var page *clientv3.GetResponse
+		err := d.attempt(ctx, pageTime, func(ctx context.Context) (err error) {
+			page, err = d.client.Get(ctx, from,
+				clientv3.WithRange(clientv3.GetPrefixRangeEnd(d.prefix)), clientv3.WithLimit(pageSize), clientv3.WithRev(revision))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if revision == 0 {
+			revision = page.Header.Revision
+		}
+		for _, kv := range page.Kvs {
+			if err := fresh.put(d.entryOf(kv)); err != nil {
+				return err
+			}
+			from = string(kv.Key) + "\x00"
+		}
+		more = page.More
+	}
+	d.replace(fresh, revision)
+	return nil
+}
+
+func (d *Directory) entryOf(kv *mvccpb.KeyValue) entry {
+	return entry{key: strings.TrimPrefix(string(kv.Key), d.prefix), value: kv.Value, revision: kv.ModRevision, lease: kv.Lease}
+}
+
+func (d *Directory) keepWatching(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := d.watch(ctx)
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			err = d.load(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			d.log.Debug("watching etcd again", "error", err)
+			pause(ctx, rest)
+		}
+	}
+}
+
+func (d *Directory) watch(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	d.mu.Lock()
+	d.endWatch = cancel
+	d.mu.Unlock()
+	watcher := clientv3.NewWatcher(d.client) // its own stream, on the member now in use
+	defer watcher.Close()
+	for reply := range watcher.Watch(ctx, d.prefix, clientv3.WithPrefix(), clientv3.WithRev(d.Revision()+1)) {
+		if err := reply.Err(); err != nil {
+			return err
+		}
+		entries := make([]entry, len(reply.Events))
+		for i, event := range reply.Events {
+			entries[i] = d.entryOf(event.Kv)
+			entries[i].deleted = event.Type == mvccpb.DELETE
+		}
+		if err := d.apply(entries); err != nil {
+			d.log.Error("the cluster's records in etcd are damaged, so this node stops serving", "error", err)
+			pause(ctx, time.Minute)
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Sync returns once the view has every change that was made before the call.
+func (d *Directory) Sync(ctx context.Context) error { return d.insist(ctx, attemptTime, d.syncOnce) }
+
+// syncOnce also counts the members, since the end of a lease does not write the version.
+func (d *Directory) syncOnce(ctx context.Context) error {
+	reply, err := d.client.Txn(ctx).Then(
+		clientv3.OpGet(d.prefix+versionKey),
+		clientv3.OpGet(d.prefix+memberKey, clientv3.WithPrefix(), clientv3.WithCountOnly()),
+	).Commit()
+	if err != nil {
+		return err
+	}
+	var version int64
+	for _, kv := range reply.Responses[0].GetResponseRange().Kvs {
+		version = kv.ModRevision
+	}
+	members := int(reply.Responses[1].GetResponseRange().Count)
+	return d.await(ctx, func() bool {
+		return d.revision >= reply.Header.Revision || d.revision >= version && len(d.members) <= members
+	})
+}
+
+// Reach returns once the view has a revision at which a change was made.
+func (d *Directory) Reach(ctx context.Context, revision int64) error {
+	return d.await(ctx, func() bool { return d.revision >= revision })
+}

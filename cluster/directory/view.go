@@ -1,0 +1,274 @@
+package directory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tierq/tierq/internal/ordered"
+	"github.com/tierq/tierq/internal/stored"
+)
+
+// View is the cluster as this node last heard of it. Its methods never wait for etcd.
+type View struct {
+	mu sync.RWMutex // guards the rest
+	state
+	revision int64
+	changed  chan struct{} // closed at the next change
+	moved    chan struct{} // closed at the next change that bears on who serves what
+}
+
+type state struct {
+	version       int64
+	accessVersion int64
+	members       map[string]Member
+	owners        map[string]Owner
+	drained       map[string]bool
+	shards        map[string]Shard
+	pins          map[string]Pin
+	gone          map[string]Part
+	access        map[string][]byte
+	queues        ordered.Tree[named]
+	queueCounts   map[string]int // by tenant
+}
+
+type named struct {
+	key   string
+	queue *Queue
+}
+
+// entry is a key, without the cluster's prefix, as a revision left it.
+type entry struct {
+	key             string
+	value           []byte
+	revision, lease int64
+	deleted         bool
+}
+
+func newView() *View {
+	return &View{state: newState(), changed: make(chan struct{}), moved: make(chan struct{})}
+}
+
+func newState() state {
+	return state{
+		members: map[string]Member{}, owners: map[string]Owner{}, drained: map[string]bool{}, shards: map[string]Shard{},
+		pins: map[string]Pin{}, gone: map[string]Part{}, access: map[string][]byte{}, queueCounts: map[string]int{},
+		queues: ordered.New(func(a, b named) bool { return a.key < b.key }),
+	}
+}
+
+func (s *state) put(e entry) (err error) {
+	kind, name := e.key, ""
+	if i := strings.IndexByte(e.key, '/'); i >= 0 {
+		kind, name = e.key[:i+1], e.key[i+1:]
+	}
+	switch kind {
+	case versionKey:
+		s.version = e.revision
+	case memberKey:
+		err = set(s.members, name, e, Member{Lease: e.lease})
+	case ownerKey:
+		err = set(s.owners, name, e, Owner{Lease: e.lease, Grant: e.revision})
+	case drainKey:
+		err = set(s.drained, name, e, false)
+	case shardKey:
+		err = set(s.shards, name, e, Shard{})
+	case pinKey:
+		err = set(s.pins, name, e, Pin{})
+	case goneKey:
+		err = set(s.gone, name, e, Part{})
+	case accessKey:
+		s.accessVersion = max(s.accessVersion, e.revision)
+		err = set(s.access, name, e, nil)
+	case queueKey:
+		err = s.putQueue(name, e)
+	}
+	if err != nil {
+		return fmt.Errorf("key %s: %w", e.key, err)
+	}
+	return nil
+}
+
+// set decodes an entry over what only etcd knows of it.
+func set[T any](table map[string]T, name string, e entry, value T) error {
+	if e.deleted {
+		delete(table, name)
+		return nil
+	}
+	err := stored.DecodeInto(e.value, &value)
+	if err == nil {
+		table[name] = value
+	}
+	return err
+}
+
+func (s *state) putQueue(key string, e entry) error {
+	tenant, _, _ := strings.Cut(key, "/")
+	if e.deleted {
+		if _, had := s.queues.Delete(named{key: key}); had {
+			s.queueCounts[tenant]--
+		}
+		return nil
+	}
+	q := &Queue{Revision: e.revision}
+	if err := stored.DecodeInto(e.value, q); err != nil {
+		return err
+	}
+	if _, had := s.queues.Set(named{key, q}); !had {
+		s.queueCounts[tenant]++
+	}
+	return nil
+}
+
+func (v *View) replace(s state, revision int64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s.accessVersion = revision // a deletion leaves no key to take it from
+	v.state, v.revision = s, revision
+	announce(&v.changed)
+	announce(&v.moved)
+}
+
+// apply takes whole revisions, as a watch gives them.
+func (v *View) apply(entries []entry) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, e := range entries {
+		if err := v.put(e); err != nil {
+			return err
+		}
+		if e.key != versionKey && !strings.HasPrefix(e.key, queueKey) && !strings.HasPrefix(e.key, accessKey) {
+			announce(&v.moved)
+		}
+	}
+	if len(entries) > 0 {
+		v.revision = entries[len(entries)-1].revision
+		announce(&v.changed)
+	}
+	return nil
+}
+
+func announce(c *chan struct{}) {
+	close(*c)
+	*c = make(chan struct{})
+}
+
+// await returns once reached is true. It calls that with the view locked.
+func (v *View) await(ctx context.Context, reached func() bool) error {
+	for {
+		v.mu.RLock()
+		done, changed := reached(), v.changed
+		v.mu.RUnlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func read[T any](v *View, get func() T) T {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return get()
+}
+
+func sorted[T any](table map[string]T) (values []T) {
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		values = append(values, table[name])
+	}
+	return values
+}
+
+// Revision rises with every change.
+func (v *View) Revision() int64 { return read(v, func() int64 { return v.revision }) }
+
+// Moved is closed at the next change of members, owners, shards, pins or tombstones.
+func (v *View) Moved() <-chan struct{} { return read(v, func() chan struct{} { return v.moved }) }
+
+// Members lists the live nodes, by name.
+func (v *View) Members() []Member { return read(v, func() []Member { return sorted(v.members) }) }
+
+// Member has no Lease if the node is not live.
+func (v *View) Member(name string) Member { return read(v, func() Member { return v.members[name] }) }
+
+// Drained lists the nodes, live or not, that an operator has emptied.
+func (v *View) Drained() []string {
+	return read(v, func() []string { return slices.Sorted(maps.Keys(v.drained)) })
+}
+
+// Owner says who has a shard.
+func (v *View) Owner(shard string) Owner { return read(v, func() Owner { return v.owners[shard] }) }
+
+// Shards lists those in use, by name.
+func (v *View) Shards() []Shard { return read(v, func() []Shard { return sorted(v.shards) }) }
+
+// Shard has no Name if it is not in use.
+func (v *View) Shard(name string) Shard { return read(v, func() Shard { return v.shards[name] }) }
+
+// Pins lists them all, by tenant and queue.
+func (v *View) Pins() []Pin { return read(v, func() []Pin { return sorted(v.pins) }) }
+
+// Pin finds that of a queue or, with no queue, of a tenant. It has no Node if there is none.
+func (v *View) Pin(tenant, queue string) Pin {
+	return read(v, func() Pin { return v.pins[nameKey(tenant, queue)] })
+}
+
+// Tombstones lists the deleted partitions that a shard may still hold.
+func (v *View) Tombstones(shard string) []Part {
+	return slices.DeleteFunc(read(v, func() []Part { return sorted(v.gone) }), func(p Part) bool { return p.Shard != shard })
+}
+
+// Access returns the records of keys and tenants.
+func (v *View) Access() map[string][]byte {
+	return read(v, func() map[string][]byte { return maps.Clone(v.access) })
+}
+
+// AccessVersion rises whenever those may have changed.
+func (v *View) AccessVersion() int64 { return read(v, func() int64 { return v.accessVersion }) }
+
+// Queue returns nil if there is no such queue.
+func (v *View) Queue(tenant, name string) *Queue {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	found, _ := v.queues.Get(named{key: nameKey(tenant, name)})
+	return found.queue
+}
+
+// QueueCount is how many a tenant has.
+func (v *View) QueueCount(tenant string) int {
+	return read(v, func() int { return v.queueCounts[tenant] })
+}
+
+// Queues lists at most limit of a tenant's queues by name: those that start with prefix and come after after.
+func (v *View) Queues(tenant, prefix, after string, limit int) (queues []*Queue) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.queues.Ascend(named{key: nameKey(tenant, max(prefix, after))}, func(n named) bool {
+		if n.queue.Tenant != tenant || !strings.HasPrefix(n.queue.Name, prefix) || len(queues) == limit {
+			return false
+		}
+		if n.queue.Name != after {
+			queues = append(queues, n.queue)
+		}
+		return true
+	})
+	return queues
+}
+
+// AllQueues lists every tenant's.
+func (v *View) AllQueues() (queues []*Queue) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.queues.Scan(func(n named) bool {
+		queues = append(queues, n.queue)
+		return true
+	})
+	return queues
+}

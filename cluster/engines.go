@@ -1,0 +1,174 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/placement"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/hot"
+)
+
+// Engines says where a cluster keeps all that must survive.
+type Engines struct {
+	Etcd   directory.Options // less Founding and Log
+	Redis  []string          // the URL of each group
+	Bucket bucket.Location
+	Shards int // if the cluster is new
+}
+
+type engines struct {
+	dir      *directory.Directory
+	name     string
+	groups   map[string]*hot.Group
+	location bucket.Location
+	scratch  string
+}
+
+func connect(ctx context.Context, config Engines, scratch string, log *slog.Logger) (e *engines, err error) {
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	e = &engines{name: config.Etcd.Cluster, groups: map[string]*hot.Group{}, location: config.Bucket, scratch: scratch}
+	// The bucket comes first, so that a mistyped one does not become part of a new cluster's identity.
+	if err := persist(ctx, func() error { return e.checkBucket(ctx) }); err != nil {
+		return nil, fmt.Errorf("cold-url: %w", err)
+	}
+	config.Etcd.Founding, config.Etcd.Log = directory.Identity{Shards: config.Shards, Bucket: config.Bucket.String()}, log
+	if e.dir, err = directory.Open(ctx, config.Etcd); err != nil {
+		return nil, fmt.Errorf("cluster-etcd: %w", err)
+	}
+	if err := e.connectRedis(ctx, config.Redis, log); err != nil {
+		return nil, errors.Join(fmt.Errorf("cluster-redis: %w", err), e.close())
+	}
+	if theirs := e.dir.Identity().Bucket; theirs != config.Bucket.String() {
+		return nil, errors.Join(fmt.Errorf("the cluster %q keeps its data in %s: set cold-url to that", e.name, theirs), e.close())
+	}
+	if shards := e.dir.Identity().Shards; shards != config.Shards {
+		log.Warn("cluster-shards is ignored: the number is fixed when a cluster is founded", "shards", shards)
+	}
+	return e, nil
+}
+
+// persist repeats a step of the start until ctx ends, and then gives the last failure that was not just that.
+func persist(ctx context.Context, step func() error) (last error) {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := step()
+		if err != nil && ctx.Err() == nil {
+			last = err
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/2)))
+	if err == nil || last == nil {
+		return err
+	}
+	return last
+}
+
+func (e *engines) connectRedis(ctx context.Context, urls []string, log *slog.Logger) error {
+	for _, url := range urls {
+		name, err := hot.GroupName(url)
+		if err != nil {
+			return err
+		}
+		if e.groups[name] != nil {
+			return fmt.Errorf("two groups are named %q", name)
+		}
+		err = persist(ctx, func() error {
+			group, err := hot.OpenGroup(ctx, hot.GroupOptions{URL: url, Roster: e.dir.Roster(name), Log: log})
+			if err == nil {
+				e.groups[name] = group
+			} else if _, unsafe := errors.AsType[*hot.UnsafeError](err); unsafe {
+				return backoff.Permanent(err)
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("group %s: %w", name, err)
+		}
+	}
+	for _, record := range e.dir.Shards() {
+		if _, err := e.groupOf(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *engines) checkBucket(ctx context.Context) error {
+	probes, err := bucket.Open(e.location, bucket.Options{Folder: path.Join(e.name, "probes"), Fresh: true, Scratch: e.scratch})
+	if err != nil {
+		return backoff.Permanent(err)
+	}
+	defer probes.Close()
+	return checkCreateOnly(ctx, probes)
+}
+
+// checkCreateOnly proves that a second write to a name is refused. Some servers ignore the condition.
+func checkCreateOnly(ctx context.Context, objects cold.Objects) error {
+	name := strings.ToLower(rand.Text())
+	write := func(w io.Writer) error {
+		_, err := io.WriteString(w, name)
+		return err
+	}
+	if err := objects.Put(ctx, name, write); err != nil {
+		return err
+	}
+	switch again, err := objects.Put(ctx, name, write), objects.Remove(ctx, name); {
+	case again == nil:
+		return backoff.Permanent(errors.New("the bucket overwrites an object despite If-None-Match, so a former owner could change a shard: " +
+			"use a server that honours create-only writes"))
+	case errors.Is(again, fs.ErrExist):
+		return err
+	default:
+		return again
+	}
+}
+
+func (e *engines) close() (err error) {
+	for _, group := range e.groups {
+		err = errors.Join(err, group.Close())
+	}
+	return errors.Join(err, e.dir.Close())
+}
+
+// newShard spreads shards over the Redis groups that there are now.
+func (e *engines) newShard(name string) directory.Shard {
+	group := placement.Rank(name, slices.Collect(maps.Keys(e.groups)))[0]
+	return directory.Shard{Name: name, Store: rand.Text(), Group: group}
+}
+
+func (e *engines) groupOf(record directory.Shard) (*hot.Group, error) {
+	if group := e.groups[record.Group]; group != nil {
+		return group, nil
+	}
+	return nil, fmt.Errorf("shard %s is in the Redis group %q: add that to cluster-redis", record.Name, record.Group)
+}
+
+// folderOf is a shard's name in Redis, in the bucket and on disk. No other shard, of any cluster, ever has it.
+func folderOf(record directory.Shard) string {
+	return record.Name + "-" + strings.ToLower(record.Store)
+}
+
+func (e *engines) storesOf(record directory.Shard) (*hot.Store, *bucket.Bucket, error) {
+	group, err := e.groupOf(record)
+	if err != nil {
+		return nil, nil, err
+	}
+	folder := path.Join(e.name, folderOf(record))
+	objects, err := bucket.Open(e.location, bucket.Options{Folder: folder, Fresh: !record.Started, Scratch: e.scratch})
+	return group.Store(folder), objects, err
+}

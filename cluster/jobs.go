@@ -1,0 +1,173 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/message"
+)
+
+// A job on a queue is a job on each of its partitions, all with one id.
+
+var (
+	redriveOp = newShardOp("redrive", once, func(ctx context.Context, v visit, r broker.RedriveRequest) (broker.Job, error) {
+		return v.queue.Redrive(ctx, r)
+	})
+	replayOp = newShardOp("replay", once, func(ctx context.Context, v visit, r broker.ReplayRequest) (broker.Job, error) {
+		return v.queue.Replay(ctx, r)
+	})
+	countOp = newShardOp("count", repeatable, func(ctx context.Context, v visit, r broker.ReplayRequest) (int64, error) {
+		return v.queue.CountReplay(ctx, r)
+	})
+)
+
+func (h handle) Redrive(ctx context.Context, r broker.RedriveRequest) (broker.Job, error) {
+	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (broker.Job, error) {
+		return redriveOp.call(ctx, h.c, t, broker.RedriveRequest{Into: r.Into, Rate: rate, Job: id})
+	})
+}
+
+func (h handle) Replay(ctx context.Context, r broker.ReplayRequest) (broker.Job, error) {
+	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (broker.Job, error) {
+		return replayOp.call(ctx, h.c, t, broker.ReplayRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
+	})
+}
+
+func (h handle) CountReplay(ctx context.Context, r broker.ReplayRequest) (int64, error) {
+	counts, err := onEach(ctx, h, countOp, r)
+	return sum(counts), err
+}
+
+// startJob divides the rate among the partitions. If any refuses, it cancels the rest.
+func (h handle) startJob(ctx context.Context, rate int, start func(t target, id string, rate int) (broker.Job, error)) (broker.Job, error) {
+	id, n := broker.NewJobID(), h.parts()
+	if err := h.checkIdle(ctx); err != nil {
+		return broker.Job{}, err
+	}
+	parts, err := each(n, func(i int) (broker.Job, error) {
+		if rate <= 0 {
+			return start(h.part(i), id, rate)
+		}
+		return start(h.part(i), id, max(1, (rate+i)/n))
+	})
+	if err == nil {
+		return h.c.joinJobs(parts)[0], nil
+	}
+	for i, j := range parts {
+		if n > 1 && j.StartedAt != 0 {
+			t := target{Shard: h.record.Parts[i].Shard}
+			_, _ = jobsOp.call(context.WithoutCancel(ctx), h.c, t, jobQuery{Tenant: j.Tenant, ID: id, Cancel: true}) // if not, it is listed as running
+			if isPassing(err) {
+				err = partly("job "+id+" was started on some partitions and then cancelled", err)
+			}
+		}
+	}
+	return broker.Job{}, err
+}
+
+// checkIdle keeps a job from starting on the partitions that an earlier one has finished with.
+func (h handle) checkIdle(ctx context.Context) error {
+	if h.parts() == 1 {
+		return nil
+	}
+	lists, err := onEach(ctx, h, jobsOp, jobQuery{Tenant: h.record.Tenant})
+	for _, j := range slices.Concat(lists...) {
+		if j.State == broker.JobRunning && h.record.PartOf(j.QueueID) >= 0 {
+			return broker.StillRunning(j)
+		}
+	}
+	return err
+}
+
+type jobQuery struct {
+	Tenant string
+	ID     string // empty: all
+	Cancel bool
+	Forget bool
+}
+
+var jobsOp = newShardOp("jobs", repeatable, func(ctx context.Context, v visit, q jobQuery) ([]broker.Job, error) {
+	find := v.broker.Job
+	switch {
+	case q.Forget:
+		return nil, v.broker.ForgetJobs(ctx, q.Tenant)
+	case q.ID == "":
+		return v.broker.Jobs(ctx, q.Tenant)
+	case q.Cancel:
+		find = v.broker.CancelJob
+	}
+	j, err := find(ctx, q.Tenant, q.ID)
+	if broker.CodeOf(err) == broker.NoJob {
+		return nil, nil
+	}
+	return []broker.Job{j}, err
+})
+
+// askJobs asks every shard, since a job outlives its queue.
+func (c *Cluster) askJobs(ctx context.Context, q jobQuery) ([]broker.Job, error) {
+	shards := c.dir.Shards()
+	lists, err := each(len(shards), func(i int) ([]broker.Job, error) { return jobsOp.call(ctx, c, target{Shard: shards[i].Name}, q) })
+	if err != nil {
+		return nil, err
+	}
+	return c.joinJobs(slices.Concat(lists...)), nil
+}
+
+// jobStates are in the order in which one partition's state decides the job's.
+var jobStates = []broker.JobState{broker.JobRunning, broker.JobFailed, broker.JobCancelled, broker.JobDone}
+
+// joinJobs makes one job of each id's parts, newest first.
+func (c *Cluster) joinJobs(parts []broker.Job) (jobs []broker.Job) {
+	slices.SortFunc(parts, func(a, b broker.Job) int {
+		return cmp.Or(cmp.Compare(b.ID, a.ID), slices.Index(jobStates, a.State)-slices.Index(jobStates, b.State))
+	})
+	for _, part := range parts {
+		if len(jobs) == 0 || jobs[len(jobs)-1].ID != part.ID {
+			if record := c.record(message.QueueRef{ID: part.QueueID, Tenant: part.Tenant, Name: part.Queue}); record != nil {
+				part.QueueID = record.Ref().ID
+			}
+			jobs = append(jobs, part)
+			continue
+		}
+		j := &jobs[len(jobs)-1]
+		j.Rate, j.Done, j.Total, j.StartedAt = j.Rate+part.Rate, j.Done+part.Done, j.Total+part.Total, min(j.StartedAt, part.StartedAt)
+		if j.State != broker.JobRunning {
+			j.EndedAt = max(j.EndedAt, part.EndedAt)
+		}
+	}
+	return jobs
+}
+
+func (c *Cluster) askJob(ctx context.Context, q jobQuery) (broker.Job, error) {
+	if q.ID == "" {
+		return broker.Job{}, broker.NoSuchJob(q.ID)
+	}
+	jobs, err := c.askJobs(ctx, q)
+	if len(jobs) == 0 {
+		return broker.Job{}, cmp.Or(err, broker.NoSuchJob(q.ID))
+	}
+	return jobs[0], nil
+}
+
+// Job returns one of a tenant's jobs.
+func (c *Cluster) Job(ctx context.Context, tenant, id string) (broker.Job, error) {
+	return c.askJob(ctx, jobQuery{Tenant: tenant, ID: id})
+}
+
+// CancelJob stops a job on every partition.
+func (c *Cluster) CancelJob(ctx context.Context, tenant, id string) (broker.Job, error) {
+	return c.askJob(ctx, jobQuery{Tenant: tenant, ID: id, Cancel: true})
+}
+
+// Jobs lists a tenant's jobs, newest first.
+func (c *Cluster) Jobs(ctx context.Context, tenant string) ([]broker.Job, error) {
+	return c.askJobs(ctx, jobQuery{Tenant: tenant})
+}
+
+// ForgetJobs drops a tenant's finished jobs.
+func (c *Cluster) ForgetJobs(ctx context.Context, tenant string) error {
+	_, err := c.askJobs(ctx, jobQuery{Tenant: tenant, Forget: true})
+	return err
+}

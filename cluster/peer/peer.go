@@ -1,0 +1,115 @@
+// Package peer carries one node's calls to another, over HTTP. Package api has the other end.
+//
+// Invariant: a call fails as unavailable only if it is known to have changed nothing.
+package peer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
+)
+
+const (
+	dialTime = time.Second
+	// idleTime is below a server's own, so that it never closes a connection as a call sets out.
+	idleTime        = 30 * time.Second
+	idleConnections = 256
+	// maxReply is far above any reply of messages, and enough for a survey of a million queues.
+	maxReply = 512 << 20
+)
+
+var errLeft = errors.New("the node has left the cluster")
+
+// Client calls one run of one node.
+type Client struct {
+	url, secret string
+	transport   *http.Transport
+	life        context.Context
+	end         context.CancelFunc
+}
+
+// New makes no connection.
+func New(url, secret string) *Client {
+	c := &Client{url: url, secret: secret, transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTime}).DialContext,
+		TLSHandshakeTimeout: 5 * dialTime, IdleConnTimeout: idleTime, MaxIdleConnsPerHost: idleConnections, DisableCompression: true,
+	}}
+	c.life, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+// Close ends the calls in progress, which a node that is cut off would never answer.
+func (c *Client) Close() {
+	c.end()
+	c.transport.CloseIdleConnections()
+}
+
+// Call returns the node's reply. Every error is a *broker.Error.
+func (c *Client) Call(ctx context.Context, operation string, body []byte) ([]byte, error) {
+	if c.life.Err() != nil {
+		return nil, unreached(errLeft)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+wire.PeerPath+operation, bytes.NewReader(body))
+	if err != nil {
+		return nil, unreached(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+c.secret)
+	response, err := c.transport.RoundTrip(request)
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return nil, unreached(err)
+	} else if err != nil {
+		return nil, unanswered(err)
+	}
+	defer response.Body.Close()
+	if response.ContentLength < 0 || response.ContentLength > maxReply {
+		return nil, unanswered(c.stranger(response))
+	}
+	reply := make([]byte, response.ContentLength)
+	if _, err := io.ReadFull(response.Body, reply); err != nil {
+		return nil, unanswered(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, c.refusal(response, reply)
+	}
+	return reply, nil
+}
+
+func (c *Client) refusal(response *http.Response, body []byte) error {
+	var problem wire.Problem
+	switch err := json.Unmarshal(body, &problem); {
+	case response.StatusCode == http.StatusUnauthorized || problem.Code == "not_found":
+		return unreached(c.stranger(response))
+	case err != nil || problem.Code == "":
+		return unanswered(c.stranger(response))
+	}
+	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+	return &broker.Error{Code: broker.Code(problem.Code), Detail: problem.Detail, RetryAfter: time.Duration(seconds) * time.Second}
+}
+
+func (c *Client) stranger(response *http.Response) error {
+	return fmt.Errorf("%s answers %s, unlike a node of this cluster: check its cluster-url", c.url, response.Status)
+}
+
+func unreached(err error) error {
+	return &broker.Error{Code: broker.Unavailable, Detail: "the node that has the queue cannot be reached; nothing was changed", RetryAfter: time.Second, Err: err}
+}
+
+func unanswered(err error) error {
+	return &broker.Error{
+		Code: broker.UnknownOutcome, RetryAfter: time.Second, Err: err,
+		Detail: "the node that has the queue did not answer, and the change may have taken effect: repeat the call",
+	}
+}

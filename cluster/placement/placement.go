@@ -1,0 +1,43 @@
+// Package placement decides, by hashing alone, which shards hold a queue and which node owns a shard.
+//
+// Invariant: every node gets the same answer from the same names, in any order and in any release.
+// Adding or removing a node moves only the shards that it gains or had.
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Rank orders candidates by their claim to a key, strongest first. It is rendezvous hashing.
+func Rank(key string, candidates []string) []string {
+	type claim struct {
+		name   string
+		weight uint64
+	}
+	claims := make([]claim, len(candidates))
+	for i, name := range candidates {
+		claims[i] = claim{name, xxhash.Sum64String(key + "\x00" + name)}
+	}
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.name, b.name)) })
+	ranked := make([]string, len(claims))
+	for i, c := range claims {
+		ranked[i] = c.name
+	}
+	return ranked
+}
+
+// Shards names a different shard, out of total, for each of a queue's partitions.
+func Shards(tenant, queue string, partitions, total int) []string {
+	first, names := Bucket(tenant+"/"+queue, total), make([]string, partitions)
+	for i := range names {
+		names[i] = "s" + strconv.Itoa((first+i)%total)
+	}
+	return names
+}
+
+// Bucket puts a key in one of n buckets.
+func Bucket(key string, n int) int { return int(xxhash.Sum64String(key) % uint64(n)) }

@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// handle is a queue as its partitions together. Its methods do what those of broker.Queue do.
+type handle struct {
+	c      *Cluster
+	record *directory.Queue
+}
+
+func (h handle) Ref() message.QueueRef    { return h.record.Ref() }
+func (h handle) Settings() queue.Settings { return h.latest().Settings }
+
+func (h handle) latest() *directory.Queue { return cmp.Or(h.c.record(h.Ref()), h.record) }
+func (h handle) parts() int               { return len(h.record.Parts) }
+func (h handle) part(i int) target        { return partOf(h.record, i) }
+
+// onEach makes the same call on every partition.
+func onEach[A, R any](ctx context.Context, h handle, op shardOp[A, R], args A) ([]R, error) {
+	return each(h.parts(), func(i int) (R, error) { return op.call(ctx, h.c, h.part(i), args) })
+}
+
+func sum(counts []int64) (total int64) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+var statsOp = newShardOp("stats", repeatable, func(ctx context.Context, v visit, _ none) (broker.Stats, error) {
+	info, err := v.queue.Info(ctx)
+	return info.Stats, err
+})
+
+func (h handle) Info(ctx context.Context) (broker.Info, error) {
+	all, err := onEach(ctx, h, statsOp, none{})
+	record := h.latest()
+	info := broker.Info{Ref: h.Ref(), Settings: record.Settings, CreatedAt: record.CreatedAt, ModifiedAt: record.ModifiedAt}
+	for _, stats := range all {
+		info.Stats = info.Stats.Plus(stats)
+	}
+	return info, err
+}
+
+// holder is the partition that issued an id. For any other id it is the first, which then says that it has no such message.
+func (h handle) holder(id message.ID) target { return h.part(max(0, h.record.PartOf(id.Queue))) }
+
+var getOp = newShardOp("get", repeatable, func(ctx context.Context, v visit, id message.ID) (broker.Found, error) {
+	return v.queue.Get(ctx, id)
+})
+
+func (h handle) Get(ctx context.Context, id message.ID) (broker.Found, error) {
+	return getOp.call(ctx, h.c, h.holder(id), id)
+}
+
+var removeOp = newShardOp("remove", once, func(ctx context.Context, v visit, id message.ID) (none, error) {
+	return none{}, v.queue.Remove(ctx, id)
+})
+
+func (h handle) Remove(ctx context.Context, id message.ID) error {
+	_, err := removeOp.call(ctx, h.c, h.holder(id), id)
+	return err
+}
+
+var purgeOp = newShardOp("purge", once, func(ctx context.Context, v visit, _ none) (int64, error) { return v.queue.Purge(ctx) })
+
+func (h handle) Purge(ctx context.Context) (int64, error) {
+	counts, err := onEach(ctx, h, purgeOp, none{})
+	if err != nil && h.parts() > 1 {
+		return 0, partly("some partitions may have been purged", err)
+	}
+	return sum(counts), err
+}
+
+// partly is the failure of a call that has changed some partitions, though the one that failed may say that nothing has.
+func partly(what string, err error) error {
+	if broker.CodeOf(err) == broker.NoQueue {
+		return err
+	}
+	return &broker.Error{Code: broker.UnknownOutcome, Detail: what + ", but one answered: " + err.Error(), Err: err}
+}
+
+// moveOp gives way to a handover. Its caller then asks the next owner.
+var moveOp = newShardOp("move", repeatable|lengthy, func(ctx context.Context, v visit, to message.Tier) (interrupted bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(v.life, cancel)()
+	if err = v.queue.Move(ctx, to); err != nil && v.life.Err() != nil {
+		return true, nil
+	}
+	return false, err
+})
+
+func (h handle) Move(ctx context.Context, to message.Tier) error {
+	_, err := each(h.parts(), func(i int) (again bool, err error) {
+		for again = true; again && err == nil; {
+			again, err = moveOp.call(ctx, h.c, h.part(i), to)
+		}
+		return false, err
+	})
+	return err
+}
+
+func (h handle) Erase(context.Context, []message.ID, string) (broker.Job, error) {
+	return broker.Job{}, &broker.Error{Code: broker.Conflict, Detail: "a cluster cannot erase: it cannot vouch for the files of Redis's replicas " +
+		"or of nodes that are down. Deleting a message by its id still ends it"}
+}

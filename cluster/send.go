@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/placement"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
+)
+
+// A share is the items of a call that go to one partition, with their places in the call.
+type share[T any] struct {
+	part   int
+	items  []T
+	places []int
+}
+
+// divide keeps the order of the items within each share.
+func divide[T any](items []T, partOf func(*T) int) (shares []share[T]) {
+	for place := range items {
+		item := items[place]
+		part := partOf(&item)
+		i := slices.IndexFunc(shares, func(s share[T]) bool { return s.part == part })
+		if i < 0 {
+			i, shares = len(shares), append(shares, share[T]{part: part})
+		}
+		shares[i].items, shares[i].places = append(shares[i].items, item), append(shares[i].places, place)
+	}
+	return shares
+}
+
+type sending struct {
+	Messages []message.Message
+	Key      string
+}
+
+var sendOp = newShardOp("send", once, func(ctx context.Context, v visit, s sending) ([]message.ID, error) {
+	return v.queue.Send(ctx, s.Messages, s.Key)
+})
+
+func (h handle) Send(ctx context.Context, messages []message.Message, key string) ([]message.ID, error) {
+	if err := h.c.checkBytesQuota(h.record.Tenant); err != nil {
+		return nil, err
+	}
+	op := sendOp
+	if key != "" {
+		op.traits |= repeatable
+	}
+	if h.parts() == 1 {
+		return op.call(ctx, h.c, h.part(0), sending{messages, key})
+	}
+	if err := broker.CheckSend(&h.record.Settings, messages, key); err != nil { // so that no share is stored if any is bad
+		return nil, err
+	}
+	shares, ids := divide(messages, h.router(key)), make([]message.ID, len(messages))
+	stored, err := each(len(shares), func(i int) (bool, error) {
+		got, err := op.call(ctx, h.c, h.part(shares[i].part), sending{shares[i].items, key})
+		for j, id := range got {
+			ids[shares[i].places[j]] = id
+		}
+		return err == nil || broker.CodeOf(err) == broker.UnknownOutcome, err
+	})
+	if err != nil && len(shares) > 1 && slices.Contains(stored, true) {
+		return nil, partly("part of the batch may be stored, so repeat the call with the same idempotency key or deduplication ids", err)
+	}
+	return ids, err
+}
+
+// router sends a message where its group or its duplicates are. All the rest go together, to any partition.
+func (h handle) router(key string) func(*message.Message) int {
+	settings, n := &h.record.Settings, h.parts()
+	rest := rand.N(n)
+	if key != "" {
+		rest = placement.Bucket(key, n)
+	}
+	return func(m *message.Message) int {
+		if settings.FIFO {
+			return placement.Bucket(m.Group, n)
+		}
+		if m.DedupID = broker.DedupID(m, settings); m.DedupID != "" {
+			return placement.Bucket(m.DedupID, n)
+		}
+		return rest
+	}
+}
+
+// elsewhere is the cluster as a shard's outboxes see it.
+type elsewhere struct{ c *Cluster }
+
+func (e elsewhere) Find(tenant, name string) (message.QueueID, *queue.Settings) {
+	if record := e.c.dir.Queue(tenant, name); record != nil {
+		return record.Ref().ID, &record.Settings
+	}
+	return 0, nil
+}
+
+type taking struct {
+	From     message.QueueID
+	Messages []message.Message
+}
+
+var takeOp = newShardOp("take", repeatable, func(ctx context.Context, v visit, t taking) (none, error) {
+	return none{}, v.queue.Take(ctx, t.From, t.Messages)
+})
+
+// Deliver gives a message the same partition every time, which is what lets that one notice a repeat.
+func (e elsewhere) Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error {
+	const run = 100
+	record := e.c.record(to)
+	if record == nil {
+		return broker.NoSuchQueue(to.Name)
+	}
+	shares := divide(messages, func(m *message.Message) int {
+		if record.Settings.FIFO {
+			return placement.Bucket(m.Group, len(record.Parts))
+		}
+		return int(m.Seq / run % message.Seq(len(record.Parts)))
+	})
+	_, err := each(len(shares), func(i int) (none, error) {
+		return takeOp.call(ctx, e.c, partOf(record, shares[i].part), taking{from, shares[i].items})
+	})
+	return err
+}

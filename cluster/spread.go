@@ -1,0 +1,103 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/directory"
+)
+
+// news is a change that every node must act on before its maker hears that it is done.
+type news struct {
+	Revision int64
+	Parts    []target // the partitions that it concerns
+}
+
+var heedOp = newNodeOp("heed", func(ctx context.Context, c *Cluster, n news, _ broker.Memory) (none, error) {
+	if err := c.dir.Reach(ctx, n.Revision); err != nil {
+		return none{}, err
+	}
+	for _, t := range n.Parts {
+		if v, err := c.enter(t.Shard); err == nil {
+			_, _ = v.partition(ctx, t) // its next call does the same; this is for the polls that are waiting
+			v.calls.Done()
+		}
+	}
+	return none{}, c.refreshKeys()
+})
+
+// spread returns once no node can serve a call without knowing of a change. One that does
+// not answer has heard of it by the end of a lease, or has stopped serving.
+func (c *Cluster) spread(n news) {
+	ctx, cancel := context.WithTimeout(c.running, directory.LeaseTime)
+	defer cancel()
+	members := c.dir.Members()
+	_, _ = each(len(members), func(i int) (none, error) {
+		for c.dir.Member(members[i].Name).Lease == members[i].Lease {
+			moved := c.dir.Moved()
+			if _, err := heedOp.at(ctx, c, members[i].Name, n); err == nil || !pause(ctx, 100*time.Millisecond, moved) {
+				break
+			}
+		}
+		return none{}, nil
+	})
+}
+
+// keys tracks how much of the directory the registry of keys has seen.
+type keys struct {
+	reload  func() error
+	written atomic.Int64 // the revision of this node's last change
+
+	mu     sync.Mutex // guards loaded
+	loaded int64
+}
+
+func (c *Cluster) refreshKeys() error {
+	c.keys.mu.Lock()
+	defer c.keys.mu.Unlock()
+	version := c.dir.AccessVersion()
+	if version == c.keys.loaded {
+		return nil
+	}
+	if err := c.keys.reload(); err != nil {
+		return err
+	}
+	c.keys.loaded = version
+	return nil
+}
+
+// AccessStore is where the cluster keeps keys and tenants.
+func (c *Cluster) AccessStore() access.SharedStore { return accessStore{c} }
+
+type accessStore struct{ c *Cluster }
+
+func (s accessStore) Load() (access.Records, error) { return s.c.dir.Access(), nil }
+
+// Write takes several steps for the deletion of a tenant with very many keys. Its own record goes in the last.
+func (s accessStore) Write(changes access.Records) error {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(changes)), directory.MaxChanges) {
+		revision, err := s.c.update(s.c.running, func(change *directory.Change) error {
+			for _, name := range names {
+				change.PutAccess(name, changes[name])
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		s.c.keys.written.Store(revision)
+	}
+	return nil
+}
+
+func (s accessStore) Spread() {
+	if s.c.keys.reload != nil { // before Join, no caller is waiting
+		s.c.spread(news{Revision: s.c.keys.written.Load()})
+	}
+}

@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+)
+
+const (
+	// surveyTime is how long a node gets to report. If it does not, its partitions keep their last figures.
+	surveyTime = 2 * time.Second
+	// remeasureAfter is how old a tenant's stored bytes may be when a send is held to its quota.
+	remeasureAfter = 250 * time.Millisecond
+)
+
+// census is what this node remembers of the partitions, between surveys.
+type census struct {
+	since  message.Time // flows count from when this node started
+	stamps atomic.Uint64
+	usage  sync.Map // of a tenant's name to *usage
+
+	mu     sync.Mutex // guards the rest
+	parts  map[message.QueueID]broker.Reading
+	ledger map[string]broker.Flow
+}
+
+type usage struct {
+	bytes      atomic.Int64
+	measuring  atomic.Bool
+	measuredAt atomic.Pointer[time.Time]
+}
+
+var surveyOp = newNodeOp("survey", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) (readings []broker.Reading, _ error) {
+	c.eachServed(func(v *served) { readings = append(readings, v.broker.Survey().Queues...) })
+	return readings, nil
+})
+
+// askAll gives the answer of each live node that has one in time.
+func askAll[A, R any](ctx context.Context, c *Cluster, op *nodeOp[A, R], args A) map[string]R {
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	members, answers := c.dir.Members(), map[string]R{}
+	results, _ := each(len(members), func(i int) (*R, error) {
+		result, err := op.at(ctx, c, members[i].Name, args)
+		if err != nil {
+			return nil, err
+		}
+		return &result, nil
+	})
+	for i, result := range results {
+		if result != nil {
+			answers[members[i].Name] = *result
+		}
+	}
+	return answers
+}
+
+// Stamp always differs from the last: only a survey could tell that nothing has changed.
+func (c *Cluster) Stamp() broker.Stamp { return broker.Stamp{Commits: c.census.stamps.Add(1)} }
+
+// Survey is a look at every queue of the cluster.
+func (c *Cluster) Survey() (survey broker.Survey) {
+	fresh := map[message.QueueID]broker.Reading{}
+	for _, readings := range askAll(c.running, c, surveyOp, none{}) {
+		for _, r := range readings {
+			fresh[r.Ref.ID] = r
+		}
+	}
+	c.census.mu.Lock()
+	defer c.census.mu.Unlock()
+	before := c.census.parts
+	c.census.parts = map[message.QueueID]broker.Reading{}
+	if c.census.ledger == nil {
+		c.census.ledger = map[string]broker.Flow{}
+	}
+	for _, record := range c.dir.AllQueues() {
+		s := &record.Settings
+		whole := broker.Reading{Ref: record.Ref(), FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue}
+		for _, part := range record.Parts {
+			last, known := before[part.ID]
+			if now, heard := fresh[part.ID]; heard {
+				last, known = c.census.advance(last, now, known || record.CreatedAt >= c.census.since), true
+			}
+			if known {
+				c.census.parts[part.ID] = last
+				whole.Add(last)
+			}
+		}
+		survey.Queues = append(survey.Queues, whole)
+	}
+	slices.SortFunc(survey.Queues, func(a, b broker.Reading) int {
+		return cmp.Or(cmp.Compare(a.Ref.Tenant, b.Ref.Tenant), cmp.Compare(a.Ref.Name, b.Ref.Name))
+	})
+	survey.Tenants = maps.Clone(c.census.ledger)
+	return survey
+}
+
+// advance counts a partition's flow from its lifetime's, which unlike its broker's outlasts a handover.
+// That can fall, by changes that were not yet durable when their owner died.
+func (c *census) advance(last, now broker.Reading, counting bool) broker.Reading {
+	now.Lifetime = now.Lifetime.AtLeast(last.Lifetime)
+	if now.Flow = last.Flow; counting {
+		added := now.Lifetime.Since(last.Lifetime)
+		now.Flow, c.ledger[now.Ref.Tenant] = now.Flow.Plus(added), c.ledger[now.Ref.Tenant].Plus(added)
+	}
+	return now
+}
+
+var bytesOp = newNodeOp("bytes", func(_ context.Context, c *Cluster, tenant string, _ broker.Memory) (bytes int64, _ error) {
+	c.eachServed(func(v *served) { bytes += v.broker.Usage(tenant).Bytes })
+	return bytes, nil
+})
+
+// Usage sums a tenant's queues. Its bytes leave out shards that nobody serves at the moment.
+func (c *Cluster) Usage(tenant string) broker.Usage {
+	bytes := slices.Collect(maps.Values(askAll(c.running, c, bytesOp, tenant)))
+	return broker.Usage{Queues: c.dir.QueueCount(tenant), Bytes: sum(bytes)}
+}
+
+// checkBytesQuota has one send at a time measure the tenant again, while the others go by the last figure.
+func (c *Cluster) checkBytesQuota(tenant string) error {
+	quota := c.config.Quotas(tenant)
+	if quota.Bytes == 0 {
+		return nil
+	}
+	found, _ := c.census.usage.LoadOrStore(tenant, new(usage))
+	u, _ := found.(*usage)
+	if at := u.measuredAt.Load(); (at == nil || time.Since(*at) > remeasureAfter) && u.measuring.CompareAndSwap(false, true) {
+		u.bytes.Store(c.Usage(tenant).Bytes)
+		u.measuredAt.Store(new(time.Now()))
+		u.measuring.Store(false)
+	}
+	return quota.CheckBytes(u.bytes.Load() + 1)
+}
+
+// Activity sums that of this node's shards.
+func (c *Cluster) Activity() (all mover.Activity) {
+	c.eachServed(func(v *served) { all.Add(v.mover.Activity()) })
+	return all
+}
+
+var segmentsOp = newShardOp("segments", repeatable, func(ctx context.Context, v visit, _ none) (segments []index.Range, err error) {
+	err = v.mover.Segments(ctx, v.queue.Ref(), func(r index.Range) error {
+		segments = append(segments, r)
+		return nil
+	})
+	return segments, err
+})
+
+// Segments visits the archive files of every partition of a queue.
+func (c *Cluster) Segments(ctx context.Context, ref message.QueueRef, visit func(index.Range) error) error {
+	record := c.record(ref)
+	if record == nil {
+		return nil
+	}
+	lists, err := onEach(ctx, handle{c, record}, segmentsOp, none{})
+	for _, segment := range slices.Concat(lists...) {
+		err = cmp.Or(err, visit(segment))
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tierq/tierq/api"
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/internal/disk"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/watch"
+)
+
+const (
+	shardsDir = "shards"
+	// A node's memory is divided for so many shards at work at once, and twice as many open.
+	busyShards = 4
+)
+
+// joinCluster is start for a node whose stores are the cluster's. Its folder holds only copies.
+func (n *Node) joinCluster(ctx context.Context, c Config, budget memoryBudget) (err error) {
+	if c.RootToken == "" {
+		return errors.New(`a cluster needs root-token, the same on every node: try "openssl rand -hex 24"`)
+	}
+	if entries, _ := os.ReadDir(filepath.Join(c.DataDir, warmDir)); len(entries) > 0 {
+		return fmt.Errorf("data folder %s is a single node's, and a cluster would not serve its queues: "+
+			`copy them with "tierq cluster import", and give this node an empty folder`, c.DataDir)
+	}
+	dir := filepath.Join(c.DataDir, shardsDir)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	var folders [message.Tiers]string
+	folders[message.Warm] = dir
+	n.Disk, err = disk.Open(disk.Config{Root: c.DataDir, Folders: folders, Reserve: c.DiskReserve, Memory: c.Memory, Measure: c.MeasureDisk, Log: c.Log})
+	if err != nil {
+		return err
+	}
+	n.runUntilClosed(func(ctx context.Context) {
+		repeat(ctx, func(context.Context) time.Duration {
+			n.Disk.Update(disk.Needs{})
+			return lookEvery
+		})
+	})
+	meters := watch.NewMeters()
+	if n.Cluster, err = cluster.Open(ctx, n.clusterConfig(c, dir, budget, meters)); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.Cluster.Close)
+	if n.Access, err = openAccess(c, n.Cluster.AccessStore()); err != nil {
+		return err
+	}
+	if err := n.Cluster.Join(ctx, n.Access.Reload); err != nil {
+		return err
+	}
+	n.startWatch(c, watch.Config{Queues: n.Cluster, Tiers: n.Cluster, Meters: meters, LastBackup: noBackups{}.Last})
+	n.handler = api.New(api.Config{
+		Broker: n.Cluster, Cluster: n.Cluster, Access: n.Access, Backups: noBackups{}, Watch: n.Watch, Observer: meters.Served,
+		SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log,
+	})
+	return nil
+}
+
+// clusterConfig gives RocksDB the share of memory that a private Redis would have had, too.
+func (n *Node) clusterConfig(c Config, dir string, budget memoryBudget, meters *watch.Meters) cluster.Config {
+	config := *c.Cluster
+	config.Dir, config.Now, config.Log = dir, c.Now, c.Log
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	config.Quotas = func(tenant string) broker.Quota { return quotasOf(n.Access)(tenant) }
+	config.RocksBytes, config.ArchiveMemory = (budget.rocks+budget.redis)/(2*busyShards), budget.sidecars/busyShards
+	config.Mover = mover.Config{Policy: c.Tiers, Now: c.Now, Hook: c.Hook, Room: n.Disk.Room}
+	config.Mover.Policy.HotBytes /= busyShards
+	config.Mover.Policy.WarmBytes /= busyShards
+	config.Broker = broker.Config{
+		Defaults: c.Defaults, CacheBytes: budget.readAhead / busyShards, MaxLeases: budget.leases / busyShards,
+		Admit: n.Disk.Admit, Committed: meters.Committed, Now: c.Now,
+	}
+	return config
+}
+
+type noBackups struct{}
+
+var errNoBackups = &broker.Error{Code: broker.Conflict, Detail: `a cluster takes no backup: "tierq export" copies a queue's messages`}
+
+func (noBackups) Send(context.Context, wire.BackupRequest, func(string) io.Writer) error {
+	return errNoBackups
+}
+func (noBackups) Last() time.Time          { return time.Time{} }
+func (noBackups) Finished(time.Time) error { return errNoBackups }
