@@ -62,7 +62,7 @@ func (r *rig) URL() string {
 	}
 }
 
-func (r *rig) node(i int) *daemontest.Daemon { return r.Cluster.Nodes[i] }
+func (r *rig) node(i int) *daemontest.Daemon { return r.Nodes[i] }
 
 func (r *rig) shun(i int) { r.shunned.Store(int64(i)) }
 
