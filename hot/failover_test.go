@@ -136,7 +136,11 @@ func TestGroupNeedsTheRightReplica(t *testing.T) {
 	r.awaitMembers(r.Servers[0], member)
 	mustCommit(t, store, 1)
 	member.Freeze()
-	require.ErrorContains(t, store.Commit(t.Context(), numbered(2)), member.Address+" did not sync")
+	daemontest.Await(t, "a refusal by name", func() bool { // the first try may use the old roster
+		err := store.Commit(t.Context(), numbered(2))
+		require.Error(t, err)
+		return strings.Contains(err.Error(), member.Address+" did not sync")
+	})
 
 	member.Kill()
 	outsider.Kill()
