@@ -35,3 +35,9 @@ func (s *Store) SwapManifest(ctx context.Context, number uint64, manifest []byte
 	}
 	return nil
 }
+
+// DropHead frees a namespace that has had manifests but no commit, and will never be used again.
+func (s *Store) DropHead(ctx context.Context) error {
+	_, err := s.link.write(ctx, func(pipe redis.Pipeliner) *redis.Cmd { return pipe.Do(ctx, "DEL", s.keys.head) })
+	return err
+}

@@ -115,7 +115,7 @@ func furnishFolder(dir string, marked bool) error {
 }
 
 // writeRecord durably replaces a file at the top of the data folder with a line of JSON.
-func writeRecord[T coldPlace | servedFile](dataDir, name string, record T) error {
+func writeRecord[T coldPlace | servedFile | attemptFile](dataDir, name string, record T) error {
 	text, err := json.Marshal(record)
 	if err != nil {
 		return err

@@ -112,6 +112,9 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	if c.Cluster != nil {
 		return n.joinCluster(ctx, c, budget)
 	}
+	if err := clearOfImports(c.DataDir); err != nil {
+		return err
+	}
 	if n.Disk, err = guardDisk(c); err != nil {
 		return err
 	}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/backup"
+)
+
+// importCalls is how many blocks or files an import has under way at once.
+const importCalls = 8
+
+// An Importer makes a single node's store a new shard. It is no member of the cluster.
+//
+// Invariant: the shard's record is published last. Until then no node reads
+// the copy, so it can be thrown away; from then on the import is complete.
+type Importer struct {
+	*engines
+	config ImportConfig
+}
+
+// ImportConfig describes an Importer.
+type ImportConfig struct {
+	Engines
+	Scratch  string // a folder of its own, with room for the store's RocksDB
+	Memory   int64  // of RocksDB there
+	Progress backup.Progress
+	Log      *slog.Logger
+}
+
+// An Attempt names one copy of a store. Whoever imports must record it before the copy is made.
+type Attempt struct {
+	Cluster  string `json:"cluster"`
+	Identity string `json:"identity"` // tells clusters of one name apart
+	Shard    string `json:"shard"`
+	Store    string `json:"store"`
+	Group    string `json:"group"`
+}
+
+func (a Attempt) record() directory.Shard {
+	return directory.Shard{Name: a.Shard, Store: a.Store, Group: a.Group}
+}
+
+// OpenImporter connects to the engines, and founds the cluster if it is new.
+func OpenImporter(ctx context.Context, config ImportConfig) (*Importer, error) {
+	e, err := connect(ctx, config.Engines, config.Scratch, config.Log)
+	if err != nil {
+		return nil, err
+	}
+	return &Importer{e, config}, nil
+}
+
+// Close drops the connections.
+func (im *Importer) Close() error { return im.close() }
+
+func (im *Importer) identity() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(im.dir.Identity().Secret)))
+}
+
+// Owns reports whether an attempt was made on this cluster.
+func (im *Importer) Owns(a Attempt) bool { return a.Identity == im.identity() }
+
+// Published reports whether an attempt has succeeded.
+func (im *Importer) Published(a Attempt) bool {
+	return im.Owns(a) && im.dir.Shard(a.Shard).Store == a.Store
+}
+
+// Next plans the attempt after last, which may be zero. One that did not finish
+// passes its shard's name on, so that the queues it has published are known as its own.
+func (im *Importer) Next(last Attempt) Attempt {
+	name := last.Shard
+	if !im.Owns(last) || im.dir.Shard(name).Name != "" {
+		name = "i" + strings.ToLower(rand.Text()[:10])
+	}
+	record := im.newShard(name)
+	return Attempt{Cluster: im.name, Identity: im.identity(), Shard: name, Store: record.Store, Group: record.Group}
+}
+
+// Discard deletes an attempt's copy, unless that is published or another cluster's.
+func (im *Importer) Discard(ctx context.Context, a Attempt) error {
+	if !im.Owns(a) || im.Published(a) {
+		return nil
+	}
+	// Any change makes etcd refuse one of that attempt's that is still on its way.
+	err := im.edit(ctx, func(change *directory.Change) error {
+		change.DeleteTombstone(directory.Part{})
+		return nil
+	})
+	if err != nil || im.Published(a) {
+		return err
+	}
+	store, objects, err := im.storesOf(a.record())
+	if err != nil {
+		return err
+	}
+	defer objects.Close()
+	if head, err := store.Head(ctx); err != nil {
+		return err
+	} else if head.Commit > 0 {
+		return fmt.Errorf("the cluster has served shard %s, but etcd has no record of it: bring back etcd's newer data", a.Shard)
+	}
+	for _, folder := range []string{"mirror", "archives"} {
+		if err := emptyFolder(ctx, objects, folder); err != nil {
+			return err
+		}
+	}
+	return errors.Join(objects.Remove(ctx, "STORE"), store.DropHead(ctx))
+}
+
+func emptyFolder(ctx context.Context, objects cold.Objects, folder string) error {
+	return inParallel(ctx, func(ctx context.Context, start func(func() error)) error {
+		for name, err := range objects.List(ctx, folder) {
+			if err != nil {
+				return err
+			}
+			start(func() error { return objects.Remove(ctx, name) })
+		}
+		return nil
+	})
+}
+
+// inParallel runs the tasks that list starts. The first to fail ends list's context, and gives the error.
+func inParallel(ctx context.Context, list func(ctx context.Context, start func(func() error)) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(importCalls + 1)
+	group.Go(func() error { return list(ctx, group.Go) })
+	return group.Wait()
+}
+
+func (im *Importer) edit(ctx context.Context, plan func(*directory.Change) error) error {
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	_, err := im.dir.Update(ctx, plan)
+	return err
+}

@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/internal/stored"
+)
+
+// The prefixes of records of package access. See docs/formats/access.md.
+const keyRecord, tenantRecord = "key/", "tenant/"
+
+// An addition is one record that an import gives etcd.
+type addition struct {
+	value []byte
+	// plan makes at most two edits, or says what the cluster has in the record's place.
+	plan func(change *directory.Change, access map[string][]byte) error
+}
+
+// additions ends with the shard, so no queue is served before its dead-letter queue and its keys are there.
+func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
+	for _, record := range s.catalog {
+		record.Parts = []directory.Part{{ID: record.Parts[0].ID, Shard: a.Shard}}
+		all = append(all, addition{stored.Encode(record), func(change *directory.Change, _ map[string][]byte) error {
+			return im.addQueue(change, &record)
+		}})
+	}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.access))) { // tenants before their keys
+		all = append(all, addition{s.access[name], func(change *directory.Change, access map[string][]byte) error {
+			theirs, taken := access[name]
+			if id, isKey := strings.CutPrefix(name, keyRecord); isKey && taken && !bytes.Equal(theirs, s.access[name]) {
+				return fmt.Errorf("the cluster already has another key with the id %s", id)
+			} else if !taken {
+				change.PutAccess(name, s.access[name])
+			}
+			return nil
+		}})
+	}
+	record := a.record()
+	record.Started = true
+	return append(all, addition{stored.Encode(record), func(change *directory.Change, _ map[string][]byte) error {
+		if im.dir.Shard(a.Shard).Name != "" {
+			return fmt.Errorf("the cluster already has shard %s, from a copy of this folder", a.Shard)
+		}
+		change.PutShard(record)
+		return nil
+	}})
+}
+
+func (im *Importer) addQueue(change *directory.Change, record *directory.Queue) error {
+	part := record.Parts[0]
+	if theirs := im.dir.Queue(record.Tenant, record.Name); theirs != nil && theirs.Parts[0].Shard != part.Shard {
+		return fmt.Errorf("the cluster already has a queue named %s/%s", record.Tenant, record.Name)
+	}
+	// Somebody may have deleted what an interrupted import left. That must not empty the queue now.
+	if slices.Contains(im.dir.Tombstones(part.Shard), part) {
+		change.DeleteTombstone(part)
+	}
+	change.PutQueue(record)
+	return nil
+}
+
+func (im *Importer) plan(change *directory.Change, additions []addition) error {
+	const shown = 10
+	var clashes []error
+	access := im.dir.Access()
+	for _, one := range additions {
+		if err := one.plan(change, access); err != nil {
+			clashes = append(clashes, err)
+		}
+	}
+	if len(clashes) > shown {
+		clashes = append(clashes[:shown], fmt.Errorf("and %d more", len(clashes)-shown))
+	}
+	return errors.Join(clashes...)
+}
+
+// CheckNames refuses the queue names and key ids that the cluster has already. It changes nothing.
+func (im *Importer) CheckNames(ctx context.Context, a Attempt, s *Source) error {
+	return im.edit(ctx, func(*directory.Change) error { return im.plan(new(directory.Change), im.additions(a, s)) })
+}
+
+// OtherQuotas lists the source's tenants to which the cluster gives other quotas. An import leaves those as they are.
+func (im *Importer) OtherQuotas(s *Source) (tenants []string) {
+	for name, theirs := range im.dir.Access() {
+		if tenant, is := strings.CutPrefix(name, tenantRecord); is && s.access[name] != nil && !bytes.Equal(theirs, s.access[name]) {
+			tenants = append(tenants, tenant)
+		}
+	}
+	slices.Sort(tenants)
+	return tenants
+}
+
+// Publish has the cluster serve a verified copy. A small store takes one transaction.
+func (im *Importer) Publish(ctx context.Context, a Attempt, s *Source) error {
+	const stepBytes = 512 << 10 // etcd takes 1.5 MiB by default
+	left, total := im.additions(a, s), 0
+	for _, one := range left {
+		total += len(one.value)
+	}
+	bar := im.config.Progress.Start("publishing", int64(total))
+	for len(left) > 0 {
+		n := 0
+		for size := 0; n < min(len(left), directory.MaxChanges/2) && size < stepBytes; n++ {
+			size += len(left[n].value)
+		}
+		if err := im.edit(ctx, func(change *directory.Change) error { return im.plan(change, left[:n]) }); err != nil {
+			return err
+		}
+		for _, one := range left[:n] {
+			_, _ = bar.Write(one.value)
+		}
+		left = left[n:]
+	}
+	return nil
+}

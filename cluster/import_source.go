@@ -1,0 +1,116 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/tierq/tierq/access"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/queue"
+)
+
+// A Source is a stopped store that has everything in RocksDB and its archive.
+type Source struct {
+	Queues, Keys int
+	Messages     int64 // live or in history
+
+	db      *rocks.DB
+	archive cold.Objects
+	meta    index.Meta
+	catalog []directory.Queue // their parts have no shard yet
+	access  access.Records
+	bytes   int64 // of blocks and segments
+}
+
+// ReadSource refuses a store that a cluster could not take over. seeds are the keys in the cluster's settings.
+func ReadSource(db *rocks.DB, archive cold.Objects, seeds []access.SecretKey) (s *Source, err error) {
+	s = &Source{db: db, archive: archive}
+	state := index.NewState(db, 0)
+	if s.meta, err = state.Meta(); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(state.Jobs(refuseRunning), s.readQueues(state), s.readAccess(seeds)); err != nil {
+		return nil, err
+	}
+	layouts, err := index.NewRanges(db).Layouts()
+	for _, layout := range layouts {
+		s.bytes += layout.WarmBytes + layout.ColdBytes
+	}
+	return s, err
+}
+
+func refuseRunning(j index.Job) error {
+	if j.State != index.JobRunning {
+		return nil
+	}
+	return fmt.Errorf("job %s (%s of %s/%s) is still running: start the single node, and wait for the job or cancel it", j.ID, j.Kind, j.Tenant, j.Queue)
+}
+
+func (s *Source) readQueues(state *index.State) error {
+	return state.Snapshots(func(snapshot index.Snapshot) error {
+		ref := snapshot.Queue
+		q, err := queue.Load(snapshot.State, state.Tables(ref.ID))
+		if err != nil {
+			return fmt.Errorf("queue %s: %w", ref, err)
+		}
+		if q.Settings.PartitionCount() > 1 { // a single node keeps them as one
+			q.Settings.Partitions = 0
+		}
+		s.Queues, s.Messages = s.Queues+1, s.Messages+q.Kept().Len()
+		s.catalog = append(s.catalog, directory.Queue{
+			Tenant: ref.Tenant, Name: ref.Name, Settings: q.Settings, Parts: []directory.Part{{ID: ref.ID}},
+			CreatedAt: q.CreatedAt, ModifiedAt: q.ModifiedAt,
+		})
+		return nil
+	})
+}
+
+// readAccess reads the records as a node would, since one that it refused would stop every node.
+func (s *Source) readAccess(seeds []access.SecretKey) error {
+	store := index.NewAccess(s.db)
+	registry, err := access.Open(access.Config{Store: store, RootToken: access.NewSecret()})
+	if err != nil {
+		return err
+	}
+	for _, seed := range seeds {
+		if registry.ByID(seed.Key.ID) != nil {
+			return fmt.Errorf("the cluster's settings already have a key with the id %s: revoke it on the single node", seed.Key.ID)
+		}
+	}
+	s.Keys = len(registry.Keys(""))
+	s.access, err = store.Load()
+	return err
+}
+
+// metaFor starts the commits again, as the shard's empty namespace does. The key keeps receipts valid.
+func (s *Source) metaFor(a Attempt) index.Meta {
+	return index.Meta{Format: index.Format, Store: a.Store, ReceiptKey: s.meta.ReceiptKey, At: s.meta.At, Claimed: true}
+}
+
+// eachFile runs work on every segment and sidecar, several at once.
+func (s *Source) eachFile(ctx context.Context, work func(ctx context.Context, name string) error) error {
+	return inParallel(ctx, func(ctx context.Context, start func(func() error)) error {
+		return index.NewRanges(s.db).Segments(func(segment index.Range) error {
+			for _, name := range cold.Files(segment.File) {
+				start(func() error { return work(ctx, name) })
+			}
+			return ctx.Err()
+		})
+	})
+}
+
+// eachKey visits all of a family but the meta record, which an import replaces. visit must copy what it keeps.
+func eachKey(ctx context.Context, db *rocks.DB, family rocks.Family, visit func(key, value []byte) error) (failure error) {
+	const metaKey = "m"
+	err := db.Scan(family, nil, nil, func(key, value []byte) bool {
+		if failure = ctx.Err(); failure == nil && (family != rocks.Index || string(key) != metaKey) {
+			failure = visit(key, value)
+		}
+		return failure == nil
+	})
+	return cmp.Or(err, failure)
+}
