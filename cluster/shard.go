@@ -59,11 +59,14 @@ func (s *shard) run() {
 	s.copy.close()
 }
 
-// note logs a fault when it begins.
+// note logs a fault when it begins. A step that a change of owner has cut short is none.
 func (s *shard) note(fault error) {
+	if errors.Is(fault, context.Canceled) {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if fault != nil && s.fault == nil && s.c.running.Err() == nil {
+	if fault != nil && s.fault == nil {
 		s.c.log.Warn("trouble with a shard: trying again", "shard", s.name, "error", fault)
 	}
 	s.fault = fault

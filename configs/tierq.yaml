@@ -113,3 +113,48 @@
 # Give this answer, true or false, when SQS clients ask whether storage is encrypted.
 # tierq encrypts nothing itself: say true only if the disks are encrypted.
 #storage-encrypted: false
+
+# Be a node of the cluster that etcd at these URLs describes.
+# Give every member, such as https://USER:PASSWORD@a:2379,https://b:2379.
+# A cluster also needs cluster-redis, cold-url and root-token.
+#cluster-etcd: ""
+
+# Trust the authority in this PEM file for etcd.
+# Without it, the system's authorities are trusted.
+#cluster-etcd-ca: ""
+
+# Show etcd the certificate in this PEM file.
+# The file holds the private key too.
+#cluster-etcd-cert: ""
+
+# Keep the cluster's hot tier in the Redis groups at these URLs.
+# Each is like redis+sentinel://a:26379,b:26379,c:26379/NAME, and spaces part them.
+# A shard stays in the group that it first got.
+#cluster-redis: ""
+
+# Belong to the cluster of this name.
+# Clusters with different names can share etcd, Redis and a bucket.
+#cluster-name: tierq
+
+# Go by this name in the cluster.
+# The default is the host's name.
+# Shards are placed by it, so keep it across restarts.
+#cluster-node: ""
+
+# Have other nodes call this one at this URL.
+# The default is the address that it listens on, with the host's name for 0.0.0.0.
+#cluster-url: ""
+
+# Found the cluster with this number of shards.
+# It cannot change later.
+# Allow about eight for each node that the cluster may come to have.
+#cluster-shards: 16
+
+# Give away at most one shard in this duration.
+# A node that is stopping hands over all of its shards at once.
+#rebalance-every: 2s
+
+# Rebalance only in the minutes that this cron schedule names.
+# It is in UTC: "* 2-4 * * *" is from 02:00 to 04:59.
+# Failover, draining and stopping do not wait for it.
+#rebalance-window: ""

@@ -46,7 +46,7 @@ func TestGroupLosesNothingWithOneServer(t *testing.T) {
 		"primary restarted": func(r rig) { r.Servers[0].Restart() },
 		"machine frozen":    func(r rig) { r.Servers[0].Freeze(); r.Sentinels[0].Freeze() },
 		"primary deposed": func(r rig) {
-			r.do(r.Sentinels[0], "SENTINEL", "FAILOVER", clustertest.Group)
+			r.do(r.Sentinels[0], "SENTINEL", "FAILOVER", r.Group)
 			daemontest.Await(r.t, "the failover", func() bool { return r.Primary(r.t) != r.Servers[0] })
 		},
 		"replica killed": func(r rig) { r.Servers[1].Kill() },
@@ -215,8 +215,8 @@ func TestGroupConcludesNothingFromAnUntrustedPrimary(t *testing.T) {
 func (r rig) name(primary *clustertest.Process) {
 	host, port, _ := strings.Cut(primary.Address, ":")
 	for _, sentinel := range r.Sentinels {
-		r.do(sentinel, "SENTINEL", "REMOVE", clustertest.Group)
-		r.do(sentinel, "SENTINEL", "MONITOR", clustertest.Group, host, port, 2)
+		r.do(sentinel, "SENTINEL", "REMOVE", r.Group)
+		r.do(sentinel, "SENTINEL", "MONITOR", r.Group, host, port, 2)
 	}
 }
 

@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"slices"
@@ -14,18 +15,18 @@ import (
 	"github.com/tierq/tierq/internal/daemontest"
 )
 
-// Group is the name under which the Sentinels know their Redis servers.
-const Group = "tierq"
-
 // Redis is a primary and its replicas under Sentinel. The first server starts as the primary.
-type Redis struct{ Servers, Sentinels []*Process }
+type Redis struct {
+	Group              string // the name under which the Sentinels know the servers
+	Servers, Sentinels []*Process
+}
 
 // StartRedis starts a server and a Sentinel on each host, or three of each on loopback.
 // It returns once the group can fail over.
 func StartRedis(t testing.TB, hosts ...daemontest.Host) *Redis {
 	t.Helper()
 	hosts = orLoopback(hosts)
-	r, servers := &Redis{}, freeAddresses(t, hosts)
+	r, servers := &Redis{Group: "group-" + rand.Text()[:6]}, freeAddresses(t, hosts)
 	for i, address := range servers {
 		server := daemontest.StartPart(t, daemontest.PartOptions{Kind: "redis", Host: hosts[i], Address: address, Args: servers[:1]})
 		server.Await(t, "answer", func() error { return infoHolds(server, "loading:0") })
@@ -35,7 +36,7 @@ func StartRedis(t testing.TB, hosts ...daemontest.Host) *Redis {
 	r.Servers[0].Await(t, "get its replicas", func() error { return r.replicating(r.Servers[0]) })
 	for i, address := range freeAddresses(t, hosts) {
 		r.Sentinels = append(r.Sentinels, daemontest.StartPart(t, daemontest.PartOptions{
-			Kind: "sentinel", Host: hosts[i], Address: address, Args: []string{servers[0], Group},
+			Kind: "sentinel", Host: hosts[i], Address: address, Args: []string{servers[0], r.Group},
 		}))
 	}
 	r.AwaitHealthy(t)
@@ -52,7 +53,7 @@ func (r *Redis) SentinelAddresses() (addresses []string) {
 
 // URL is a value for the setting cluster-redis.
 func (r *Redis) URL() string {
-	return "redis+sentinel://" + strings.Join(r.SentinelAddresses(), ",") + "/" + Group
+	return "redis+sentinel://" + strings.Join(r.SentinelAddresses(), ",") + "/" + r.Group
 }
 
 // Primary returns the server that most Sentinels name. It waits for that to be
@@ -80,7 +81,7 @@ func (r *Redis) elected() *Process {
 			continue
 		}
 		_ = ask(sentinel, func(ctx context.Context, client *redis.Client) error { // one that does not answer has no vote
-			address, err := client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", Group).StringSlice()
+			address, err := client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", r.Group).StringSlice()
 			votes[strings.Join(address, ":")]++
 			return err
 		})

@@ -34,11 +34,14 @@ type server struct {
 	operator native.Client
 }
 
-// startServer is the only place that says how a deployment is made. Settings are TIERQ_NAME=value.
+// deploy is the only place that says how a deployment is made.
+var deploy = func(t *testing.T, env []string) deployment { return daemontest.Start(t, daemontest.Options{Env: env}) }
+
+// startServer gives a test a deployment of its own. Settings are TIERQ_NAME=value.
 func startServer(t *testing.T, settings ...string) server {
 	t.Helper()
 	token := rand.Text() + rand.Text()
-	d := daemontest.Start(t, daemontest.Options{Env: append(settings, "TIERQ_ROOT_TOKEN="+token)})
+	d := deploy(t, append(settings, "TIERQ_ROOT_TOKEN="+token))
 	return server{deployment: d, operator: native.Client{URL: d.URL, Token: token}}
 }
 

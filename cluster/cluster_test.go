@@ -1,0 +1,38 @@
+package cluster_test
+
+import (
+	"testing"
+
+	"github.com/tierq/tierq/internal/clustertest"
+	"github.com/tierq/tierq/test/scenario"
+)
+
+// TestCluster has everything that needs the engines, since they take seconds to start.
+func TestCluster(t *testing.T) {
+	engines := startEngines(t)
+	for name, test := range map[string]func(*testing.T, *clustertest.Engines){
+		"scenarios in hot":   scenarios(scenario.Options{Tier: "hot"}),
+		"scenarios in warm":  scenarios(scenario.Options{Tier: "warm"}),
+		"scenarios in cold":  scenarios(scenario.Options{Tier: "cold"}),
+		"scenarios restarts": scenarios(scenario.Options{Tier: "hot", Restarts: true}),
+		"partitions":         testPartitions,
+		"keys":               testKeysHoldOnEveryNodeAtOnce,
+		"placement":          testPlacement,
+		"window":             testRebalancingWaitsForItsWindow,
+		"lost redis":         testALostRedisIsNotTakenForANewShard,
+		"start":              testStartRefusals,
+		"two groups":         testShardsSpreadOverRedisGroups,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, engines)
+		})
+	}
+}
+
+func scenarios(o scenario.Options) func(*testing.T, *clustertest.Engines) {
+	return func(t *testing.T, engines *clustertest.Engines) {
+		o.Target, o.Token = newRig(t, engines, 3), clustertest.Token
+		scenario.Replay(t, o)
+	}
+}

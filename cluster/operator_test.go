@@ -1,0 +1,209 @@
+package cluster_test
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/internal/clustertest"
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/test/native"
+)
+
+func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
+	r, ctx := newRig(t, engines, 2), t.Context()
+	operator := r.at(0, clustertest.Token)
+	var key struct{ ID, Token string }
+	require.NoError(t, operator.Call(ctx, http.MethodPost, "/v1/keys", native.Fields{"tenant": "acme", "scopes": []string{"admin"}}, &key))
+	require.NoError(t, operator.Call(ctx, http.MethodPut, "/v1/tenants/acme", native.Fields{"quota": native.Fields{"queues": 1, "bytes": 1}}, nil))
+	user := r.at(1, key.Token)
+	q := user.Queue("own")
+	require.NoError(t, q.Put(ctx, native.Fields{}))
+	assert.Equal(t, "over_quota", native.Code(r.at(0, key.Token).Queue("second").Put(ctx, native.Fields{})))
+	daemontest.Await(t, "the quota of bytes", func() bool {
+		_, err := q.Send(ctx, native.Outgoing{Content: native.Content{Body: "x"}})
+		return native.Code(err) == "over_quota"
+	})
+	require.NoError(t, q.Act(ctx, "purge"))
+
+	assert.Equal(t, "forbidden", native.Code(user.Call(ctx, http.MethodGet, "/v1/cluster", nil, nil)))
+	for _, client := range []native.Client{user, operator} {
+		assert.Equal(t, "unauthenticated", native.Code(client.Call(ctx, http.MethodPost, wire.PeerPath+"survey", nil, nil)))
+	}
+	var shown wire.Queue
+	require.NoError(t, q.Call(ctx, http.MethodGet, "", nil, &shown))
+	assert.Empty(t, shown.Placement, "a tenant learns nothing of the nodes")
+
+	polled := make(chan error)
+	go func() {
+		_, err := q.Receive(ctx, native.Fields{"wait_seconds": 60})
+		polled <- err
+	}()
+	time.Sleep(50 * time.Millisecond) // the answer is the same if the poll is not yet waiting
+	require.NoError(t, operator.Call(ctx, http.MethodDelete, "/v1/keys/"+key.ID, nil, nil))
+	_, err := q.Stats(ctx)
+	assert.Equal(t, "unknown_key", native.Code(err))
+	assert.Equal(t, "unknown_key", native.Code(<-polled))
+}
+
+func eightShards(c *cluster.Config) { c.Shards = 8 }
+
+func testPlacement(t *testing.T, engines *clustertest.Engines) {
+	r, ctx := newRig(t, engines, 2, eightShards), t.Context()
+	q := r.queue("wide", native.Fields{"partitions": 8})
+	ids := r.fill(q, 40, 0)
+	require.NoError(t, q.Move(ctx, "warm"))
+	before := r.settled()
+
+	r.add()
+	after := r.settled()
+	require.Contains(t, slices.Collect(maps.Values(after)), "n2")
+	for shard, owner := range after {
+		assert.Contains(t, []string{before[shard], "n2"}, owner, "only the new node gains shards")
+	}
+
+	drain := func(method, node string) error {
+		return r.client().Call(ctx, method, "/v1/cluster/drains/"+node, nil, nil)
+	}
+	require.NoError(t, drain(http.MethodPut, "n0"))
+	require.NoError(t, drain(http.MethodPut, "n1"))
+	assert.Equal(t, "conflict", native.Code(drain(http.MethodPut, "n2")))
+	assert.Equal(t, "invalid_request", native.Code(drain(http.MethodPut, "nobody")))
+	r.nodes[0].Restart()
+	assert.Equal(t, []string{"n2"}, slices.Compact(slices.Collect(maps.Values(r.settled()))))
+	require.NoError(t, drain(http.MethodDelete, "n0"))
+	require.NoError(t, drain(http.MethodDelete, "n1"))
+	assert.Equal(t, after, r.settled())
+
+	testPins(t, r)
+	assert.ElementsMatch(t, ids, idsOf(r.drain(q)))
+}
+
+func testPins(t *testing.T, r *rig) {
+	pin := func(request wire.PinRequest) error {
+		request.Tenant = "default"
+		return r.client().Call(t.Context(), http.MethodPost, "/v1/cluster/pins", request, nil)
+	}
+	ownersOf := func(q native.Queue) (owners []string) {
+		r.settled()
+		var shown wire.Queue
+		require.NoError(t, q.Call(t.Context(), http.MethodGet, "", nil, &shown))
+		for _, p := range shown.Placement {
+			owners = append(owners, p.Owner)
+		}
+		return owners
+	}
+	require.NoError(t, pin(wire.PinRequest{Queue: "later", Node: "n1"}))
+	later := r.queue("later", native.Fields{"partitions": 2})
+	assert.Equal(t, []string{"n1", "n1"}, ownersOf(later))
+	require.NoError(t, pin(wire.PinRequest{Queue: "later", Node: "n0"}))
+	assert.Equal(t, []string{"n0", "n0"}, ownersOf(later))
+
+	earlier := r.queue("earlier", native.Fields{})
+	home := ownersOf(earlier)
+	away := map[bool]string{true: "n1", false: "n0"}[home[0] == "n0"]
+	assert.ErrorContains(t, pin(wire.PinRequest{Queue: "earlier", Node: away}), "with_neighbours")
+	require.NoError(t, pin(wire.PinRequest{Queue: "earlier", Node: away, WithNeighbours: true}))
+	assert.Equal(t, []string{away}, ownersOf(earlier))
+	assert.ErrorContains(t, pin(wire.PinRequest{Queue: "wide", Node: "n2", WithNeighbours: true}), "remove that pin first")
+	require.NoError(t, pin(wire.PinRequest{Queue: "earlier"}))
+	assert.Equal(t, home, ownersOf(earlier))
+}
+
+func testRebalancingWaitsForItsWindow(t *testing.T, engines *clustertest.Engines) {
+	window, err := mover.ParseSchedule("* 13 * * *")
+	require.NoError(t, err)
+	r := newRig(t, engines, 1, eightShards, func(c *cluster.Config) { c.RebalanceWindow, c.RebalanceEvery = window, time.Hour })
+	r.queue("wide", native.Fields{"partitions": 8})
+	r.settled()
+	r.add()
+	stays := func(moves int) {
+		time.Sleep(1500 * time.Millisecond) // three chances to move
+		assert.Equal(t, moves, r.status().MovesLeft)
+	}
+	daemontest.Await(t, "the new node to be wanted", func() bool { return r.status().MovesLeft > 1 })
+	status := r.status()
+	assert.True(t, status.Held)
+	stays(status.MovesLeft)
+
+	r.clock.Advance(time.Hour)
+	daemontest.Await(t, "the one move that the throttle allows", func() bool { return r.status().MovesLeft == status.MovesLeft-1 })
+	stays(status.MovesLeft - 1)
+}
+
+func testALostRedisIsNotTakenForANewShard(t *testing.T, engines *clustertest.Engines) {
+	r := newRig(t, engines, 1)
+	q := r.queue("precious", native.Fields{})
+	ids := r.fill(q, 3, 0)
+	require.NoError(t, q.Move(t.Context(), "warm"))
+	r.nodes[0].Stop()
+
+	redis := clustertest.Dial(t, engines.Redis.Primary(t))
+	keys, err := redis.Keys(t.Context(), "tierq:{"+r.config.Etcd.Cluster+"*").Result()
+	require.NoError(t, err)
+	require.NotEmpty(t, keys)
+	for _, key := range keys {
+		require.NoError(t, redis.Rename(t.Context(), key, "lost:"+key).Err())
+	}
+	r.nodes[0].Restart()
+	daemontest.Await(t, "the loss to be reported", func() bool { return strings.Contains(r.status().Shards[0].Error, "has lost it") })
+	assert.False(t, r.status().Shards[0].Serving)
+
+	for _, key := range keys {
+		require.NoError(t, redis.Rename(t.Context(), "lost:"+key, key).Err())
+	}
+	r.settled()
+	assert.Equal(t, ids, idsOf(r.drain(q)))
+}
+
+func testStartRefusals(t *testing.T, engines *clustertest.Engines) {
+	r := newRig(t, engines, 1)
+	single := nodetest.Start(t, node.Config{})
+	single.Stop()
+	for cause, edit := range map[string]func(*node.Config){
+		"needs root-token":        func(c *node.Config) { c.RootToken = "" },
+		"tierq cluster import":    func(c *node.Config) { c.DataDir = single.Config.DataDir },
+		"set cold-url to that":    func(c *node.Config) { c.Cluster.Bucket.Prefix = "elsewhere" },
+		"two groups are named":    func(c *node.Config) { c.Cluster.Redis = slices.Repeat(c.Cluster.Redis, 2) },
+		"live node has that name": func(c *node.Config) { c.Cluster.Node = "n0" },
+	} {
+		config := r.nodeConfig("newcomer")
+		config.DataDir = t.TempDir()
+		edit(&config)
+		_, err := node.Open(t.Context(), config)
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func testShardsSpreadOverRedisGroups(t *testing.T, engines *clustertest.Engines) {
+	second := clustertest.StartRedis(t)
+	r := newRig(t, engines, 1, func(c *cluster.Config) { c.Shards, c.Redis = 16, append(c.Redis, second.URL()) })
+	q := r.queue("wide", native.Fields{"partitions": 16})
+	ids := r.fill(q, 30, 0)
+	r.settled()
+	groups := map[string]int{}
+	for _, shard := range r.status().Shards {
+		groups[shard.RedisGroup]++
+	}
+	require.Len(t, groups, 2)
+	heads, err := clustertest.Dial(t, second.Primary(t)).Keys(t.Context(), "tierq:*:head").Result()
+	require.NoError(t, err)
+	assert.Len(t, heads, groups[second.Group])
+	assert.ElementsMatch(t, ids, idsOf(r.drain(q)))
+
+	config := r.nodeConfig("newcomer")
+	config.DataDir, config.Cluster.Redis = t.TempDir(), config.Cluster.Redis[:1]
+	_, err = node.Open(t.Context(), config)
+	assert.ErrorContains(t, err, "add that to cluster-redis")
+}

@@ -1,0 +1,171 @@
+package cluster_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/internal/clustertest"
+	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/internal/node"
+	"github.com/tierq/tierq/internal/node/nodetest"
+	"github.com/tierq/tierq/internal/s3test"
+	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/test/native"
+)
+
+func startEngines(t testing.TB) *clustertest.Engines {
+	for _, variable := range s3test.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	return clustertest.Start(t)
+}
+
+// rig is a cluster whose nodes run in the test's process, on one clock that stands still.
+type rig struct {
+	t      *testing.T
+	config cluster.Config
+	clock  nodetest.Clock
+	calls  atomic.Uint64
+	cycles int
+
+	mu    sync.RWMutex // held by whoever changes nodes
+	nodes []*nodetest.Server
+}
+
+func newRig(t *testing.T, e *clustertest.Engines, nodes int, edits ...func(*cluster.Config)) *rig {
+	t.Helper()
+	name := "test-" + strings.ToLower(rand.Text()[:10])
+	location, err := bucket.Parse(e.Bucket.URL(name))
+	require.NoError(t, err)
+	r := &rig{t: t, config: cluster.Config{Engines: cluster.Engines{
+		Etcd: directory.Options{Endpoints: e.Etcd.Endpoints(), Cluster: name}, Redis: []string{e.Redis.URL()}, Bucket: location, Shards: 4,
+	}}}
+	for _, edit := range edits {
+		edit(&r.config)
+	}
+	r.clock.Set(time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC))
+	for range nodes {
+		r.add()
+	}
+	return r
+}
+
+func (r *rig) nodeConfig(name string) node.Config {
+	config := r.config
+	config.Node = name
+	log := slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("node", name)
+	return node.Config{Cluster: &config, RootToken: clustertest.Token, Now: r.clock.Now, Log: log}
+}
+
+func (r *rig) add() {
+	started := nodetest.Start(r.t, r.nodeConfig(clustertest.NodeName(len(r.nodes))))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.nodes = append(r.nodes, started)
+}
+
+// URL is each node's in turn, so that every call finds out what another node did.
+func (r *rig) URL() string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.nodes[r.calls.Add(1)%uint64(len(r.nodes))].URL
+}
+
+func (r *rig) Advance(d time.Duration) { r.clock.Advance(d) }
+
+// Restart restarts one node, and the next time another.
+func (r *rig) Restart() {
+	r.cycles++
+	r.nodes[r.cycles%len(r.nodes)].Restart()
+}
+
+func (r *rig) client() native.Client { return native.Client{URL: r.URL, Token: clustertest.Token} }
+
+// at is a client of one node alone.
+func (r *rig) at(i int, token string) native.Client {
+	return native.Client{URL: func() string { return r.nodes[i].URL }, Token: token}
+}
+
+func (r *rig) queue(name string, settings native.Fields) native.Queue {
+	r.t.Helper()
+	q := r.client().Queue(name)
+	require.NoError(r.t, q.Put(r.t.Context(), settings))
+	return q
+}
+
+func (r *rig) status() (status wire.Cluster) {
+	r.t.Helper()
+	require.NoError(r.t, r.client().Call(r.t.Context(), http.MethodGet, "/v1/cluster", nil, &status))
+	return status
+}
+
+// settled waits until every shard is served where it is wanted, and gives each one's owner.
+func (r *rig) settled() map[string]string {
+	r.t.Helper()
+	owners := map[string]string{}
+	daemontest.Await(r.t, "the shards to settle", func() bool {
+		status := r.status()
+		for _, shard := range status.Shards {
+			owners[shard.Name] = shard.Owner
+		}
+		return status.MovesLeft == 0
+	})
+	return owners
+}
+
+// fill sends n messages, one call and one millisecond each, with the bodies 0, 1 and so on. It returns their ids.
+func (r *rig) fill(q native.Queue, n, groups int) (ids []string) {
+	r.t.Helper()
+	for i := range n {
+		m := native.Outgoing{Content: native.Content{Body: fmt.Sprint(i)}}
+		if groups > 0 {
+			m.Group = fmt.Sprint("g", i%groups)
+		}
+		sent, err := q.Send(r.t.Context(), m)
+		require.NoError(r.t, err)
+		ids = append(ids, sent...)
+		r.clock.Advance(time.Millisecond)
+	}
+	return ids
+}
+
+// drain receives until nothing is left, with each acknowledgement riding on the next receive.
+func (r *rig) drain(q native.Queue) (all []native.Message) {
+	r.t.Helper()
+	for acks := []string{}; ; {
+		got, err := q.Receive(r.t.Context(), native.Fields{"max": 7, "ack": acks})
+		require.NoError(r.t, err)
+		require.Empty(r.t, got.Failed)
+		if len(got.Messages) == 0 {
+			return all
+		}
+		all, acks = append(all, got.Messages...), native.Receipts(got.Messages)
+	}
+}
+
+func (r *rig) counts(q native.Queue) native.Counts {
+	r.t.Helper()
+	stats, err := q.Stats(r.t.Context())
+	require.NoError(r.t, err)
+	return stats.Counts
+}
+
+func idsOf(messages []native.Message) (ids []string) {
+	for _, m := range messages {
+		ids = append(ids, m.ID)
+	}
+	return ids
+}
