@@ -537,6 +537,46 @@ paths:
         "204":
           description: Recorded.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/cluster:
+    get:
+      operationId: getCluster
+      summary: Get the nodes, shards and pins; a single node answers 409 here and below
+      x-scope: operator
+      responses:
+        "200":
+          description: The cluster as the answering node sees it.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/cluster/drains/{node}:
+    parameters: [{name: node, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: drainNode
+      summary: Have a node hand its shards over and take no more, even after a restart
+      x-scope: operator
+      responses:
+        "204":
+          description: The drain has begun. It is complete when the node has no shards.
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: undrainNode
+      summary: Let a drained node take shards again
+      x-scope: operator
+      responses:
+        "204":
+          description: The node is not drained.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/cluster/pins:
+    post:
+      operationId: setPin
+      summary: Keep a tenant or a queue on a node, or end that
+      x-scope: operator
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PinRequest"}}}
+      responses:
+        "204":
+          description: Recorded. Shards move afterwards.
+        default: {$ref: "#/components/responses/Problem"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: "A key's token or the operator's. The operator may add a Tierq-Tenant header."}
@@ -603,6 +643,11 @@ components:
       additionalProperties: false
       properties:
         fifo: {type: boolean, description: Keep order within each group. Fixed at creation; a name that ends in .fifo implies it.}
+        partitions:
+          type: integer
+          minimum: 1
+          maximum: 64
+          description: How many shards of a cluster share the queue. Fixed at creation. A single node stores it and keeps the queue whole.
         visibility_seconds: {type: number, minimum: 0, maximum: 604800, description: How long a lease lasts.}
         retention_seconds: {type: number, minimum: 0, description: Age at which a message is dropped; 0 keeps it until it is acknowledged.}
         history_seconds: {type: number, minimum: 0, description: Age until which acknowledged messages are kept.}
@@ -610,7 +655,7 @@ components:
         wait_seconds: {type: number, minimum: 0, maximum: 60, description: For receives that give no wait.}
         dedup_window_seconds: {type: number, minimum: 1, maximum: 604800}
         content_dedup: {type: boolean, description: A message without a dedup_id is deduplicated by its body.}
-        dedup_per_group: {type: boolean, description: Each group has its own dedup ids.}
+        dedup_per_group: {type: boolean, description: Each group has its own dedup ids. Always true in a FIFO queue of several partitions.}
         max_message_bytes: {type: integer, minimum: 1, maximum: 1048576}
         group_max_in_flight: {type: integer, minimum: 0, description: For standard queues; 0 is no cap.}
         paused: {type: boolean}
@@ -651,10 +696,11 @@ components:
     Queue:
       type: object
       additionalProperties: false
-      required: [name, fifo, visibility_seconds, retention_seconds, history_seconds, delay_seconds, wait_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, group_max_in_flight, paused, backoff, dead_letter, tiers, quota, tags, created_at, modified_at, stats]
+      required: [name, fifo, partitions, visibility_seconds, retention_seconds, history_seconds, delay_seconds, wait_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, group_max_in_flight, paused, backoff, dead_letter, tiers, quota, tags, created_at, modified_at, stats]
       properties:
         name: {type: string}
         fifo: {$ref: "#/components/schemas/Settings/properties/fifo"}
+        partitions: {$ref: "#/components/schemas/Settings/properties/partitions"}
         visibility_seconds: {$ref: "#/components/schemas/Settings/properties/visibility_seconds"}
         retention_seconds: {$ref: "#/components/schemas/Settings/properties/retention_seconds"}
         history_seconds: {$ref: "#/components/schemas/Settings/properties/history_seconds"}
@@ -674,6 +720,10 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         modified_at: {$ref: "#/components/schemas/Time"}
         stats: {$ref: "#/components/schemas/Stats"}
+        placement:
+          type: array
+          items: {$ref: "#/components/schemas/Partition"}
+          description: Where each partition is. Only for the operator of a cluster, and not in a list of queues.
     QueueList:
       type: object
       additionalProperties: false
@@ -771,12 +821,14 @@ components:
     ServerFigures:
       type: object
       additionalProperties: false
-      required: [totals, version, started_at, disk, hot_budget_bytes, scrub, mover]
+      required: [totals, version, started_at, disk, hot_used_bytes, hot_budget_bytes, scrub, mover]
       properties:
         totals: {$ref: "#/components/schemas/Figures"}
+        node: {type: string, description: "In a cluster, the answering node. All but the totals are its own."}
         version: {type: string}
         started_at: {$ref: "#/components/schemas/Time"}
         disk: {$ref: "#/components/schemas/DiskFigures"}
+        hot_used_bytes: {type: integer, format: int64, minimum: 0}
         hot_budget_bytes: {type: integer, format: int64, minimum: 0}
         last_backup_at: {$ref: "#/components/schemas/Time"}
         scrub: {$ref: "#/components/schemas/ScrubFigures"}
@@ -1045,6 +1097,7 @@ components:
         scopes: {$ref: "#/components/schemas/Scopes"}
         prefix: {type: string}
         operator: {type: boolean}
+        cluster: {type: boolean, description: Present and true if the server is a node of a cluster.}
     KeyRequest:
       type: object
       additionalProperties: false
@@ -1126,3 +1179,63 @@ components:
       required: [tenants]
       properties:
         tenants: {type: array, items: {$ref: "#/components/schemas/Tenant"}}
+    Cluster:
+      type: object
+      additionalProperties: false
+      required: [nodes, shards, pins, moves_left, rebalance_held]
+      properties:
+        nodes: {type: array, items: {$ref: "#/components/schemas/ClusterNode"}}
+        shards: {type: array, items: {$ref: "#/components/schemas/Shard"}, description: Those that a queue has used.}
+        pins: {type: array, items: {$ref: "#/components/schemas/Pin"}}
+        moves_left: {type: integer, minimum: 0, description: Shards that are not yet served where they are wanted.}
+        rebalance_held: {type: boolean, description: The answering node is outside its rebalancing window.}
+    ClusterNode:
+      description: A live node, or a drained one that has stopped.
+      type: object
+      additionalProperties: false
+      required: [name, url, answering, draining, shards]
+      properties:
+        name: {type: string}
+        url: {type: string, description: Empty if it has stopped.}
+        answering: {type: boolean}
+        draining: {type: boolean, description: "It is drained, or is stopping."}
+        shards: {type: integer, minimum: 0}
+    Shard:
+      description: A group of partitions that moves between nodes as one.
+      type: object
+      additionalProperties: false
+      required: [name, owner, wanted, redis_group, serving, partitions, moving]
+      properties:
+        name: {type: string}
+        owner: {type: string, description: Empty if it has none.}
+        wanted: {type: string, description: The node that should own it.}
+        redis_group: {type: string}
+        serving: {type: boolean}
+        partitions: {type: integer, minimum: 0}
+        moving: {type: integer, format: int64, minimum: 0, description: Messages on their way to another queue.}
+        error: {type: string, description: What keeps its owner from serving it or handing it over.}
+    Partition:
+      type: object
+      additionalProperties: false
+      required: [shard, owner]
+      properties:
+        shard: {type: string}
+        owner: {$ref: "#/components/schemas/Shard/properties/owner"}
+    Pin:
+      type: object
+      additionalProperties: false
+      required: [tenant, node, shards]
+      properties:
+        tenant: {type: string}
+        queue: {type: string, description: Absent if the whole tenant is pinned.}
+        node: {type: string}
+        shards: {type: array, items: {type: string}}
+    PinRequest:
+      type: object
+      additionalProperties: false
+      required: [tenant]
+      properties:
+        tenant: {type: string}
+        queue: {type: string, description: The whole tenant if left out. It need not exist yet.}
+        node: {type: string, description: "If left out, the pin is removed."}
+        with_neighbours: {type: boolean, description: Other queues in the same shards may move too.}

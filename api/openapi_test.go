@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -66,11 +67,12 @@ func (d *described) call(route, body string, status int, headers ...string) stri
 }
 
 func TestOpenAPIDescribesTheHandlers(t *testing.T) {
-	d := describe(start(t, api.Config{}))
+	d := describe(start(t, api.Config{Cluster: sampleCluster{}}))
 	var served []string
 	router, _ := d.Config.Handler.(chi.Routes)
 	require.NoError(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if isSQS := path == "/" || strings.HasPrefix(path, "/{account"); method != http.MethodHead && !isSQS && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/ui") {
+		under := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
+		if method != http.MethodHead && path != "/" && !slices.ContainsFunc([]string{"/{account", "/debug/", "/ui", wire.PeerPath}, under) {
 			served = append(served, method+" "+path)
 		}
 		return nil
@@ -94,8 +96,38 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	d.call("POST /v1/backups", `{"have":""}`, 200)
 	d.call("PUT /v1/backups/last", `{"at":"2030-01-01T12:00:00Z"}`, 204)
 	require.JSONEq(t, `{"at":"2030-01-01T12:00:00Z"}`, d.call("GET /v1/backups/last", "", 200))
+	checkCluster(t, d)
 	checkAccess(t, d)
 	require.Empty(t, d.unused)
+}
+
+// sampleCluster gives every field a value, as no healthy cluster does. The CLI's and the console's tests run a real one.
+type sampleCluster struct{ api.Cluster }
+
+func (sampleCluster) InTouch() error                                 { return nil }
+func (sampleCluster) Secret() string                                 { return "unused" }
+func (sampleCluster) SetDrained(context.Context, string, bool) error { return nil }
+func (sampleCluster) SetPin(context.Context, wire.PinRequest) error  { return nil }
+func (sampleCluster) Partitions(_, _ string) []wire.Partition {
+	return []wire.Partition{{Shard: "s0", Owner: "a"}}
+}
+
+func (sampleCluster) Status(context.Context) wire.Cluster {
+	return wire.Cluster{
+		Nodes:  []wire.ClusterNode{{Name: "a", URL: "http://a:9324", Answering: true, Draining: true, Shards: 1}},
+		Shards: []wire.Shard{{Name: "s0", Owner: "a", Wanted: "b", RedisGroup: "g", Serving: true, Partitions: 1, Moving: 2, Error: "stuck"}},
+		Pins:   []wire.Pin{{Tenant: "default", Queue: "dead", Node: "b", Shards: []string{"s0"}}, {Tenant: "default", Node: "b"}},
+		Held:   true, MovesLeft: 1,
+	}
+}
+
+func checkCluster(t *testing.T, d *described) {
+	d.call("GET /v1/cluster", "", 200)
+	d.call("PUT /v1/cluster/drains/a", "", 204)
+	d.call("DELETE /v1/cluster/drains/a", "", 204)
+	d.call("POST /v1/cluster/pins", `{"tenant":"default","queue":"dead","node":"b","with_neighbours":true}`, 204)
+	require.NotEmpty(t, parse[wire.Queue](t, d.call("GET /v1/queues/dead", "", 200)).Placement)
+	require.True(t, parse[wire.Identity](t, d.call("GET /v1/whoami", "", 200)).Cluster)
 }
 
 func checkAccess(t *testing.T, d *described) {
@@ -112,7 +144,7 @@ func checkAccess(t *testing.T, d *described) {
 func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func checkSettings(t *testing.T, d *described) {
-	const all = `{"fifo":false,"visibility_seconds":90.5,"retention_seconds":86400,"history_seconds":7,"delay_seconds":8,
+	const all = `{"fifo":false,"partitions":4,"visibility_seconds":90.5,"retention_seconds":86400,"history_seconds":7,"delay_seconds":8,
 		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"max_message_bytes":4096,
 		"group_max_in_flight":9,"paused":true,"backoff":{"initial_seconds":1,"max_seconds":60,"factor":1.5},
 		"dead_letter":{"queue":"dead","max_receives":3},"tags":{"team":"<billing>"},"quota":{"bytes":5000000,"requests_per_second":2.5},

@@ -1,5 +1,7 @@
 # Alert rules for Prometheus. They expect tierq's scrape job to be named "tierq",
 # and to use the operator's token. See docs/monitoring.md.
+#
+# Every node of a cluster reports the same tenants and queues, so their rules drop the label instance.
 groups:
   - name: tierq-server
     rules:
@@ -16,7 +18,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is refusing calls."
-          description: Redis is not confirming commits. The server's log has the cause.
+          description: Redis is not confirming commits or, in a cluster, the node is stopping or cannot reach etcd. The server's log has the cause.
       - alert: TierqRequestsFailing
         expr: |
           sum without (api, operation, code) (rate(tierq_requests_total{code=~"5.."}[5m]))
@@ -25,7 +27,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Over 5% of requests to {{ $labels.instance }} fail.
-          description: A 503 is overload, a full disk or Redis. A 500 has its cause in the log.
+          description: A 503 is overload, a full disk, Redis, or a shard that no node serves. A 500 has its cause in the log.
       - alert: TierqSlowCommits
         expr: histogram_quantile(0.99, rate(tierq_commit_duration_seconds_bucket[5m])) > 0.25
         for: 10m
@@ -69,7 +71,7 @@ groups:
           summary: "{{ $labels.kind }} keeps failing on {{ $labels.instance }}."
           description: It is retried. The console and the log have the error.
       - alert: TierqMessagesDamaged
-        expr: tierq_tenant_messages{state="damaged"} > 0
+        expr: max without (instance) (tierq_tenant_messages{state="damaged"}) > 0
         labels: {severity: critical}
         annotations:
           summary: Messages of tenant {{ $labels.tenant }} cannot be read.
@@ -88,13 +90,33 @@ groups:
           summary: "{{ $labels.instance }} has no backup from the last 36 hours."
           description: Run tierq backup.
 
+  - name: tierq-cluster
+    rules:
+      # A node that is cut off from the others is not ready, and its view does not count.
+      - alert: TierqShardsUnserved
+        expr: max without (instance) (tierq_cluster_shards_unserved and tierq_ready == 1) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} shards are not being served."
+          description: Calls on the queues in them are refused. "tierq cluster status" has each shard's error.
+      - alert: TierqNodeFailsItsShards
+        expr: tierq_cluster_shards_owned - tierq_cluster_shards_served > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} owns shards that it does not serve."
+          description: Check that it reaches Redis and the bucket, or drain it. Its log has the cause.
+
   - name: tierq-queues
     rules:
       - alert: TierqQueueStalled
         expr: |
-          tierq_queue_oldest_ready_seconds > 900
-            and rate(tierq_queue_acknowledged_total[15m]) == 0
-            unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+          max without (instance) (
+            tierq_queue_oldest_ready_seconds > 900
+              and rate(tierq_queue_acknowledged_total[15m]) == 0
+              unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -102,22 +124,24 @@ groups:
           description: Messages have waited for over 15 minutes. Check the consumers.
       - alert: TierqQueueBehind
         expr: |
-          tierq_queue_oldest_ready_seconds > 3600
-            and rate(tierq_queue_acknowledged_total[15m]) > 0
-            unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+          max without (instance) (
+            tierq_queue_oldest_ready_seconds > 3600
+              and rate(tierq_queue_acknowledged_total[15m]) > 0
+              unless tierq_queue_paused + tierq_queue_is_dead_letter > 0
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The consumers of {{ $labels.tenant }}/{{ $labels.queue }} are over an hour behind.
           description: Add consumers, or look for a message that holds up its group.
       - alert: TierqDeadLetters
-        expr: increase(tierq_tenant_dead_lettered_total[15m]) > 0
+        expr: max without (instance) (increase(tierq_tenant_dead_lettered_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Messages of tenant {{ $labels.tenant }} have been dead-lettered.
           description: The console shows their last errors. Redrive them once the cause is mended.
       - alert: TierqMessagesExpiring
-        expr: increase(tierq_tenant_expired_total[15m]) > 0
+        expr: max without (instance) (increase(tierq_tenant_expired_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Messages of tenant {{ $labels.tenant }} have expired unacknowledged.

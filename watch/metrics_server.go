@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"context"
+
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 )
@@ -26,6 +28,10 @@ var (
 	scrubRunning  = gauge("tierq_scrub_running", "1 during a pass of the scrub.")
 	scrubFinished = gauge("tierq_scrub_last_finished_timestamp_seconds", "When the scrub last finished a pass, or 0.")
 	scrubDamage   = counter("tierq_scrub_damaged_ranges_total", "Damaged blocks and segments that the scrub has met.")
+
+	shardsOwned    = gauge("tierq_cluster_shards_owned", "Shards that this node should be serving.")
+	shardsServed   = gauge("tierq_cluster_shards_served", "Shards that this node serves.")
+	shardsUnserved = gauge("tierq_cluster_shards_unserved", "Shards of the whole cluster that no node serves, as far as this one can tell.")
 )
 
 func timestamp(t wire.Time) float64 { return float64(t) / 1000 }
@@ -33,7 +39,11 @@ func timestamp(t wire.Time) float64 { return float64(t) / 1000 }
 func (w *Watcher) collectServer(out sink) {
 	out.put(buildInfo, 1, w.config.Version)
 	out.put(ready, oneIf(w.config.Queues.Ready() == nil))
-	out.put(lastBackup, timestamp(wireTime(w.config.LastBackup())))
+	if w.config.Cluster != nil {
+		w.collectShards(out)
+	} else { // a cluster takes no backup, so none can be overdue
+		out.put(lastBackup, timestamp(wireTime(w.config.LastBackup())))
+	}
 	w.collectMover(out)
 	w.collectDisk(out)
 	if scrub := w.scrubFigures(); scrub.Enabled {
@@ -41,6 +51,19 @@ func (w *Watcher) collectServer(out sink) {
 		out.put(scrubFinished, timestamp(scrub.FinishedAt))
 		out.put(scrubDamage, float64(scrub.DamagedRanges))
 	}
+}
+
+func (w *Watcher) collectShards(out sink) {
+	var owned, served, unserved float64
+	for _, shard := range w.config.Cluster(context.Background()).Shards { // which bounds its own wait for the nodes
+		mine := shard.Owner == w.config.Node
+		owned += oneIf(mine)
+		served += oneIf(mine && shard.Serving)
+		unserved += oneIf(!shard.Serving)
+	}
+	out.put(shardsOwned, owned)
+	out.put(shardsServed, served)
+	out.put(shardsUnserved, unserved)
 }
 
 func (w *Watcher) collectMover(out sink) {

@@ -139,7 +139,7 @@ func TestTheRulesAndTheManualNameWhatIsExported(t *testing.T) {
 	r.fill("q", 1)
 	r.overview()
 	r.overview() // on the same connection, so the first has been counted
-	text := r.ok(operator, "GET", "/metrics", "")
+	text := r.ok(operator, "GET", "/metrics", "") + r.clusterLines()
 	promtool(t, text, "check", "metrics")
 
 	var exported []string

@@ -12,8 +12,8 @@ import (
 func (w *Watcher) serverFigures(totals wire.Figures) *wire.ServerFigures {
 	activity := w.config.Tiers.Activity()
 	return &wire.ServerFigures{
-		Totals: totals, Version: w.config.Version, StartedAt: wire.Time(w.startedAt),
-		Disk: diskFigures(w.config.Disk.Rooms()), HotBudgetBytes: activity.HotBudget,
+		Node: w.config.Node, Totals: totals, Version: w.config.Version, StartedAt: wire.Time(w.startedAt),
+		Disk: diskFigures(w.config.Disk.Rooms()), HotUsedBytes: activity.HotUsed, HotBudgetBytes: activity.HotBudget,
 		LastBackupAt: wireTime(w.config.LastBackup()), Scrub: w.scrubFigures(), Mover: moverFigures(activity),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tierq/tierq/check"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/disk"
+	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 )
@@ -51,6 +52,8 @@ type Config struct {
 	Meters       *Meters
 	Tenants      func() []string // all of them, even those without queues
 	LastBackup   func() time.Time
+	Node         string                             // this one's name, in a cluster
+	Cluster      func(context.Context) wire.Cluster // nil on a single node
 	Version      string
 	Memory       int64 // the server's budget, of which history takes under 3%
 	MetricQueues int   // how many queues get Prometheus series of their own

@@ -69,4 +69,5 @@ type Identity struct {
 	Scopes   []string `json:"scopes"`
 	Prefix   string   `json:"prefix,omitzero"`
 	Operator bool     `json:"operator"`
+	Cluster  bool     `json:"cluster,omitzero"` // the server is a node of one
 }

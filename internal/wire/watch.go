@@ -41,10 +41,12 @@ type TenantFigures struct {
 
 // ServerFigures describe the whole server.
 type ServerFigures struct {
+	Node           string       `json:"node,omitzero"` // in a cluster: whose figures these are, but for the totals
 	Totals         Figures      `json:"totals"`
 	Version        string       `json:"version"`
 	StartedAt      Time         `json:"started_at"`
 	Disk           DiskFigures  `json:"disk"`
+	HotUsedBytes   int64        `json:"hot_used_bytes"`
 	HotBudgetBytes int64        `json:"hot_budget_bytes"`
 	LastBackupAt   Time         `json:"last_backup_at,omitzero"`
 	Scrub          ScrubFigures `json:"scrub"`

@@ -169,3 +169,55 @@ tests:
       - eval_time: 25m
         expr: *firing
         exp_samples: []
+
+  - name: one alert for a queue, however many nodes report it
+    interval: 1m
+    input_series:
+      - {series: 'tierq_tenant_messages{instance="a", tenant="acme", state="damaged"}', values: 1+0x30}
+      - {series: 'tierq_tenant_dead_lettered_total{instance="a", tenant="acme"}', values: 0+1x30}
+      - {series: 'tierq_tenant_expired_total{instance="a", tenant="acme"}', values: 0+1x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{instance="a", queue="stalled"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{instance="a", queue="stalled"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{instance="a", queue="behind"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{instance="a", queue="behind"}', values: 0+5x30}
+      - {series: 'tierq_tenant_messages{instance="b", tenant="acme", state="damaged"}', values: 1+0x30}
+      - {series: 'tierq_tenant_dead_lettered_total{instance="b", tenant="acme"}', values: 0+1x30}
+      - {series: 'tierq_tenant_expired_total{instance="b", tenant="acme"}', values: 0+1x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{instance="b", queue="stalled"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{instance="b", queue="stalled"}', values: 0+0x30}
+      - {series: 'tierq_queue_oldest_ready_seconds{instance="b", queue="behind"}', values: 4000+60x30}
+      - {series: 'tierq_queue_acknowledged_total{instance="b", queue="behind"}', values: 0+5x30}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqMessagesDamaged", tenant="acme"}', value: 1}
+          - {labels: '{alertname="TierqDeadLetters", tenant="acme"}', value: 1}
+          - {labels: '{alertname="TierqMessagesExpiring", tenant="acme"}', value: 1}
+          - {labels: '{alertname="TierqQueueStalled", queue="stalled"}', value: 1}
+          - {labels: '{alertname="TierqQueueBehind", queue="behind"}', value: 1}
+
+  - name: shards that stay unserved, but not a handover or the view of a node that is cut off
+    interval: 1m
+    input_series:
+      - {series: 'tierq_ready{instance="a"}', values: 1+0x20}
+      - {series: 'tierq_ready{instance="b"}', values: 1+0x20}
+      - {series: 'tierq_ready{instance="cut-off"}', values: 0+0x20}
+      - {series: 'tierq_cluster_shards_unserved{instance="a"}', values: 0 1 0+0x7 2+0x10}
+      - {series: 'tierq_cluster_shards_unserved{instance="b"}', values: 0 1 0+0x7 2+0x10}
+      - {series: 'tierq_cluster_shards_unserved{instance="cut-off"}', values: 16+0x20}
+      - {series: 'tierq_cluster_shards_owned{instance="a"}', values: 8+0x20}
+      - {series: 'tierq_cluster_shards_served{instance="a"}', values: 8 7 8+0x18}
+      - {series: 'tierq_cluster_shards_owned{instance="b"}', values: 8+0x20}
+      - {series: 'tierq_cluster_shards_served{instance="b"}', values: 8+0x9 6+0x10}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqNotReady", instance="cut-off"}', value: 1}
+      - eval_time: 18m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqNotReady", instance="cut-off"}', value: 1}
+          - {labels: '{alertname="TierqShardsUnserved"}', value: 1}
+          - {labels: '{alertname="TierqNodeFailsItsShards", instance="b"}', value: 1}
