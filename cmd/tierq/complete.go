@@ -7,34 +7,66 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
 )
 
 // completionPatience bounds how long a press of Tab waits for the server.
 const completionPatience = 2 * time.Second
 
-// completeQueue offers queue names for a command's first argument, and otherwise its flags.
-func completeQueue(ctx context.Context, command *cli.Command) {
-	if command.Args().Present() {
-		cli.DefaultCompleteWithFlags(ctx, command)
-		return
-	}
-	for _, owner := range command.Lineage() {
-		for _, flag := range owner.Flags {
-			_ = flag.PostParse() // reads the flag's variable, which completion would skip
+// A lister gives the names that a command's first argument may take. If the server fails, there are none.
+type lister func(context.Context, *client.Client) []string
+
+// completeWith offers names for a command's first argument, and otherwise its flags.
+func completeWith(list lister) cli.ShellCompleteFunc {
+	return func(ctx context.Context, command *cli.Command) {
+		if command.Args().Present() {
+			cli.DefaultCompleteWithFlags(ctx, command)
+			return
+		}
+		for _, owner := range command.Lineage() {
+			for _, flag := range owner.Flags {
+				_ = flag.PostParse() // reads the flag's variable, which completion would skip
+			}
+		}
+		c, err := connect(command)
+		if err != nil {
+			return
+		}
+		defer c.Close()
+		ctx, cancel := context.WithTimeout(ctx, completionPatience)
+		defer cancel()
+		for _, name := range list(ctx, c) {
+			if !strings.ContainsFunc(name, specialToShells) {
+				fmt.Fprintln(command.Root().Writer, name)
+			}
 		}
 	}
-	c, err := connect(command)
-	if err != nil {
-		return
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
-	defer cancel()
+}
+
+func queueNames(ctx context.Context, c *client.Client) (names []string) {
 	for info, err := range c.Queues(ctx, "") {
-		if err == nil && !strings.ContainsFunc(info.Name, specialToShells) {
-			fmt.Fprintln(command.Root().Writer, info.Name)
+		if err == nil {
+			names = append(names, info.Name)
 		}
 	}
+	return names
+}
+
+func tenantNames(ctx context.Context, c *client.Client) (names []string) {
+	tenants, _ := c.Tenants(ctx)
+	for _, tenant := range tenants {
+		names = append(names, tenant.Name)
+	}
+	return names
+}
+
+func nodeNames(ctx context.Context, c *client.Client) (names []string) {
+	cluster, _ := c.Cluster(ctx)
+	for _, node := range cluster.Nodes {
+		names = append(names, node.Name)
+	}
+	return names
 }
 
 // specialToShells guards against a name that no tierq server would give: bash expands what it is offered.

@@ -35,7 +35,7 @@ func rootCommand() *cli.Command {
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), receiveCommand(), getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
 			inCategory("Queues", queuesCommand(), statsCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
-			inCategory("Server", serveCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()),
+			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()),
 		),
 		EnableShellCompletion: true,
 		ConfigureShellCompletionCommand: func(command *cli.Command) {
@@ -66,7 +66,7 @@ func applyConventions(command *cli.Command) {
 	}
 	command.HideHelpCommand = command.ArgsUsage != "" // a queue or a message may be called "help"
 	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "QUEUE") {
-		command.ShellComplete = completeQueue
+		command.ShellComplete = completeWith(queueNames)
 	}
 	for _, subcommand := range command.Commands {
 		applyConventions(subcommand)

@@ -41,6 +41,8 @@ func (b *progressBars) startMessages(stage string, count int64) {
 	b.begin(stage, count, progressbar.OptionShowIts(), progressbar.OptionSetItsString("messages"))
 }
 
+func (b *progressBars) startCount(stage string, count int) { b.begin(stage, int64(count)) }
+
 func (b *progressBars) begin(stage string, total int64, units ...progressbar.Option) {
 	if b.clear(); b.terminal == nil {
 		return

@@ -16,6 +16,7 @@ import (
 func settingFlags() []cli.Flag {
 	return []cli.Flag{
 		boolFlag("fifo", "keep order within each group; fixed at creation"),
+		textFlag("partitions", "in a cluster, spread the queue over this `NUMBER` of shards, 1 to 64; fixed at creation"),
 		textFlag("visibility", "lease a received message for this `DURATION`"),
 		textFlag("retention", "drop a message this `DURATION` after it was sent; 0 keeps it until acknowledged"),
 		textFlag("history", "keep an acknowledged message until this `DURATION` after it was sent"),
@@ -51,7 +52,7 @@ func readSettings(command *cli.Command, current client.Settings) (client.Setting
 	seconds := func(name string) *client.Seconds { return optional(r, name, parseSeconds) }
 	size := func(name string) *int64 { return optional(r, name, config.ParseSize) }
 	s := client.Settings{
-		FIFO: r.optionalBool("fifo"), Paused: r.optionalBool("paused"),
+		FIFO: r.optionalBool("fifo"), Partitions: optional(r, "partitions", parseCount), Paused: r.optionalBool("paused"),
 		Visibility: seconds("visibility"), Retention: seconds("retention"), History: seconds("history"), Delay: seconds("delay"), Wait: seconds("wait"),
 		DedupWindow: seconds("dedup-window"), ContentDedup: r.optionalBool("content-dedup"), DedupPerGroup: r.optionalBool("dedup-per-group"),
 		GroupMaxInFlight: optional(r, "group-max-in-flight", parseCount),
@@ -114,8 +115,12 @@ func settingRows(q client.QueueInfo) [][]string {
 	yes := func(b *bool) string { return strconv.FormatBool(valueOf(b)) }
 	seconds := func(s *client.Seconds) string { return limit(s, showSeconds) }
 	backoff, deadLetter := valueOf(q.Backoff.Value), valueOf(q.DeadLetter.Value)
+	partitions := "-"
+	if count := valueOf(q.Partitions); count > 1 {
+		partitions = strconv.Itoa(count)
+	}
 	rows := slices.DeleteFunc([][]string{
-		{"fifo", yes(q.FIFO)}, {"paused", yes(q.Paused)}, {"visibility", showSeconds(valueOf(q.Visibility))},
+		{"fifo", yes(q.FIFO)}, {"partitions", partitions}, {"paused", yes(q.Paused)}, {"visibility", showSeconds(valueOf(q.Visibility))},
 		{"retention", seconds(q.Retention)}, {"history", seconds(q.History)}, {"delay", seconds(q.Delay)}, {"wait", seconds(q.Wait)},
 		{"dedup-window", seconds(q.DedupWindow)}, {"content-dedup", yes(q.ContentDedup)}, {"dedup-per-group", yes(q.DedupPerGroup)},
 		{"max-message-bytes", showSize(int64(valueOf(q.MaxMessageBytes)))}, {"group-max-in-flight", limit(q.GroupMaxInFlight, strconv.Itoa)},

@@ -102,7 +102,7 @@ func showQueue(ctx context.Context, command *cli.Command, c *client.Client) erro
 		{"created", showTime(info.CreatedAt)}, {"modified", showTime(info.ModifiedAt)},
 		{"sent", humanize.Comma(totals.Sent)}, {"received", humanize.Comma(totals.Received)}, {"acknowledged", humanize.Comma(totals.Acknowledged)},
 		{"expired", humanize.Comma(totals.Expired)}, {"dead-lettered", humanize.Comma(totals.DeadLettered)},
-	})
+	}, placementRows(info.Placement))
 }
 
 func actOnQueue(done string, act func(*client.Queue, context.Context) error) cli.ActionFunc {

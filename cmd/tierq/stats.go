@@ -2,15 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"os"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/term"
 
 	"github.com/tierq/tierq/client"
 )
@@ -29,8 +25,7 @@ func statsCommand() *cli.Command {
 			textFlag("search", "only queues with this `TEXT` in their names"),
 			textFlag("sort", "order queues by this `COLUMN`: "+strings.Join(queueOrders, ", ")),
 			textFlag("limit", fmt.Sprintf("show this `NUMBER` of queues; 0 is all (default: %d, and all with --json)", tableQueues)),
-			boolFlag("watch", "keep showing fresh figures, until Ctrl-C", "w"),
-			textFlag("interval", "with --watch, refresh after this `DURATION` (default: 2s)"),
+			watchFlag(), intervalFlag(),
 		),
 		Action: remoteUntimed(runStats),
 	}
@@ -49,26 +44,18 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 		options.Limit = 0
 	}
 	options.Limit = valueOr(r, "limit", parseCount, options.Limit)
-	interval := valueOr(r, "interval", parsePositiveDuration, 2*time.Second)
 	if r.err != nil {
 		return r.err
 	}
-	look := func() (view statsView, err error) {
+	return showOrWatch(ctx, command, func() (_ view, err error) {
+		var v statsView
 		if name := command.Args().First(); name != "" {
-			view.queue, err = lookAtQueue(ctx, c, name)
+			v.queue, err = lookAtQueue(ctx, c, name)
 		} else {
-			view.overview, err = lookAtAll(ctx, c, options)
+			v.overview, err = lookAtAll(ctx, c, options)
 		}
-		return view, explain(err)
-	}
-	view, err := look()
-	switch {
-	case err != nil:
-		return err
-	case command.Bool("watch"):
-		return watchStats(ctx, command, view, interval, look)
-	}
-	return view.show(command)
+		return v, err
+	})
 }
 
 // lookAtAll joins pages until it has options.Limit queues or, for 0, all.
@@ -125,49 +112,4 @@ func (v statsView) show(command *cli.Command) error {
 		return show(command, v.queue, v.tables()...)
 	}
 	return show(command, v.overview, v.tables()...)
-}
-
-// watchStats outlasts a restart of the server. It redraws a terminal, and appends anywhere else.
-func watchStats(ctx context.Context, command *cli.Command, view statsView, interval time.Duration, look func() (statsView, error)) error {
-	screen := terminalOf(command.Root().Writer)
-	for unavailable := error(nil); ; {
-		var err error
-		switch {
-		case screen != nil && !command.Bool("json"):
-			err = redraw(screen, view, unavailable)
-		case unavailable != nil:
-			tell(command, "tierq: "+unavailable.Error())
-		case command.Bool("json"):
-			err = view.show(command)
-		default:
-			err = show(command, view, append(view.tables(), sentence("--", showInstant(time.Now())))...)
-		}
-		if err != nil || !pause(ctx, interval) {
-			return err
-		}
-		switch fresh, err := look(); {
-		case err == nil:
-			view, unavailable = fresh, nil
-		case errors.Is(err, errInterrupted):
-			return nil
-		case exitStatus(err) == exitUnavailable:
-			unavailable = err
-		default:
-			return err
-		}
-	}
-}
-
-func redraw(screen *os.File, view statsView, unavailable error) error {
-	const home, clearLine, clearBelow, noWrap, wrap = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
-	title := time.Now().UTC().Format(time.RFC3339) + "  Ctrl-C ends"
-	if unavailable != nil {
-		title = "OUT OF DATE: " + unavailable.Error()
-	}
-	lines := strings.Split(layOut(append([][][]string{sentence(title)}, view.tables()...)...), "\n")
-	if _, height, err := term.GetSize(int(screen.Fd())); err == nil && height > 1 && len(lines) > height {
-		lines = append(lines[:height-1], "")
-	}
-	_, err := screen.WriteString(home + noWrap + strings.Join(lines, clearLine+"\n") + clearBelow + wrap)
-	return err
 }

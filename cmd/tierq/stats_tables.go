@@ -58,11 +58,14 @@ func serverRows(s *client.ServerFigures) [][]string {
 	if s.Disk.Refusing {
 		disk += "; FULL, so sends are refused"
 	}
-	return [][]string{
+	rows := [][]string{
 		{"disk", disk},
 		{"mover", "lag " + showSeconds(client.Seconds(math.Round(float64(s.Mover.Lag)))) + ", next archive " + showTime(s.Mover.NextArchiveAt)},
-		{"last backup", showTime(s.LastBackupAt)},
 	}
+	if s.Node != "" { // a cluster takes no backup
+		return append([][]string{{"node", s.Node}}, rows...)
+	}
+	return append(rows, []string{"last backup", showTime(s.LastBackupAt)})
 }
 
 func tierRows(tiers client.Tiers) [][]string {

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+func clusterCommand() *cli.Command {
+	return &cli.Command{
+		Name: "cluster", Usage: "show a cluster, drain its nodes, and pin queues to them", Flags: remoteFlags(), Action: remoteUntimed(showCluster),
+		Commands: []*cli.Command{
+			{
+				Name: "status", Usage: "show nodes, shards, what is moving, and pins", Action: remoteUntimed(showCluster),
+				Flags: []cli.Flag{watchFlag(), intervalFlag()},
+			},
+			{
+				Name: "drain", Usage: "move every shard off a node, and keep it empty", ArgsUsage: "NODE", Action: remoteUntimed(drainNode),
+				Flags:         []cli.Flag{boolFlag("undo", "let the node take shards again"), boolFlag("no-wait", "return before the shards have moved")},
+				ShellComplete: completeWith(nodeNames),
+			},
+			{
+				Name: "pin", Usage: "keep a tenant's queues, or one of them, on a node", ArgsUsage: "TENANT [QUEUE]", Action: remote(pin),
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "node", Usage: "the node's `NAME`", Required: true},
+					boolFlag("with-neighbours", "let other queues in the same shards move too"),
+				},
+				ShellComplete: completeWith(tenantNames),
+			},
+			{Name: "unpin", Usage: "remove a pin", ArgsUsage: "TENANT [QUEUE]", Action: remote(unpin), ShellComplete: completeWith(tenantNames)},
+		},
+	}
+}
+
+func showCluster(ctx context.Context, command *cli.Command, c *client.Client) error {
+	return showOrWatch(ctx, command, func() (view, error) {
+		cluster, err := c.Cluster(ctx)
+		return clusterView(cluster), err
+	})
+}
+
+func drainNode(ctx context.Context, command *cli.Command, c *client.Client) error {
+	name := command.Args().First()
+	if command.Bool("undo") {
+		if err := c.Undrain(ctx, name); err != nil {
+			return err
+		}
+		return showDone(command, "undrained", name)
+	}
+	if err := c.Drain(ctx, name); err != nil {
+		return err
+	}
+	if command.Bool("no-wait") {
+		return showDone(command, "draining", name)
+	}
+	if err := awaitEmpty(ctx, command, c, name); err != nil {
+		return err
+	}
+	return showDone(command, "drained", name)
+}
+
+// awaitEmpty returns nil only once the node has no shards. It tells why a shard is stuck, once for each.
+func awaitEmpty(ctx context.Context, command *cli.Command, c *client.Client, name string) error {
+	bars := newProgressBars(command)
+	defer bars.clear()
+	told := map[string]bool{}
+	for total := 0; ; {
+		pause(ctx, progressPoll) // first, since behind a balancer the next node may not have heard of the drain
+		cluster, err := c.Cluster(ctx)
+		if err != nil {
+			return fmt.Errorf("%w\nThe drain goes on: \"tierq cluster drain %s\" follows it, and with --undo ends it", explain(err), name)
+		}
+		i := slices.IndexFunc(cluster.Nodes, func(n client.ClusterNode) bool { return n.Name == name && n.Draining })
+		if i < 0 {
+			return fmt.Errorf("the drain of %s was undone", name)
+		}
+		left := cluster.Nodes[i].Shards
+		if left == 0 {
+			return nil
+		}
+		for _, shard := range cluster.Shards {
+			if shard.Owner == name && shard.Error != "" && !told[shard.Name] {
+				told[shard.Name] = true
+				tell(command, fmt.Sprintf("tierq: still trying shard %s: %s", shard.Name, shard.Error))
+			}
+		}
+		if left > total {
+			total = left
+			bars.startCount("shards handed over", total)
+		}
+		bars.set(int64(total - left))
+	}
+}
+
+func pin(ctx context.Context, command *cli.Command, c *client.Client) error {
+	request := client.PinRequest{
+		Tenant: command.Args().First(), Queue: command.Args().Get(1), Node: command.String("node"), WithNeighbours: command.Bool("with-neighbours"),
+	}
+	if request.Node == "" {
+		return usageError(command, errors.New("--node is empty"))
+	}
+	if err := c.Pin(ctx, request); err != nil {
+		if strings.Contains(err.Error(), "with_neighbours") {
+			return fmt.Errorf("%w; the flag is --with-neighbours", err)
+		}
+		return err
+	}
+	name := path.Join(request.Tenant, request.Queue)
+	return show(command, map[string]string{"pinned": name, "node": request.Node}, sentence("pinned", name, "to", request.Node))
+}
+
+// unpin looks first, since the server takes a mistyped name for a pin that is already gone.
+func unpin(ctx context.Context, command *cli.Command, c *client.Client) error {
+	tenant, queue := command.Args().First(), command.Args().Get(1)
+	name := path.Join(tenant, queue)
+	cluster, err := c.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(cluster.Pins, func(p client.Pin) bool { return p.Tenant == tenant && p.Queue == queue }) {
+		return statusError{fmt.Errorf(`%.150q is not pinned; see "tierq cluster status"`, name), exitNotFound}
+	}
+	if err := c.Unpin(ctx, tenant, queue); err != nil {
+		return err
+	}
+	return showDone(command, "unpinned", name)
+}

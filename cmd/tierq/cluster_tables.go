@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+type clusterView client.Cluster
+
+func (v clusterView) show(command *cli.Command) error { return show(command, v, v.tables()...) }
+
+func (v clusterView) tables() [][][]string {
+	return [][][]string{sentence(v.summary()), v.nodeRows(), v.pinRows(), v.shardRows()}
+}
+
+func (v clusterView) summary() string {
+	unserved := 0
+	for _, s := range v.Shards {
+		if !s.Serving {
+			unserved++
+		}
+	}
+	text := fmt.Sprintf("Shards in place: %d of %d.", len(v.Shards)-v.MovesLeft, len(v.Shards))
+	if unserved > 0 {
+		text += fmt.Sprintf(" NOT SERVED: %d.", unserved)
+	}
+	if v.Held && v.MovesLeft > unserved {
+		text += " Rebalancing waits for its window; a drain does not."
+	}
+	return text
+}
+
+func (v clusterView) nodeRows() [][]string {
+	rows := [][]string{{"NODE", "STATE", "SHARDS", "URL"}}
+	for _, n := range v.Nodes {
+		rows = append(rows, []string{n.Name, nodeState(n), strconv.Itoa(n.Shards), orDash(n.URL)})
+	}
+	return rows
+}
+
+func nodeState(n client.ClusterNode) string {
+	switch {
+	case n.URL == "":
+		return "stopped"
+	case !n.Answering:
+		return "NOT ANSWERING"
+	case n.Draining && n.Shards > 0:
+		return "draining"
+	case n.Draining:
+		return "drained"
+	}
+	return "up"
+}
+
+// shardRows puts those in trouble first, and then those that move, since --watch cuts the list at the screen's end.
+func (v clusterView) shardRows() [][]string {
+	if len(v.Shards) == 0 {
+		return nil
+	}
+	calm := func(s client.Shard) int {
+		switch {
+		case !s.Serving || s.Error != "":
+			return 0
+		case s.Owner != s.Wanted:
+			return 1
+		}
+		return 2
+	}
+	rows := [][]string{{"SHARD", "STATE", "OWNER", "MOVING TO", "PARTITIONS", "OUTGOING", "REDIS", "ERROR"}}
+	for _, s := range slices.SortedFunc(slices.Values(v.Shards), func(a, b client.Shard) int {
+		return cmp.Or(calm(a)-calm(b), len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name)) // s2 before s10
+	}) {
+		state, destination := "serving", ""
+		if !s.Serving {
+			state = "NOT SERVED"
+		}
+		if s.Wanted != s.Owner {
+			destination = s.Wanted
+		}
+		rows = append(rows, []string{
+			s.Name, state, orDash(s.Owner), orDash(destination), strconv.Itoa(s.Partitions), humanize.Comma(s.Moving), s.RedisGroup, s.Error,
+		})
+	}
+	return rows
+}
+
+func (v clusterView) pinRows() [][]string {
+	if len(v.Pins) == 0 {
+		return nil
+	}
+	rows := [][]string{{"PINNED TENANT", "QUEUE", "NODE", "SHARDS"}}
+	for _, p := range v.Pins {
+		rows = append(rows, []string{p.Tenant, cmp.Or(p.Queue, "(all)"), p.Node, orDash(strings.Join(p.Shards, " "))})
+	}
+	return rows
+}
+
+func placementRows(partitions []client.Partition) [][]string {
+	if len(partitions) == 0 {
+		return nil
+	}
+	rows := [][]string{{"PARTITION", "SHARD", "NODE"}}
+	for i, p := range partitions {
+		rows = append(rows, []string{strconv.Itoa(i), p.Shard, orDash(p.Owner)})
+	}
+	return rows
+}
