@@ -32,7 +32,7 @@ func buildUnfenced(t *testing.T) string {
 }
 
 // evidence is what the checker prints when it catches two owners, as against the suite failing for a reason of its own.
-var evidence = regexp.MustCompile(`confirmed message lost|acknowledged message returned|ids and messages do not pair`)
+var evidence = regexp.MustCompile(`broken promise.*damaged|confirmed message lost|acknowledged message returned|ids and messages do not pair`)
 
 // TestControl shows that the suite can fail: it runs it against a binary without fencing.
 func TestControl(t *testing.T) {

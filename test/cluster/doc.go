@@ -7,7 +7,7 @@
 //
 // The tests need root and the build tag "faults":
 //
-//	make test-cluster                                     # everything
-//	make test-cluster ARGS='-run TestFaults -rounds=1 -faults=wipe,isolation,rolling'
-//	make test-cluster ARGS='-run TestFaults -seed=7 -faults=no-etcd -unfenced'   # watch it fail
+//	make test-cluster   # everything; -rounds and -seed vary it
+//	make test-cluster ARGS='-run TestFaults -faults=wipe,isolation,rolling'
+//	make test-cluster ARGS='-run TestFaults -rounds=5 -faults=no-etcd -unfenced'   # watch it fail
 package cluster

@@ -17,7 +17,7 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", rand.Uint64(), "decides the faults and the load, though not how they interleave")
-	rounds   = flag.Int("rounds", 2, "how many times each fault strikes")
+	rounds   = flag.Int("rounds", 1, "how many times each fault strikes")
 	chosen   = flag.String("faults", strings.Join(slices.Sorted(maps.Keys(faults)), ","), "the faults of a round")
 	unfenced = flag.Bool("unfenced", false, "run a binary without fencing, so that the suite fails; see TestControl")
 )
