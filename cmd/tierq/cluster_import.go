@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/check"
+	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/config"
+	"github.com/tierq/tierq/internal/node"
+)
+
+func clusterImportCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "import",
+		Usage:       "copy a stopped single node's data into the cluster, and verify it",
+		Description: "It takes the settings of the cluster's nodes. If it is interrupted, run it again.",
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "the single node's data `FOLDER`", Required: true, Validator: notBlank},
+			&cli.StringFlag{
+				Name: "from-redis-url", Usage: "the single node's redis-url, if it had such a `URL`", Sources: cli.EnvVars("TIERQ_FROM_REDIS_URL"),
+			},
+			&cli.StringFlag{Name: "from-cold-url", Usage: "the single node's cold-url, if its bucket has a new `URL`"},
+		}, config.Flags()...),
+		Action: runImport,
+	}
+}
+
+func importSettings(command *cli.Command) (node.ImportConfig, error) {
+	if command.Args().Present() {
+		return node.ImportConfig{}, usageError(command, fmt.Errorf("unexpected argument %.24q: name the folder with --from", command.Args().First()))
+	}
+	c, err := config.Load(command)
+	if err != nil {
+		return node.ImportConfig{}, err
+	}
+	if c.Cluster == nil {
+		return node.ImportConfig{}, usageError(command, errors.New("give the cluster's settings: cluster-etcd, cluster-redis and cold-url"))
+	}
+	redisURL, coldURL := command.String("from-redis-url"), command.String("from-cold-url")
+	if err := hot.CheckURL(redisURL); err != nil && redisURL != "" {
+		return node.ImportConfig{}, usageError(command, fmt.Errorf("--from-redis-url: %w", err))
+	}
+	if _, err := bucket.Parse(coldURL); err != nil && coldURL != "" {
+		return node.ImportConfig{}, usageError(command, fmt.Errorf("--from-cold-url: %w", err))
+	}
+	if c.LogLevel == slog.LevelInfo { // the parts' routine remarks would break up the bars
+		c.LogLevel = slog.LevelWarn
+	}
+	return node.ImportConfig{Into: c.Cluster.Engines, Config: node.Config{
+		DataDir: command.String("from"), RedisURL: redisURL, RedisProgram: c.RedisProgram, ColdURL: coldURL,
+		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, Log: newLogger(command.Root().ErrWriter, c),
+	}}, nil
+}
+
+func runImport(ctx context.Context, command *cli.Command) error {
+	c, err := importSettings(command)
+	if err != nil {
+		return err
+	}
+	redis.SetLogger(redisLogger{c.Log})
+	syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
+	bars := newProgressBars(command)
+	c.Checking, c.Progress = verifying(bars), bars.start
+	done, err := node.Import(ctx, c)
+	if bars.clear(); errors.Is(err, check.ErrOtherRedis) {
+		return fmt.Errorf("%w\nFor an import, the single node's redis-url is --from-redis-url", err)
+	} else if err != nil {
+		return err
+	}
+	showImport(command.Root().Writer, done)
+	return nil
+}
+
+func showImport(out io.Writer, done node.Imported) {
+	if done.Earlier {
+		fmt.Fprintf(out, "Already imported into the cluster %s as shard %s. Nothing was changed.\n", done.Cluster, done.Shard)
+		return
+	}
+	v := done.Verified
+	fmt.Fprintf(out, "Imported into the cluster %s as shard %s. Queues: %d. Messages: %d. Keys: %d.\n",
+		done.Cluster, done.Shard, done.Queues, done.Messages, done.Keys)
+	fmt.Fprintf(out, "Read back from the cluster and equal to the source: %s. Index records: %d. Blocks: %d. Archive files: %d.\n",
+		showSize(v.Bytes), v.Records, v.Blocks, v.Files)
+	for _, tenant := range done.OtherQuotas {
+		fmt.Fprintf(out, "The cluster already had the tenant %s, which keeps the cluster's quotas.\n", tenant)
+	}
+	fmt.Fprintln(out, `The folder keeps its messages, but "tierq serve" now refuses it.`)
+}
