@@ -130,6 +130,7 @@ func (c *Cluster) Leave(ctx context.Context) error {
 			}
 		}
 		if left == 0 {
+			askAll(ctx, c, partOp, c.config.Node)
 			return nil
 		}
 		select {
@@ -139,6 +140,14 @@ func (c *Cluster) Leave(ctx context.Context) error {
 		}
 	}
 }
+
+// partOp has a node finish its calls on one that is about to close its port.
+var partOp = newNodeOp("part", func(_ context.Context, c *Cluster, node string, _ broker.Memory) (none, error) {
+	if client := c.peer(node); client != nil && !c.session.Self().Leaving {
+		client.Retire()
+	}
+	return none{}, nil
+})
 
 // Drain ends every long poll and export that came to this node, now and from now on.
 func (c *Cluster) Drain() { c.drainOnce.Do(func() { close(c.draining) }) }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/tierq/tierq/broker"
@@ -36,6 +37,10 @@ type Client struct {
 	transport   *http.Transport
 	life        context.Context
 	end         context.CancelFunc
+
+	mu      sync.Mutex // guards retired, and adding to calls
+	retired bool
+	calls   sync.WaitGroup
 }
 
 // New makes no connection.
@@ -54,11 +59,30 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
+// Retire refuses new calls and waits for those in progress, so that a node that is stopping cuts none off.
+func (c *Client) Retire() {
+	c.mu.Lock()
+	c.retired = true
+	c.mu.Unlock()
+	c.calls.Wait()
+}
+
+func (c *Client) begin() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.retired || c.life.Err() != nil {
+		return false
+	}
+	c.calls.Add(1)
+	return true
+}
+
 // Call returns the node's reply. Every error is a *broker.Error.
 func (c *Client) Call(ctx context.Context, operation string, body []byte) ([]byte, error) {
-	if c.life.Err() != nil {
+	if !c.begin() {
 		return nil, unreached(errLeft)
 	}
+	defer c.calls.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()

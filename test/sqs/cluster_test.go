@@ -22,7 +22,7 @@ func TestAgainstACluster(t *testing.T) {
 		"KillAndRestart": TestKillAndRestart, "FIFOQueues": TestFIFOQueues, "StandardQueues": TestStandardQueues,
 		"Queues": TestQueues, "PublicURL": TestPublicURL,
 	} {
-		t.Run(name, test)
+		t.Run(name, func(t *testing.T) { t.Run("alone", test) }) // each is parallel, and ten clusters at once are too many
 	}
 }
 
