@@ -69,6 +69,12 @@ export async function getRecent(seconds, address, params = {}, version = '') {
   }
 }
 
+/** orIfUnavailable gives a catch handler, so that one unserved shard of a cluster does not take a whole page away. */
+export const orIfUnavailable = fallback => problem => {
+  if (problem.code === 'unavailable' && session.identity.cluster) return fallback;
+  throw problem;
+};
+
 /** forget drops what getRecent holds. */
 export const forget = () => recent.clear();
 

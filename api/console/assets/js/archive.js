@@ -1,6 +1,6 @@
 // The cold tier by the day that its messages were sent.
 
-import {getRecent} from './api.js';
+import {getRecent, orIfUnavailable} from './api.js';
 import {byteUnits, ceiling, frame} from './chart.js';
 import {h, svg} from './dom.js';
 import {bytes, count, plural} from './format.js';
@@ -11,11 +11,12 @@ import {card, empty, table} from './widgets.js';
 const day = 86_400_000;
 const fewestDays = 14;
 
-export const loadDays = async params => (await getRecent(30, 'archive', params)).days;
+export const loadDays = async params => (await getRecent(30, 'archive', params).catch(orIfUnavailable({days: null}))).days;
 
 /** archiveCard links each day to its messages, if the days are those of one queue. */
 export function archiveCard(days, queue) {
   const title = 'Archive by date';
+  if (!days) return card(title, null, empty('Not available now', 'A shard that holds part of it is not being served.'));
   if (!days.length) return card(title, null, empty('Nothing is archived', 'Messages turn cold on the archive schedule, once they reach the warm age.'));
   const newestFirst = days.toSorted((a, b) => b.date.localeCompare(a.date));
   const sum = name => days.reduce((total, one) => total + one[name], 0);

@@ -9,21 +9,22 @@ const movesShown = 12;
 
 const when = (at, otherwise) => at ? h('time', {datetime: at, title: `${instant(at)} UTC`}, relative(at)) : otherwise;
 
-export function diskBanner({disk}) {
+export function diskBanner({disk, node}) {
+  const whose = node ? `The disk of ${node}` : 'The disk';
   const room = `${bytes(disk.free_bytes)} free`;
-  if (disk.refusing) return banner('bad', `The disk is full (${room}), so sends are refused. Consume, purge or add room.`);
-  return disk.free_bytes < lowDisk * disk.total_bytes && banner('warn', `The disk is nearly full: ${room} of ${bytes(disk.total_bytes)}.`);
+  if (disk.refusing) return banner('bad', `${whose} is full (${room}), so sends are refused. Consume, purge or add room.`);
+  return disk.free_bytes < lowDisk * disk.total_bytes && banner('warn', `${whose} is nearly full: ${room} of ${bytes(disk.total_bytes)}.`);
 }
 
 const gauge = (label, used, capacity, detail) => h('div.measure',
   h('p', label, h('b', detail)),
   h('progress', {value: used, max: capacity || 1, 'aria-label': label, title: `${percent(used, capacity)} used`}));
 
-export function roomCard({disk, totals, hot_budget_bytes: budget}) {
-  const hot = totals.tiers.hot.bytes;
+export function roomCard({disk, node, totals, hot_used_bytes: own, hot_budget_bytes: budget}) {
+  const hot = node ? own : totals.tiers.hot.bytes;
   return card('Room', null,
     gauge('Disk', disk.total_bytes - disk.free_bytes, disk.total_bytes, `${bytes(disk.free_bytes)} free of ${bytes(disk.total_bytes)}`),
-    gauge('Hot budget', hot, budget, `${bytes(hot)} used of ${bytes(budget)}`));
+    budget > 0 && gauge('Hot budget', hot, budget, `${bytes(hot)} used of ${bytes(budget)}`));
 }
 
 export const moverCard = ({mover}) => card('Mover', null, facts([
@@ -39,9 +40,11 @@ function scrubState(scrub) {
   return scrub.enabled ? ['Due ', when(scrub.due_at, 'soon')] : 'Off';
 }
 
+// A cluster takes no backup and has no scrub.
 export const upkeepCard = server => card('Upkeep', null, facts([
-  ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
-  ['Scrub', scrubState(server.scrub)],
+  server.node && ['Node', server.node],
+  !server.node && ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
+  !server.node && ['Scrub', scrubState(server.scrub)],
   ['Started', when(server.started_at)],
   server.version && ['Version', server.version],
 ]));

@@ -5,6 +5,7 @@ import {forget, getRecent, Problem, whoami} from './api.js';
 import {closeDialogs} from './dialog.js';
 import {h, update} from './dom.js';
 import {clock} from './format.js';
+import {clusterPage} from './pages/cluster.js';
 import {problemPage, signInPage, unreadablePage} from './pages/entry.js';
 import {jobsPage} from './pages/jobs.js';
 import {overviewPage} from './pages/overview.js';
@@ -31,6 +32,7 @@ function page() {
   if (section === 'queues' && name) return queuePage(params, name);
   if (section === 'jobs') return jobsPage();
   if (section === 'server' && session.identity.operator) return serverPage();
+  if (section === 'cluster' && session.identity.operator) return clusterPage();
   throw new Problem(404, 'not_found', 'The console has no such page for this key.');
 }
 

@@ -92,14 +92,16 @@ export function create() {
   const basics = [
     {name: 'name', label: 'Name', value: session.identity.prefix, required: true, wide: true, hint: 'Letters, digits, _ and -, with dots between them.'},
     {name: 'fifo', label: 'FIFO', check: true, hint: 'Keeps order in each group. Fixed from now on.'},
-  ];
+    session.identity.cluster &&
+      {name: 'partitions', label: 'Partitions', kind: integer, placeholder: '1', hint: 'Up to 64, to spread it over nodes. Fixed from now on.'},
+  ].filter(Boolean);
   openForm({
     title: 'New queue',
     fields: [...basics, ...settings],
     layout: [basics.map(field), layout()],
     verb: 'Create',
-    async run({name, fifo, ...values}, form) {
-      const request = {...changes(values, form), fifo: fifo || undefined};
+    async run({name, fifo, partitions, ...values}, form) {
+      const request = {...changes(values, form), fifo: fifo || undefined, partitions};
       if (await exists(name)) throw new Error(`There is already a queue named ${name}.`);
       await change('PUT', path`queues/${name}`, request);
       go(queueLink(name));

@@ -33,10 +33,10 @@ export function topBar({tenants, loadedAt, signOut}) {
       identity && session.token && button('Sign out', signOut, {class: 'quiet'})));
 }
 
-function navigation({operator}) {
+function navigation({operator, cluster}) {
   const [present = ''] = route().segments;
   const item = (path, label) => h('a', {href: link(path), 'aria-current': path === present && 'page'}, label);
-  return h('nav', item('', 'Overview'), item('jobs', 'Jobs'), operator && item('server', 'Server'));
+  return h('nav', item('', 'Overview'), item('jobs', 'Jobs'), operator && item('server', 'Server'), operator && cluster && item('cluster', 'Cluster'));
 }
 
 function tenantChoice(tenants, identity) {

@@ -3,7 +3,7 @@
 import {h} from './dom.js';
 import {count, duration, rate} from './format.js';
 import {queueLink} from './route.js';
-import {canSee} from './session.js';
+import {canSee, session} from './session.js';
 
 /** A queue is behind once its oldest ready message has waited this many seconds. */
 export const behindAfter = 60;
@@ -29,6 +29,7 @@ export const facts = entries => h('dl.facts', entries.filter(Boolean).map(([term
 
 export const queueBadges = queue => [
   queue.fifo && badge('FIFO'),
+  queue.partitions > 1 && session.identity.cluster && badge(`${queue.partitions} partitions`),
   queue.paused && badge('Paused', 'warn'),
   queue.is_dead_letter && badge('Dead letters', 'bad'),
 ];

@@ -1,13 +1,14 @@
 // One queue: its figures, its messages, and all that can be done to it.
 
 import {move, pauseButton, purge, redrive, remove, replay, send} from '../actions.js';
-import {get, path} from '../api.js';
+import {get, orIfUnavailable, path} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {browserCard, loadMessages} from '../browser.js';
 import {h} from '../dom.js';
 import {filterOf} from '../filter.js';
 import {count} from '../format.js';
 import {jobsTable, loadJobs} from '../jobs.js';
+import {placementCard} from '../placement.js';
 import {can} from '../session.js';
 import {edit, settingsCard} from '../settings.js';
 import {total} from '../tiers.js';
@@ -18,7 +19,7 @@ const jobsShown = 3;
 const namesakesFetched = 100;
 
 export async function queuePage(params, name) {
-  const [stored, allJobs] = await Promise.all([get(path`queues/${name}`), loadJobs()]);
+  const [stored, allJobs] = await Promise.all([get(path`queues/${name}`), loadJobs().catch(orIfUnavailable([]))]);
   const jobs = allJobs.filter(job => job.queue === name || job.into === name).filter((job, i) => i < jobsShown || job.state === 'running');
   // The list of messages holds still, unless a job has ended or the queue has filled or emptied.
   const version = [...jobs.map(job => job.state), total(stored.stats, 'messages') > 0].join();
@@ -37,6 +38,7 @@ export async function queuePage(params, name) {
     tierRow(figures, points),
     browserCard(queue, params, page),
     flowRow(points),
+    queue.placement && placementCard(queue.placement),
     h('div.row', archiveCard(days, name), settingsCard(queue)),
   ];
 }

@@ -14,7 +14,10 @@ export async function serverPage() {
   const whole = {scope: 'server'};
   const [{server, tenants = []}, points, days] = await Promise.all([get('overview', {limit: 1}), loadPoints(whole), loadDays(whole)]);
   return [
-    heading('Server', `${plural(server.totals.queues, 'queue')} in ${plural(tenants.length, 'tenant')}`),
+    heading('Server', [
+      `${plural(server.totals.queues, 'queue')} in ${plural(tenants.length, 'tenant')}`,
+      server.node && ` across the cluster. Mover, room, upkeep and moves are those of node ${server.node}.`,
+    ]),
     diskBanner(server),
     damageBanner(server.totals),
     tiles(server.totals),
