@@ -1,0 +1,93 @@
+package main
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/clustertest"
+	"github.com/tierq/tierq/internal/daemontest"
+)
+
+func TestASingleNodeStoresPartitionsAndIsNoCluster(t *testing.T) {
+	serveQueue(t)
+	require.Regexp(t, `partitions +4\n`, mustRun(t, "queues create wide --partitions 4"))
+	require.NotContains(t, mustRun(t, "queues show wide"), "SHARD")
+	for line, want := range map[string]string{
+		"queues set wide --partitions 2":  "cannot change",
+		"queues create x --partitions 65": "partitions",
+		"cluster":                         "single node",
+		"cluster drain a":                 "single node",
+		"cluster drain":                   "expected one NODE",
+		"cluster pin acme":                `"node"`,
+		"cluster pin acme --node=":        "--node is empty",
+	} {
+		mustFail(t, line, exitBadInput, want)
+	}
+}
+
+func TestShardsInTroubleComeFirst(t *testing.T) {
+	text := layOut(clusterView{
+		Held: true, MovesLeft: 2,
+		Nodes: []client.ClusterNode{{Name: "a", URL: "http://a", Shards: 1}, {Name: "gone", Draining: true}},
+		Shards: []client.Shard{
+			{Name: "s10", Owner: "b", Wanted: "b", Serving: true}, {Name: "s2", Owner: "b", Wanted: "b", Serving: true},
+			{Name: "s3", Owner: "b", Wanted: "c", Serving: true}, {Name: "s4", Owner: "a", Wanted: "a", Error: "no bucket"},
+		},
+	}.tables()...)
+	require.Contains(t, text, "Shards in place: 2 of 4. NOT SERVED: 1. Rebalancing waits")
+	require.Regexp(t, `a +NOT ANSWERING .*\ngone +stopped`, text)
+	require.Regexp(t, `\ns4 +NOT SERVED .*no bucket\ns3 +serving +b +c .*\ns2 .*\ns10 `, text)
+}
+
+// settled waits for every shard to be served where it is wanted.
+func settled(t *testing.T) client.Cluster {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(progressPoll) {
+		cluster := runJSON[client.Cluster](t, "cluster status")
+		if cluster.MovesLeft == 0 {
+			return cluster
+		}
+		require.True(t, time.Now().Before(deadline), "%+v", cluster)
+	}
+}
+
+func TestTheOperatorPinsAndDrains(t *testing.T) {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	nodes := clustertest.Start(t).Nodes(t, 2, daemontest.Options{
+		Program: self, Env: []string{asTierq + "=1"}, Args: []string{"--cluster-shards=2", "--rebalance-every=100ms"},
+	}).Nodes
+	t.Setenv("TIERQ_URL", nodes[0].URL())
+	t.Setenv("TIERQ_TOKEN", clustertest.Token)
+	mustRun(t, "queues create wide --partitions 2")
+	mustRun(t, "queues create other")
+	mustRun(t, "send wide hello")
+	require.Equal(t, "n0\nn1\n", mustRun(t, "cluster drain --generate-shell-completion"))
+	require.Equal(t, "default\n", mustRun(t, "cluster pin --generate-shell-completion"))
+	require.Regexp(t, `^node +n0\ndisk .*\nmover .*\n\n`, mustRun(t, "stats"))
+
+	mustFail(t, "cluster pin default wide --node n1", exitBadInput, "--with-neighbours")
+	mustFail(t, "cluster pin nobody --node n1", exitNotFound, "tenant_not_found")
+	require.Equal(t, "pinned default/wide to n1\n", mustRun(t, "cluster pin default wide --node n1 --with-neighbours"))
+	require.Equal(t, 2, settled(t).Nodes[1].Shards)
+	require.Regexp(t, `\n0 +s\d +n1\n1 +s\d +n1\n$`, mustRun(t, "queues show wide"))
+	require.Regexp(t, `\ndefault +wide +n1 +s0 s1\n`, mustRun(t, "cluster"))
+
+	mustFail(t, "cluster drain n9", exitBadInput, "no live node")
+	require.Equal(t, "drained n1\n", mustRun(t, "cluster drain n1"))
+	require.Regexp(t, `\nn0 +up +2 .*\nn1 +drained +0 `, mustRun(t, "cluster status"))
+	mustFail(t, "cluster drain n0", exitBadInput, "no other node")
+	require.Equal(t, "hello\n", mustRun(t, "receive wide --max 1 --wait 20s"))
+	require.Equal(t, "undrained n1\n", mustRun(t, "cluster drain n1 --undo"))
+	require.Equal(t, 2, settled(t).Nodes[1].Shards)
+
+	mustFail(t, "cluster unpin default", exitNotFound, "is not pinned")
+	mustRun(t, "cluster unpin default wide")
+	require.Empty(t, settled(t).Pins)
+	t.Setenv("TIERQ_TOKEN", newKey(t, "--tenant acme --scope admin").Token)
+	mustFail(t, "cluster status", exitDenied, "forbidden")
+}
