@@ -139,6 +139,9 @@ func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint
 	if q.state.Untidy() {
 		q.b.journal.markDirty(q)
 	}
+	if q.state.Unindexed() { // sends are outrunning one checkpoint a second
+		signal(q.b.journal.urge)
+	}
 	return q.view(), mark
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxExports run at once. Each holds a few blocks for as long as its reader takes.
-	maxExports = 8
+	// maxExports run at once, and no tenant has them all. Each holds a few blocks for as long as its reader takes.
+	maxExports, tenantExports = 12, 8
 	// exportBatch is how many numbers an export picks each time it locks the queue.
 	exportBatch = 16 << 10
 	// exportStride is how many bytes of lines an export gathers for one write.
@@ -30,11 +30,13 @@ func (q *Queue) Export(ctx context.Context, f Filter, w io.Writer) error {
 	if err := f.check(); err != nil {
 		return err
 	}
-	select {
-	case q.b.exports <- struct{}{}:
-		defer q.b.exports.free()
-	default:
-		return errCrowdedExports
+	for _, room := range []slots{q.tenant.exports, q.b.exports} {
+		select {
+		case room <- struct{}{}:
+			defer room.free()
+		default:
+			return errCrowdedExports
+		}
 	}
 	e := exporter{onlooker: onlooker{q: q}, w: w}
 	for first := true; ; first = false {

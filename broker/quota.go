@@ -36,15 +36,18 @@ type Usage struct {
 
 // tenant is what a tenant's queues share.
 type tenant struct {
-	queues int // guarded by the catalog's lock
-	light  *rate.Limiter
+	queues  int // guarded by the catalog's lock
+	light   *rate.Limiter
+	exports slots
 
 	mu         sync.Mutex // guards the rest
 	bytes      int64
 	measuredAt time.Time
 }
 
-func newTenant() *tenant { return &tenant{light: rate.NewLimiter(lightBytes, lightBytes)} }
+func newTenant() *tenant {
+	return &tenant{light: rate.NewLimiter(lightBytes, lightBytes), exports: make(slots, tenantExports)}
+}
 
 // Tenants lists those that have queues.
 func (b *Broker) Tenants() []string {

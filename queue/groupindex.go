@@ -56,11 +56,12 @@ func (q *Queue) walkGroups(first, last message.Seq, visit func(g group, first, l
 	}
 }
 
-func (q *Queue) unindexed() bool { return q.IndexedBelow < chunkStart(q.NextSeq) }
+// Unindexed reports whether the group index lacks a complete chunk.
+func (q *Queue) Unindexed() bool { return q.IndexedBelow < chunkStart(q.NextSeq) }
 
 // indexGroups catches the index up. Like pruning, it changes no answer and needs no record.
 func (q *Queue) indexGroups() {
-	for i := 0; i < indexedAtOnce && q.unindexed(); i++ {
+	for i := 0; i < indexedAtOnce && q.Unindexed(); i++ {
 		seq := q.nextKept(q.IndexedBelow)
 		if seq > q.LastGrouped || seq >= chunkStart(q.NextSeq) {
 			q.IndexedBelow = chunkStart(q.NextSeq)

@@ -21,7 +21,7 @@ func (q *Queue) Snapshot() []byte {
 }
 
 // Untidy reports whether another Snapshot has more to do to the tables.
-func (q *Queue) Untidy() bool { return !q.Retired.Empty() || q.unindexed() }
+func (q *Queue) Untidy() bool { return !q.Retired.Empty() || q.Unindexed() }
 
 // Load returns the queue that a snapshot and its tables describe.
 func Load(data []byte, tables Tables) (*Queue, error) {
