@@ -89,6 +89,7 @@ func Local() *Credential { return newOperator(LocalID, "") }
 type Registry struct {
 	config Config
 
+	queueing sync.Mutex // where changes wait, so that Reload, on which a node's lease depends, waits for only one
 	changing sync.Mutex // one change at a time; held across the store's write
 	commits  int        // guarded by changing
 

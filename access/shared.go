@@ -11,11 +11,13 @@ type SharedStore interface {
 
 // beginChange starts the one change that may be in progress. Its caller defers what it returns.
 func (r *Registry) beginChange() (end func()) {
+	r.queueing.Lock()
 	r.changing.Lock()
 	before := r.commits
 	return func() {
 		changed := r.commits != before
 		r.changing.Unlock() // first: other servers may be waiting for this one to reload
+		r.queueing.Unlock()
 		if shared, ok := r.config.Store.(SharedStore); ok && changed {
 			shared.Spread()
 		}

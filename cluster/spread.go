@@ -59,12 +59,13 @@ type keys struct {
 }
 
 func (c *Cluster) refreshKeys() error {
+	needed := c.dir.AccessVersion() // before the lock, so that one reload serves all who wait for it
 	c.keys.mu.Lock()
 	defer c.keys.mu.Unlock()
-	version := c.dir.AccessVersion()
-	if version == c.keys.loaded {
+	if c.keys.loaded >= needed {
 		return nil
 	}
+	version := c.dir.AccessVersion()
 	if err := c.keys.reload(); err != nil {
 		return err
 	}
