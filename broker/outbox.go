@@ -29,12 +29,16 @@ const (
 	outboxMark = "~"
 	// forwardPatience is how long a caller waits for its messages to arrive. After that they follow by themselves.
 	forwardPatience = 2 * time.Second
+	// drainingPatience replaces it in a handover, which waits for the caller and may be what keeps the target from answering.
+	drainingPatience = 500 * time.Millisecond
 )
 
 // Elsewhere is the queues of a whole cluster.
 type Elsewhere interface {
 	// Find gives nil settings if there is no such queue. It never waits.
 	Find(tenant, name string) (message.QueueID, *queue.Settings)
+	// CheckBytes says why a tenant may store no more, or returns nil.
+	CheckBytes(tenant string) error
 	// Deliver has the queue's partitions Take the messages. It fails with NoQueue if that queue has been deleted.
 	Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error
 }
@@ -109,15 +113,15 @@ func (b *Broker) keepForwarding() {
 	var forwarders sync.WaitGroup
 	defer forwarders.Wait()
 	for {
-		select {
-		case <-b.running.Done():
-			return
-		case <-time.After(every):
-		}
 		for _, q := range b.outboxes() {
 			if len(q.outbox.forwarding) == 0 && (q.live() > 0 || q.targetIsGone()) {
 				forwarders.Go(func() { _ = q.forward(b.running) }) // it logs what fails
 			}
+		}
+		select {
+		case <-b.running.Done():
+			return
+		case <-time.After(every):
 		}
 	}
 }
@@ -140,6 +144,13 @@ func (q *Queue) hurry(ctx context.Context) {
 	if q.outbox != nil {
 		ctx, cancel := context.WithTimeout(ctx, forwardPatience)
 		defer cancel()
+		go func() {
+			select {
+			case <-q.b.draining:
+				time.AfterFunc(drainingPatience, cancel)
+			case <-ctx.Done():
+			}
+		}()
 		_ = q.forward(ctx) // keepForwarding tries again
 	}
 }

@@ -106,6 +106,11 @@ func (q *Queue) replayRoute(job, into string, s stretch, target *Queue) route {
 			if err := q.b.checkRoom(bytes); err != nil {
 				return err
 			}
+			if shard := q.b.config.Shard; shard != nil {
+				if err := shard.Elsewhere.CheckBytes(q.ref.Tenant); err != nil {
+					return err
+				}
+			}
 			return target.checkByteQuotas(int64(bytes))
 		},
 		leave: func(seqs []message.Seq, ch *change) error {

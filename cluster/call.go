@@ -150,12 +150,19 @@ func newShardOp[A, R any](name string, t traits, run func(context.Context, visit
 			return result, err
 		}
 		defer v.calls.Done()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(v.grace, cancel)()
 		if r.Target.Queue.ID != 0 {
-			if v.queue, err = v.partition(ctx, r.Target); err != nil {
-				return result, err
-			}
+			v.queue, err = v.partition(ctx, r.Target)
 		}
-		return run(ctx, v, r.Args)
+		if err == nil {
+			result, err = run(ctx, v, r.Args)
+		}
+		if err != nil && broker.CodeOf(err) == "" && v.life.Err() != nil {
+			err = &broker.Error{Code: broker.UnknownOutcome, Detail: "the queue's shard changed hands during the call: repeat it", RetryAfter: time.Second, Err: err}
+		}
+		return result, err
 	}), t}
 }
 

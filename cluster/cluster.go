@@ -165,7 +165,7 @@ func (c *Cluster) Close() error {
 	for _, client := range c.peers {
 		client.Close()
 	}
-	return c.engines.close()
+	return c.close()
 }
 
 var errOutOfTouch = unavailable("this node is out of touch with the cluster; nothing was changed", nil)

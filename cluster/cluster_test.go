@@ -21,6 +21,9 @@ func TestCluster(t *testing.T) {
 		"window":             testRebalancingWaitsForItsWindow,
 		"lost redis":         testALostRedisIsNotTakenForANewShard,
 		"start":              testStartRefusals,
+		"repeated send":      testARepeatedSendLeavesTheFirstIntact,
+		"replay quota":       testAReplayIsHeldToTheTenantsBytes,
+		"replay into itself": testAReplayIntoItselfCopiesOnce,
 		"two groups":         testShardsSpreadOverRedisGroups,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -58,7 +58,8 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 			Dir: l.folder(), Store: record.Store, Objects: l.objects, Pointer: l.hot, Memory: l.c.config.RocksBytes, Log: l.c.log.With("shard", l.shard),
 		})
 		if err != nil {
-			return err
+			l.objects.Close()
+			return errors.Join(err, l.hot.Close())
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, redisTime)
@@ -124,6 +125,7 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*served, error) {
 		return nil, err
 	}
 	v.life, v.end = context.WithCancel(context.Background())
+	v.grace, v.cut = context.WithCancel(context.Background())
 	if !record.Started {
 		if err := l.c.editShard(ctx, l.shard, func(s *directory.Shard) { s.Started = true }); err != nil {
 			v.stop(false)

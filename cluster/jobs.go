@@ -30,6 +30,15 @@ func (h handle) Redrive(ctx context.Context, r broker.RedriveRequest) (broker.Jo
 }
 
 func (h handle) Replay(ctx context.Context, r broker.ReplayRequest) (broker.Job, error) {
+	if r.Into == h.record.Name && h.parts() > 1 { // or a partition that starts late would copy the others' copies
+		newest, err := h.newest(ctx, r.Filter)
+		if err != nil {
+			return broker.Job{}, err
+		}
+		if newest != nil {
+			r.To = newest.SentAt + 1
+		}
+	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (broker.Job, error) {
 		return replayOp.call(ctx, h.c, t, broker.ReplayRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
 	})
@@ -46,23 +55,31 @@ func (h handle) startJob(ctx context.Context, rate int, start func(t target, id 
 	if err := h.checkIdle(ctx); err != nil {
 		return broker.Job{}, err
 	}
+	started := make([]bool, n) // or may have
 	parts, err := each(n, func(i int) (broker.Job, error) {
-		if rate <= 0 {
-			return start(h.part(i), id, rate)
+		own := rate
+		if rate > 0 {
+			own = max(1, (rate+i)/n)
 		}
-		return start(h.part(i), id, max(1, (rate+i)/n))
+		j, err := start(h.part(i), id, own)
+		started[i] = err == nil || broker.CodeOf(err) == broker.UnknownOutcome
+		return j, err
 	})
 	if err == nil {
 		return h.c.joinJobs(parts)[0], nil
 	}
-	for i, j := range parts {
-		if n > 1 && j.StartedAt != 0 {
-			t := target{Shard: h.record.Parts[i].Shard}
-			_, _ = jobsOp.call(context.WithoutCancel(ctx), h.c, t, jobQuery{Tenant: j.Tenant, ID: id, Cancel: true}) // if not, it is listed as running
-			if isPassing(err) {
-				err = partly("job "+id+" was started on some partitions and then cancelled", err)
-			}
+	if n == 1 || !slices.Contains(started, true) {
+		return broker.Job{}, err
+	}
+	_, _ = each(n, func(i int) ([]broker.Job, error) { // where this fails, the job is listed as running
+		if !started[i] {
+			return nil, nil
 		}
+		t := target{Shard: h.record.Parts[i].Shard}
+		return jobsOp.call(context.WithoutCancel(ctx), h.c, t, jobQuery{Tenant: h.record.Tenant, ID: id, Cancel: true})
+	})
+	if isPassing(err) {
+		err = partly("job "+id+" may have started on some partitions before it was cancelled", err)
 	}
 	return broker.Job{}, err
 }

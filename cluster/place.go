@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ type place struct {
 	mine   bool             // this run of this node is the owner
 	wanted directory.Member // the first in rank
 	heir   directory.Member // the first but for the owner; it keeps a copy
+
+	others []directory.Member // all but the owner, by rank
 }
 
 // placeOf ranks a pinned node first, drained ones last, and those that are stopping not at all.
@@ -39,9 +42,9 @@ func (c *Cluster) placeOf(shard string) place {
 
 	p := place{owner: c.dir.Owner(shard)}
 	p.mine = p.owner.Lease != 0 && p.owner.Lease == c.session.Self().Lease
-	for _, node := range slices.Backward(rank) {
-		if p.wanted = members[node]; node != p.owner.Node {
-			p.heir = members[node]
+	for _, node := range rank {
+		if p.wanted = cmp.Or(p.wanted, members[node]); node != p.owner.Node {
+			p.heir, p.others = cmp.Or(p.heir, members[node]), append(p.others, members[node])
 		}
 	}
 	return p

@@ -10,6 +10,9 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
+// restAfterFailure paces a long poll on a partition that keeps failing.
+const restAfterFailure = 50 * time.Millisecond
+
 type received struct {
 	Deliveries []broker.Delivery
 	Failures   []broker.Failure
@@ -56,8 +59,11 @@ func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliverie
 		switch code := broker.CodeOf(err); {
 		case len(got.Deliveries) > 0:
 			return h.fit(got.Deliveries, r), failures, nil
-		case code == broker.InFlightLimit && wait > 0, code == broker.Unavailable && h.parts() > 1 && !last:
+		case code == broker.InFlightLimit && wait > 0:
 			err = nil // the wait may yet be rewarded
+		case code == broker.Unavailable && h.parts() > 1 && !last:
+			err = nil
+			pause(ctx, restAfterFailure, nil) // await returns at once for a partition that has messages but cannot read them
 		}
 		if err != nil || last {
 			return nil, failures, err
@@ -88,6 +94,8 @@ func (h handle) receiveFromAny(ctx context.Context, r broker.ReceiveRequest, fir
 		case t.hurried && (code == broker.Unavailable || code == broker.UnknownOutcome):
 			if last {
 				turns = append(turns, turns[i])
+			} else {
+				failure = cmp.Or(failure, errNoOwner)
 			}
 		case code == broker.InFlightLimit || code == broker.Overloaded:
 			failure = err
@@ -116,7 +124,6 @@ func (h handle) fit(deliveries []broker.Delivery, r broker.ReceiveRequest) []bro
 
 // await returns when any partition is worth trying, and says which, or else when the wait is over.
 func (h handle) await(ctx context.Context, wait time.Duration) (part int) {
-	const restAfterFailure = 50 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, wait+time.Second)
 	defer cancel()
 	ended := make(chan int, h.parts())

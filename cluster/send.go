@@ -38,6 +38,9 @@ type sending struct {
 }
 
 var sendOp = newShardOp("send", once, func(ctx context.Context, v visit, s sending) ([]message.ID, error) {
+	if s.Key != "" { // the call may be repeated, and the broker rearranges and keeps what it is given
+		s.Messages = slices.Clone(s.Messages)
+	}
 	return v.queue.Send(ctx, s.Messages, s.Key)
 })
 
@@ -89,6 +92,8 @@ func (h handle) router(key string) func(*message.Message) int {
 
 // elsewhere is the cluster as a shard's outboxes see it.
 type elsewhere struct{ c *Cluster }
+
+func (e elsewhere) CheckBytes(tenant string) error { return e.c.checkBytesQuota(tenant) }
 
 func (e elsewhere) Find(tenant, name string) (message.QueueID, *queue.Settings) {
 	if record := e.c.dir.Queue(tenant, name); record != nil {

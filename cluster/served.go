@@ -32,6 +32,8 @@ type served struct {
 	calls sync.WaitGroup
 	life  context.Context // ends when it starts to stop
 	end   context.CancelFunc
+	grace context.Context // ends, with the calls in progress, when the stop can wait no longer
+	cut   context.CancelFunc
 
 	followed   int64      // the revision that followCatalog last saw
 	installing sync.Mutex // held from reading the catalog until the broker agrees with it
@@ -61,6 +63,7 @@ func (v *served) stop(orderly bool) {
 	} else {
 		v.mirror.Abandon()
 	}
+	v.cut()
 	if err := v.broker.Close(); err != nil && orderly {
 		v.c.log.Warn("the next owner has a longer journal to read", "shard", v.shard, "error", err)
 	}

@@ -118,7 +118,7 @@ func (s *shard) while(ctx context.Context, owner directory.Owner) (context.Conte
 
 func (s *shard) own(ctx context.Context, p place) error {
 	if s.c.session.Self().Leaving && p.heir.Name != "" {
-		return s.handOver(ctx, p)
+		return s.handToAny(ctx, p)
 	}
 	err := s.serve(ctx, p.owner)
 	switch {
@@ -129,7 +129,7 @@ func (s *shard) own(ctx context.Context, p place) error {
 		s.ailingSince = time.Now()
 	case time.Since(s.ailingSince) > ailingTime && p.heir.Name != "":
 		s.ailingSince = time.Now()
-		return errors.Join(err, s.handOver(ctx, p))
+		return errors.Join(err, s.handToAny(ctx, p))
 	}
 	return err
 }
@@ -164,7 +164,19 @@ func (s *shard) rebalance(ctx context.Context, p place) error {
 	if !c.moves.Allow() {
 		return nil
 	}
-	return s.handOver(ctx, p)
+	return s.handOver(ctx, p.owner, p.heir)
+}
+
+// handToAny goes down the rank, since the heir may have the same trouble as this node.
+func (s *shard) handToAny(ctx context.Context, p place) (faults error) {
+	for _, heir := range p.others {
+		err := s.handOver(ctx, p.owner, heir)
+		if err == nil {
+			return nil
+		}
+		faults = errors.Join(faults, err)
+	}
+	return faults
 }
 
 // prepareOp has a node bring its copy of a shard up to date, which also shows that it reaches Redis and the bucket.
@@ -183,27 +195,27 @@ func init() { // not in the declaration, which would then depend on itself
 }
 
 // handOver keeps serving until the heir has nearly caught up, so that the pause is short whatever the backlog.
-func (s *shard) handOver(ctx context.Context, p place) error {
+func (s *shard) handOver(ctx context.Context, owner directory.Owner, heir directory.Member) error {
 	const caughtUp, rounds = 300 * time.Millisecond, 3
 	for range rounds {
 		start := time.Now()
-		if _, err := prepareOp.at(ctx, s.c, p.heir.Name, s.c.dir.Shard(s.name)); err != nil {
-			return fmt.Errorf("hand over to %s: %w", p.heir.Name, errors.Join(err, errors.Unwrap(err)))
+		if _, err := prepareOp.at(ctx, s.c, heir.Name, s.c.dir.Shard(s.name)); err != nil {
+			return fmt.Errorf("hand over to %s: %w", heir.Name, errors.Join(err, errors.Unwrap(err)))
 		}
 		if time.Since(start) < caughtUp {
 			break
 		}
 	}
-	s.c.log.Info("handing a shard over", "shard", s.name, "to", p.heir.Name)
+	s.c.log.Info("handing a shard over", "shard", s.name, "to", heir.Name)
 	v := s.stopCalls(true)
 	defer s.closeStores(v) // last, since the heir need not wait for it
-	return s.grant(s.c.running, p.owner, p.heir)
+	return s.grant(s.c.running, owner, heir)
 }
 
-// grant changes the owner, unless somebody else has.
+// grant changes the owner, unless somebody else has, or the new one has begun to leave.
 func (s *shard) grant(ctx context.Context, from directory.Owner, to directory.Member) error {
 	_, err := s.c.update(ctx, func(change *directory.Change) error {
-		if s.c.dir.Owner(s.name) == from {
+		if s.c.dir.Owner(s.name) == from && s.c.dir.Member(to.Name) == to {
 			change.Grant(s.name, to)
 		}
 		return nil
