@@ -13,7 +13,8 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: message < queue, the tiers, index < mover < broker < api.
+    # Imports point one way: message < queue, the tiers, index < mover < broker < cluster, api.
+    # The API reaches a cluster only through interfaces.
     depguard:
       rules:
         grocksdb:
@@ -151,6 +152,54 @@ linters:
             - github.com/tierq/tierq/message
             - github.com/tierq/tierq/internal/ordered
             - github.com/tierq/tierq/internal/stored
+        cluster:
+          list-mode: lax
+          files: ["**/cluster/*.go", "!**/test/cluster/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/stored
+            - github.com/tierq/tierq/internal/rocks
+            - github.com/tierq/tierq/internal/wire
+            - github.com/tierq/tierq/internal/backup
+            - github.com/tierq/tierq/hot
+            - github.com/tierq/tierq/cold
+            - github.com/tierq/tierq/index
+            - github.com/tierq/tierq/queue
+            - github.com/tierq/tierq/mover
+            - github.com/tierq/tierq/broker
+            - github.com/tierq/tierq/access
+            - github.com/tierq/tierq/cluster/
+        directory:
+          list-mode: lax
+          files: ["**/cluster/directory/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/ordered
+            - github.com/tierq/tierq/internal/stored
+            - github.com/tierq/tierq/queue
+        mirror:
+          list-mode: lax
+          files: ["**/cluster/mirror/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/message
+            - github.com/tierq/tierq/internal/stored
+            - github.com/tierq/tierq/internal/rocks
+            - github.com/tierq/tierq/hot
+            - github.com/tierq/tierq/cold
+        peer:
+          list-mode: lax
+          files: ["**/cluster/peer/*.go", "!$test"]
+          deny: *ours
+          allow:
+            - github.com/tierq/tierq/internal/wire
+            - github.com/tierq/tierq/broker
+        placement:
+          list-mode: lax
+          files: ["**/cluster/placement/*.go", "!$test"]
+          deny: *ours
         client:
           list-mode: lax
           files: ["**/client/*.go", "!$test"]
