@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"flag"
+	"os/exec"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ const callers, batchSize, bodySize = 8, 100, 1024
 
 // BenchmarkCluster gives the figures of docs/cluster.md. Run it with -benchtime=3x.
 func BenchmarkCluster(b *testing.B) {
+	require.NoError(b, exec.CommandContext(b.Context(), "ip", "link", "set", "lo", "up").Run())
 	engines := clustertest.Start(b)
 	single := queueAt(b, daemontest.Start(b, daemontest.Options{}))
 	nodes := engines.Nodes(b, 3, daemontest.Options{}).Nodes
