@@ -17,6 +17,7 @@ func TestCluster(t *testing.T) {
 		"scenarios restarts": scenarios(scenario.Options{Tier: "hot", Restarts: true}),
 		"partitions":         testPartitions,
 		"keys":               testKeysHoldOnEveryNodeAtOnce,
+		"stale keys":         testAStaleChangeOfKeysIsRefused,
 		"placement":          testPlacement,
 		"window":             testRebalancingWaitsForItsWindow,
 		"lost redis":         testALostRedisIsNotTakenForANewShard,

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/internal/clustertest"
 	"github.com/tierq/tierq/internal/daemontest"
@@ -55,6 +57,27 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
 	_, err := q.Stats(ctx)
 	assert.Equal(t, "unknown_key", native.Code(err))
 	assert.Equal(t, "unknown_key", native.Code(<-polled))
+}
+
+// testAStaleChangeOfKeysIsRefused has a second writer that the node's registry has not heard from.
+func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *clustertest.Engines) {
+	r := newRig(t, engines, 1)
+	config := r.config
+	config.Dir, config.Now, config.Log = t.TempDir(), r.clock.Now, slog.New(slog.DiscardHandler)
+	config.Node = "deaf"
+	deaf, err := cluster.Open(t.Context(), config)
+	require.NoError(t, err)
+	defer deaf.Close()
+	store := deaf.AccessStore()
+	_, err = store.Load()
+	require.NoError(t, err)
+	require.NoError(t, deaf.Join(t.Context(), func() error { return nil }))
+	_, err = r.nodes[0].Access.PutTenant("acme", func(q *access.Quota) { q.Queues = 1 })
+	require.NoError(t, err)
+	assert.ErrorContains(t, store.Write(access.Records{"tenant/acme": nil}), "another node has just changed")
+	_, err = store.Load()
+	require.NoError(t, err)
+	assert.NoError(t, store.Write(access.Records{"tenant/acme": nil}))
 }
 
 func eightShards(c *cluster.Config) { c.Shards = 8 }

@@ -51,8 +51,8 @@ func (c *Cluster) spread(n news) {
 
 // keys tracks how much of the directory the registry of keys has seen.
 type keys struct {
-	reload  func() error
-	written atomic.Int64 // the revision of this node's last change
+	reload func() error
+	known  atomic.Int64 // the version of the records that the registry last read or wrote
 
 	mu     sync.Mutex // guards loaded
 	loaded int64
@@ -78,12 +78,21 @@ func (c *Cluster) AccessStore() access.SharedStore { return accessStore{c} }
 
 type accessStore struct{ c *Cluster }
 
-func (s accessStore) Load() (access.Records, error) { return s.c.dir.Access(), nil }
+func (s accessStore) Load() (access.Records, error) {
+	s.c.keys.known.Store(s.c.dir.AccessVersion())
+	return s.c.dir.Access(), nil
+}
+
+// errKeysChanged keeps a change from undoing another node's, such as a new key bringing back a deleted tenant.
+var errKeysChanged = unavailable("another node has just changed keys or tenants; nothing was changed, so repeat the call", nil)
 
 // Write takes several steps for the deletion of a tenant with very many keys. Its own record goes in the last.
 func (s accessStore) Write(changes access.Records) error {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(changes)), directory.MaxChanges) {
 		revision, err := s.c.update(s.c.running, func(change *directory.Change) error {
+			if s.joined() && s.c.dir.AccessVersion() != s.c.keys.known.Load() {
+				return errKeysChanged
+			}
 			for _, name := range names {
 				change.PutAccess(name, changes[name])
 			}
@@ -92,13 +101,16 @@ func (s accessStore) Write(changes access.Records) error {
 		if err != nil {
 			return err
 		}
-		s.c.keys.written.Store(revision)
+		s.c.keys.known.Store(revision)
 	}
 	return nil
 }
 
+// joined is false while the node starts, when it only adds the tenants of its seeds and no caller is waiting.
+func (s accessStore) joined() bool { return s.c.keys.reload != nil }
+
 func (s accessStore) Spread() {
-	if s.c.keys.reload != nil { // before Join, no caller is waiting
-		s.c.spread(news{Revision: s.c.keys.written.Load()})
+	if s.joined() {
+		s.c.spread(news{Revision: s.c.keys.known.Load()})
 	}
 }
