@@ -792,6 +792,7 @@ components:
             name: {type: string}
             fifo: {type: boolean}
             paused: {type: boolean}
+            stale: {type: boolean, description: "In a cluster, a partition did not report: its share of the figures is old, or missing."}
             dead_letter_queue: {type: string}
             is_dead_letter: {type: boolean, description: "Another queue sends its dead letters here."}
     TenantFigures:

@@ -20,6 +20,7 @@ type Survey struct {
 type Reading struct {
 	Ref             message.QueueRef
 	FIFO, Paused    bool
+	Stale           bool // in a cluster, a partition did not report: its share is old, or missing
 	DeadLetterQueue string
 	Counts          queue.Counts
 	OldestSentAt    message.Time // of the ready messages; zero if there are none

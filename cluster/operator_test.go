@@ -182,6 +182,9 @@ func testALostRedisIsNotTakenForANewShard(t *testing.T, engines *clustertest.Eng
 	r.nodes[0].Restart()
 	daemontest.Await(t, "the loss to be reported", func() bool { return strings.Contains(r.status().Shards[0].Error, "has lost it") })
 	assert.False(t, r.status().Shards[0].Serving)
+	var overview wire.Overview
+	require.NoError(t, r.client().Call(t.Context(), http.MethodGet, "/v1/overview", nil, &overview))
+	assert.True(t, overview.Queues[0].Stale, "the queue must not pass for empty")
 
 	for _, key := range keys {
 		require.NoError(t, redis.Rename(t.Context(), "lost:"+key, key).Err())

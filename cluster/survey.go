@@ -39,9 +39,10 @@ type usage struct {
 	measuredAt atomic.Pointer[time.Time]
 }
 
-var surveyOp = newNodeOp("survey", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) (readings []broker.Reading, _ error) {
-	c.eachServed(func(v *served) { readings = append(readings, v.broker.Survey().Queues...) })
-	return readings, nil
+var surveyOp = newNodeOp("survey", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) (map[string][]broker.Reading, error) {
+	shards := map[string][]broker.Reading{}
+	c.eachServed(func(v *served) { shards[v.shard] = v.broker.Survey().Queues })
+	return shards, nil
 })
 
 // askAll gives the answer of each live node that has one in time.
@@ -69,10 +70,13 @@ func (c *Cluster) Stamp() broker.Stamp { return broker.Stamp{Commits: c.census.s
 
 // Survey is a look at every queue of the cluster.
 func (c *Cluster) Survey() (survey broker.Survey) {
-	fresh := map[message.QueueID]broker.Reading{}
-	for _, readings := range askAll(c.running, c, surveyOp, none{}) {
-		for _, r := range readings {
-			fresh[r.Ref.ID] = r
+	fresh, reported := map[message.QueueID]broker.Reading{}, map[string]bool{}
+	for _, shards := range askAll(c.running, c, surveyOp, none{}) {
+		for shard, readings := range shards {
+			reported[shard] = true
+			for _, r := range readings {
+				fresh[r.Ref.ID] = r
+			}
 		}
 	}
 	c.census.mu.Lock()
@@ -86,6 +90,7 @@ func (c *Cluster) Survey() (survey broker.Survey) {
 		s := &record.Settings
 		whole := broker.Reading{Ref: record.Ref(), FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue}
 		for _, part := range record.Parts {
+			whole.Stale = whole.Stale || !reported[part.Shard]
 			last, known := before[part.ID]
 			if now, heard := fresh[part.ID]; heard {
 				last, known = c.census.advance(last, now, known || record.CreatedAt >= c.census.since), true

@@ -55,7 +55,7 @@ func (w *Watcher) Overview(v Viewer, page Page) wire.Overview {
 	dead := deadLetterQueuesOf(rows)
 	for _, r := range matches[:min(page.Limit, len(matches))] {
 		overview.Queues = append(overview.Queues, wire.QueueFigures{
-			Name: r.Ref.Name, FIFO: r.FIFO, Paused: r.Paused, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: dead.has(r),
+			Name: r.Ref.Name, FIFO: r.FIFO, Paused: r.Paused, Stale: r.Stale, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: dead.has(r),
 			Figures: r.tally().figures(now),
 		})
 	}

@@ -126,6 +126,7 @@ func queueNotes(q client.QueueFigures) string {
 	}
 	note(q.Damaged > 0, humanize.Comma(q.Damaged)+" DAMAGED")
 	note(q.Paused, "paused")
+	note(q.Stale, "figures incomplete")
 	note(q.FIFO, "fifo")
 	note(q.IsDeadLetter, "dead letters")
 	note(q.DeadLetterQueue != "", "fails to "+q.DeadLetterQueue)

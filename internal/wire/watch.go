@@ -28,6 +28,7 @@ type QueueFigures struct {
 	Name            string `json:"name"`
 	FIFO            bool   `json:"fifo"`
 	Paused          bool   `json:"paused"`
+	Stale           bool   `json:"stale,omitzero"`
 	DeadLetterQueue string `json:"dead_letter_queue,omitzero"`
 	IsDeadLetter    bool   `json:"is_dead_letter"` // another queue sends its dead letters here
 	Figures

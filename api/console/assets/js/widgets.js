@@ -31,6 +31,7 @@ export const queueBadges = queue => [
   queue.fifo && badge('FIFO'),
   queue.partitions > 1 && session.identity.cluster && badge(`${queue.partitions} partitions`),
   queue.paused && badge('Paused', 'warn'),
+  queue.stale && badge('Figures incomplete', 'warn'),
   queue.is_dead_letter && badge('Dead letters', 'bad'),
 ];
 
