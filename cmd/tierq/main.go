@@ -65,6 +65,12 @@ func applyConventions(command *cli.Command) {
 		return usageError(command, err)
 	}
 	command.HideHelpCommand = command.ArgsUsage != "" // a queue or a message may be called "help"
+	if command.HideHelpCommand {
+		// The library takes the queue of "receive QUEUE --help" for a topic.
+		command.CommandNotFound = func(ctx context.Context, command *cli.Command, _ string) {
+			_ = cli.ShowCommandHelp(ctx, command.Lineage()[1], command.Name)
+		}
+	}
 	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "QUEUE") {
 		command.ShellComplete = completeWith(queueNames)
 	}
