@@ -1,12 +1,13 @@
 DATA_DIR ?= data
 LISTEN ?= 127.0.0.1:9324
+PREFIX ?= /usr/local
 
 GO := scripts/with-go go
 # bench/ is a module of its own and needs no cgo.
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build bench test test-faults test-cluster cluster-demo lint setup
+.PHONY: help run build install dist bench test test-faults test-cluster cluster-demo lint setup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,6 +17,13 @@ run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS cha
 
 build: setup ## Build bin/tierq
 	$(GO) build -o bin/tierq ./cmd/tierq
+
+install: setup ## Install PREFIX/bin/tierq, with RocksDB linked in (PREFIX is /usr/local)
+	scripts/with-go scripts/package install "$(DESTDIR)$(PREFIX)"
+
+dist: ## Leave a .tar.gz and a .deb in dist/ (VERSION names the release)
+	@scripts/setup dist
+	scripts/with-go scripts/package dist
 
 # No cached results: Go cannot see that a suite depends on the binary and the scripts it runs.
 test: ## Install the SQS clients too, and run the tests (ARGS=-race passes flags to go test)
