@@ -18,9 +18,11 @@ const manual = `# Settings
 Each setting of 'tierq serve' is a flag, a variable and a key in a YAML file. A flag beats a variable, which
 beats the file. An unknown key or a bad value stops the start, with its file and line.
 
-    tierq serve --memory 1GiB
-    TIERQ_MEMORY=1GiB tierq serve
-    tierq serve --config configs/tierq.yaml    # with the line "memory: 1GiB"
+<!-- run: server -->
+'''sh
+echo "hot-age: 10m" > tierq.yaml
+TIERQ_MEMORY=1GiB tierq serve --config tierq.yaml --log-format json
+'''
 
 | Flag and key | Variable | Default | Meaning |
 |---|---|---|---|
