@@ -86,13 +86,6 @@ var accessSettings = []*setting{{
 	},
 }}
 
-func path(field func(*Config) *string) func(*Config, string) error {
-	return func(c *Config, text string) (err error) {
-		*field(c), err = expandHome(text)
-		return err
-	}
-}
-
 // Exposed reports whether the address to listen on is beyond loopback.
 func (c Config) Exposed() bool {
 	host, _, _ := net.SplitHostPort(c.Listen)

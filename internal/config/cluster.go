@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -44,7 +43,7 @@ var clusterSettings = []*setting{{
 	name:    "cluster-etcd-ca",
 	summary: "trust the authority in this PEM `FILE` for etcd",
 	details: "Without it, the system's authorities are trusted.",
-	set:     func(c *Config, text string) (err error) { c.etcdTLS.TrustedCAFile, err = expandHome(text); return err },
+	set:     path(func(c *Config) *string { return &c.etcdTLS.TrustedCAFile }),
 }, {
 	name:    "cluster-etcd-cert",
 	summary: "show etcd the certificate in this PEM `FILE`",
@@ -104,12 +103,7 @@ var clusterSettings = []*setting{{
 	summary:  "found the cluster with this `NUMBER` of shards",
 	details:  "It cannot change later. Allow about eight for each node that the cluster may come to have.",
 	fallback: "16",
-	set: func(c *Config, text string) (err error) {
-		if c.cluster.Shards, err = strconv.Atoi(text); err != nil || c.cluster.Shards < 1 || c.cluster.Shards > maxShards {
-			return fmt.Errorf("%.40q is not a whole number from 1 to %d", text, maxShards)
-		}
-		return nil
-	},
+	set:      number(1, maxShards, func(c *Config) *int { return &c.cluster.Shards }),
 }, {
 	name:     "rebalance-every",
 	summary:  "give away at most one shard in this `DURATION`",

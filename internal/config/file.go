@@ -2,10 +2,12 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +15,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxFileBytes = 1 << 20
+const (
+	maxFileBytes = 1 << 20
+	noBreakSpace = "\u00a0"
+)
+
+// shellVariable matches ${NAME} anywhere, but $NAME only as a value or the start of a path, since secrets may have a $.
+var shellVariable = regexp.MustCompile(`\$\{[A-Za-z_].*\}|^\$[A-Z_][A-Z0-9_]*(/|$)`)
 
 func readFile(path string) ([]given, error) {
 	file, err := os.Open(path)
@@ -35,6 +43,9 @@ func readFile(path string) ([]given, error) {
 func parseFile(path string, data []byte) (values []given, faults error) {
 	entries, err := entriesOf(data)
 	if err != nil {
+		if before, _, found := bytes.Cut(data, []byte(noBreakSpace)); found {
+			err = fmt.Errorf("%w; line %d has a no-break space, as text from a web page may: type a plain one", err, 1+bytes.Count(before, []byte("\n")))
+		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	lineOf := map[*setting]int{}
@@ -50,6 +61,8 @@ func parseFile(path string, data []byte) (values []given, faults error) {
 			err = fmt.Errorf("%s is already set on line %d", s.name, lineOf[s])
 		case value.Kind != yaml.ScalarNode:
 			err = fmt.Errorf("%s takes one value, not a list or more keys", s.name)
+		default:
+			err = checkMeaning(s, key, value)
 		}
 		if err != nil {
 			faults = errors.Join(faults, fmt.Errorf("%s:%d: %w", path, key.Line, err))
@@ -61,6 +74,22 @@ func parseFile(path string, data []byte) (values []given, faults error) {
 		}
 	}
 	return values, faults
+}
+
+// checkMeaning refuses a value that is good YAML but not what its writer meant. Otherwise a root-token
+// could silently be missing, or be the name of a variable. It never quotes the value.
+func checkMeaning(s *setting, key, value *yaml.Node) error {
+	comment := cmp.Or(key.LineComment, value.LineComment)
+	looksLikeValue := len(comment) > 1 && comment[1] != ' '
+	switch {
+	case value.Value == "" && value.Style&^yaml.TaggedStyle == 0 && (value.Style != 0 || value.Anchor != "" || looksLikeValue):
+		return fmt.Errorf("%s: put quotes around a value that starts with !, & or #", s.name)
+	case strings.IndexAny(value.Value, "“”„‘’") == 0:
+		return fmt.Errorf(`%s: replace the curly quotes with plain ones (")`, s.name)
+	case shellVariable.MatchString(value.Value):
+		return fmt.Errorf("%s: variables are not expanded in this file: write the value itself, or set %s instead", s.name, s.variable())
+	}
+	return nil
 }
 
 // entriesOf returns keys and values in turn. The decoder itself copes with a byte

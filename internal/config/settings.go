@@ -156,13 +156,7 @@ var settings = append([]*setting{{
 	summary:  "give this `NUMBER` of the most backed-up queues their own series at /metrics",
 	details:  "Each has 18. Tenants' totals cover all queues, whatever the number.",
 	fallback: "100",
-	set: func(c *Config, text string) (err error) {
-		const most = 10_000
-		if c.MetricQueues, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || c.MetricQueues < 0 || c.MetricQueues > most {
-			return fmt.Errorf("%.80q is not a whole number from 0 to %d", text, most)
-		}
-		return nil
-	},
+	set:      number(0, 10_000, func(c *Config) *int { return &c.MetricQueues }),
 }, {
 	name:     "log-level",
 	summary:  "log at this `LEVEL` and above",
@@ -186,6 +180,24 @@ var settings = append([]*setting{{
 		return nil
 	},
 }}, slices.Concat(accessSettings, clusterSettings)...)
+
+func path(field func(*Config) *string) func(*Config, string) error {
+	return func(c *Config, text string) (err error) {
+		*field(c), err = expandHome(text)
+		return err
+	}
+}
+
+func number(low, high int, field func(*Config) *int) func(*Config, string) error {
+	return func(c *Config, text string) error {
+		n, err := strconv.Atoi(strings.TrimSpace(text))
+		if err != nil || n < low || n > high {
+			return fmt.Errorf("%.80q is not a whole number from %d to %d", text, low, high)
+		}
+		*field(c) = n
+		return nil
+	}
+}
 
 func duration(low, high time.Duration, field func(*Config) *time.Duration) func(*Config, string) error {
 	return func(c *Config, text string) error {
