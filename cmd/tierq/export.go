@@ -66,7 +66,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // the error that led here matters more
-	if strings.EqualFold(filepath.Ext(path), ".gz") {
+	if namesGzip(path) {
 		zipped := gzip.NewWriter(file)
 		if err = write(zipped); err == nil {
 			err = zipped.Close()
@@ -79,6 +79,8 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	}
 	return file.CloseAtomicallyReplace()
 }
+
+func namesGzip(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
 
 type lineCounter int64
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
@@ -23,7 +24,7 @@ func sendCommand() *cli.Command {
 		Name: "send", Usage: "send arguments, or each line of a file or of standard input, in order", ArgsUsage: "QUEUE [MESSAGE...]",
 		Description: "Blank lines are skipped. After a failure it says which lines are confirmed, and how to resume.",
 		Flags: queueFlags(
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE` instead of standard input", Validator: notBlank},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE` instead of standard input; a name that ends in .gz is decompressed", Validator: notBlank},
 			textFlag("format", "the lines' `FORMAT`: text, jsonl (as export and receive --json write) or raw (any bytes, ended by LF) (default: text)"),
 			textFlag("group", "put the messages in the group with this `NAME`"),
 			&cli.StringSliceFlag{Name: "attribute", Aliases: []string{"a"}, Usage: "add an attribute, given as `NAME=VALUE`"},
@@ -47,7 +48,7 @@ func send(ctx context.Context, command *cli.Command, c *client.Client) error {
 	signal.Ignore(syscall.SIGPIPE) // dying of --ids would leave it unsaid what was stored
 	r := &flagReader{Command: command}
 	arguments := r.messageArguments()
-	format := inputFormats[valueOr(r, "format", oneOf(slices.Sorted(maps.Keys(inputFormats))...), "text")]
+	format := r.inputFormat()
 	s := &sender{queue: c.Queue(command.Args().First()), defaults: r.messageDefaults(), next: valueOr(r, "resume", parseResumePoint, resumePoint{first: 1})}
 	if r.err != nil {
 		return r.err
@@ -85,6 +86,8 @@ func reportSend(command *cli.Command, s *sender, unit string, err error) error {
 		return nil
 	case err == nil:
 		return show(command, sendReport{Sent: s.sent}, sentence("sent", showMessages(s.sent), "to", command.Args().First()))
+	case errors.Is(err, errFormatUnclear):
+		return fmt.Errorf("%w\nNothing was sent", err)
 	}
 	_ = show(command, sendReport{Sent: s.sent, Resume: s.next.String()}) // only with --json; the error says the same
 	if err = explain(err); s.badLine > 0 {
@@ -113,6 +116,12 @@ func (s *sender) outcome(unit string) string {
 		return strings.Join(append(lines, fmt.Sprintf("Mend that %s and repeat the command with --resume %d, or leave it out with --resume %d", unit, p.first, p.first+1)), "\n")
 	}
 	return strings.Join(append(lines, "To go on, repeat the command on the same input with --resume "+p.String()), "\n")
+}
+
+func (r *flagReader) inputFormat() inputFormat {
+	format := inputFormats[valueOr(r, "format", oneOf(slices.Sorted(maps.Keys(inputFormats))...), "text")]
+	format.assumed = !r.IsSet("format")
+	return format
 }
 
 func (r *flagReader) messageArguments() []string {
@@ -149,7 +158,7 @@ func (r *flagReader) messageDefaults() client.Outgoing {
 
 func openInput(command *cli.Command) (io.ReadCloser, error) {
 	if path := command.String("file"); path != "" && path != "-" {
-		file, err := os.Open(path)
+		file, err := openFile(path)
 		if err != nil {
 			return nil, badInput(fmt.Errorf("--file: %w", err))
 		}
@@ -159,6 +168,24 @@ func openInput(command *cli.Command) (io.ReadCloser, error) {
 		return stdin, nil
 	}
 	return io.NopCloser(command.Root().Reader), nil
+}
+
+func openFile(path string) (io.ReadCloser, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder", path)
+	}
+	file, err := os.Open(path)
+	if err != nil || !namesGzip(path) {
+		return file, err
+	}
+	unzipped, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s is not a gzip file: %w", path, err), file.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{unzipped, file}, nil
 }
 
 func showIDs(command *cli.Command, batch []entry, ids []string) error {

@@ -34,6 +34,7 @@ type entries = iter.Seq2[entry, error]
 // inputFormat says how lines become messages.
 type inputFormat struct {
 	text    bool
+	assumed bool // nobody named it
 	longest int
 	parse   func(line []byte) (client.Outgoing, error)
 }
@@ -57,7 +58,7 @@ func (f inputFormat) read(in io.Reader, first int) entries {
 				return
 			}
 		}
-		for number := first; ; number++ {
+		for number, unsure := first, f.assumed && first == 1; ; number++ {
 			line, err := lines.next()
 			if errors.Is(err, io.EOF) {
 				return
@@ -66,6 +67,9 @@ func (f inputFormat) read(in io.Reader, first int) entries {
 				continue
 			}
 			m, err := f.message(line, err)
+			if err == nil && unsure {
+				err, unsure = checkPlain(line), false
+			}
 			if !yield(entry{Outgoing: m, line: number, size: len(line) + 1}, err) || err != nil {
 				return
 			}
@@ -84,6 +88,21 @@ func (f inputFormat) message(line []byte, readErr error) (client.Outgoing, error
 		return m, badInput(err)
 	}
 	return m, nil
+}
+
+var errFormatUnclear = errors.New("--format text sends each line as it is")
+
+// checkPlain refuses a first line which shows that the input's lines are not bodies.
+func checkPlain(line []byte) error {
+	switch string(bytes.Join(bytes.Fields(line), nil)) {
+	case "[", "{", "[{":
+		return badInput(fmt.Errorf(`the input looks like JSON spread over several lines. "jq -c '.[]'" makes a line of each item of a list, `+
+			`and "jq -c ." one of an object; %w`, errFormatUnclear))
+	}
+	if _, err := parseJSONLine(line); err == nil && bytes.Contains(line, []byte(`"sent_at"`)) {
+		return badInput(fmt.Errorf("the input looks like stored messages. --format jsonl sends those again; %w", errFormatUnclear))
+	}
+	return nil
 }
 
 // argumentEntries numbers arguments as if they were lines.

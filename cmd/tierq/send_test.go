@@ -58,6 +58,45 @@ func TestFilesAsPeopleSaveThemGiveTheSameMessages(t *testing.T) {
 	}
 }
 
+func TestInputThatIsNotABodyALineNeedsAFormat(t *testing.T) {
+	_, q := serveQueue(t)
+	mustRun(t, "send q a")
+	for input, want := range map[string]string{
+		mustRun(t, "export q"):         "--format jsonl",
+		mustRun(t, "receive q --json"): "--format jsonl",
+		"\r\n[\r\n  1,\r\n  2\r\n]":    "jq -c",
+		"{\n  \"order\": 1\n}":         "jq -c",
+	} {
+		_, err := feed(t, input, "send q")
+		require.ErrorContains(t, err, want)
+		require.Equal(t, exitBadInput, exitStatus(err))
+		require.Zero(t, statsOf(t, q).Ready)
+		mustSend(t, input, "q --format text")
+		require.Equal(t, strings.Fields(input), strings.Fields(mustRun(t, "receive q")))
+	}
+	const own = `{"id":"7","body":"x","sent_at":"2027-01-15T08:00:00Z","to":"ann"}` + "\n{\n"
+	mustSend(t, own, "q")
+	require.Equal(t, own, mustRun(t, "receive q"))
+}
+
+func TestACompressedExportIsSentAgain(t *testing.T) {
+	serveQueue(t)
+	path := filepath.Join(t.TempDir(), "q.jsonl.gz")
+	mustSend(t, numberedLines(1, 100), "q")
+	mustRun(t, "export q -o "+path)
+	mustRun(t, "queues purge q --yes")
+	mustRun(t, "send q --format jsonl --file "+path)
+	require.Equal(t, numberedLines(1, 100), mustRun(t, "receive q"))
+
+	whole, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, whole[:len(whole)-20], 0o600))
+	mustFail(t, "send q --format jsonl --file "+path, exitFailed, "unexpected EOF")
+	require.NoError(t, os.WriteFile(path, []byte("only named as if compressed"), 0o600))
+	mustFail(t, "send q --file "+path, exitBadInput, "not a gzip file")
+	mustFail(t, "send q --file "+filepath.Dir(path), exitBadInput, "is a folder")
+}
+
 func TestSendOptionsAndArguments(t *testing.T) {
 	_, q := serveQueue(t)
 	id := strings.TrimSpace(mustRun(t, "send q --ids --group g -a kind=a,b=c --delay 1m --ttl 2h --dedup-id d help"))
