@@ -141,7 +141,9 @@ func (db *DB) awaitObsoleteFiles(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	// Allowing deletions again makes RocksDB search its folder. It otherwise overlooks some logs of an earlier run for hours.
-	err := db.call("tidy", func() error { return errors.Join(db.db.DisableFileDeletions(), db.db.EnableFileDeletions(false)) })
+	err := db.call("tidy", func() error {
+		return errors.Join(db.db.DisableFileDeletions(), enableFileDeletions(db.db.EnableFileDeletions))
+	})
 	if err != nil {
 		return err
 	}
@@ -164,4 +166,13 @@ func (db *DB) awaitObsoleteFiles(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close()) // or a power cut could bring the files back
+}
+
+// enableFileDeletions calls the method of that name, which lost its argument, force, in RocksDB 9.
+func enableFileDeletions[F func() error | func(bool) error](method F) error {
+	if enable, ok := any(method).(func(bool) error); ok {
+		return enable(false)
+	}
+	enable, _ := any(method).(func() error)
+	return enable()
 }

@@ -79,28 +79,24 @@ func (db *DB) keysOfBlobFile(number uint64) ([][]byte, error) {
 	return keys, nil
 }
 
-// blobKeys reads the keys of a blob file, and none of its values. Between the file's
-// header and footer lie records, whose integers are little-endian:
-//
-//	0          8            16                      32
-//	| key size | value size | expiry and checksums | key | value |
+// blobKeys reads the keys of a blob file, and none of its values.
 func blobKeys(file io.ReaderAt, size int64) (keys [][]byte, err error) {
-	const fileHeader, fileFooter, recordHeader, longestKey = 30, 32, 32, 1 << 10
-	at, end := int64(fileHeader), size-fileFooter
+	const longestKey = 1 << 10
+	at, end := int64(blobFileHeader), size-blobHeader
 	for at < end {
-		var header [recordHeader]byte
+		var header [blobHeader]byte
 		if _, err := file.ReadAt(header[:], at); err != nil {
 			return nil, err
 		}
 		keySize, valueSize := binary.LittleEndian.Uint64(header[:]), binary.LittleEndian.Uint64(header[8:])
-		if keySize > longestKey || valueSize > uint64(size) || at+recordHeader+int64(keySize+valueSize) > end {
+		if keySize > longestKey || valueSize > uint64(size) || at+blobHeader+int64(keySize+valueSize) > end {
 			break
 		}
 		key := make([]byte, keySize)
-		if _, err := file.ReadAt(key, at+recordHeader); err != nil {
+		if _, err := file.ReadAt(key, at+blobHeader); err != nil {
 			return nil, err
 		}
-		keys, at = append(keys, key), at+recordHeader+int64(keySize+valueSize)
+		keys, at = append(keys, key), at+blobHeader+int64(keySize+valueSize)
 	}
 	if at != end {
 		return nil, fmt.Errorf("%w: no blob at offset %d", ErrCorrupt, at)

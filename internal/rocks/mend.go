@@ -80,15 +80,15 @@ func (db *DB) noteBreakage(b *breakage) {
 func (db *DB) undoOf(b *Batch) *Batch {
 	undo := new(Batch)
 	for _, c := range b.changes {
-		below := c.value
-		if c.kind != deleteRange {
-			below = append(bytes.Clone(c.key), 0)
-			undo.Delete(c.family, c.key)
+		below := c.Value
+		if c.Kind != KindDeleteRange {
+			below = append(bytes.Clone(c.Key), 0)
+			undo.Delete(c.Family, c.Key)
 		} else if len(below) == 0 {
 			continue
 		}
-		err := db.walk(c.family, c.key, below, rising, func(key, value []byte) bool {
-			undo.Put(c.family, key, value)
+		err := db.walk(c.Family, c.Key, below, rising, func(key, value []byte) bool {
+			undo.Put(c.Family, key, value)
 			return undo.Size() <= maxUndo
 		})
 		if err != nil || undo.Size() > maxUndo {
@@ -148,10 +148,7 @@ func (db *DB) reopen(b *breakage) error {
 	db.release()
 	err := db.open()
 	if err != nil {
-		var readErr error
-		db.db, db.families, readErr = grocksdb.OpenDbForReadOnlyColumnFamilies(
-			db.tuning.families[Index], db.dir, familyNames, db.tuning.families, false)
-		if db.unusable = readErr; readErr != nil {
+		if db.unusable = db.openToRead(db.dir); db.unusable != nil {
 			return err
 		}
 	}

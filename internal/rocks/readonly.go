@@ -58,15 +58,11 @@ func openReadOnly(dir string, o Options, adjust func(*grocksdb.Options)) (*DB, e
 	db.apply = func(*grocksdb.DB, *grocksdb.WriteOptions, *grocksdb.WriteBatch) error {
 		panic("write to a read-only database")
 	}
-	open := func(dir string) (err error) {
-		db.db, db.families, err = grocksdb.OpenDbForReadOnlyColumnFamilies(t.families[Index], dir, familyNames, t.families, false)
-		return err
-	}
-	if err = open(dir); isCorruption(err) {
+	if err = db.openToRead(dir); isCorruption(err) {
 		if cut, cutErr := db.cutInScratch(); cutErr != nil {
 			err = cutErr
 		} else if cut {
-			err = open(t.scratch)
+			err = db.openToRead(t.scratch)
 		}
 	}
 	if err != nil {
@@ -75,6 +71,11 @@ func openReadOnly(dir string, o Options, adjust func(*grocksdb.Options)) (*DB, e
 	}
 	db.read, db.write = grocksdb.NewDefaultReadOptions(), grocksdb.NewDefaultWriteOptions()
 	return db, nil
+}
+
+func (db *DB) openToRead(dir string) (err error) {
+	db.db, db.families, err = grocksdb.OpenDbForReadOnlyColumnFamilies(db.tuning.families[Index], dir, familyNames, db.tuning.families, false)
+	return err
 }
 
 // cutInScratch drops torn writes, as Open would, in a folder of copies and links.
