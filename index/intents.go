@@ -1,7 +1,6 @@
 package index
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/tierq/tierq/internal/rocks"
@@ -23,16 +22,17 @@ func (x *Ranges) DeleteIntent(batch *rocks.Batch, file string) {
 
 // Intents lists at most limit of the marked files.
 func (x *Ranges) Intents(limit int) ([]string, error) {
-	var (
-		files []string
-		bad   error
-	)
-	err := x.db.Scan(rocks.Index, []byte(intentPrefix), []byte{intentPrefix[0] + 1}, func(key, value []byte) bool {
-		files = append(files, string(key[len(intentPrefix):]))
-		bad = checkRangesVersion(value)
-		return bad == nil && len(files) < limit
+	var files []string
+	err := scanPrefix(x.db, intentPrefix[0], func(key, value []byte) error {
+		if err := checkRangesVersion(value); err != nil {
+			return err
+		}
+		if files = append(files, string(key[len(intentPrefix):])); len(files) >= limit {
+			return errEnough
+		}
+		return nil
 	})
-	if err = errors.Join(err, bad); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("list move intents: %w", err)
 	}
 	return files, nil

@@ -74,31 +74,20 @@ func (x *Ranges) Delete(batch *rocks.Batch, r Range) {
 
 // Find returns the first range in a tier whose Last is at least seq.
 func (x *Ranges) Find(queue message.QueueID, tier message.Tier, seq message.Seq) (r Range, found bool, err error) {
-	var bad error
-	err = x.db.Scan(rocks.Index, rangeKey(queue, tier, seq), rangeKey(queue, tier, math.MaxUint64), func(_, value []byte) bool {
-		r, bad = decodeRangeValue[Range](value)
-		found = bad == nil
-		return false
-	})
-	if err = errors.Join(err, bad); err != nil {
+	first, err := takeRanges(x.db.Scan, rangeKey(queue, tier, seq), rangeKey(queue, tier, math.MaxUint64), 1)
+	if err != nil {
 		return Range{}, false, fmt.Errorf("find %s range of message %d in queue %s: %w", tier, seq, queue, err)
 	}
-	return r, found, nil
+	if len(first) == 0 {
+		return Range{}, false, nil
+	}
+	return first[0], true, nil
 }
 
 // Newest returns a tier's last ranges, at most limit of them, newest first.
 func (x *Ranges) Newest(queue message.QueueID, tier message.Tier, limit int) ([]Range, error) {
-	var (
-		ranges []Range
-		bad    error
-	)
-	err := x.db.ScanBack(rocks.Index, rangeKey(queue, tier, 0), rangeKey(queue, tier, math.MaxUint64), func(_, value []byte) bool {
-		var r Range
-		r, bad = decodeRangeValue[Range](value)
-		ranges = append(ranges, r)
-		return bad == nil && len(ranges) < limit
-	})
-	if err = errors.Join(err, bad); err != nil {
+	ranges, err := takeRanges(x.db.ScanBack, rangeKey(queue, tier, 0), rangeKey(queue, tier, math.MaxUint64), limit)
+	if err != nil {
 		return nil, fmt.Errorf("list %s ranges of queue %s: %w", tier, queue, err)
 	}
 	return ranges, nil
@@ -117,19 +106,17 @@ func (x *Ranges) DeleteLayout(batch *rocks.Batch, queue message.QueueID) {
 // Layouts returns the layout of every queue that has one.
 func (x *Ranges) Layouts() (map[message.QueueID]Layout, error) {
 	layouts := map[message.QueueID]Layout{}
-	var bad error
-	err := x.db.Scan(rocks.Index, []byte{layoutPrefix}, []byte{layoutPrefix + 1}, func(key, value []byte) bool {
+	err := scanPrefix(x.db, layoutPrefix, func(key, value []byte) (err error) {
 		if len(key) != len(layoutKey(0)) {
-			bad = fmt.Errorf("malformed key %x", key)
-			return false
+			return fmt.Errorf("malformed key %x", key)
 		}
 		queue := message.QueueID(binary.BigEndian.Uint64(key[1:]))
-		if layouts[queue], bad = decodeRangeValue[Layout](value); bad != nil {
-			bad = fmt.Errorf("queue %s: %w", queue, bad)
+		if layouts[queue], err = decodeRangeValue[Layout](value); err != nil {
+			return fmt.Errorf("queue %s: %w", queue, err)
 		}
-		return bad == nil
+		return nil
 	})
-	if err = errors.Join(err, bad); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("read layouts: %w", err)
 	}
 	return layouts, nil

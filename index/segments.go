@@ -1,10 +1,8 @@
 package index
 
 import (
-	"errors"
 	"math"
 
-	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 )
 
@@ -18,13 +16,11 @@ func (x *Ranges) SegmentsOf(queue message.QueueID, visit func(Range) error) erro
 	return x.segmentsBetween(rangeKey(queue, message.Cold, 0), rangeKey(queue, message.Cold, math.MaxUint64), visit)
 }
 
-func (x *Ranges) segmentsBetween(from, below []byte, visit func(Range) error) (err error) {
-	scanErr := x.db.Scan(rocks.Index, from, below, func(_, value []byte) bool {
-		var r Range
-		if r, err = decodeRangeValue[Range](value); err == nil && r.File != "" {
-			err = visit(r)
+func (x *Ranges) segmentsBetween(from, below []byte, visit func(Range) error) error {
+	return scanRanges(x.db.Scan, from, below, func(r Range) error {
+		if r.File == "" {
+			return nil
 		}
-		return err == nil
+		return visit(r)
 	})
-	return errors.Join(scanErr, err)
 }

@@ -71,20 +71,14 @@ func (s *State) Snapshots(visit func(Snapshot) error) error {
 // Jobs visits every job.
 func (s *State) Jobs(visit func(Job) error) error { return visitAll(s.db, jobPrefix, visit) }
 
-func visitAll[T any](db *rocks.DB, prefix byte, visit func(T) error) (err error) {
-	scanErr := db.Scan(rocks.Index, []byte{prefix}, []byte{prefix + 1}, func(key, value []byte) bool {
-		var v T
-		if v, err = stored.Decode[T](value); err != nil {
-			err = fmt.Errorf("index key %x: %w", key, err)
-		} else {
-			err = visit(v)
+func visitAll[T Snapshot | Job](db *rocks.DB, prefix byte, visit func(T) error) error {
+	return scanPrefix(db, prefix, func(key, value []byte) error {
+		v, err := stored.Decode[T](value)
+		if err != nil {
+			return fmt.Errorf("index key %x: %w", key, err)
 		}
-		return err == nil
+		return visit(v)
 	})
-	if scanErr != nil {
-		return scanErr
-	}
-	return err
 }
 
 // Checkpoint gathers changes for one atomic write.

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 
@@ -14,22 +13,17 @@ import (
 // Range is before them all. Each is a seek of its own, so they may change meanwhile.
 func (x *Ranges) After(start Range) iter.Seq2[Range, error] {
 	return func(yield func(Range, error) bool) {
-		for r, found := start, true; found; {
-			var bad error
-			found = false
+		for r := start; ; {
 			from := append(rangeKey(r.Queue, r.Tier, r.Last), 0)
-			err := x.db.Scan(rocks.Index, from, rangeKey(0, message.Tiers, 0), func(_, value []byte) bool {
-				r, bad = decodeRangeValue[Range](value)
-				found = true
-				return false
-			})
-			if err = errors.Join(err, bad); err != nil {
+			next, err := takeRanges(x.db.Scan, from, rangeKey(0, message.Tiers, 0), 1)
+			if err != nil {
 				yield(Range{}, fmt.Errorf("read the range after key %x: %w", from, err))
 				return
 			}
-			if found && !yield(r, nil) {
+			if len(next) == 0 || !yield(next[0], nil) {
 				return
 			}
+			r = next[0]
 		}
 	}
 }
@@ -38,11 +32,7 @@ func (x *Ranges) After(start Range) iter.Seq2[Range, error] {
 func WalkState(db *rocks.DB, visit func(key, value []byte) error) (err error) {
 	var from []byte
 	for _, below := range [][]byte{[]byte(intentPrefix), {layoutPrefix}, {rangePrefix}, nil} {
-		scanErr := db.Scan(rocks.Index, from, below, func(key, value []byte) bool {
-			err = visit(key, value)
-			return err == nil
-		})
-		if err = errors.Join(err, scanErr); err != nil || below == nil {
+		if err = scan(db.Scan, from, below, visit); err != nil || below == nil {
 			break
 		}
 		from = []byte{below[0] + 1}
