@@ -4,10 +4,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/minio/minio-go/v7"
@@ -38,6 +43,7 @@ func TestBucket(t *testing.T) {
 	for title, test := range map[string]func(*testing.T, *s3test.Server){
 		"only a missing object is damage": testFailuresAreNotDamage,
 		"a drain reads ahead":             testReadAhead,
+		"a repeated upload succeeds":      testRepeatedUpload,
 		"credentials from a file":         testCredentialsFile,
 	} {
 		t.Run(title, func(t *testing.T) { test(t, server) })
@@ -137,4 +143,37 @@ func testCredentialsFile(t *testing.T, server *s3test.Server) {
 	require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", file)
 	require.NoError(t, coldtest.Put(t.Context(), open(t, server.URL("file"), "store", true), "archives/a", "x"))
+}
+
+func testRepeatedUpload(t *testing.T, server *s3test.Server) {
+	proxy := &httputil.ReverseProxy{Director: func(r *http.Request) {
+		r.URL.Scheme, r.URL.Host, _ = strings.Cut(server.Endpoint, "://")
+	}}
+	for name, mishap := range map[string]http.HandlerFunc{
+		"archives/lost-reply": func(_ http.ResponseWriter, r *http.Request) {
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		},
+		"archives/conflict": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusConflict)
+			_, _ = io.WriteString(w, "<Error><Code>ConditionalRequestConflict</Code></Error>")
+		},
+	} {
+		var happened atomic.Bool
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, name) && !happened.Swap(true) {
+				mishap(w, r)
+			} else {
+				proxy.ServeHTTP(w, r)
+			}
+		}))
+		t.Cleanup(front.Close)
+		b := open(t, strings.Replace(server.URL("repeated"), server.Endpoint, front.URL, 1), "store", true)
+		require.NoError(t, coldtest.Put(t.Context(), b, name, "first"), name)
+		require.True(t, happened.Load())
+		require.ErrorIs(t, coldtest.Put(t.Context(), b, name, "first"), fs.ErrExist, "another Put is no repeat")
+		var stored strings.Builder
+		require.NoError(t, cold.CopyTo(t.Context(), &stored, b, name))
+		require.Equal(t, "first", stored.String())
+	}
 }

@@ -3,6 +3,7 @@ package bucket
 import (
 	"context"
 	"crypto/md5"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -12,6 +13,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/minio/minio-go/v7"
 )
 
@@ -38,14 +40,41 @@ func (b *Bucket) Put(ctx context.Context, name string, write func(io.Writer) err
 	if err != nil {
 		return b.wrap("stage", name, err)
 	}
-	options := minio.PutObjectOptions{DisableContentSha256: true} // the whole body's hash is signed instead of chunks
-	options.SetMatchETagExcept("*")
-	_, err = b.client.PutObject(ctx, b.bucket, b.root+name, io.NewSectionReader(file, 0, size), size,
-		base64.StdEncoding.EncodeToString(contentHash.Sum(nil)), hex.EncodeToString(signedHash.Sum(nil)), options)
-	if status(err) == http.StatusPreconditionFailed || minio.ToErrorResponse(err).Code == "ConditionalRequestConflict" {
-		err = fs.ErrExist
+	return b.wrap("write", name, b.create(ctx, b.root+name, io.NewSectionReader(file, 0, size), contentHash.Sum(nil), signedHash.Sum(nil)))
+}
+
+// uploadField is the metadata that tells one Put's object from another's.
+const uploadField = "Tierq-Upload"
+
+// create stores an object unless its key is in use.
+func (b *Bucket) create(ctx context.Context, key string, body *io.SectionReader, contentHash, signedHash []byte) error {
+	upload := rand.Text()
+	options := minio.PutObjectOptions{
+		DisableContentSha256: true, // the whole body's hash is signed instead of chunks
+		UserMetadata:         map[string]string{uploadField: upload},
 	}
-	return b.wrap("write", name, err)
+	options.SetMatchETagExcept("*")
+	// The client repeats other passing failures itself, but not a conflict with a request in progress.
+	_, err := backoff.Retry(ctx, func() (minio.UploadInfo, error) {
+		info, err := b.client.PutObject(ctx, b.bucket, key, io.NewSectionReader(body, 0, body.Size()), body.Size(),
+			base64.StdEncoding.EncodeToString(contentHash), hex.EncodeToString(signedHash), options)
+		if minio.ToErrorResponse(err).Code != "ConditionalRequestConflict" {
+			err = backoff.Permanent(err)
+		}
+		return info, err
+	}, backoff.WithMaxTries(attempts))
+	if refusal, _ := errors.AsType[minio.ErrorResponse](err); refusal.StatusCode != http.StatusPreconditionFailed {
+		return err
+	}
+	// A request whose reply was lost is sent again, and then meets its own object.
+	found, err := b.client.StatObject(ctx, b.bucket, key, minio.StatObjectOptions{})
+	if err == nil && found.Metadata.Get("X-Amz-Meta-"+uploadField) == upload {
+		return nil
+	}
+	if err != nil && !isNoSuchKey(err) {
+		return err
+	}
+	return fs.ErrExist
 }
 
 func namelessFile(dir string) (*os.File, error) {
