@@ -76,7 +76,7 @@ func (a *Archive) dispose(ctx context.Context, name string, take func(context.Co
 	if err := take(ctx, name); err != nil || !isSegmentName(name) {
 		return err
 	}
-	return take(ctx, sidecarName(name))
+	return take(ctx, SidecarOf(name))
 }
 
 // Names lists everything in the archive. A segment, its sidecar and their

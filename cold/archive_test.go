@@ -23,7 +23,7 @@ func TestReadFindsEachNumberAcrossGaps(t *testing.T) {
 	s := r.write(sent)
 	require.Equal(t, Segment{
 		Name: s.Name, Queue: orders.ID, First: 10, Last: 608, Count: 400, Oldest: noon + 1, Newest: noon + 60,
-		Bytes: int64(len(r.file(s.Name)) + len(r.file(sidecarName(s.Name)))), RawBytes: int64(len(linesOf(t, sent))),
+		Bytes: int64(len(r.file(s.Name)) + len(r.file(SidecarOf(s.Name)))), RawBytes: int64(len(linesOf(t, sent))),
 	}, s)
 
 	spans, err := r.Spans(t.Context(), s)
@@ -112,7 +112,7 @@ func TestLeftoversAreListedOnceAndCanBeTakenAway(t *testing.T) {
 		whole, orphan := r.write(orderMessages(1, 1)).Name, r.write(orderMessages(2, 1)).Name
 		unfinished, stray := newName(), "archives/notes.txt"
 		r.setFile(orphan, nil)
-		r.setFile(sidecarName(whole)+partialSuffix, []byte("half"))
+		r.setFile(SidecarOf(whole)+partialSuffix, []byte("half"))
 		r.setFile(unfinished+partialSuffix, []byte("half"))
 		r.setFile(stray, []byte("mine"))
 		require.ElementsMatch(t, []string{whole, orphan, unfinished, stray}, r.names())
@@ -126,7 +126,7 @@ func TestLeftoversAreListedOnceAndCanBeTakenAway(t *testing.T) {
 		}
 		require.Empty(t, r.names())
 		require.NoDirExists(t, r.path("archives/2027"))
-		for _, name := range []string{whole, sidecarName(orphan), unfinished + partialSuffix, stray} {
+		for _, name := range []string{whole, SidecarOf(orphan), unfinished + partialSuffix, stray} {
 			_, err := os.Stat(r.path(path.Join(asideFolder, name)))
 			require.Equal(t, keep, err == nil, name)
 		}

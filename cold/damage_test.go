@@ -20,7 +20,7 @@ import (
 func TestDamageIsReportedNarrowlyAndContained(t *testing.T) {
 	r, sent := newRig(t), orderMessages(1, 450)
 	s := r.write(sent)
-	good, index, m := r.file(s.Name), r.file(sidecarName(s.Name)), r.members(s)
+	good, index, m := r.file(s.Name), r.file(SidecarOf(s.Name)), r.members(s)
 	require.Len(t, m, 5)
 	zeroed := slices.Clone(good)
 	clear(zeroed[m[2].offset-100 : m[2].offset+100])
@@ -43,7 +43,7 @@ func TestDamageIsReportedNarrowlyAndContained(t *testing.T) {
 			t.Log(title, "with a sidecar of", len(sidecar), "bytes")
 			r.setFile(s.Name, good)
 			r.setFile(s.Name, c.file)
-			r.setFile(sidecarName(s.Name), sidecar)
+			r.setFile(SidecarOf(s.Name), sidecar)
 			require.Equal(t, [2]message.Seq{c.first, c.last}, r.damagedRange(s, r.Verify(t.Context(), s)))
 
 			intact, damaged := r.messages(s)
@@ -54,7 +54,7 @@ func TestDamageIsReportedNarrowlyAndContained(t *testing.T) {
 				require.Equal(t, each.First >= c.first && each.Last <= c.last, isDamage(err), err)
 			}
 			require.True(t, isDamage(r.RebuildSidecar(t.Context(), s)))
-			require.Equal(t, sidecar, r.file(sidecarName(s.Name)), "a sidecar must not be made to fit damage")
+			require.Equal(t, sidecar, r.file(SidecarOf(s.Name)), "a sidecar must not be made to fit damage")
 		}
 	}
 }
@@ -63,8 +63,8 @@ func TestEveryFlippedByteIsNoticed(t *testing.T) {
 	r := newRig(t)
 	s := r.write(orderMessages(1, 1))
 	for name, check := range map[string]func(error){
-		s.Name:              func(err error) { require.True(t, isDamage(err)) },
-		sidecarName(s.Name): func(err error) { require.ErrorIs(t, err, ErrBadSidecar) },
+		s.Name:            func(err error) { require.True(t, isDamage(err)) },
+		SidecarOf(s.Name): func(err error) { require.ErrorIs(t, err, ErrBadSidecar) },
 	} {
 		good := r.file(name)
 		for at := range int64(len(good)) {
@@ -84,7 +84,7 @@ func TestAppendedBytesAreReportedButLoseNothing(t *testing.T) {
 		require.ErrorIs(t, err, ErrAppended)
 		require.Equal(t, [2]message.Seq{200, 200}, r.damagedRange(s, err))
 		r.requireHolds(s, sent)
-		r.setFile(sidecarName(s.Name), nil)
+		r.setFile(SidecarOf(s.Name), nil)
 	}
 }
 
@@ -93,19 +93,19 @@ func TestAMemberCutOutIsNoticedWithoutASidecar(t *testing.T) {
 	s := r.write(orderMessages(1, 300))
 	m := r.members(s)[1]
 	r.setFile(s.Name, slices.Delete(r.file(s.Name), int(m.offset), int(m.offset+m.size)))
-	r.setFile(sidecarName(s.Name), nil)
+	r.setFile(SidecarOf(s.Name), nil)
 	_, damaged := r.messages(s)
 	require.Equal(t, [][2]message.Seq{{m.First, m.Last}}, damaged)
-	require.NoFileExists(t, r.path(sidecarName(s.Name)))
+	require.NoFileExists(t, r.path(SidecarOf(s.Name)))
 }
 
 func TestABadSidecarIsRebuiltExactly(t *testing.T) {
 	r, sent := newRig(t), orderMessages(1, 300)
 	sent[150].Body = corpus.New(1).Bytes(1 << 20) // a member larger than the scanner's first buffer
 	s, other := r.write(sent), r.write(sent[:7])
-	name := sidecarName(s.Name)
+	name := SidecarOf(s.Name)
 	good := r.file(name)
-	for _, bad := range [][]byte{nil, {}, good[:len(good)-entrySize], flipped(good, 70), r.file(sidecarName(other.Name))} {
+	for _, bad := range [][]byte{nil, {}, good[:len(good)-entrySize], flipped(good, 70), r.file(SidecarOf(other.Name))} {
 		r.setFile(name, bad)
 		err := r.Verify(t.Context(), s)
 		require.ErrorIs(t, err, ErrBadSidecar)
@@ -134,9 +134,9 @@ func TestNewerFormatsAreRefusedAndAreNotDamage(t *testing.T) {
 		require.ErrorIs(t, err, message.ErrNewerFormat)
 		require.False(t, isDamage(err))
 	}
-	newer := r.file(sidecarName(s.Name))
+	newer := r.file(SidecarOf(s.Name))
 	newer[4]++
-	r.setFile(sidecarName(s.Name), withChecksum(newer[:len(newer)-checksumSize]))
+	r.setFile(SidecarOf(s.Name), withChecksum(newer[:len(newer)-checksumSize]))
 	requireRefused()
 
 	var file bytes.Buffer
@@ -146,7 +146,7 @@ func TestNewerFormatsAreRefusedAndAreNotDamage(t *testing.T) {
 	require.NoError(t, err)
 	r.setFile(s.Name, file.Bytes())
 	for _, sidecar := range [][]byte{c.encode(), nil} {
-		r.setFile(sidecarName(s.Name), sidecar)
+		r.setFile(SidecarOf(s.Name), sidecar)
 		requireRefused()
 	}
 }
@@ -188,7 +188,7 @@ func TestFailedReadsAreNotDamage(t *testing.T) {
 				require.ErrorIs(t, err, want)
 				require.False(t, isDamage(err))
 			}
-			r.setFile(sidecarName(s.Name), []byte("junk"))
+			r.setFile(SidecarOf(s.Name), []byte("junk"))
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // Files names the objects of the segment called name: itself, then its sidecar.
-func Files(name string) [2]string { return [2]string{name, sidecarName(name)} }
+func Files(name string) [2]string { return [2]string{name, SidecarOf(name)} }
 
 // CopyTo writes a whole object to w.
 func CopyTo(ctx context.Context, w io.Writer, o Objects, name string) error {

@@ -63,13 +63,13 @@ func TestGoldenFiles(t *testing.T) {
 
 	r := newRig(t)
 	s := r.write(goldenMessages)
-	index := golden(t, "v1.idx", r.file(sidecarName(s.Name)))
+	index := golden(t, "v1.idx", r.file(SidecarOf(s.Name)))
 	r.setFile(s.Name, golden(t, "v1.jsonl.gz", r.file(s.Name)))
-	r.setFile(sidecarName(s.Name), index)
+	r.setFile(SidecarOf(s.Name), index)
 	require.NoError(t, r.Verify(t.Context(), s))
 	r.requireHolds(s, goldenMessages)
 	require.NoError(t, r.RebuildSidecar(t.Context(), s))
-	require.Equal(t, index, r.file(sidecarName(s.Name)))
+	require.Equal(t, index, r.file(SidecarOf(s.Name)))
 }
 
 func TestZcatReadsASegment(t *testing.T) {
@@ -183,7 +183,7 @@ func FuzzLine(f *testing.F) {
 
 func FuzzSidecar(f *testing.F) {
 	r := newRig(f)
-	index := r.file(sidecarName(r.write(orderMessages(1, 200)).Name))
+	index := r.file(SidecarOf(r.write(orderMessages(1, 200)).Name))
 	f.Add(index[:len(index)-checksumSize])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := decodeSidecar(data); err == nil {

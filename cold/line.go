@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	lineFormat = 1
+	LineFormat = 1
 	timeLayout = "2006-01-02T15:04:05.000Z"
 	// endOfTime is the first instant of the year 10000, which RFC 3339 cannot spell.
 	endOfTime message.Time = 253402300800000
@@ -70,7 +70,7 @@ func AppendLine(b []byte, q message.QueueRef, m *message.Message) ([]byte, error
 
 func newLine(q message.QueueRef, m *message.Message) *line {
 	l := &line{
-		Format: lineFormat, Tenant: q.Tenant, Queue: q.Name,
+		Format: LineFormat, Tenant: q.Tenant, Queue: q.Name,
 		ID: message.ID{Queue: q.ID, Seq: m.Seq}.String(), Number: m.Seq, SentAt: formatTime(m.SentAt),
 		Group: m.Group, DedupID: m.DedupID, Sender: m.Sender, Trace: m.Trace,
 		DelaySeconds: toSeconds(m.Delay), TTLSeconds: toSeconds(m.TTL),
@@ -138,7 +138,7 @@ func setEntry[V string | []byte](entries *map[string]V, name string, value V) {
 func ParseLine(data []byte) (message.QueueRef, message.Message, error) {
 	var l line
 	err := json.Unmarshal(data, &l)
-	if l.Format > lineFormat {
+	if l.Format > LineFormat {
 		err = fmt.Errorf("segment format %d: %w", l.Format, message.ErrNewerFormat)
 	}
 	if err != nil {
@@ -146,7 +146,7 @@ func ParseLine(data []byte) (message.QueueRef, message.Message, error) {
 	}
 	id, idErr := message.ParseID(l.ID)
 	m, err := l.message()
-	if err = errors.Join(idErr, err); err == nil && (l.Format != lineFormat || id.Seq != m.Seq) {
+	if err = errors.Join(idErr, err); err == nil && (l.Format != LineFormat || id.Seq != m.Seq) {
 		err = errors.New("the line's format or number is wrong")
 	}
 	switch {

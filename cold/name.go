@@ -50,7 +50,8 @@ func folderName(name string) string {
 
 func isSegmentName(name string) bool { return strings.HasSuffix(name, segmentSuffix) }
 
-func sidecarName(segment string) string {
+// SidecarOf is the name of a segment's sidecar.
+func SidecarOf(segment string) string {
 	return strings.TrimSuffix(segment, segmentSuffix) + sidecarSuffix
 }
 

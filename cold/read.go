@@ -171,7 +171,7 @@ func (a *Archive) sidecarOf(ctx context.Context, s Segment) (*sidecar, error) {
 }
 
 func (a *Archive) loadSidecar(ctx context.Context, s Segment) (*sidecar, error) {
-	name := sidecarName(s.Name)
+	name := SidecarOf(s.Name)
 	data, err := a.readAll(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w: it is missing", name, ErrBadSidecar)

@@ -47,7 +47,7 @@ func (a *Archive) RebuildSidecar(ctx context.Context, s Segment) error {
 }
 
 func (a *Archive) replaceSidecar(ctx context.Context, s Segment, c *sidecar) error {
-	name := sidecarName(s.Name)
+	name := SidecarOf(s.Name)
 	if err := a.objects.Remove(ctx, name); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (a *Archive) Salvage(ctx context.Context, name string) (Salvage, error) {
 	}
 	intact := c.segment(name)
 	found.Segment, found.Described = intact, c.contiguous() && c.length == size
-	if data, err := a.readAll(ctx, sidecarName(name)); err == nil {
+	if data, err := a.readAll(ctx, SidecarOf(name)); err == nil {
 		if own, err := decodeSidecar(data); err == nil && own.queue == c.queue && own.lists(c.members[0]) {
 			found.Segment, found.Described = own.segment(name), true
 		}
@@ -75,11 +75,8 @@ func (a *Archive) queueOf(ctx context.Context, s Segment, members []member) (que
 	return queue, err
 }
 
-// SidecarOf is the name of a segment's sidecar.
-func SidecarOf(segment string) string { return sidecarName(segment) }
-
 // SetAsideSidecar moves a segment's sidecar, if it has one, out of the archive.
 func (a *Archive) SetAsideSidecar(ctx context.Context, segment string) error {
 	defer a.sidecars.forget(segment)
-	return a.objects.SetAside(ctx, sidecarName(segment))
+	return a.objects.SetAside(ctx, SidecarOf(segment))
 }

@@ -23,7 +23,7 @@ import (
 //	| offset | first | last | oldest | newest | count | size | raw size | crc |
 const (
 	sidecarMagic   = "TQIX"
-	sidecarVersion = 1
+	SidecarVersion = 1
 	headerSize     = 64
 	entrySize      = 56
 	checksumSize   = 4
@@ -86,7 +86,7 @@ func (c *sidecar) contiguous() bool {
 func (c *sidecar) encode() []byte {
 	le := binary.LittleEndian
 	b := append(make([]byte, 0, c.encodedSize()), sidecarMagic...)
-	b = le.AppendUint32(b, sidecarVersion)
+	b = le.AppendUint32(b, SidecarVersion)
 	b = le.AppendUint64(b, uint64(c.queue))
 	b = le.AppendUint64(b, uint64(c.length))
 	b = le.AppendUint64(b, uint64(c.segment("").Count))
@@ -109,10 +109,10 @@ func decodeSidecar(data []byte) (*sidecar, error) {
 		return nil, errors.New("its checksum does not match")
 	}
 	version := le.Uint32(data[4:])
-	if version > sidecarVersion {
+	if version > SidecarVersion {
 		return nil, fmt.Errorf("sidecar format %d: %w", version, message.ErrNewerFormat)
 	}
-	if version != sidecarVersion || end < headerSize || (end-headerSize)%entrySize != 0 {
+	if version != SidecarVersion || end < headerSize || (end-headerSize)%entrySize != 0 {
 		return nil, errors.New("its header is malformed")
 	}
 	c := &sidecar{

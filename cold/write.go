@@ -116,7 +116,7 @@ func (a *Archive) create(ctx context.Context, name string, queue message.QueueID
 }
 
 func (a *Archive) putSidecar(ctx context.Context, segment string, c *sidecar) error {
-	return a.objects.Put(ctx, sidecarName(segment), func(w io.Writer) error {
+	return a.objects.Put(ctx, SidecarOf(segment), func(w io.Writer) error {
 		_, err := w.Write(c.encode())
 		return err
 	})
