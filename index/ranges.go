@@ -26,6 +26,9 @@ const (
 	rangesVersion   = 1
 )
 
+// RangesFormat is the newest format of the range index that this release reads.
+const RangesFormat = rangesVersion
+
 // Range says where a run of one queue's messages is stored: in the archive file
 // that it names, or else in the RocksDB block keyed by Last.
 type Range struct {
