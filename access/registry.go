@@ -42,6 +42,9 @@ const (
 	format = 1
 )
 
+// Format is the newest format of stored keys and tenants that this release reads.
+const Format = format
+
 var present = []byte{1}
 
 // Config sets up a Registry.

@@ -15,6 +15,9 @@ import (
 // format is the version of the layout of keys.
 const format = 1
 
+// Format is the newest format of the hot tier that this release reads.
+const Format = format
+
 // highestGrant is the last integer that Lua compares exactly.
 const highestGrant = 1 << 53
 

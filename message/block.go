@@ -23,6 +23,9 @@ const (
 	maxRawSize = 64 << 20
 )
 
+// BlockFormat is the newest format of blocks that this release reads.
+const BlockFormat = blockVersion
+
 // ErrNewerFormat means the data was written by a later release of tierq.
 var ErrNewerFormat = errors.New("written by a newer release of tierq: upgrade to read it")
 

@@ -21,6 +21,9 @@ const (
 	headerSize   = 29
 )
 
+// Format is the newest format of the warm tier's values that this release reads.
+const Format = valueVersion
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 type header struct {

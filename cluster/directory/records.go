@@ -23,6 +23,9 @@ const (
 	format = 1
 )
 
+// Format is the newest format of the cluster's records that this release reads.
+const Format = format
+
 // Identity is what a cluster's first node settles for good.
 type Identity struct {
 	Format int    `cbor:"1,keyasint"`

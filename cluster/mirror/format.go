@@ -27,6 +27,9 @@ const (
 	versionSize = 1
 )
 
+// Format is the newest format of mirrors that this release reads.
+const Format = version
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func checksum(name string, data []byte) uint32 {

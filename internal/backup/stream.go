@@ -17,6 +17,9 @@ import (
 // format is the version of the stream and of the folder.
 const format = 1
 
+// Format is the newest format of backups that this release reads.
+const Format = format
+
 // The stream is a multipart body. Each part is a note, or the bytes of the file that the next note describes.
 const (
 	noteType = "application/json"
