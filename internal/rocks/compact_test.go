@@ -67,7 +67,7 @@ func filesMatching(t *testing.T, db *DB, pattern string) (paths []string, size i
 // wantDiskFor checks the whole folder, logs included, against the blocks that are live.
 func wantDiskFor(t *testing.T, db *DB, live int64) {
 	t.Helper()
-	const slack = 3 << 20 // one partly deleted blob file, and RocksDB's own files
+	const slack = 5 << 20 // one partly deleted blob file, which a late flush makes of several memtables
 	_, size := filesMatching(t, db, "*")
 	require.GreaterOrEqual(t, size, live*blockSize)
 	require.Less(t, size, live*blockSize+slack)
