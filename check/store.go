@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
@@ -103,8 +102,8 @@ func (s *Store) startRedis(ctx context.Context, copyData copier) (refused, err e
 	}
 	options := hot.ServerOptions{Dir: dir, Program: s.RedisProgram}
 	server, refused := hot.StartServer(ctx, options)
-	if refused != nil && strings.Contains(refused.Error(), "handle RDB format version") {
-		return nil, fmt.Errorf("%w: set redis-program to the one that the server runs. %w", ErrOtherRedis, refused)
+	if errors.Is(refused, hot.ErrOtherProgram) {
+		return nil, fmt.Errorf("%w: %w", ErrOtherRedis, refused)
 	} else if refused != nil {
 		// A Redis that cannot run even without data must not pass for damage.
 		options.Dir = filepath.Join(dir, "empty")

@@ -12,7 +12,8 @@ import (
 // leastWords lists the commands that change tierq's data, with the words that each needs.
 // Redis trusts its own file, and may crash on a command that is too short.
 var leastWords = map[string]int{
-	"HSET": 4, "HDEL": 3, "HINCRBY": 4, "XADD": 5, "XTRIM": 4, "SET": 3, "RENAME": 3, "DEL": 2, "UNLINK": 2, "FLUSHALL": 1, "FLUSHDB": 1,
+	"HSET": 4, "HMSET": 4, "HDEL": 3, "HINCRBY": 4, "XADD": 5, "XTRIM": 4,
+	"SET": 3, "RENAME": 3, "DEL": 2, "UNLINK": 2, "FLUSHALL": 1, "FLUSHDB": 1,
 }
 
 var errMalformed = errors.New("malformed command")

@@ -14,7 +14,7 @@ const warningsKept = 6
 var logLine = regexp.MustCompile(`^\d+:\w \d+ \w+ \d+ [\d:.]+ ([.*#-]) (.*)`)
 
 // routineWarning matches what Redis logs as a warning on every start or stop.
-var routineWarning = regexp.MustCompile(`^(oO0O|Redis version|Configuration loaded|Server initialized|WARNING)`)
+var routineWarning = regexp.MustCompile(`^(oO0O|Redis version|Reading config from stdin|Configuration loaded|Server initialized|WARNING)`)
 
 // redisLog passes the output of Redis to tierq's debug log, and keeps the lines
 // that could explain its death.

@@ -10,12 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // logFolder is where Redis keeps its append-only file, which has several parts.
 const logFolder = "appendonlydir"
+
+// The names of the parts end in these. A rewrite makes one of the first two.
+const snapshotPart, convertedPart, logPart = "base.rdb", "base.aof", "incr.aof"
 
 // DataFiles lists the files in which the private Redis of dir keeps its data.
 func DataFiles(dir string) (paths []string) {
@@ -44,20 +45,24 @@ func CopyData(ctx context.Context, from, to string) error {
 // CopySnapshotAndLog is CopyData for files that Redis refuses or cuts short. It
 // leaves out the commands that are malformed, so the result may be of no one instant.
 func CopySnapshotAndLog(_ context.Context, from, to string) error {
-	snapshots := partsOf(from, "base.rdb")
-	return joinParts(to, snapshots[max(0, len(snapshots)-1):], partsOf(from, "incr.aof"))
+	bases, logs := partsOf(from, snapshotPart, convertedPart), partsOf(from, logPart)
+	newest := bases[max(0, len(bases)-1):]
+	if len(newest) > 0 && strings.HasSuffix(newest[0], convertedPart) {
+		return joinParts(to, nil, slices.Concat(newest, logs))
+	}
+	return joinParts(to, newest, logs)
 }
 
 // CopyLog is CopySnapshotAndLog without the snapshot that the last rewrite made.
 func CopyLog(_ context.Context, from, to string) error {
-	return joinParts(to, nil, partsOf(from, "incr.aof"))
+	return joinParts(to, nil, partsOf(from, logPart))
 }
 
-// partsOf lists one kind of part, oldest first. Their numbers are not padded.
-func partsOf(dir, kind string) []string {
+// partsOf lists the parts of some kinds, oldest first. Their numbers are not padded.
+func partsOf(dir string, kinds ...string) []string {
 	var paths []string
 	for _, path := range DataFiles(dir) {
-		if strings.HasSuffix(path, kind) {
+		if slices.ContainsFunc(kinds, func(kind string) bool { return strings.HasSuffix(path, kind) }) {
 			paths = append(paths, path)
 		}
 	}
@@ -89,41 +94,4 @@ func joinParts(dir string, snapshots, logs []string) error {
 	}
 	whole := func(w io.Writer, r *io.SectionReader) error { _, err := io.Copy(w, r); return err }
 	return errors.Join(appendAll(snapshots, whole), appendAll(logs, copyCommands), out.Close())
-}
-
-// OpenDamaged is Open for a namespace whose head may be unreadable.
-func OpenDamaged(ctx context.Context, o Options) (*Store, error) {
-	s, err := Open(ctx, o)
-	if !errors.Is(err, ErrDamaged) {
-		return s, err
-	}
-	options, err := clientOptions(o.URL)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{link: single{redis.NewClient(options)}, keys: keysOf(o.Namespace)}, nil
-}
-
-// SetAside empties the namespace by renaming its keys to start with the prefix that it returns.
-func (s *Store) SetAside(ctx context.Context, label string) (string, error) {
-	client, err := s.link.primary()
-	if err != nil {
-		return "", err
-	}
-	prefix := "tierq-set-aside:" + label + ":"
-	// The head goes first, so that an interruption cannot leave what looks like a sound store.
-	keys := s.keys.list()
-	large := client.Scan(ctx, 0, s.keys.prefix+"large:*", 1000).Iterator()
-	for large.Next(ctx) {
-		keys = append(keys, large.Val())
-	}
-	if err := large.Err(); err != nil {
-		return "", fmt.Errorf("list the keys in Redis: %w", err)
-	}
-	for _, key := range keys {
-		if err := client.Rename(ctx, key, prefix+key).Err(); err != nil && !redis.HasErrorPrefix(err, "no such key") {
-			return "", fmt.Errorf("set aside %q: %w", key, err)
-		}
-	}
-	return prefix, nil
 }

@@ -152,7 +152,7 @@ func (s *Server) launch(ctx context.Context) (*process, error) {
 	}
 	s.pid.Store(int64(p.command.Process.Pid))
 	if err := p.awaitReady(ctx, s.socket); err != nil {
-		return nil, errors.Join(fmt.Errorf("start Redis in %s: %w", s.options.Dir, err), p.terminate())
+		return nil, errors.Join(explainRefusal(s.options.Dir, err), p.terminate())
 	}
 	return p, nil
 }

@@ -4,19 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 )
 
 // cutBlankTails removes the zeros that a power cut can leave at the end of an append-only
 // file, in place of a write that was never confirmed. Redis copes with a file that ends
 // early, but not with those. An intact file ends in a line break. The caller holds the folder's lock.
-func cutBlankTails(dir string, log *slog.Logger) error {
-	names, err := fs.Glob(os.DirFS(dir), "appendonlydir/*.incr.aof")
-	for _, name := range names {
-		if cutErr := cutBlankTail(filepath.Join(dir, name), log); cutErr != nil {
+func cutBlankTails(dir string, log *slog.Logger) (err error) {
+	for _, path := range partsOf(dir, logPart) {
+		if cutErr := cutBlankTail(path, log); cutErr != nil {
 			err = errors.Join(err, fmt.Errorf("look for a torn write: %w", cutErr))
 		}
 	}

@@ -34,8 +34,8 @@ func rootCommand() *cli.Command {
 		Version: buildVersion(),
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), receiveCommand(), getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
-			inCategory("Queues", queuesCommand(), statsCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
-			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand()),
+			inCategory("Queues", queuesCommand(), statsCommand(), archiveCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
+			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand()),
 		),
 		EnableShellCompletion: true,
 		ConfigureShellCompletionCommand: func(command *cli.Command) {

@@ -1,0 +1,77 @@
+package hot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Redis's files are a snapshot and a log of commands. Every Redis and Valkey reads the
+// commands, but a snapshot only if it knows the version that wrote it.
+
+// ErrOtherProgram means that the files are sound, as far as is known, but not for this Redis to read.
+var ErrOtherProgram = errors.New("this redis-program cannot read the hot tier's files")
+
+// snapshotHeader matches a snapshot's signature and its first field, which names the writer.
+var snapshotHeader = regexp.MustCompile(`(?s)^(REDIS|VALKEY)\d+..(redis|valkey)-ver.([\d.]+)`)
+
+// explainRefusal names the cause if Redis failed to start because of its version.
+// A Redis takes a snapshot with Valkey's signature for a malformed log, which must not pass for damage.
+func explainRefusal(dir string, refusal error) error {
+	text := refusal.Error()
+	signature, writer := snapshotOrigin(dir)
+	switch {
+	case strings.Contains(text, "handle RDB format version"),
+		signature == "VALKEY" && strings.Contains(text, "Bad file format") && strings.Contains(text, snapshotPart):
+		return fmt.Errorf("%w, which %s wrote: set redis-program to that, or run `tierq convert-redis` "+
+			"once with it, after which any Redis or Valkey reads them", ErrOtherProgram, writer)
+	case strings.Contains(text, "Bad directive"):
+		return fmt.Errorf("the private Redis must be version %d or later: install a newer one, or set redis-program (%w)", oldestSingle[0], refusal)
+	}
+	return fmt.Errorf("start Redis in %s: %w", dir, refusal)
+}
+
+// snapshotOrigin reads the header of the newest snapshot.
+func snapshotOrigin(dir string) (signature, writer string) {
+	header := make([]byte, 64)
+	if snapshots := partsOf(dir, snapshotPart); len(snapshots) > 0 {
+		if file, err := os.Open(snapshots[len(snapshots)-1]); err == nil {
+			_, _ = io.ReadFull(file, header) // what was not read does not match
+			_ = file.Close()
+		}
+	}
+	found := snapshotHeader.FindStringSubmatch(string(header))
+	if found == nil {
+		return "", "a newer one"
+	}
+	return found[1], found[2] + "-server " + found[3]
+}
+
+// Convert has a stopped private Redis replace its snapshot with plain commands. Redis
+// changes over to the new files in one step, so an interruption leaves the old ones.
+func Convert(ctx context.Context, o ServerOptions) (err error) {
+	if len(DataFiles(o.Dir)) == 0 {
+		return fmt.Errorf("%s has no files of a private Redis", o.Dir)
+	}
+	server, err := StartServer(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	options, err := clientOptions(server.URL())
+	if err != nil {
+		return err
+	}
+	client := redis.NewClient(options)
+	defer client.Close()
+	if err := client.ConfigSet(ctx, "aof-use-rdb-preamble", "no").Err(); err != nil {
+		return fmt.Errorf("turn snapshots off in Redis: %w", err)
+	}
+	return rewriteLog.run(ctx, client)
+}
