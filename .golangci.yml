@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [faults]
+  build-tags: [faults, install]
 
 linters:
   default: standard
@@ -13,7 +13,7 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: message < queue, the tiers, index < mover < broker < cluster, api.
+    # Imports point one way: a package may list only those before it here, which are below it in docs/architecture.md.
     # The API reaches a cluster only through interfaces.
     depguard:
       rules:
@@ -22,202 +22,280 @@ linters:
           deny:
             - pkg: github.com/linxGnu/grocksdb
               desc: use internal/rocks
+        internal/await:
+          <<: &layer
+            list-mode: lax
+            deny:
+              - pkg: github.com/tierq/tierq
+                desc: a package may import only those listed for it in .golangci.yml
+          files: ["**/internal/await/*.go", "!$test"]
+        internal/ordered:
+          <<: *layer
+          files: ["**/internal/ordered/*.go", "!$test"]
+        internal/stored:
+          <<: *layer
+          files: ["**/internal/stored/*.go", "!$test"]
+        internal/wire:
+          <<: *layer
+          files: ["**/internal/wire/*.go", "!$test"]
         message:
-          list-mode: lax
+          <<: *layer
           files: ["**/message/*.go", "!$test"]
-          deny: &ours
-            - pkg: github.com/tierq/tierq
-              desc: this layer may import only the packages listed for it in .golangci.yml
-        rocks:
-          list-mode: lax
+        internal/rocks:
+          <<: *layer
           files: ["**/internal/rocks/*.go", "!$test"]
-          deny: *ours
-        queue:
-          list-mode: lax
-          files: ["**/queue/*.go", "!$test"]
-          deny: *ours
+        internal/disk:
+          <<: *layer
+          files: ["**/internal/disk/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
+            - &message github.com/tierq/tierq/message$
         hot:
-          list-mode: lax
+          <<: *layer
           files: ["**/hot/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-        cold:
-          list-mode: lax
-          files: ["**/cold/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
+          allow: [*message]
         warm:
-          list-mode: lax
+          <<: *layer
           files: ["**/warm/*.go", "!$test"]
-          deny: *ours
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
+            - *message
+            - &rocks github.com/tierq/tierq/internal/rocks$
+        cold:
+          <<: *layer
+          files: ["**/cold/*.go", "!$test"]
+          allow: [*message]
+        cold/bucket:
+          <<: *layer
+          files: ["**/cold/bucket/*.go", "!$test"]
         index:
-          list-mode: lax
+          <<: *layer
           files: ["**/index/*.go", "!$test"]
-          deny: *ours
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
+            - &ordered github.com/tierq/tierq/internal/ordered$
+            - &stored github.com/tierq/tierq/internal/stored$
+            - *message
+            - *rocks
+        queue:
+          <<: *layer
+          files: ["**/queue/*.go", "!$test"]
+          allow: [*ordered, *stored, *message]
         mover:
-          list-mode: lax
+          <<: *layer
           files: ["**/mover/*.go", "!$test"]
-          deny: *ours
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/warm
-            - github.com/tierq/tierq/cold
-            - github.com/tierq/tierq/index
+            - &await github.com/tierq/tierq/internal/await$
+            - *ordered
+            - *message
+            - *rocks
+            - &hot github.com/tierq/tierq/hot$
+            - &warm github.com/tierq/tierq/warm$
+            - &cold github.com/tierq/tierq/cold$
+            - &index github.com/tierq/tierq/index$
         broker:
-          list-mode: lax
+          <<: *layer
           files: ["**/broker/*.go", "!$test"]
-          deny: *ours
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/warm
-            - github.com/tierq/tierq/cold
-            - github.com/tierq/tierq/index
-            - github.com/tierq/tierq/queue
-            - github.com/tierq/tierq/mover
-        check:
-          list-mode: lax
-          files: ["**/check/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/warm
-            - github.com/tierq/tierq/cold
-            - github.com/tierq/tierq/index
-            - github.com/tierq/tierq/mover
-            - github.com/tierq/tierq/broker
-        repair:
-          list-mode: lax
-          files: ["**/repair/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/warm
-            - github.com/tierq/tierq/cold
-            - github.com/tierq/tierq/index
-            - github.com/tierq/tierq/mover
-            - github.com/tierq/tierq/broker
-            - github.com/tierq/tierq/queue
-            - github.com/tierq/tierq/access
-            - github.com/tierq/tierq/check
-        watch:
-          list-mode: lax
-          files: ["**/watch/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/wire
-            - github.com/tierq/tierq/internal/disk
-            - github.com/tierq/tierq/index
-            - github.com/tierq/tierq/queue
-            - github.com/tierq/tierq/mover
-            - github.com/tierq/tierq/broker
-            - github.com/tierq/tierq/check
+            - *await
+            - *ordered
+            - *stored
+            - *message
+            - *rocks
+            - *hot
+            - *warm
+            - *cold
+            - *index
+            - &queue github.com/tierq/tierq/queue$
+            - &mover github.com/tierq/tierq/mover$
         access:
-          list-mode: lax
+          <<: *layer
           files: ["**/access/*.go", "!$test"]
-          deny: *ours
+          allow: [*stored, *message]
+        check:
+          <<: *layer
+          files: ["**/check/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-        cluster:
-          list-mode: lax
-          files: ["**/cluster/*.go", "!**/test/cluster/*.go", "!$test"]
-          deny: *ours
+            - *message
+            - *rocks
+            - *hot
+            - *warm
+            - *cold
+            - *index
+            - *mover
+            - &broker github.com/tierq/tierq/broker$
+        repair:
+          <<: *layer
+          files: ["**/repair/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/internal/wire
-            - github.com/tierq/tierq/internal/backup
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/cold
-            - github.com/tierq/tierq/index
-            - github.com/tierq/tierq/queue
-            - github.com/tierq/tierq/mover
-            - github.com/tierq/tierq/broker
-            - github.com/tierq/tierq/access
-            - github.com/tierq/tierq/cluster/
-        directory:
-          list-mode: lax
-          files: ["**/cluster/directory/*.go", "!$test"]
-          deny: *ours
+            - *message
+            - *rocks
+            - &disk github.com/tierq/tierq/internal/disk$
+            - *hot
+            - *warm
+            - *cold
+            - *index
+            - *queue
+            - *mover
+            - *broker
+            - &access github.com/tierq/tierq/access$
+            - &check github.com/tierq/tierq/check$
+        internal/backup:
+          <<: *layer
+          files: ["**/internal/backup/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/ordered
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/queue
-        mirror:
-          list-mode: lax
-          files: ["**/cluster/mirror/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/internal/stored
-            - github.com/tierq/tierq/internal/rocks
-            - github.com/tierq/tierq/hot
-            - github.com/tierq/tierq/cold
-        peer:
-          list-mode: lax
-          files: ["**/cluster/peer/*.go", "!$test"]
-          deny: *ours
-          allow:
-            - github.com/tierq/tierq/internal/wire
-            - github.com/tierq/tierq/broker
-        placement:
-          list-mode: lax
-          files: ["**/cluster/placement/*.go", "!$test"]
-          deny: *ours
+            - &wire github.com/tierq/tierq/internal/wire$
+            - *message
+            - *disk
+            - *cold
+            - *index
+            - *mover
+            - *broker
         client:
-          list-mode: lax
+          <<: *layer
           files: ["**/client/*.go", "!$test"]
-          deny: *ours
+          allow: [*await, *wire]
+        watch:
+          <<: *layer
+          files: ["**/watch/*.go", "!$test"]
+          allow: [*wire, *message, *disk, *index, *mover, *broker, *check]
+        cluster/placement:
+          <<: *layer
+          files: ["**/cluster/placement/*.go", "!$test"]
+        cluster/directory:
+          <<: *layer
+          files: ["**/cluster/directory/*.go", "!$test"]
+          allow: [*await, *ordered, *stored, *message, *queue]
+        cluster/mirror:
+          <<: *layer
+          files: ["**/cluster/mirror/*.go", "!$test"]
+          allow: [*stored, *message, *rocks, *hot, *cold]
+        cluster/peer:
+          <<: *layer
+          files: ["**/cluster/peer/*.go", "!$test"]
+          allow: [*wire, *broker]
+        cluster:
+          <<: *layer
+          files: ["**/cluster/*.go", "!**/test/cluster/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/internal/wire
+            - *await
+            - *stored
+            - *wire
+            - *message
+            - *rocks
+            - *hot
+            - *cold
+            - &bucket github.com/tierq/tierq/cold/bucket$
+            - *index
+            - *queue
+            - *mover
+            - *broker
+            - *access
+            - &backup github.com/tierq/tierq/internal/backup$
+            - &placement github.com/tierq/tierq/cluster/placement$
+            - &directory github.com/tierq/tierq/cluster/directory$
+            - &mirror github.com/tierq/tierq/cluster/mirror$
+            - &peer github.com/tierq/tierq/cluster/peer$
+        api/sigv4:
+          <<: *layer
+          files: ["**/api/sigv4/*.go", "!$test"]
+        api/exchange:
+          <<: *layer
+          files: ["**/api/exchange/*.go", "!$test"]
+          allow:
+            - *wire
+            - *broker
+            - *access
+            - &sigv4 github.com/tierq/tierq/api/sigv4$
+        api/console:
+          <<: *layer
+          files: ["**/api/console/*.go", "!$test"]
+          allow:
+            - &exchange github.com/tierq/tierq/api/exchange$
+        api/native:
+          <<: *layer
+          files: ["**/api/native/*.go", "!$test"]
+          allow:
+            - *wire
+            - *message
+            - *queue
+            - *broker
+            - *access
+            - &watch github.com/tierq/tierq/watch$
+            - *exchange
+        api/sqs:
+          <<: *layer
+          files: ["**/api/sqs/*.go", "!$test"]
+          allow: [*wire, *message, *queue, *broker, *access, *exchange]
         api:
-          list-mode: lax
-          files: ["**/api/**", "!$test"]
-          deny: *ours
+          <<: *layer
+          files: ["**/api/*.go", "!$test"]
           allow:
-            - github.com/tierq/tierq/api
-            - github.com/tierq/tierq/watch
-            - github.com/tierq/tierq/message
-            - github.com/tierq/tierq/queue
-            - github.com/tierq/tierq/broker
-            - github.com/tierq/tierq/access
-            - github.com/tierq/tierq/internal/wire
+            - *wire
+            - *broker
+            - *access
+            - *watch
+            - *exchange
+            - &console github.com/tierq/tierq/api/console$
+            - &native github.com/tierq/tierq/api/native$
+            - &sqs github.com/tierq/tierq/api/sqs$
+        internal/config:
+          <<: *layer
+          files: ["**/internal/config/*.go", "!$test"]
+          allow:
+            - *message
+            - *hot
+            - *bucket
+            - *queue
+            - *mover
+            - *broker
+            - *access
+            - &cluster github.com/tierq/tierq/cluster$
+        internal/node:
+          <<: *layer
+          files: ["**/internal/node/*.go", "!$test"]
+          allow:
+            - *wire
+            - *message
+            - *rocks
+            - *disk
+            - *hot
+            - *cold
+            - *bucket
+            - *index
+            - *queue
+            - *mover
+            - *broker
+            - *access
+            - *check
+            - &repair github.com/tierq/tierq/repair$
+            - *backup
+            - *watch
+            - *cluster
+            - *sqs
+            - &api github.com/tierq/tierq/api$
+            - &config github.com/tierq/tierq/internal/config$
+        cmd/tierq:
+          <<: *layer
+          files: ["**/cmd/tierq/*.go", "!$test"]
+          allow:
+            - *await
+            - *wire
+            - *message
+            - *rocks
+            - *hot
+            - *warm
+            - *cold
+            - *bucket
+            - *index
+            - *access
+            - *check
+            - *repair
+            - *backup
+            - &client github.com/tierq/tierq/client$
+            - *directory
+            - *mirror
+            - *exchange
+            - *sqs
+            - *config
+            - &node github.com/tierq/tierq/internal/node$
   exclusions:
     presets: [std-error-handling]
 

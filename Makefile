@@ -7,7 +7,7 @@ GO := scripts/with-go go
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build install dist bench test test-faults test-cluster cluster-demo lint setup
+.PHONY: help run build install dist bench test test-faults test-cluster test-install cluster-demo lint setup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,10 @@ test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under l
 	$(GO) test -tags faults -exec 'unshare --mount --net' -count=1 -timeout 0 -v ./test/cluster $(ARGS)
 	$(if $(ARGS),,@scripts/setup test && $(GO) test -tags faults -count=1 -timeout 0 -run TestAgainstACluster ./test/sqs)
 
+test-install: ## As root: install the last commit on a fresh Debian, and serve through nginx
+	@scripts/setup install
+	$(GO) test -tags install -count=1 -timeout 0 -v ./test/install $(ARGS)
+
 cluster-demo: build ## Run three nodes with etcd, Redis and S3 on loopback, until Ctrl-C
 	@scripts/setup cluster
 	exec scripts/cluster demo $(ARGS)
@@ -58,7 +62,7 @@ lint: setup ## Run go vet and golangci-lint
 		echo "setup: installing golangci-lint $(LINT_VERSION) into .tools"; \
 		PATH="$(CURDIR)/.tools/go/bin:$$PATH" GOBIN="$(CURDIR)/.tools" \
 			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
-	$(GO) vet -tags faults ./...
+	$(GO) vet -tags faults,install ./...
 	scripts/with-go .tools/golangci-lint run ./...
 	$(IN_BENCH) go vet ./...
 	$(IN_BENCH) ../.tools/golangci-lint run ./...
