@@ -72,7 +72,7 @@ func (s system) testPackage(t *testing.T) {
 	s.sh(t, "systemctl stop tierq")
 	require.Contains(t, s.sh(t, log), "msg=stopped")
 	require.NotRegexp(t, "WARN|ERROR|Killing", s.sh(t, log))
-	require.Contains(t, s.sh(t, "cd /var/lib/tierq; runuser -u tierq -- tierq check --config "+settings), "No damage")
+	require.Contains(t, s.sh(t, "runuser -u tierq -- tierq check --config "+settings+" --data-dir /var/lib/tierq/data"), "No damage")
 	s.sh(t, "systemctl start tierq")
 
 	t.Log("the service outlives the death of its Redis, and its own")
