@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -21,13 +19,6 @@ func backupCommand() *cli.Command {
 			&cli.StringFlag{Name: "to", Usage: "a new or empty `FOLDER`, or an earlier backup to bring up to date", Required: true, Validator: notBlank}),
 		Action: remoteUntimed(takeBackup),
 	}
-}
-
-func notBlank(text string) error {
-	if strings.TrimSpace(text) == "" {
-		return errors.New("the path is empty")
-	}
-	return nil
 }
 
 type backupReport struct {

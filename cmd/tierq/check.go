@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"syscall"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/check"
@@ -33,8 +31,7 @@ func stoppedNode(command *cli.Command) (node.Config, error) {
 	if err != nil {
 		return node.Config{}, err
 	}
-	redis.SetLogger(redisLogger{newLogger(command.Root().ErrWriter, c)})
-	syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
+	startLogging(command.Root().ErrWriter, c)
 	return node.Config{
 		DataDir: c.DataDir, RedisURL: c.RedisURL, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL, Memory: c.Memory, Defaults: c.Defaults,
 	}, nil

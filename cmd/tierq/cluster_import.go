@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"syscall"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/check"
@@ -57,7 +55,7 @@ func importSettings(command *cli.Command) (node.ImportConfig, error) {
 	}
 	return node.ImportConfig{Into: c.Cluster.Engines, Config: node.Config{
 		DataDir: command.String("from"), RedisURL: redisURL, RedisProgram: c.RedisProgram, ColdURL: coldURL,
-		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, Log: newLogger(command.Root().ErrWriter, c),
+		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, Log: startLogging(command.Root().ErrWriter, c),
 	}}, nil
 }
 
@@ -66,8 +64,6 @@ func runImport(ctx context.Context, command *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	redis.SetLogger(redisLogger{c.Log})
-	syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
 	bars := newProgressBars(command)
 	c.Checking, c.Progress = verifying(bars), bars.start
 	done, err := node.Import(ctx, c)

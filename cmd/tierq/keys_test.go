@@ -75,7 +75,7 @@ func TestTenantCommands(t *testing.T) {
 		"tenants set":                          "expected one NAME",
 		"tenants sett acme":                    "unexpected argument",
 		"tenants set a/b":                      "not a tenant's name",
-		"tenants set acme --queues -1":         "negative",
+		"tenants set acme --queues -1":         "not a count",
 		"tenants delete acme":                  "no tenant",
 		"tenants delete default":               "cannot be deleted",
 		"keys create":                          "scope",

@@ -6,15 +6,20 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tierq/tierq/internal/config"
 )
 
-func newLogger(to io.Writer, c config.Config) *slog.Logger {
+// startLogging returns the logger, to which the Redis client writes too.
+func startLogging(to io.Writer, c config.Config) *slog.Logger {
 	options := &slog.HandlerOptions{Level: c.LogLevel}
+	log := slog.New(slog.NewTextHandler(to, options))
 	if c.LogJSON {
-		return slog.New(slog.NewJSONHandler(to, options))
+		log = slog.New(slog.NewJSONHandler(to, options))
 	}
-	return slog.New(slog.NewTextHandler(to, options))
+	redis.SetLogger(redisLogger{log})
+	return log
 }
 
 // redisLogger takes the Redis client's remarks, which repeat errors that tierq

@@ -41,6 +41,10 @@ func rootCommand() *cli.Command {
 		ConfigureShellCompletionCommand: func(command *cli.Command) {
 			command.Hidden, command.Usage = false, "print a completion script for a shell"
 		},
+		Before: func(ctx context.Context, _ *cli.Command) (context.Context, error) {
+			syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
+			return ctx, nil
+		},
 		Action: func(_ context.Context, command *cli.Command) error {
 			if command.Args().Present() {
 				return usageError(command, fmt.Errorf("unknown command %q", command.Args().First()))

@@ -136,10 +136,3 @@ func settingRows(q client.QueueInfo) [][]string {
 	}
 	return append([][]string{{"name", q.Name}}, rows...)
 }
-
-func valueOf[T any](p *T) (value T) {
-	if p != nil {
-		return *p
-	}
-	return value
-}

@@ -115,11 +115,6 @@ func actOnQueue(done string, act func(*client.Queue, context.Context) error) cli
 	})
 }
 
-// showDone prints, say, "deleted q" or {"deleted":"q"}.
-func showDone(command *cli.Command, done, name string) error {
-	return show(command, map[string]string{done: name}, sentence(done, name))
-}
-
 // confirmLoss asks before the messages of the command's queue go.
 func confirmLoss(ctx context.Context, command *cli.Command, c *client.Client) error {
 	if command.Bool("yes") {

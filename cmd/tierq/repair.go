@@ -25,7 +25,7 @@ func repairCommand() *cli.Command {
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the plan, and change nothing"},
 			&cli.BoolFlag{Name: "give-up", Usage: "remove the messages that cannot be read, so that their FIFO groups go on"},
 			&cli.BoolFlag{Name: "switch-redis", Usage: "go on with the Redis in these settings, and give up the one that the folder was served with"},
-			&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
+			yesFlag(),
 			&cli.BoolFlag{Name: "json", Usage: "print a line of JSON for each plan and note"},
 		}, config.Flags()...),
 		Action: runRepair,

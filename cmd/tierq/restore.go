@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -29,7 +28,6 @@ func restore(ctx context.Context, command *cli.Command) error {
 	if command.Args().Present() {
 		return usageError(command, fmt.Errorf("unexpected argument %.24q", command.Args().First()))
 	}
-	syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
 	bars := newProgressBars(command)
 	restored, err := node.Restore(ctx, node.RestoreConfig{
 		From: command.String("from"), DataDir: command.String("data-dir"), ColdURL: command.String("cold-url"),

@@ -9,10 +9,8 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/access"
@@ -44,9 +42,7 @@ func serveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			log := newLogger(command.Root().ErrWriter, c)
-			redis.SetLogger(redisLogger{log})
-			syscall.Umask(0o077) // RocksDB's files hold secrets, and it has no setting for their mode
+			log := startLogging(command.Root().ErrWriter, c)
 			node.TuneRuntime(ctx, c.Memory)
 			return serve(ctx, c, log)
 		},

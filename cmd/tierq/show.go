@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/config"
 	"github.com/tierq/tierq/internal/wire"
 )
 
@@ -103,4 +104,14 @@ func limit[N int | int64 | ~float64](n *N, format func(N) string) string {
 		return "-"
 	}
 	return format(*n)
+}
+
+// showDone prints, say, "deleted q" or {"deleted":"q"}.
+func showDone(command *cli.Command, done, name string) error {
+	return show(command, map[string]string{done: name}, sentence(done, name))
+}
+
+func showSeconds(s client.Seconds) string {
+	d, _ := s.Duration() // the server has checked it
+	return config.FormatDuration(d)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
@@ -19,9 +18,9 @@ func tenantsCommand() *cli.Command {
 		}, {
 			Name: "set", Usage: "create a tenant, or change the quotas given; 0 is no limit", ArgsUsage: "NAME", Action: remote(setTenant),
 			Flags: []cli.Flag{
-				&cli.IntFlag{Name: "queues", Usage: "allow this `NUMBER` of queues", HideDefault: true, Config: cli.IntegerConfig{Base: 10}},
-				&cli.StringFlag{Name: "bytes", Usage: "allow this `SIZE` of stored messages, such as 10GiB"},
-				&cli.FloatFlag{Name: "requests-per-second", Aliases: []string{"rate"}, Usage: "allow this `RATE`", HideDefault: true},
+				textFlag("queues", "allow this `NUMBER` of queues"),
+				textFlag("bytes", "allow this `SIZE` of stored messages, such as 10GiB"),
+				textFlag("requests-per-second", "allow this `RATE`", "rate"),
 			},
 		}, {
 			Name: "delete", Usage: "remove a tenant that has no queues, and revoke its keys", ArgsUsage: "NAME", Action: remote(deleteTenant),
@@ -38,19 +37,12 @@ func listTenants(ctx context.Context, command *cli.Command, c *client.Client) er
 }
 
 func setTenant(ctx context.Context, command *cli.Command, c *client.Client) error {
-	var quota client.TenantQuota
-	if command.IsSet("queues") {
-		quota.Queues = new(command.Int("queues"))
+	r := &flagReader{Command: command}
+	quota := client.TenantQuota{
+		Queues: optional(r, "queues", parseCount), Bytes: optional(r, "bytes", config.ParseSize), Rate: optional(r, "requests-per-second", parseNumber),
 	}
-	if command.IsSet("requests-per-second") {
-		quota.Rate = new(command.Float("requests-per-second"))
-	}
-	if command.IsSet("bytes") {
-		bytes, err := config.ParseSize(command.String("bytes"))
-		if err != nil {
-			return usageError(command, fmt.Errorf("--bytes: %w", err))
-		}
-		quota.Bytes = &bytes
+	if r.err != nil {
+		return r.err
 	}
 	tenant, err := c.PutTenant(ctx, command.Args().First(), quota)
 	if err != nil {

@@ -116,7 +116,16 @@ func oneOf(words ...string) func(string) (string, error) {
 	}
 }
 
-func showSeconds(s client.Seconds) string {
-	d, _ := s.Duration() // the server has checked it
-	return config.FormatDuration(d)
+func notBlank(text string) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("the path is empty")
+	}
+	return nil
+}
+
+func valueOf[T any](p *T) (value T) {
+	if p != nil {
+		return *p
+	}
+	return value
 }
