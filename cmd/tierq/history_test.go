@@ -36,6 +36,7 @@ func TestBrowseReplayAndExportPickTheSameMessages(t *testing.T) {
 	s.Clock.Advance(time.Hour)
 	mustRun(t, "send q c d --group g")
 
+	require.Contains(t, mustRun(t, "stats q"), "History counts under BYTES only: 2 messages.")
 	page := runJSON[browsed](t, "browse q --limit 3")
 	require.Equal(t, "dcb", page.bodies())
 	require.Equal(t, "a", runJSON[browsed](t, "browse q --cursor "+page.Cursor).bodies())
@@ -87,8 +88,10 @@ func TestDeadLettersShowTheirErrorAndAreRedriven(t *testing.T) {
 	require.NoError(t, err)
 	s.Advance(time.Second)
 	require.Contains(t, mustRun(t, "browse dead"), "no such customer")
+	require.Contains(t, mustRun(t, "redrive q"), `"tierq redrive dead" brings them back`)
 	require.Equal(t, "moved 1 message from dead to where they came from\n", mustRun(t, "redrive dead"))
 	require.Equal(t, "a\n", mustRun(t, "receive q"))
+	require.Contains(t, mustRun(t, "replay q --into q"), "only if the queue has a --history")
 }
 
 func TestASlowJobIsListedAndCancelled(t *testing.T) {

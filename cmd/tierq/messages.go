@@ -17,6 +17,8 @@ const (
 	browseLimit = 50
 	// previewLength is how many characters of a body or an error a list shows.
 	previewLength = 60
+
+	noMatches = "No messages match. Acknowledged ones are kept only if the queue has a --history."
 )
 
 func getCommand() *cli.Command {
@@ -144,7 +146,7 @@ func browse(ctx context.Context, command *cli.Command, c *client.Client) error {
 		page.Cursor, options.Cursor, options.Limit = cursor, cursor, options.Limit-len(messages)
 	}
 	if len(rows) == 1 {
-		rows = sentence("No messages match. Acknowledged ones are kept only if the queue has a --history.")
+		rows = sentence(noMatches)
 	}
 	err := showReply(command, page, rows)
 	if page.Cursor != "" && !command.Bool("json") {

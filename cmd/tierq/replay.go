@@ -28,13 +28,24 @@ func redrive(ctx context.Context, command *cli.Command, c *client.Client) error 
 	if r.err != nil {
 		return r.err
 	}
-	id, err := c.Queue(command.Args().First()).Redrive(ctx, options)
+	q := c.Queue(command.Args().First())
+	id, err := q.Redrive(ctx, options)
 	if err != nil {
 		return err
 	}
 	return followJob(ctx, command, c, id, func(job client.Job) string {
+		if job.Done == 0 {
+			pointToDeadLetters(ctx, command, q)
+		}
 		return fmt.Sprintf("moved %s from %s to %s", showMessages(job.Done), job.Queue, cmp.Or(job.Into, "where they came from"))
 	})
+}
+
+// pointToDeadLetters helps somebody who named the queue that the messages are to return to.
+func pointToDeadLetters(ctx context.Context, command *cli.Command, q *client.Queue) {
+	if info, err := q.Info(ctx); err == nil && info.DeadLetter.Value != nil {
+		tell(command, fmt.Sprintf(`tierq: the dead letters of %s are in %s; "tierq redrive %[2]s" brings them back`, info.Name, info.DeadLetter.Value.Queue))
+	}
 }
 
 func replayCommand() *cli.Command {
@@ -55,18 +66,25 @@ func replay(ctx context.Context, command *cli.Command, c *client.Client) error {
 		return r.err
 	}
 	name, into := command.Args().First(), command.String("into")
+	replayed := func(count int64) string {
+		text := fmt.Sprintf("%s from %s into %s", showMessages(count), name, into)
+		if count == 0 {
+			return text + ". " + noMatches
+		}
+		return text
+	}
 	if command.Bool("dry-run") {
 		count, err := c.Queue(name).CountReplay(ctx, into, filter)
 		if err != nil {
 			return err
 		}
-		return show(command, map[string]int64{"messages": count}, sentence("would replay", showMessages(count), "from", name, "into", into))
+		return show(command, map[string]int64{"messages": count}, sentence("would replay", replayed(count)))
 	}
 	id, err := c.Queue(name).Replay(ctx, into, filter, rate)
 	if err != nil {
 		return err
 	}
 	return followJob(ctx, command, c, id, func(job client.Job) string {
-		return fmt.Sprintf("replayed %s from %s into %s", showMessages(job.Done), name, into)
+		return "replayed " + replayed(job.Done)
 	})
 }

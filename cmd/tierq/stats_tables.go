@@ -29,10 +29,10 @@ func sumTiers(t client.Tiers) client.TierStats {
 
 func (v statsView) tables() [][][]string {
 	if v.queue != nil {
-		return [][][]string{tierRows(v.queue.Tiers), figureRows("QUEUE", *v.queue)}
+		return [][][]string{tierRows(v.queue.Tiers), historyNote(v.queue.History), figureRows("QUEUE", *v.queue)}
 	}
 	o := v.overview
-	tables := [][][]string{serverRows(o.Server), tierRows(o.Totals.Tiers)}
+	tables := [][][]string{serverRows(o.Server), tierRows(o.Totals.Tiers), historyNote(o.Totals.History)}
 	if len(o.Tenants) > 1 {
 		var tenants []client.QueueFigures
 		for _, t := range o.Tenants {
@@ -76,6 +76,14 @@ func tierRows(tiers client.Tiers) [][]string {
 		rows = append(rows, []string{tierNames[i], humanize.Comma(tier.Messages), showSize(tier.Bytes), bar})
 	}
 	return append(rows, []string{"total", humanize.Comma(total.Messages), showSize(total.Bytes), ""})
+}
+
+// historyNote explains a tier that has bytes and no messages.
+func historyNote(count int64) [][]string {
+	if count == 0 {
+		return nil
+	}
+	return sentence("History counts under BYTES only:", showMessages(count)+".")
 }
 
 func figureRows(title string, queues ...client.QueueFigures) [][]string {
