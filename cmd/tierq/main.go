@@ -35,7 +35,7 @@ func rootCommand() *cli.Command {
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), receiveCommand(), getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
 			inCategory("Queues", queuesCommand(), statsCommand(), archiveCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
-			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand()),
+			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand(), versionCommand()),
 		),
 		EnableShellCompletion: true,
 		ConfigureShellCompletionCommand: func(command *cli.Command) {
