@@ -25,7 +25,7 @@ func TestReloadTakesUpAnotherServersChanges(t *testing.T) {
 
 	_, err := there.PutTenant("acme", func(q *access.Quota) { q.Queues = 3 })
 	require.NoError(t, err)
-	require.NoError(t, there.DeleteTenant("gone"))
+	require.NoError(t, there.DeleteTenant("gone", func() error { return nil }))
 	require.NoError(t, here.Reload())
 	require.Equal(t, there.Tenants(), here.Tenants())
 	require.Nil(t, here.ByToken(ended.Token()))

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -40,11 +41,15 @@ type Tenant struct {
 type tenant struct {
 	Tenant
 	requests *rate.Limiter // nil: no limit
+	life     *sync.RWMutex // shared by Keeping, held by DeleteTenant; the same until the tenant is deleted
 }
 
 func (r *Registry) setTenant(t Tenant) {
-	next := &tenant{Tenant: t}
-	if old := r.tenants[t.Name]; old != nil && old.Quota.Rate == t.Quota.Rate {
+	next, old := &tenant{Tenant: t, life: new(sync.RWMutex)}, r.tenants[t.Name]
+	if old != nil {
+		next.life = old.life
+	}
+	if old != nil && old.Quota.Rate == t.Quota.Rate {
 		next.requests = old.requests
 	} else if t.Quota.Rate > 0 {
 		next.requests = rate.NewLimiter(rate.Limit(t.Quota.Rate), int(math.Ceil(t.Quota.Rate)))
@@ -63,8 +68,10 @@ func (r *Registry) Tenant(name string) (Tenant, error) {
 	if t := r.find(name); t != nil {
 		return t.Tenant, nil
 	}
-	return Tenant{Name: name}, refuse(ErrNoTenant, "there is no tenant named %.80q", name)
+	return Tenant{Name: name}, noTenant(name)
 }
+
+func noTenant(name string) error { return refuse(ErrNoTenant, "there is no tenant named %.80q", name) }
 
 // Tenants lists them all, by name.
 func (r *Registry) Tenants() (tenants []Tenant) {
@@ -88,24 +95,6 @@ func (r *Registry) PutTenant(name string, edit func(*Quota)) (Tenant, error) {
 		return Tenant{}, err
 	}
 	return t, r.commit(Records{tenantRecord + name: stored.Encode(t)}, func() { r.setTenant(t) })
-}
-
-// DeleteTenant removes a tenant and revokes its keys.
-func (r *Registry) DeleteTenant(name string) error {
-	if name == DefaultTenant {
-		return refuse(ErrConflict, "the tenant %s cannot be deleted", name)
-	}
-	defer r.beginChange()()
-	if _, err := r.Tenant(name); err != nil {
-		return err
-	}
-	keys := r.Keys(name)
-	changes := r.revocations(keys...)
-	changes[tenantRecord+name] = nil
-	return r.commit(changes, func() {
-		r.forget(keys...)
-		delete(r.tenants, name)
-	})
 }
 
 // Admit counts a request against the tenant's rate, which allows a burst of one second's worth.

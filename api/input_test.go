@@ -166,3 +166,10 @@ func FuzzRequests(f *testing.F) {
 		require.Less(t, recorder.Code, http.StatusInternalServerError, recorder.Body.String())
 	})
 }
+
+func TestPartitionsStartAtOne(t *testing.T) {
+	s := start(t, api.Config{})
+	for _, route := range []string{"PUT /v1/queues/q", "PUT /v1/queues/new"} {
+		requireProblem(t, s.do(route, `{"partitions":0}`), 400, "invalid_request", "partitions must be from 1 to 64, not 0")
+	}
+}

@@ -105,11 +105,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	}
 	b.workers.Go(b.keepHouse)
 	b.workers.Go(b.keepCheckpointing)
-	b.workers.Go(func() {
-		if err := b.mover.Run(b.running); err != nil && b.running.Err() == nil {
-			b.fail(err)
-		}
-	})
+	b.workers.Go(func() { b.mover.Run(b.running) })
 	if config.Shard != nil {
 		b.workers.Go(b.keepForwarding)
 	}

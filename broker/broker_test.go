@@ -107,6 +107,49 @@ func TestANackKeepsItsDelayOnceTheDeadLetterQueueIsGone(t *testing.T) {
 	require.Len(t, due, 1)
 }
 
+func TestALapsedLeaseBacksOffOnlyOnceTheDeadLetterQueueIsGone(t *testing.T) {
+	s := nodetest.Start(t, node.Config{})
+	dead := create(t, s, "dead", queue.DeadLetter{})
+	q := create(t, s, "work", queue.DeadLetter{Queue: "dead", MaxReceives: 1})
+	require.NoError(t, q.Configure(t.Context(), func(s *queue.Settings) error {
+		s.Backoff.Initial = 20 * time.Second
+		return nil
+	}))
+	lapse := func() (redelivered []string) {
+		send(t, q, 2, "")
+		receive(t, q)
+		s.Advance(q.Settings().Visibility)
+		redelivered, _ = receive(t, q)
+		return redelivered
+	}
+	require.Empty(t, lapse())
+	moved, _ := receive(t, dead)
+	require.Len(t, moved, 2)
+
+	require.NoError(t, dead.Delete(t.Context()))
+	require.Empty(t, lapse())
+	s.Advance(20 * time.Second)
+	due, _ := receive(t, q)
+	require.Len(t, due, 2)
+}
+
+func TestAReceiveWithoutAWaitGetsPastAnyNumberOfDeadLetters(t *testing.T) {
+	const batches = 6
+	s := nodetest.Start(t, node.Config{})
+	create(t, s, "dead", queue.DeadLetter{})
+	q := create(t, s, "work", queue.DeadLetter{Queue: "dead", MaxReceives: 1})
+	for range batches {
+		send(t, q, broker.MaxBatch, "")
+		receive(t, q)
+	}
+	s.Advance(q.Settings().Visibility)
+	send(t, q, 1, "")
+	deliveries, _, err := q.Receive(t.Context(), broker.ReceiveRequest{Max: 1})
+	require.NoError(t, err)
+	require.Len(t, deliveries, 1)
+	require.Equal(t, 1, deliveries[0].Receives)
+}
+
 // hangingUp is a caller that goes away just after it is first seen to be there.
 type hangingUp struct {
 	context.Context

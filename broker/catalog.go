@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -68,7 +69,7 @@ func (c *catalog) add(q *Queue) {
 func (c *catalog) remove(q *Queue, done <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.removing = append(slices.DeleteFunc(c.removing, isClosed), done)
+	c.removing = append(slices.DeleteFunc(c.removing, await.Closed), done)
 	c.byName.Delete(named{key: catalogKey(q.ref.Tenant, q.ref.Name)})
 	delete(c.byID, q.ref.ID)
 	if q.tenant.queues--; q.tenant.queues == 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -140,7 +141,7 @@ func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint
 		q.b.journal.markDirty(q)
 	}
 	if q.state.Unindexed() { // sends are outrunning one checkpoint a second
-		signal(q.b.journal.urge)
+		await.Signal(q.b.journal.urge)
 	}
 	return q.view(), mark
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -96,7 +97,7 @@ func (c *committer) add(ch *change) <-chan struct{} {
 	if c.open == nil {
 		c.open = &commit{done: make(chan struct{})}
 		c.newest = c.open.done
-		signal(c.wake)
+		await.Signal(c.wake)
 	}
 	c.open.records = append(c.open.records, ch.records...)
 	c.open.blocks = append(c.open.blocks, ch.blocks...)
@@ -107,14 +108,14 @@ func (c *committer) add(ch *change) <-chan struct{} {
 		c.dirty[q] = struct{}{}
 	}
 	if c.dirtySize += len(ch.records); c.dirtySize > journalLimit {
-		signal(c.urge)
+		await.Signal(c.urge)
 	}
 	return c.open.done
 }
 
 // wait returns nil once the commit is durable. A nil commit is none.
 func (c *committer) wait(ctx context.Context, done <-chan struct{}) error {
-	if done == nil || isClosed(done) {
+	if done == nil || await.Closed(done) {
 		return nil
 	}
 	c.mu.Lock()
@@ -238,21 +239,5 @@ func (c *committer) setStalled(stalled bool, cause error) {
 	} else {
 		c.stall = make(chan struct{})
 		c.b.log.Info("Redis is confirming commits again")
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

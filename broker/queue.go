@@ -102,7 +102,7 @@ func (q *Queue) begin(ctx context.Context, op operation) (<-chan struct{}, error
 func (q *Queue) advance(at queue.Instant) (finished bool) {
 	const ticksPerLock = 16
 	for i := 0; i < ticksPerLock && q.tables.Unwritten() < maxUnwritten; i++ {
-		if q.tables.Err() != nil || !q.state.Advance(at) {
+		if q.tables.Err() != nil || !q.state.RetryStranded(at.Now, q.lacksDeadLetterQueue) && !q.state.Advance(at) {
 			return true
 		}
 	}

@@ -65,6 +65,15 @@ func (b *Broker) Usage(tenant string) (u Usage) {
 	return u
 }
 
+// Usages is the Usage of each tenant, in order.
+func (b *Broker) Usages(tenants ...string) []Usage {
+	usages := make([]Usage, len(tenants))
+	for i, tenant := range tenants {
+		usages[i] = b.Usage(tenant)
+	}
+	return usages
+}
+
 func (q *Queue) storedBytes() (total int64) {
 	for _, bytes := range q.b.mover.Layout(q.ref.ID).Bytes {
 		total += bytes

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
@@ -13,7 +14,7 @@ import (
 const (
 	// leaseFloor is how many leases a queue gets even when the server's are all taken.
 	leaseFloor = 100
-	// extraRounds bounds the tries of a receive whose wait is over but which keeps meeting dead letters or damage.
+	// extraRounds bounds the tries of a receive whose wait is over but which keeps meeting damage, or dead letters that it cannot move.
 	extraRounds = 16
 )
 
@@ -56,6 +57,7 @@ type receiving struct {
 	acks       []queue.Receipt
 	budget     budget
 	failures   []Failure
+	cleared    bool // the last try moved dead letters out of the way
 }
 
 // Receive leases messages, waiting for the first if need be. The failures are those of r.Ack.
@@ -76,7 +78,7 @@ func (q *Queue) Receive(ctx context.Context, r ReceiveRequest) ([]Delivery, []Fa
 		if len(deliveries) > 0 || !again || err != nil {
 			return deliveries, call.failures, err
 		}
-		if !time.Now().Before(call.deadline) {
+		if gaining := call.cleared && ctx.Err() == nil && !await.Closed(q.b.draining); !gaining && !time.Now().Before(call.deadline) {
 			overtime++
 		}
 	}
@@ -95,6 +97,7 @@ type attempt struct {
 
 func (q *Queue) receiveOnce(ctx context.Context, call *receiving) (deliveries []Delivery, again bool, err error) {
 	var a attempt
+	call.cleared = false
 	err = q.do(ctx, func(now message.Time, _ *change) (err error) {
 		a, err = q.attempt(now, call)
 		return err
@@ -110,7 +113,7 @@ func (q *Queue) receiveOnce(ctx context.Context, call *receiving) (deliveries []
 		}
 		return nil, false, err
 	case len(a.exhausted) > 0:
-		q.deadLetter(ctx, a.exhausted, a.deadLetters)
+		call.cleared = q.deadLetter(ctx, a.exhausted, a.deadLetters)
 		return nil, true, nil
 	case len(a.grants) > 0:
 		deliveries, err = q.deliver(ctx, a, call.budget)
@@ -137,7 +140,7 @@ func (q *Queue) attempt(now message.Time, call *receiving) (a attempt, err error
 	}
 	switch {
 	case len(a.grants) > 0 || len(a.exhausted) > 0:
-	case time.Now().Before(call.deadline) && !isClosed(q.b.draining):
+	case time.Now().Before(call.deadline) && !await.Closed(q.b.draining):
 		a.woken = make(chan struct{})
 		a.place = q.waiters.PushBack(a.woken)
 	case room == 0 && !acked && q.state.Deliverable():

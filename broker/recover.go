@@ -9,6 +9,7 @@ import (
 
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -74,8 +75,7 @@ func (b *Broker) claim(ctx context.Context) (head hot.Head, err error) {
 		return head, err
 	}
 	if b.meta.Store == "" {
-		b.meta = index.Meta{Store: cmp.Or(expected.Store, rand.Text()), ReceiptKey: make([]byte, receiptKeySize), At: b.clock.now()}
-		rand.Read(b.meta.ReceiptKey)
+		b.meta = b.newMeta(expected.Store)
 		if err := b.index.Write(new(index.Checkpoint), b.meta); err != nil {
 			return head, err
 		}
@@ -88,6 +88,26 @@ func (b *Broker) claim(ctx context.Context) (head hot.Head, err error) {
 	}
 	b.meta.Claimed = true
 	return head, b.index.Write(new(index.Checkpoint), b.meta)
+}
+
+// newMeta is the identity of a new store. An empty id gets a random one.
+func (b *Broker) newMeta(id string) index.Meta {
+	meta := index.Meta{Store: cmp.Or(id, rand.Text()), ReceiptKey: make([]byte, receiptKeySize), At: b.clock.now()}
+	rand.Read(meta.ReceiptKey)
+	return meta
+}
+
+// CheckStores refuses, as Open would, stores that are out of step. It changes nothing.
+func CheckStores(ctx context.Context, store *hot.Store, db *rocks.DB) error {
+	meta, err := index.NewState(db, 0).Meta()
+	if err != nil {
+		return err
+	}
+	head, err := store.Head(ctx)
+	if err != nil {
+		return err
+	}
+	return checkInStep(meta, head)
 }
 
 func checkInStep(meta index.Meta, head hot.Head) error {

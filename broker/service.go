@@ -15,7 +15,7 @@ type Service interface {
 	Queue(tenant, name string) (Handle, error)
 	Queues(tenant, prefix, after string, limit int) []Handle
 	PutQueue(ctx context.Context, tenant, name string, edit Edit) (q Handle, created bool, err error)
-	Usage(tenant string) Usage
+	Usages(tenants ...string) []Usage
 
 	Job(ctx context.Context, tenant, id string) (Job, error)
 	Jobs(ctx context.Context, tenant string) ([]Job, error)

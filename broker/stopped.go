@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 
 	"github.com/tierq/tierq/hot"
@@ -98,8 +97,7 @@ func (s *Stopped) GiveUp(id message.QueueID, lost *message.Set) {
 func (s *Stopped) Save() error {
 	meta := &s.b.meta
 	if meta.Store == "" {
-		*meta = index.Meta{Store: rand.Text(), ReceiptKey: make([]byte, receiptKeySize), At: s.b.clock.now()}
-		rand.Read(meta.ReceiptKey)
+		*meta = s.b.newMeta("")
 	}
 	var cp index.Checkpoint
 	s.b.jobs.snapshot(&cp)

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tierq/tierq/internal/await"
 )
 
 // delivery is the messages of one receive.
@@ -70,13 +72,6 @@ func newLeases(capacity, refill int) *leases {
 	return &leases{
 		capacity: capacity, refill: refill, deliveries: map[*delivery]struct{}{},
 		roomy: make(chan struct{}, 1), acked: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -151,20 +146,20 @@ func (l *leases) returned(count int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.returning -= count
-	signal(l.roomy)
+	await.Signal(l.roomy)
 }
 
 func (l *leases) succeed(r run) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pending.acks = append(l.pending.acks, l.finish(r)); len(l.pending.acks) == 1 {
-		signal(l.acked)
+		await.Signal(l.acked)
 	}
 	if l.room() == l.refill {
-		signal(l.roomy)
+		await.Signal(l.roomy)
 	}
 	if l.held == 0 && r.delivery.fifo {
-		signal(l.urgent) // the group stays locked until then, so a waiting receive may find nothing
+		await.Signal(l.urgent) // the group stays locked until then, so a waiting receive may find nothing
 	}
 }
 
@@ -191,7 +186,7 @@ func (l *leases) giveBack(r run) {
 	for ; r.index != endOfRun; r = r.next() {
 		l.pending.returns = append(l.pending.returns, l.finishUnacked(r))
 	}
-	signal(l.urgent)
+	await.Signal(l.urgent)
 }
 
 func (l *leases) takeAcks(most int) []string {
@@ -208,7 +203,7 @@ func (l *leases) restoreAcks(acks []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pending.acks = append(l.pending.acks, acks...)
-	signal(l.acked)
+	await.Signal(l.acked)
 }
 
 func (l *leases) takeOutcomes() outcomes {

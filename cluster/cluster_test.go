@@ -18,6 +18,7 @@ func TestCluster(t *testing.T) {
 		"partitions":         testPartitions,
 		"keys":               testKeysHoldOnEveryNodeAtOnce,
 		"stale keys":         testAStaleChangeOfKeysIsRefused,
+		"tenant":             testNoQueueOutlivesItsTenant,
 		"placement":          testPlacement,
 		"window":             testRebalancingWaitsForItsWindow,
 		"lost redis":         testALostRedisIsNotTakenForANewShard,

@@ -96,7 +96,7 @@ func (s accessStore) Write(changes access.Records) error {
 			for _, name := range names {
 				change.PutAccess(name, changes[name])
 			}
-			return nil
+			return access.CheckDeletions(changes, s.c.dir.QueueCount)
 		})
 		if err != nil {
 			return err

@@ -120,15 +120,26 @@ func (c *census) advance(last, now broker.Reading, counting bool) broker.Reading
 	return now
 }
 
-var bytesOp = newNodeOp("bytes", func(_ context.Context, c *Cluster, tenant string, _ broker.Memory) (bytes int64, _ error) {
-	c.eachServed(func(v *served) { bytes += v.broker.Usage(tenant).Bytes })
+var bytesOp = newNodeOp("tenant-bytes", func(_ context.Context, c *Cluster, tenants []string, _ broker.Memory) (map[string]int64, error) {
+	bytes := map[string]int64{}
+	c.eachServed(func(v *served) {
+		for _, tenant := range tenants {
+			bytes[tenant] += v.broker.Usage(tenant).Bytes
+		}
+	})
 	return bytes, nil
 })
 
-// Usage sums a tenant's queues. Its bytes leave out shards that nobody serves at the moment.
-func (c *Cluster) Usage(tenant string) broker.Usage {
-	bytes := slices.Collect(maps.Values(askAll(c.running, c, bytesOp, tenant)))
-	return broker.Usage{Queues: c.dir.QueueCount(tenant), Bytes: sum(bytes)}
+// Usages sums each tenant's queues, in one round of calls. Their bytes leave out shards that nobody serves at the moment.
+func (c *Cluster) Usages(tenants ...string) []broker.Usage {
+	usages, answers := make([]broker.Usage, len(tenants)), askAll(c.running, c, bytesOp, tenants)
+	for i, tenant := range tenants {
+		usages[i].Queues = c.dir.QueueCount(tenant)
+		for _, bytes := range answers {
+			usages[i].Bytes += bytes[tenant]
+		}
+	}
+	return usages
 }
 
 // checkBytesQuota has one send at a time measure the tenant again, while the others go by the last figure.
@@ -140,7 +151,7 @@ func (c *Cluster) checkBytesQuota(tenant string) error {
 	found, _ := c.census.usage.LoadOrStore(tenant, new(usage))
 	u, _ := found.(*usage)
 	if at := u.measuredAt.Load(); (at == nil || time.Since(*at) > remeasureAfter) && u.measuring.CompareAndSwap(false, true) {
-		u.bytes.Store(c.Usage(tenant).Bytes)
+		u.bytes.Store(c.Usages(tenant)[0].Bytes)
 		u.measuredAt.Store(new(time.Now()))
 		u.measuring.Store(false)
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/message"
 )
@@ -56,12 +57,7 @@ func (a *agenda) now(q *queueState) {
 	a.wake()
 }
 
-func (a *agenda) wake() {
-	select {
-	case a.woken <- struct{}{}:
-	default:
-	}
-}
+func (a *agenda) wake() { await.Signal(a.woken) }
 
 // take removes and returns the queues that are due.
 func (a *agenda) take(now message.Time) []*queueState {
@@ -90,12 +86,5 @@ func (a *agenda) serve(ctx context.Context, round func()) {
 		case <-ticker.C:
 		case <-ctx.Done():
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

@@ -142,7 +142,7 @@ func worthMerging(newestFirst []index.Range) int {
 func (m *Mover) merge(ctx context.Context, c *change, file string, parts []index.Range) error {
 	segments := make([]cold.Segment, len(parts))
 	for i, r := range parts {
-		segments[i] = segmentOf(r)
+		segments[i] = SegmentOf(r)
 	}
 	merged, err := m.archive.Merge(ctx, file, segments)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 )
 
@@ -58,7 +59,7 @@ func (f *freedSpace) takeLargest(threshold int64) (largest index.Range, ok bool)
 func (m *Mover) runDisk(ctx context.Context) {
 	retry := retry{log: m.log, work: "giving back disk space", longest: longestBackoff}
 	for rest := compactionRest; ; {
-		if pause(ctx, rest); ctx.Err() != nil {
+		if !await.Pause(ctx, rest, nil) {
 			return
 		}
 		start := time.Now()

@@ -27,9 +27,6 @@ func NewEditor(db *rocks.DB, archive *cold.Archive) (*Editor, error) {
 	return &Editor{m, layouts}, err
 }
 
-// SegmentOf is the segment that a range with a file describes.
-func SegmentOf(r index.Range) cold.Segment { return segmentOf(r) }
-
 // Layout is a queue's layout as it stands.
 func (e *Editor) Layout(id message.QueueID) index.Layout { return e.layouts[id] }
 

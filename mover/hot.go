@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 )
 
@@ -107,7 +108,7 @@ func (m *Mover) relieveHot(ctx context.Context) error {
 		return m.demote(ctx, plan)
 	})
 	if m.budget.shortOf(goal) == before {
-		pause(ctx, tick/10) // nothing could move yet: do not spin on checkpoints
+		await.Pause(ctx, tick/10, nil) // nothing could move yet: do not spin on checkpoints
 	}
 	if _, pressed := m.budget.pressure(); pressed {
 		m.hotWork.wake()

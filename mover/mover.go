@@ -148,13 +148,12 @@ func (m *Mover) restore(layouts map[message.QueueID]index.Layout, views []View) 
 }
 
 // Run does the background work. It returns once ctx has ended and the workers have stopped.
-func (m *Mover) Run(ctx context.Context) error {
+func (m *Mover) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { m.runHot(ctx) })
 	workers.Go(func() { m.runUpkeep(ctx) })
 	workers.Go(func() { m.runDisk(ctx) })
 	workers.Wait()
-	return nil
 }
 
 // Move returns once everything sent to a queue before the call is at least as cold as a tier.

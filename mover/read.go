@@ -71,7 +71,7 @@ func (m *Mover) readTier(ctx context.Context, s snapshot, tier message.Tier, seq
 	case !found || r.First > seq:
 		return message.Block{}, ErrGone
 	case r.File != "":
-		return m.archive.Read(ctx, segmentOf(r), seq)
+		return m.archive.Read(ctx, SegmentOf(r), seq)
 	}
 	if r.Damage == "" {
 		block, err := m.warm.Read(r.Queue, r.Last, h)
@@ -166,7 +166,8 @@ func (m *Mover) reportDamage(damage *message.DamageError) string {
 	return fmt.Sprintf("found damaged in %s: %v", damage.Where, damage.Err)
 }
 
-func segmentOf(r index.Range) cold.Segment {
+// SegmentOf is the archive file of a cold range.
+func SegmentOf(r index.Range) cold.Segment {
 	return cold.Segment{
 		Name: r.File, Queue: r.Queue, First: r.First, Last: r.Last, Count: r.Count,
 		Bytes: r.Bytes, RawBytes: r.RawBytes, Oldest: r.Oldest, Newest: r.Newest,

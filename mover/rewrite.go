@@ -151,7 +151,7 @@ func (m *Mover) rewriteSegment(ctx context.Context, c *change, file string) erro
 	segment, err := m.archive.Write(ctx, file, c.view.Queue, func(yield func(message.Block, error) bool) {
 		for seq := c.view.Keep.Next(source.First); seq != 0 && seq <= source.Last; {
 			var block message.Block
-			if block, readErr = m.archive.Read(ctx, segmentOf(source), seq); readErr != nil {
+			if block, readErr = m.archive.Read(ctx, SegmentOf(source), seq); readErr != nil {
 				yield(block, readErr)
 				return
 			}

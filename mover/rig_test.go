@@ -117,11 +117,11 @@ func (r *rig) restart() {
 
 func (r *rig) run() {
 	ctx, cancel := context.WithCancel(r.ctx)
-	done := make(chan error, 1)
-	go func() { done <- r.Run(ctx) }()
+	var workers sync.WaitGroup
+	workers.Go(func() { r.Run(ctx) })
 	r.stop = sync.OnceFunc(func() {
 		cancel()
-		require.NoError(r.t, <-done)
+		workers.Wait()
 	})
 }
 

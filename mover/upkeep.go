@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 )
 
@@ -29,7 +30,7 @@ func (m *Mover) runUpkeep(ctx context.Context) {
 	strays.Go(func() {
 		retry := retry{log: m.log, work: "looking for unknown archive files", longest: longestBackoff}
 		for ctx.Err() == nil && !retry.attempt(ctx, m.setAsideStrays) {
-			pause(ctx, tick)
+			await.Pause(ctx, tick, nil)
 		}
 	})
 

@@ -68,7 +68,7 @@ func (m *Mover) pick(ctx context.Context, s snapshot, id message.ID) (message.Me
 	case !found || r.Damage != "":
 		return message.Message{}, errMissing
 	case r.File != "":
-		return m.archive.Pick(ctx, segmentOf(r), id.Seq)
+		return m.archive.Pick(ctx, SegmentOf(r), id.Seq)
 	default:
 		return m.warm.Pick(id, r.Last)
 	}

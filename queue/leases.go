@@ -64,6 +64,18 @@ func (ls *leases) due() message.Time {
 	return l.Until
 }
 
+// lapsed lists the first leases to have ended by now, up to limit. There must be a lease.
+func (ls *leases) lapsed(now message.Time, limit int) (list []lease) {
+	ls.byEnd.Scan(func(end leaseEnd) bool {
+		if end.until > now {
+			return false
+		}
+		list = append(list, ls.bySeq[end.seq])
+		return len(list) < limit
+	})
+	return list
+}
+
 // all lists the leases by their end. With none, it also frees the map, which never shrinks by itself.
 func (ls *leases) all() []lease {
 	if len(ls.bySeq) == 0 {

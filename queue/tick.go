@@ -27,6 +27,25 @@ func (q *Queue) Advance(at Instant) bool {
 	return true
 }
 
+// RetryStranded goes before Advance, which takes a last delivery that lapses for a dead letter and so skips
+// the back-off. If stranded says that dead letters have nowhere to go, it gives a bounded share of those
+// messages back as ordinary retries, and reports whether there were any.
+func (q *Queue) RetryStranded(now message.Time, stranded func() bool) (retried bool) {
+	if q.Settings.DeadLetter.MaxReceives == 0 || q.Settings.Backoff.Initial == 0 {
+		return false
+	}
+	if due := q.leases.due(); due == 0 || due > now || !stranded() {
+		return false
+	}
+	for _, l := range q.leases.lapsed(now, tickMessages) {
+		if q.Settings.DeadLetter.exhausted(l.Receives) {
+			q.record(Record{Kind: returned, At: l.Until, Seqs: []message.Seq{l.Seq}})
+			retried = true
+		}
+	}
+	return retried
+}
+
 // Due is the earliest time at which Advance could have work, or zero for never.
 func (q *Queue) Due(keepExpired bool) message.Time {
 	due := earliest(q.leases.due(), q.Delays.due())

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/disk"
 )
 
 // asideDir, in the data folder, has a folder for each repair. The archive has a place of its own.
@@ -62,14 +63,14 @@ func (r *repairer) writeAside(name string, content io.Reader) error {
 	if _, err := io.Copy(file, content); err != nil {
 		return err
 	}
-	return errors.Join(file.CloseAtomicallyReplace(), syncFolders(r.aside))
+	return errors.Join(file.CloseAtomicallyReplace(), disk.SyncFolders(r.aside))
 }
 
 func (r *repairer) makeAside() error {
 	if err := os.MkdirAll(r.aside, 0o700); err != nil {
 		return err
 	}
-	return syncFolders(filepath.Dir(r.aside), filepath.Dir(r.WarmDir))
+	return disk.SyncFolders(filepath.Dir(r.aside), filepath.Dir(r.WarmDir))
 }
 
 // emptyRedis leaves the store with an empty Redis.
@@ -98,18 +99,5 @@ func renameDurably(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncFolders(filepath.Dir(to), filepath.Dir(from))
-}
-
-func syncFolders(dirs ...string) error {
-	for _, dir := range dirs {
-		folder, err := os.Open(dir)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return disk.SyncFolders(filepath.Dir(to), filepath.Dir(from))
 }

@@ -122,7 +122,7 @@ func (s *snapshot) point(subject Subject, now message.Time) wire.Point {
 
 // busyness is the messages that wait, plus those that come and go in a minute.
 func (t tally) busyness() float64 {
-	return float64(t.Ready+t.InFlight+t.Delayed+t.Damaged) + 60*(t.sendRate+t.ackRate)
+	return float64(t.Counts.Ready+t.Counts.InFlight+t.Counts.Delayed+t.Counts.Damaged) + 60*(t.sendRate+t.ackRate)
 }
 
 // rankSubjects lists as many as could have a series, busiest first.

@@ -38,17 +38,17 @@ var (
 
 func (l level) putDepths(out sink, t tally, now message.Time, labels ...string) {
 	with := func(label string) []string { return append([]string{label}, labels...) }
-	out.put(l.messages, float64(t.Ready), with("ready")...)
-	out.put(l.messages, float64(t.InFlight), with("in_flight")...)
-	out.put(l.messages, float64(t.Delayed), with("delayed")...)
-	out.put(l.messages, float64(t.Damaged), with("damaged")...)
-	out.put(l.messages, float64(t.History), with("history")...)
-	for tier, share := range t.tiers {
+	out.put(l.messages, float64(t.Counts.Ready), with("ready")...)
+	out.put(l.messages, float64(t.Counts.InFlight), with("in_flight")...)
+	out.put(l.messages, float64(t.Counts.Delayed), with("delayed")...)
+	out.put(l.messages, float64(t.Counts.Damaged), with("damaged")...)
+	out.put(l.messages, float64(t.Counts.History), with("history")...)
+	for tier, share := range t.Tiers {
 		labels := with(message.Tier(tier).String())
 		out.put(l.tierMessages, float64(share.Messages), labels...)
 		out.put(l.tierBytes, float64(share.Bytes), labels...)
 	}
-	out.put(l.oldest, age(t.oldestSentAt, now).Seconds(), labels...)
+	out.put(l.oldest, age(t.OldestSentAt, now).Seconds(), labels...)
 }
 
 func (l level) putFlow(out sink, f broker.Flow, labels ...string) {

@@ -7,20 +7,17 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
-	"github.com/tierq/tierq/queue"
 )
 
 // tally is the sum of some queues. It holds the oldest message's time and not its age, so it stays true while they are idle.
 type tally struct {
-	queues int64
-	queue.Counts
-	oldestSentAt      message.Time
+	queues            int64
+	broker.Reading    // only what its Add sums
 	sendRate, ackRate float64
-	tiers             [message.Tiers]broker.TierStats
 }
 
 func (r row) tally() tally {
-	return tally{1, r.Counts, r.OldestSentAt, r.sendRate, r.ackRate, r.Tiers}
+	return tally{1, *r.Reading, r.sendRate, r.ackRate}
 }
 
 func sum(rows []row) (t tally) {
@@ -32,20 +29,9 @@ func sum(rows []row) (t tally) {
 
 func (t *tally) add(u tally) {
 	t.queues += u.queues
-	t.Ready += u.Ready
-	t.InFlight += u.InFlight
-	t.Delayed += u.Delayed
-	t.Damaged += u.Damaged
-	t.History += u.History
+	t.Add(u.Reading)
 	t.sendRate += u.sendRate
 	t.ackRate += u.ackRate
-	if u.oldestSentAt != 0 && (t.oldestSentAt == 0 || u.oldestSentAt < t.oldestSentAt) {
-		t.oldestSentAt = u.oldestSentAt
-	}
-	for tier, share := range u.tiers {
-		t.tiers[tier].Messages += share.Messages
-		t.tiers[tier].Bytes += share.Bytes
-	}
 }
 
 func age(sentAt, now message.Time) time.Duration {
@@ -57,10 +43,11 @@ func age(sentAt, now message.Time) time.Duration {
 
 func (t tally) figures(now message.Time) wire.Figures {
 	return wire.Figures{
-		Queues: t.queues, Ready: t.Ready, InFlight: t.InFlight, Delayed: t.Delayed, Damaged: t.Damaged, History: t.History,
-		OldestReady: wire.SecondsOf(age(t.oldestSentAt, now)), SendRate: roundRate(t.sendRate), AckRate: roundRate(t.ackRate),
+		Queues: t.queues, Ready: t.Counts.Ready, InFlight: t.Counts.InFlight, Delayed: t.Counts.Delayed,
+		Damaged: t.Counts.Damaged, History: t.Counts.History,
+		OldestReady: wire.SecondsOf(age(t.OldestSentAt, now)), SendRate: roundRate(t.sendRate), AckRate: roundRate(t.ackRate),
 		Tiers: wire.Tiers{
-			Hot: wire.TierStats(t.tiers[message.Hot]), Warm: wire.TierStats(t.tiers[message.Warm]), Cold: wire.TierStats(t.tiers[message.Cold]),
+			Hot: wire.TierStats(t.Tiers[message.Hot]), Warm: wire.TierStats(t.Tiers[message.Warm]), Cold: wire.TierStats(t.Tiers[message.Cold]),
 		},
 	}
 }

@@ -22,7 +22,7 @@ func putQueue(c *call, request *wire.Settings) error {
 			return err
 		}
 	}
-	q, created, err := c.Broker.PutQueue(c.Context(), c.caller.Tenant, c.param("queue"), func(s *queue.Settings, _ bool) error {
+	q, created, err := c.PutQueue(c.Broker, c.caller, c.param("queue"), func(s *queue.Settings, _ bool) error {
 		return applySettings(s, request)
 	})
 	if err != nil {

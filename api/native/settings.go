@@ -11,6 +11,11 @@ import (
 
 // applySettings changes what the request gives, and leaves the rest.
 func applySettings(s *queue.Settings, in *wire.Settings) error {
+	if in.Partitions != nil { // stored settings take zero for one, so their own check lets it pass
+		if err := queue.CheckCount("partitions", *in.Partitions, 1, queue.MaxPartitions); err != nil {
+			return invalid("%v", err)
+		}
+	}
 	set(&s.FIFO, in.FIFO)
 	set(&s.Partitions, in.Partitions)
 	set(&s.ContentDedup, in.ContentDedup)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/api/exchange"
-	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/internal/wire"
 )
 
@@ -16,7 +15,7 @@ func listTenants(c *call, _ *wire.Empty) error {
 		return err
 	}
 	tenants := slices.DeleteFunc(c.Access.Tenants(), func(t access.Tenant) bool { return only != "" && t.Name != only })
-	return c.replyLarge(wire.TenantList{Tenants: convert(tenants, c.showTenant)}, keySize*len(tenants))
+	return c.replyLarge(wire.TenantList{Tenants: c.showTenants(tenants...)}, keySize*len(tenants))
 }
 
 func getTenant(c *call, _ *wire.Empty) error {
@@ -28,7 +27,7 @@ func getTenant(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, c.showTenant(tenant))
+	return c.reply(http.StatusOK, c.showTenants(tenant)[0])
 }
 
 func putTenant(c *call, request *wire.TenantRequest) error {
@@ -41,21 +40,18 @@ func putTenant(c *call, request *wire.TenantRequest) error {
 		return err
 	}
 	c.Audit(c.caller, "set tenant", tenant.Name)
-	return c.reply(http.StatusOK, c.showTenant(tenant))
+	return c.reply(http.StatusOK, c.showTenants(tenant)[0])
 }
 
 func deleteTenant(c *call, _ *wire.Empty) error {
 	name := c.param("tenant")
-	if name == access.DefaultTenant {
-		return c.Access.DeleteTenant(name) // which refuses, before any job is forgotten
-	}
-	if queues := c.Broker.Usage(name).Queues; queues > 0 {
-		return exchange.Errorf(broker.Conflict, "the tenant %s still has queues (%d): delete them first", name, queues)
-	}
-	if err := c.Broker.ForgetJobs(c.Context(), name); err != nil {
-		return err
-	}
-	if err := c.Access.DeleteTenant(name); err != nil {
+	err := c.Access.DeleteTenant(name, func() error {
+		if err := access.CheckVacant(name, c.Broker.Usages(name)[0].Queues); err != nil {
+			return err
+		}
+		return c.Broker.ForgetJobs(c.Context(), name)
+	})
+	if err != nil {
 		return err
 	}
 	c.Watch.Forget(name)
@@ -63,11 +59,17 @@ func deleteTenant(c *call, _ *wire.Empty) error {
 	return c.noContent()
 }
 
-func (c *call) showTenant(t access.Tenant) wire.Tenant {
-	return wire.Tenant{
-		Name:    t.Name,
-		Account: exchange.Caller{Tenant: t.Name}.Account(),
-		Quota:   wire.TenantQuota{Queues: &t.Quota.Queues, Bytes: &t.Quota.Bytes, Rate: &t.Quota.Rate},
-		Usage:   wire.Usage(c.Broker.Usage(t.Name)),
+// showTenants asks for all their usage at once, since in a cluster that takes a call to every node.
+func (c *call) showTenants(tenants ...access.Tenant) []wire.Tenant {
+	usages := c.Broker.Usages(convert(tenants, func(t access.Tenant) string { return t.Name })...)
+	shown := make([]wire.Tenant, len(tenants))
+	for i, t := range tenants {
+		shown[i] = wire.Tenant{
+			Name:    t.Name,
+			Account: exchange.Caller{Tenant: t.Name}.Account(),
+			Quota:   wire.TenantQuota{Queues: &t.Quota.Queues, Bytes: &t.Quota.Bytes, Rate: &t.Quota.Rate},
+			Usage:   wire.Usage(usages[i]),
+		}
 	}
+	return shown
 }

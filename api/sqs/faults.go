@@ -73,6 +73,7 @@ var kindOfCode = map[broker.Code]faultKind{
 	broker.UnknownOutcome: unavailable,
 	exchange.Timeout:      unavailable,
 	exchange.Forbidden:    accessDenied,
+	exchange.NoTenant:     accessDenied,
 	exchange.LocalOnly:    accessDenied,
 
 	exchange.Unauthenticated:     {serviceShape + "MissingAuthenticationTokenException", "MissingAuthenticationToken", http.StatusForbidden},

@@ -34,7 +34,7 @@ func createQueue(c *call, r *createRequest) (*urlResult, error) {
 	if err := c.allow(r.QueueName); err != nil {
 		return nil, err
 	}
-	_, _, err := c.Broker.PutQueue(c.Context(), c.caller.Tenant, r.QueueName, func(s *queue.Settings, isNew bool) error {
+	_, _, err := c.PutQueue(c.Broker, c.caller, r.QueueName, func(s *queue.Settings, isNew bool) error {
 		if isNew {
 			return c.setUp(s, r)
 		}

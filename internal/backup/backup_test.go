@@ -222,6 +222,27 @@ func TestABackupThatLacksASegmentReplacesNoFullerOne(t *testing.T) {
 	require.Equal(t, bodies(0, 2), restore(t, partial, node.Config{}).drain("other"))
 }
 
+func TestADamagedSegmentReplacesNoEarlierBackup(t *testing.T) {
+	s, dir := start(t, node.Config{}), t.TempDir()
+	s.send("q", 0, 10, "warm")
+	s.backUp(dir)
+	_, err := s.Queue("q").Move(t.Context(), "cold")
+	require.NoError(t, err)
+	names := s.archived()
+	segment := names[slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, ".gz") })]
+	undo := flipBit(t, filepath.Join(s.server.Config.DataDir, "cold", segment))
+	for range 2 { // the second run must not resume from the damaged copy
+		_, err = backup.Take(t.Context(), s, dir, nil)
+		require.ErrorContains(t, err, segment)
+	}
+	require.Equal(t, bodies(0, 10), restore(t, dir, node.Config{}).drain("q"), "the only good copy must be kept")
+	s.backUp(t.TempDir())
+
+	undo()
+	s.backUp(dir)
+	require.Equal(t, bodies(0, 10), restore(t, dir, node.Config{}).drain("q"))
+}
+
 // heldServer calls the source directly, so that a test can act between the instant and the first byte.
 type heldServer struct {
 	*store

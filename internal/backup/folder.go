@@ -94,11 +94,3 @@ func (c cancellable) Read(p []byte) (int, error) {
 	}
 	return c.reader.Read(p)
 }
-
-func syncFolder(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}

@@ -2,10 +2,11 @@ package backup
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -119,7 +120,6 @@ func readManifest(dir string) (Manifest, error) {
 }
 
 func hashOf(data []byte) string {
-	m := newMeter()
-	_, _ = io.Copy(m, bytes.NewReader(data)) // neither side can fail
-	return m.sum()
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
 }

@@ -6,12 +6,16 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"mime/multipart"
 	"net/textproto"
 	"slices"
 	"strings"
+
+	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/message"
 )
 
 // A sender writes one stream.
@@ -19,6 +23,8 @@ type sender struct {
 	have  []string // sorted digests
 	start func(contentType string) io.Writer
 	parts *multipart.Writer
+	// archive is set if the receiver has an earlier backup, which a damaged segment must not replace.
+	archive *cold.Archive
 }
 
 func newSender(have string, start func(contentType string) io.Writer) *sender {
@@ -77,12 +83,29 @@ func (s *sender) file(ctx context.Context, it item) error {
 	switch err := it.copyTo(ctx, io.MultiWriter(part, sent)); {
 	case errors.Is(err, fs.ErrNotExist) && it.isSidecar:
 		return nil
-	case errors.Is(err, fs.ErrNotExist) && it.isSegment:
+	case errors.Is(err, fs.ErrNotExist) && it.segment != nil:
 		return s.note(note{Missing: it.path})
 	case err != nil:
 		return err
 	}
+	if it.segment != nil && s.archive != nil {
+		if err := s.verify(ctx, *it.segment); err != nil {
+			return err
+		}
+	}
 	return s.note(note{Sent: &File{Path: it.path, Key: it.key, Size: sent.size, SHA256: sent.sum()}})
+}
+
+// verify comes after the copy, so that no damage can slip in between, and before the note that lets the receiver keep it.
+func (s *sender) verify(ctx context.Context, segment cold.Segment) error {
+	for _, err := range s.archive.Blocks(ctx, segment, segment.First) {
+		if _, damaged := errors.AsType[*message.DamageError](err); damaged {
+			return fmt.Errorf(`%w. The earlier backup may have those messages: back up to a new folder, and run "tierq check"`, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *sender) note(n note) error {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,11 +12,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/mover"
 )
 
 const segmentListName = "segments"
@@ -35,7 +36,8 @@ type item struct {
 	size      int64 // an estimate
 	copyTo    func(context.Context, io.Writer) error
 	// A sidecar that is absent gets rebuilt, and a segment is reported. Anything else must be there.
-	isSidecar, isSegment bool
+	isSidecar bool
+	segment   *cold.Segment
 }
 
 func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) {
@@ -49,8 +51,7 @@ func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) 
 	list := bufio.NewWriter(file)
 	instant, err := c.Broker.Freeze(ctx, func() error {
 		return c.Mover.Export(filepath.Join(dir, warmFolder), func(r index.Range) error {
-			_, err := fmt.Fprintln(list, r.Bytes, r.File)
-			return err
+			return json.NewEncoder(list).Encode(mover.SegmentOf(r))
 		})
 	})
 	return &snapshot{Instant: instant, config: c, dir: dir, nonce: rand.Text()}, errors.Join(err, list.Flush(), file.Close())
@@ -104,18 +105,16 @@ func (s *snapshot) visitSegments(visit func(item) error) error {
 		return err
 	}
 	defer file.Close()
-	lines := bufio.NewScanner(file)
-	for lines.Scan() {
-		var (
-			size int64
-			name string
-		)
-		if _, err := fmt.Fscan(strings.NewReader(lines.Text()), &size, &name); err != nil {
+	for list := json.NewDecoder(file); ; {
+		var listed cold.Segment
+		if err := list.Decode(&listed); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", file.Name(), err)
 		}
-		files := cold.Files(name)
+		files := cold.Files(listed.Name)
 		segment, sidecar := s.coldItem(files[0]), s.coldItem(files[1])
-		segment.isSegment, segment.size, sidecar.isSidecar = true, size, true
+		segment.segment, segment.size, sidecar.isSidecar = &listed, listed.Bytes, true
 		if err := visit(segment); err != nil {
 			return err
 		}
@@ -123,7 +122,6 @@ func (s *snapshot) visitSegments(visit func(item) error) error {
 			return err
 		}
 	}
-	return lines.Err()
 }
 
 func (s *snapshot) coldItem(name string) item {

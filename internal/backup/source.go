@@ -13,10 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/mover"
 )
@@ -77,13 +76,13 @@ func (s *Source) Finished(at time.Time) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dir, text := s.config.DataDir, at.UTC().Format(time.RFC3339Nano)+"\n"
-	if err := renameio.WriteFile(filepath.Join(dir, lastName), []byte(text), fileMode, renameio.WithTempDir(dir)); err != nil {
+	text := at.UTC().Format(time.RFC3339Nano) + "\n"
+	if err := disk.WriteFile(filepath.Join(s.config.DataDir, lastName), []byte(text)); err != nil {
 		return fmt.Errorf("record the backup's time: %w", err)
 	}
 	s.last = at.UTC()
 	s.config.Log.Info("a backup is finished", "instant", s.last)
-	return syncFolder(dir)
+	return nil
 }
 
 // Send streams a backup to the writer that start returns. Whatever it holds on
@@ -104,7 +103,11 @@ func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start fun
 		if err != nil {
 			return err
 		}
-		return newSender(request.Have, start).send(ctx, snapshot)
+		sender := newSender(request.Have, start)
+		if request.Store != "" {
+			sender.archive = cold.New(s.config.Cold, 0)
+		}
+		return sender.send(ctx, snapshot)
 	})
 	if err != nil {
 		s.config.Log.Warn("a backup did not finish", "error", err)

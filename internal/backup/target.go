@@ -13,7 +13,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
+
+	"github.com/tierq/tierq/internal/disk"
 )
 
 // A target is a folder that a backup is being written to.
@@ -56,10 +57,7 @@ func claimTarget(dir string) error {
 		}
 	}
 	_ = os.Chmod(dir, folderMode) // a mounted volume may belong to root; what goes in is private either way
-	if err := syncFolder(filepath.Join(dir, "..")); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	return nil
+	return disk.SyncParent(dir)
 }
 
 // takeStock reads back what the last backup and any interrupted ones left, and counts the files that are damaged.
@@ -123,7 +121,7 @@ func (t *target) commit(m Manifest) error {
 		}
 	}
 	for folder := range folders {
-		if err := syncFolder(folder); err != nil {
+		if err := disk.SyncFolders(folder); err != nil {
 			return err
 		}
 	}
@@ -131,10 +129,7 @@ func (t *target) commit(m Manifest) error {
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(filepath.Join(t.dir, manifestName), text, fileMode, renameio.WithTempDir(t.dir)); err != nil {
-		return err
-	}
-	if err := syncFolder(t.dir); err != nil {
+	if err := disk.WriteFile(filepath.Join(t.dir, manifestName), text); err != nil {
 		return err
 	}
 	for _, name := range []string{arrivalsName, incomingName, warmFolder, coldFolder, otherFolder} {

@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/disk"
 )
 
 // OperatorTokenName is the file in the data folder that stands in for a root token.
@@ -56,11 +55,8 @@ func openAccess(c Config, store access.Store) (*access.Registry, error) {
 func operatorToken(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		token, dir := access.NewSecret(), filepath.Dir(path)
-		if err := renameio.WriteFile(path, []byte(token+"\n"), 0o600, renameio.WithTempDir(dir)); err != nil {
-			return "", err
-		}
-		return token, syncFolder(dir)
+		token := access.NewSecret()
+		return token, disk.WriteFile(path, []byte(token+"\n"))
 	} else if err != nil {
 		return "", err
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
+	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/message"
 )
 
@@ -93,13 +93,10 @@ func furnishFolder(dir string, marked bool) error {
 		// A mounted volume may belong to root. The tiers' folders are private either way.
 		_ = os.Chmod(dir, 0o700)
 		marker := fmt.Appendf(nil, markerText, folderFormat)
-		if err := renameio.WriteFile(filepath.Join(dir, markerName), marker, 0o600, renameio.WithTempDir(dir)); err != nil {
+		if err := disk.WriteFile(filepath.Join(dir, markerName), marker); err != nil {
 			return err
 		}
-		if err := syncFolder(dir); err != nil {
-			return err
-		}
-		if err := syncFolder(filepath.Join(dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+		if err := disk.SyncParent(dir); err != nil {
 			return err
 		}
 	}
@@ -111,7 +108,7 @@ func furnishFolder(dir string, marked bool) error {
 	if err := keepPrivate(filepath.Join(dir, warmDir)); err != nil {
 		return err
 	}
-	return syncFolder(dir)
+	return disk.SyncFolders(dir)
 }
 
 // writeRecord durably replaces a file at the top of the data folder with a line of JSON.
@@ -120,16 +117,5 @@ func writeRecord[T coldPlace | servedFile | attemptFile](dataDir, name string, r
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(filepath.Join(dataDir, name), append(text, '\n'), 0o600, renameio.WithTempDir(dataDir)); err != nil {
-		return err
-	}
-	return syncFolder(dataDir)
-}
-
-func syncFolder(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return disk.WriteFile(filepath.Join(dataDir, name), append(text, '\n'))
 }

@@ -134,6 +134,10 @@ func (n *Node) start(ctx context.Context, c Config) error {
 		return err
 	}
 	n.closers = append(n.closers, db.Close, (&diskWatch{guard: n.Disk, store: store, db: db, log: c.Log}).start())
+	// A RocksDB that has gone back knows too few segments to decide where the archive is.
+	if err := broker.CheckStores(ctx, store, db); err != nil {
+		return blameSetting(err, served, c.RedisURL)
+	}
 	if n.Access, err = openAccess(c, index.NewAccess(db)); err != nil {
 		return err
 	}

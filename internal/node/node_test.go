@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/hot/hottest"
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/node/nodetest"
@@ -58,6 +59,27 @@ func TestAnOutsideRedisIsUsedAndLeftRunning(t *testing.T) {
 	sendHello(t, s)
 	s.Restart()
 	require.Contains(t, call(t, s, "POST", "q/receive", "{}"), "hello")
+}
+
+func TestARolledBackRocksDBLeavesTheArchivesPlaceAlone(t *testing.T) {
+	s := nodetest.Start(t, node.Config{})
+	s.Stop()
+	warm, earlier := filepath.Join(s.Config.DataDir, "warm"), t.TempDir()
+	require.NoError(t, os.CopyFS(earlier, os.DirFS(warm)))
+	s.Restart()
+	sendHello(t, s)
+	s.Advance(26 * time.Hour)
+	s.Stop()
+	require.NoError(t, os.RemoveAll(warm))
+	require.NoError(t, os.CopyFS(warm, os.DirFS(earlier)))
+	name, place := filepath.Join(s.Config.DataDir, "BUCKET"), []byte(`{"format":1,"url":"s3://archive/tierq","folder":"abc"}`)
+	require.NoError(t, os.WriteFile(name, place, 0o600))
+
+	_, err := node.Open(t.Context(), s.Config)
+	require.ErrorIs(t, err, broker.ErrOutOfStep)
+	after, err := os.ReadFile(name)
+	require.NoError(t, err)
+	require.Equal(t, string(place), string(after))
 }
 
 func TestASecondNodeIsRefused(t *testing.T) {

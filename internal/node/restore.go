@@ -14,6 +14,7 @@ import (
 	"github.com/tierq/tierq/check"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/internal/backup"
+	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/rocks"
 )
 
@@ -72,7 +73,7 @@ func claimForRestore(dir string) error {
 		_, err := fmt.Fprintf(w, markerText, folderFormat)
 		return err
 	})
-	return errors.Join(err, syncFolder(dir))
+	return errors.Join(err, disk.SyncFolders(dir))
 }
 
 type restoration struct {
@@ -94,13 +95,13 @@ func (r *restoration) run(ctx context.Context) ([]broker.Rewound, error) {
 	if err = errors.Join(err, db.Close(), recordServed(r.DataDir, nil, check.Served{})); err != nil {
 		return nil, err
 	}
-	if err := syncFolder(filepath.Join(r.DataDir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+	if err := disk.SyncParent(r.DataDir); err != nil {
 		return nil, err
 	}
 	if err := os.Rename(filepath.Join(r.DataDir, unfinishedName), filepath.Join(r.DataDir, markerName)); err != nil {
 		return nil, err
 	}
-	return queues, syncFolder(r.DataDir)
+	return queues, disk.SyncFolders(r.DataDir)
 }
 
 func (r *restoration) copyFiles(ctx context.Context) (err error) {
@@ -131,7 +132,7 @@ func (r *restoration) copyFiles(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return syncFolder(filepath.Join(r.DataDir, warmDir))
+	return disk.SyncFolders(filepath.Join(r.DataDir, warmDir))
 }
 
 // undo removes the unfinished marker last, so that whatever remains is still refused.

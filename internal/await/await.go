@@ -1,0 +1,35 @@
+// Package await has the small waits and wake-ups that background loops share.
+package await
+
+import (
+	"context"
+	"time"
+)
+
+// Pause waits for d or for wake, which may be nil, and reports whether ctx is still alive.
+func Pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// Signal leaves a wake-up in c, unless one is there already.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Closed reports whether c, on which nothing is ever sent, has been closed.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
