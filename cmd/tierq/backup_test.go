@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,4 +52,22 @@ func TestBackupAndPausedRestore(t *testing.T) {
 	messages, _, err = q.Receive(t.Context(), client.ReceiveOptions{})
 	require.NoError(t, err)
 	require.Equal(t, "hello", string(messages[0].Body))
+}
+
+// Only root can give a folder away: for anybody else this shows that the restore stays theirs.
+func TestARestoreBelongsToTheOwnerOfItsPlace(t *testing.T) {
+	serveQueue(t)
+	mustRun(t, "send q a")
+	backup, home := t.TempDir(), t.TempDir()
+	service := cmp.Or(os.Geteuid(), 54321)
+	require.NoError(t, os.Chown(home, service, -1))
+	mustRun(t, "backup --to "+backup)
+	mustRun(t, "restore --from "+backup+" --data-dir "+filepath.Join(home, "data"))
+	require.NoError(t, filepath.Walk(home, func(path string, info os.FileInfo, err error) error {
+		require.NoError(t, err)
+		stat, ok := info.Sys().(*syscall.Stat_t)
+		require.True(t, ok)
+		require.EqualValues(t, service, stat.Uid, path)
+		return nil
+	}))
 }

@@ -33,6 +33,9 @@ const (
 // claimFolder makes dir a data folder if it is missing or empty, and locks it.
 // A folder that holds anything else is left untouched.
 func claimFolder(dir string) (unlock func() error, err error) {
+	if err := checkUser(dir, os.Geteuid()); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the data folder %q: %w", dir, err)
 	}

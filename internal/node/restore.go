@@ -44,11 +44,15 @@ func Restore(ctx context.Context, c RestoreConfig) (Restored, error) {
 		return Restored{}, err
 	}
 	defer from.Close()
+	heir := nearestOwner(c.DataDir)
 	if err := claimForRestore(c.DataDir); err != nil {
 		return Restored{}, err
 	}
 	r := &restoration{RestoreConfig: c, from: from}
 	queues, err := r.run(ctx)
+	if err == nil && os.Geteuid() == rootID && heir.uid != rootID { // a restore under sudo, for a service
+		err = giveFolder(c.DataDir, heir)
+	}
 	if err != nil {
 		return Restored{}, errors.Join(fmt.Errorf("nothing was restored: %w", err), r.undo(context.WithoutCancel(ctx)))
 	}
