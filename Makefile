@@ -7,7 +7,7 @@ GO := scripts/with-go go
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
 LINT_VERSION := v2.15.0
 
-.PHONY: help run build install dist bench test test-faults test-cluster test-install cluster-demo lint setup
+.PHONY: help run build install dist bench test test-faults test-cluster test-install test-compat cluster-demo lint setup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,6 +45,9 @@ test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under l
 test-install: ## As root: install the last commit on a fresh Debian, and serve through nginx
 	@scripts/setup install
 	$(GO) test -tags install -count=1 -timeout 0 -v ./test/install $(ARGS)
+
+test-compat: setup ## Hand a data folder between RocksDB 7.8, 9.10 and 11, and between Redis 7, 8 and Valkey (ARGS=rocksdb or redis)
+	scripts/compat $(ARGS)
 
 cluster-demo: build ## Run three nodes with etcd, Redis and S3 on loopback, until Ctrl-C
 	@scripts/setup cluster
