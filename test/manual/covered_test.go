@@ -17,7 +17,7 @@ import (
 var (
 	testFunction = regexp.MustCompile(`(?m)^func ((?:Test|Benchmark|Example)\w*)\(`)
 	makeLine     = regexp.MustCompile(`(?m)^(?:sudo )?make ([a-z][a-z-]*)`)
-	tierqLine    = regexp.MustCompile(`(?m)^(?:\w+=\S+ )*tierq((?: [a-z]+)+)([^#|\n]*)`)
+	tierqLine    = regexp.MustCompile(`(?m)^(?:\w+=\S+ )*tierq((?: [a-z][a-z-]*)+)([^#|\n]*)`)
 	longFlag     = regexp.MustCompile(` (--[a-z-]+)`)
 )
 
