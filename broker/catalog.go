@@ -219,8 +219,8 @@ func (q *Queue) configure(now message.Time, settings queue.Settings) {
 // Delete removes the queue with all its messages. Its name is free at once.
 func (q *Queue) Delete(ctx context.Context) error {
 	return q.do(ctx, func(now message.Time, ch *change) error {
-		if j, ok := q.runningJob(); j.Erasure != nil {
-			return erasureMustFinish(j)
+		if j, ok := q.runningJob(); j.Erasure != nil && q.b.config.Shard == nil { // a shard must follow the catalog
+			return ErasureMustFinish(j)
 		} else if ok {
 			ch.job = ended(j, now, q.gone())
 		}

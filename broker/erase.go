@@ -26,53 +26,73 @@ const (
 // Erase ends the messages with the given ids, or else those of a group, whatever their state. Its job ends
 // their dead letters too, and is done once no store holds their bytes. Messages sent later are not affected.
 func (q *Queue) Erase(ctx context.Context, ids []message.ID, group string) (Job, error) {
-	e, err := q.planErasure(ctx, ids, group)
+	if err := CheckErasure(ids, group); err != nil {
+		return Job{}, err
+	}
+	part, err := q.PlanErasure(ctx, ids)
 	if err != nil {
 		return Job{}, err
 	}
+	e := index.Erasure{Group: group, Seqs: part.Seqs}
+	q.mu.Lock()
+	if dead := q.deadLetterQueue(); dead != nil {
+		e.DeadLetters = dead.ref.ID
+	}
+	q.mu.Unlock()
 	j, err := q.startJob(ctx, Job{Kind: EraseJob, Erasure: &e}, func(j *Job) {
-		kept := q.keptAmong(e.Seqs)
-		q.state.Remove(kept)
-		j.Done, j.Total = int64(len(kept)), int64(len(kept))
-		switch {
+		switch q.endListed(j); {
 		case group != "":
 			e.Below = j.Below
-		case len(kept) == len(e.Seqs): // what is still here has not been dead-lettered
+		case j.Done == int64(len(e.Seqs)): // what is still here has not been dead-lettered
 			e.Stage = index.ClearingStores
 		}
 	})
 	if err != nil {
 		return j, err
 	}
-	patience, cancel := context.WithTimeout(ctx, endingPatience)
-	defer cancel()
-	q.b.jobs.await(patience, j.ID, func(j Job) bool { return j.Erasure == nil || j.Erasure.Stage == index.ClearingStores })
-	return j, q.b.journal.flush(ctx)
+	return q.awaitEnding(ctx, j.ID)
 }
 
-func (q *Queue) planErasure(ctx context.Context, ids []message.ID, group string) (index.Erasure, error) {
-	e := index.Erasure{Group: group}
+// CheckErasure says what is wrong with the form of a request to erase, if anything.
+func CheckErasure(ids []message.ID, group string) error {
 	if (len(ids) == 0) == (group == "") {
-		return e, invalid(errors.New("give either ids or a group"))
+		return invalid(errors.New("give either ids or a group"))
 	}
-	if err := cmp.Or(CheckBatch("ids", len(ids), 0), invalid(checkLabel("group", group))); err != nil {
-		return e, err
-	}
+	return cmp.Or(CheckBatch("ids", len(ids), 0), invalid(checkLabel("group", group)))
+}
+
+// PlanErasure refuses ids that the queue has not issued. It changes nothing.
+func (q *Queue) PlanErasure(ctx context.Context, ids []message.ID) (index.ErasurePart, error) {
+	part := index.ErasurePart{Queue: q.ref.ID}
 	err := q.do(ctx, func(message.Time, *change) error {
+		part.Below = q.state.NextSeq
 		for _, id := range ids {
-			if id.Queue != q.ref.ID || id.Seq == 0 || id.Seq >= q.state.NextSeq {
+			if id.Queue != q.ref.ID || id.Seq == 0 || id.Seq >= part.Below {
 				return refuse(NoMessage, "this queue never had a message %s; nothing was erased", id)
 			}
-			e.Seqs = append(e.Seqs, id.Seq)
-		}
-		if dead := q.deadLetterQueue(); dead != nil {
-			e.DeadLetters = dead.ref.ID
+			part.Seqs = append(part.Seqs, id.Seq)
 		}
 		return nil
 	})
-	slices.Sort(e.Seqs)
-	e.Seqs = slices.Compact(e.Seqs)
-	return e, err
+	slices.Sort(part.Seqs)
+	part.Seqs = slices.Compact(part.Seqs)
+	return part, err
+}
+
+// endListed ends the messages that a new job has the numbers of. The queue is locked.
+func (q *Queue) endListed(j *Job) {
+	kept := q.keptAmong(j.Erasure.Seqs)
+	q.state.Remove(kept)
+	j.Done, j.Total = int64(len(kept)), int64(len(kept))
+}
+
+// awaitEnding returns the job once its messages have ended, or as it stands when patience runs out.
+func (q *Queue) awaitEnding(ctx context.Context, id string) (Job, error) {
+	patience, cancel := context.WithTimeout(ctx, endingPatience)
+	defer cancel()
+	q.b.jobs.await(patience, id, func(j Job) bool { return j.Erasure == nil || j.Erasure.Stage == index.ClearingStores })
+	j, _ := q.b.jobs.get(id)
+	return j, q.b.journal.flush(ctx)
 }
 
 // keptAmong needs the queue locked.
@@ -84,35 +104,45 @@ func (q *Queue) keptAmong(seqs []message.Seq) []message.Seq {
 func (q *Queue) eraseSome(ctx context.Context, j Job, limit int) (more bool, err error) {
 	e := *j.Erasure
 	dead := q.b.catalog.findID(e.DeadLetters)
+	record := func(ch *change, e index.Erasure, ended int) error { return q.advanceErasure(j.ID, ch, e, ended) }
 	switch {
-	case e.Stage == index.ClearingStores:
-		return false, q.clearStores(ctx, j)
 	case e.Stage == index.EndingMessages && e.Next < e.Below:
-		return true, q.endMatches(ctx, j, limit, func(m *message.Message) bool { return m.Group == e.Group })
+		return true, q.endMatches(ctx, e, limit, func(m *message.Message) bool { return m.Group == e.Group }, record)
+	case q.b.config.Shard != nil:
+		return q.eraseAcross(ctx, j)
+	case e.Stage == index.ClearingStores:
+		shortfall, err := q.b.clearStores(ctx, j.ID, q.erasureReach(j))
+		return false, cmp.Or(err, verdict(e, shortfall))
 	case e.Stage == index.EndingMessages && dead != nil:
 		return true, dead.do(ctx, func(_ message.Time, ch *change) error {
 			e.Stage, e.Next, e.Below = index.EndingDeadLetters, 0, dead.state.NextSeq
-			return dead.advanceErasure(j.ID, ch, e, 0)
+			return record(ch, e, 0)
 		})
 	case e.Next < e.Below && dead != nil:
-		return true, dead.endMatches(ctx, j, limit, func(m *message.Message) bool { return isErasedDeadLetter(m, j) })
+		return true, dead.endMatches(ctx, e, limit, deadLettersOf(e.Group, index.ErasurePart{Queue: j.QueueID, Seqs: e.Seqs, Below: j.Below}), record)
 	}
 	e.Stage, e.Group = index.ClearingStores, ""
-	return true, q.do(ctx, func(_ message.Time, ch *change) error { return q.advanceErasure(j.ID, ch, e, 0) })
+	return true, q.do(ctx, func(_ message.Time, ch *change) error { return record(ch, e, 0) })
 }
 
-// isErasedDeadLetter spares what other queues have put in a shared dead-letter queue.
-func isErasedDeadLetter(m *message.Message, j Job) bool {
-	if m.Origin == nil || m.Origin.ID.Queue != j.QueueID || m.Origin.ID.Seq >= j.Below {
-		return false
+// deadLettersOf spares what other queues have put in a shared dead-letter queue.
+func deadLettersOf(group string, parts ...index.ErasurePart) func(*message.Message) bool {
+	return func(m *message.Message) bool {
+		return m.Origin != nil && slices.ContainsFunc(parts, func(part index.ErasurePart) bool {
+			if m.Origin.ID.Queue != part.Queue || m.Origin.ID.Seq >= part.Below {
+				return false
+			}
+			_, listed := slices.BinarySearch(part.Seqs, m.Origin.ID.Seq)
+			return listed || group != "" && m.Group == group
+		})
 	}
-	_, listed := slices.BinarySearch(j.Erasure.Seqs, m.Origin.ID.Seq)
-	return listed || j.Erasure.Group != "" && m.Group == j.Erasure.Group
 }
 
 // endMatches reads the next messages that the erasure may concern, and ends those that match.
-func (q *Queue) endMatches(ctx context.Context, j Job, limit int, matches func(*message.Message) bool) error {
-	e := *j.Erasure
+// record gets the progress while the queue is locked.
+func (q *Queue) endMatches(ctx context.Context, e index.Erasure, limit int, matches func(*message.Message) bool,
+	record func(ch *change, e index.Erasure, ended int) error,
+) error {
 	var candidates []message.Seq
 	err := q.do(ctx, func(message.Time, *change) error {
 		candidates, e.Next = q.erasureCandidates(e, limit)
@@ -140,7 +170,7 @@ func (q *Queue) endMatches(ctx context.Context, j Job, limit int, matches func(*
 	}
 	return q.do(ctx, func(_ message.Time, ch *change) error {
 		found = q.keptAmong(found)
-		if err := q.advanceErasure(j.ID, ch, e, len(found)); err != nil {
+		if err := record(ch, e, len(found)); err != nil {
 			return err
 		}
 		q.state.Remove(found)
@@ -179,6 +209,7 @@ func overlap(running, j Job) bool {
 	return occupies(running, j.QueueID) || j.Erasure != nil && j.Erasure.DeadLetters != 0 && occupies(running, j.Erasure.DeadLetters)
 }
 
-func erasureMustFinish(j Job) error {
+// ErasureMustFinish refuses whatever would stop an erasure.
+func ErasureMustFinish(j Job) error {
 	return refuse(Conflict, "job %s is an erasure, which cannot be stopped: wait for it", j.ID)
 }

@@ -21,42 +21,43 @@ import (
 
 // clearStores removes the bytes of an erasure's messages, which have all ended. It keeps
 // no progress: each part looks at what is stored, so repeating it costs only what is left.
-func (q *Queue) clearStores(ctx context.Context, j Job) error {
-	doubt, err := q.b.eraseBytes(ctx, q.erasureReach(j))
-	if j.Erasure.Unread != "" {
-		doubt = errors.New(j.Erasure.Unread)
-	}
+func (b *Broker) clearStores(ctx context.Context, job string, reach map[message.QueueID]*message.Set) (index.Shortfall, error) {
+	doubt, err := b.eraseBytes(ctx, reach)
 	switch {
-	case err == nil && doubt == nil:
-		return nil
-	case err == nil:
-		return incomplete(Damaged, doubt.Error())
-	case ctx.Err() != nil:
-		return err
+	case err == nil && doubt != nil:
+		return index.Shortfall{Code: string(Damaged), Cause: doubt.Error()}, nil
+	case err == nil || ctx.Err() != nil:
+		return index.Shortfall{}, err
 	}
 	for _, lasting := range []error{rocks.ErrCorrupt, rocks.ErrNoRoomToErase, hot.ErrNotRewritten} {
 		if errors.Is(err, lasting) {
-			q.b.log.Error("an erasure has failed", "queue", q.ref.String(), "job", j.ID, "error", err)
-			return incomplete(Unavailable, lasting.Error()+", as the server's log explains")
+			b.log.Error("an erasure has failed", "job", job, "error", err)
+			return index.Shortfall{Code: string(Unavailable), Cause: lasting.Error() + ", as the server's log explains"}, nil
 		}
 	}
-	return &Error{Code: Unavailable, Detail: "a store cannot be cleared yet", RetryAfter: time.Second, Err: err}
+	return index.Shortfall{}, waiting("a store cannot be cleared yet", err)
 }
 
-func incomplete(code Code, cause string) error {
-	return refuse(code, "the erasure is incomplete: %s. Put that right, then erase again", cause)
+// waiting has a job try its step again.
+func waiting(why string, cause error) error {
+	return &Error{Code: Unavailable, Detail: why, RetryAfter: time.Second, Err: cause}
+}
+
+// verdict is how an erasure that has done all it can ends.
+func verdict(e index.Erasure, s index.Shortfall) error {
+	if e.Unread != "" && Code(s.Code) != Unavailable {
+		s = index.Shortfall{Code: string(Damaged), Cause: e.Unread}
+	}
+	if s.Cause == "" {
+		return nil
+	}
+	return refuse(Code(s.Code), "the erasure is incomplete: %s. Put that right, then erase again", s.Cause)
 }
 
 // erasureReach gives the numbers to clear in each queue. Nothing records where a finished message of a group lies,
 // nor the earlier copies of one that was dead-lettered or redriven. So in those cases it is every number.
 func (q *Queue) erasureReach(j Job) map[message.QueueID]*message.Set {
-	reach := map[message.QueueID]*message.Set{q.ref.ID: new(message.Set)}
-	for _, seq := range j.Erasure.Seqs {
-		reach[q.ref.ID].Add(seq)
-	}
-	if len(j.Erasure.Seqs) == 0 {
-		reach[q.ref.ID] = q.everyNumber()
-	}
+	reach := map[message.QueueID]*message.Set{q.ref.ID: q.listedOrEvery(j.Erasure.Seqs)}
 	if dead := q.b.catalog.findID(j.Erasure.DeadLetters); dead != nil && q.hasDeadLettered() {
 		reach[q.ref.ID], reach[dead.ref.ID] = q.everyNumber(), dead.everyNumber()
 	}
@@ -66,6 +67,17 @@ func (q *Queue) erasureReach(j Job) map[message.QueueID]*message.Set {
 		}
 	}
 	return reach
+}
+
+func (q *Queue) listedOrEvery(seqs []message.Seq) *message.Set {
+	if len(seqs) == 0 {
+		return q.everyNumber()
+	}
+	listed := new(message.Set)
+	for _, seq := range seqs {
+		listed.Add(seq)
+	}
+	return listed
 }
 
 func (q *Queue) everyNumber() *message.Set {

@@ -57,7 +57,7 @@ func (b *Broker) CancelJob(ctx context.Context, tenant, id string) (Job, error) 
 		return j, err
 	}
 	if j.Erasure != nil {
-		return j, erasureMustFinish(j)
+		return j, ErasureMustFinish(j)
 	}
 	if q := b.catalog.findID(j.QueueID); q != nil {
 		if err := q.endJob(ctx, id, context.Canceled); err != nil && !errors.Is(err, errDeleted) {
@@ -124,7 +124,7 @@ func (q *Queue) runJob(j Job) {
 		}
 		more, err := takeStep(ctx, j, step)
 		if err == nil && !more {
-			err = q.awaitOutboxes(ctx, j)
+			err = q.b.awaitOutboxes(ctx, j.Tenant, j.Into)
 		}
 		if ctx.Err() != nil {
 			return

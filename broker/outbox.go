@@ -35,6 +35,7 @@ const (
 
 // Elsewhere is the queues of a whole cluster.
 type Elsewhere interface {
+	Erasing
 	// Find gives nil settings if there is no such queue. It never waits.
 	Find(tenant, name string) (message.QueueID, *queue.Settings)
 	// CheckBytes says why a tenant may store no more, or returns nil.
@@ -126,14 +127,14 @@ func (b *Broker) keepForwarding() {
 	}
 }
 
-// awaitOutboxes keeps a job from being done before its messages have arrived.
-func (q *Queue) awaitOutboxes(ctx context.Context, j Job) error {
-	for _, out := range q.b.outboxes() {
-		if to := out.outbox.to; to.Tenant != j.Tenant || j.Into != "" && to.Name != j.Into {
+// awaitOutboxes keeps a job from being done before its messages have arrived. An empty into is any queue.
+func (b *Broker) awaitOutboxes(ctx context.Context, tenant, into string) error {
+	for _, out := range b.outboxes() {
+		if to := out.outbox.to; to.Tenant != tenant || into != "" && to.Name != into {
 			continue
 		}
 		if err := out.forward(ctx); err != nil {
-			return &Error{Code: Unavailable, Detail: "messages are still on their way", RetryAfter: time.Second, Err: err}
+			return waiting("messages are still on their way", err)
 		}
 	}
 	return nil

@@ -127,6 +127,14 @@ func (h handle) Configure(ctx context.Context, edit func(*queue.Settings) error)
 
 // Delete removes the queue. A shard that nobody serves deletes its partition when somebody does.
 func (h handle) Delete(ctx context.Context) error {
+	asking, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	running, _ := h.occupants(asking, true) // an erasure that this misses fails
+	for _, j := range running {
+		if j.Erasure != nil {
+			return broker.ErasureMustFinish(j)
+		}
+	}
 	return h.change(ctx, func(change *directory.Change, record *directory.Queue) error {
 		change.DeleteQueue(record)
 		return nil

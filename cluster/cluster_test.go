@@ -26,6 +26,9 @@ func TestCluster(t *testing.T) {
 		"repeated send":      testARepeatedSendLeavesTheFirstIntact,
 		"replay quota":       testAReplayIsHeldToTheTenantsBytes,
 		"replay into itself": testAReplayIntoItselfCopiesOnce,
+		"erasure by id":      testErasureByID,
+		"erasure of a group": testErasureOfAGroupWhileANodeIsDown,
+		"erasure in outbox":  testAnErasureWaitsForDeadLettersOnTheirWay,
 		"two groups":         testShardsSpreadOverRedisGroups,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,7 +25,10 @@ const (
 	redisTime = 2 * time.Second
 )
 
-var errLostHot = errors.New("its Redis group has lost it: bring back a Redis server that has the group's data")
+var (
+	errLostHot      = errors.New("its Redis group has lost it: bring back a Redis server that has the group's data")
+	errStillLeading = errors.New("this node has yet to let go of the shard")
+)
 
 // localCopy is this node's copy of a shard's RocksDB, with its way to the shard's other stores.
 type localCopy struct {
@@ -36,7 +39,8 @@ type localCopy struct {
 	mirror   *mirror.Copy
 	hot      *hot.Store
 	objects  *bucket.Bucket
-	leading  bool
+	grant    int64     // under which it leads, or zero
+	lease    int64     // this node's, when the copy was last up to date
 	neededAt time.Time // zero once the folder is gone
 }
 
@@ -46,8 +50,8 @@ func (l *localCopy) folder() string { return filepath.Join(l.c.config.Dir, folde
 
 // open refuses a shard that Redis has lost, which would otherwise pass for a new one.
 func (l *localCopy) open(ctx context.Context) (err error) {
-	if l.c.running.Err() != nil || l.leading {
-		return errors.New("this node has yet to let go of the shard")
+	if l.c.running.Err() != nil || l.grant != 0 {
+		return errStillLeading
 	}
 	record := l.record()
 	if l.neededAt = time.Now(); l.mirror == nil {
@@ -77,7 +81,11 @@ func (l *localCopy) follow(ctx context.Context) error {
 	if err := l.open(ctx); err != nil {
 		return err
 	}
+	lease := l.c.session.Self().Lease
 	err := l.mirror.Follow(ctx)
+	if err == nil {
+		l.lease = lease
+	}
 	if l.mirror.Err() != nil {
 		l.closeLocked()
 	}
@@ -91,6 +99,7 @@ func (l *localCopy) lead(ctx context.Context, grant int64) (*served, error) {
 	if err := l.open(ctx); err != nil {
 		return nil, err
 	}
+	lease := l.c.session.Self().Lease
 	fencing, cancel := context.WithTimeout(ctx, redisTime)
 	defer cancel()
 	if _, err := l.hot.TakeOver(fencing, l.record().Store, grant); err != nil {
@@ -102,7 +111,7 @@ func (l *localCopy) lead(ctx context.Context, grant int64) (*served, error) {
 		l.closeLocked()
 		return nil, err
 	}
-	l.leading = true
+	l.grant, l.lease = grant, lease
 	return v, nil
 }
 
@@ -159,15 +168,35 @@ func (l *localCopy) closeLocked() {
 		l.c.log.Warn("could not close a shard's copy", "shard", l.shard, "error", err)
 	}
 	l.objects.Close()
-	l.mirror, l.leading, l.neededAt = nil, false, time.Now()
+	l.mirror, l.grant, l.neededAt = nil, 0, time.Now()
 }
 
+// discardIfIdle does not wait if the copy is from before an absence, in which it may have missed an erasure.
+// But while the shard has no owner, it is too soon to tell who needs a copy.
 func (l *localCopy) discardIfIdle() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.neededAt.IsZero() || time.Since(l.neededAt) < keepTime {
+	stale := l.lease != l.c.session.Self().Lease && l.c.dir.Owner(l.shard).Lease != 0
+	if l.neededAt.IsZero() || !stale && time.Since(l.neededAt) < keepTime {
 		return nil
 	}
+	return l.discardLocked()
+}
+
+// discardErased follows an erasure by the owner with that grant. Only that owner's copy, or a later one's, is known to be clean.
+func (l *localCopy) discardErased(grant int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.grant >= grant:
+		return nil
+	case l.grant != 0:
+		return errStillLeading
+	}
+	return l.discardLocked()
+}
+
+func (l *localCopy) discardLocked() error {
 	l.closeLocked()
 	if err := os.RemoveAll(l.folder()); err != nil {
 		return fmt.Errorf("remove the copy: %w", err)

@@ -3,10 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/message"
 )
 
 // A job on a queue is a job on each of its partitions, all with one id.
@@ -84,18 +84,42 @@ func (h handle) startJob(ctx context.Context, rate int, start func(t target, id 
 	return broker.Job{}, err
 }
 
-// checkIdle keeps a job from starting on the partitions that an earlier one has finished with.
+// checkIdle keeps a job from starting on partitions that know nothing of an earlier one, or have finished with it.
 func (h handle) checkIdle(ctx context.Context) error {
-	if h.parts() == 1 {
-		return nil
-	}
-	lists, err := onEach(ctx, h, jobsOp, jobQuery{Tenant: h.record.Tenant})
-	for _, j := range slices.Concat(lists...) {
-		if j.State == broker.JobRunning && h.record.PartOf(j.QueueID) >= 0 {
-			return broker.StillRunning(j)
-		}
+	running, err := h.occupants(ctx, false)
+	if len(running) > 0 {
+		return broker.StillRunning(running[0])
 	}
 	return err
+}
+
+// occupants lists the running jobs of the queue, and the erasures that have it as their dead-letter queue.
+func (h handle) occupants(ctx context.Context, hurried bool) ([]broker.Job, error) {
+	var shards []string
+	for _, part := range h.record.Parts {
+		shards = append(shards, part.Shard)
+	}
+	for _, source := range h.sources() {
+		shards = append(shards, source.record.Parts[0].Shard)
+	}
+	shards = slices.Compact(slices.Sorted(slices.Values(shards)))
+	lists, err := each(len(shards), func(i int) ([]broker.Job, error) {
+		return jobsOp.call(ctx, h.c, target{Shard: shards[i], hurried: hurried}, jobQuery{Tenant: h.record.Tenant})
+	})
+	return slices.DeleteFunc(slices.Concat(lists...), func(j broker.Job) bool {
+		concerned := h.record.PartOf(j.QueueID) >= 0 || j.Erasure != nil && j.Erasure.DeadLetterQueue == h.Ref()
+		return j.State != broker.JobRunning || !concerned
+	}), err
+}
+
+// sources are the queues whose dead letters come to this one.
+func (h handle) sources() (sources []handle) {
+	for _, record := range h.c.dir.Queues(h.record.Tenant, "", "", math.MaxInt) {
+		if record.Settings.DeadLetter.Queue == h.record.Name {
+			sources = append(sources, handle{h.c, record})
+		}
+	}
+	return sources
 }
 
 type jobQuery struct {
@@ -142,7 +166,7 @@ func (c *Cluster) joinJobs(parts []broker.Job) (jobs []broker.Job) {
 	})
 	for _, part := range parts {
 		if len(jobs) == 0 || jobs[len(jobs)-1].ID != part.ID {
-			if record := c.record(message.QueueRef{ID: part.QueueID, Tenant: part.Tenant, Name: part.Queue}); record != nil {
+			if record := c.record(queueOf(part)); record != nil {
 				part.QueueID = record.Ref().ID
 			}
 			jobs = append(jobs, part)

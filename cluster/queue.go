@@ -90,9 +90,8 @@ func partly(what string, err error) error {
 
 // moveOp gives way to a handover. Its caller then asks the next owner.
 var moveOp = newShardOp("move", repeatable|lengthy, func(ctx context.Context, v visit, to message.Tier) (interrupted bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := v.untilHandover(ctx)
 	defer cancel()
-	defer context.AfterFunc(v.life, cancel)()
 	if err = v.queue.Move(ctx, to); err != nil && v.life.Err() != nil {
 		return true, nil
 	}
@@ -107,9 +106,4 @@ func (h handle) Move(ctx context.Context, to message.Tier) error {
 		return false, err
 	})
 	return err
-}
-
-func (h handle) Erase(context.Context, []message.ID, string) (broker.Job, error) {
-	return broker.Job{}, &broker.Error{Code: broker.Conflict, Detail: "a cluster cannot erase: it cannot vouch for the files of Redis's replicas " +
-		"or of nodes that are down. Deleting a message by its id still ends it"}
 }

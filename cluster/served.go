@@ -47,6 +47,13 @@ type installation struct {
 
 func (v *served) failure() error { return cmp.Or(v.broker.Err(), v.mirror.Err()) }
 
+// untilHandover is for a long call, which a stop should not wait for.
+func (v *served) untilHandover(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(v.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
 // stop ends the broker. If it is orderly, calls in progress get their answers first.
 func (v *served) stop(orderly bool) {
 	lost := errors.Is(v.failure(), hot.ErrBehind)

@@ -35,10 +35,12 @@ func (s *Store) EraseDeleted(ctx context.Context) error {
 	if err := s.run(ctx, repackScript, repack); err != nil {
 		return fmt.Errorf("repack the journal: %w", err)
 	}
-	return s.link.eachServer(func(client *redis.Client) error { return rewriteFiles(ctx, client) })
+	_, replicated := s.link.(*Group)
+	return s.link.eachServer(func(client *redis.Client) error { return rewriteFiles(ctx, client, replicated) })
 }
 
-func rewriteFiles(ctx context.Context, client *redis.Client) error {
+// rewriteFiles always replaces the snapshot of a replicated server: a full sync leaves one, whatever the settings.
+func rewriteFiles(ctx context.Context, client *redis.Client, replicated bool) error {
 	const keepsOldLogs, savesSnapshots = "aof-disable-auto-gc", "save"
 	settings := redis.NewMapStringStringCmd(ctx, "CONFIG", "GET", keepsOldLogs, savesSnapshots)
 	if err := client.Process(ctx, settings); err != nil {
@@ -47,7 +49,7 @@ func rewriteFiles(ctx context.Context, client *redis.Client) error {
 	if settings.Val()[keepsOldLogs] == "yes" {
 		return fmt.Errorf("%w: %s is set, so it keeps the old ones", ErrNotRewritten, keepsOldLogs)
 	}
-	if err := rewriteLog.run(ctx, client); err != nil || settings.Val()[savesSnapshots] == "" {
+	if err := rewriteLog.run(ctx, client); err != nil || !replicated && settings.Val()[savesSnapshots] == "" {
 		return err
 	}
 	return rewriteSnapshot.run(ctx, client)
@@ -59,7 +61,12 @@ func (r rewrite) run(ctx context.Context, client *redis.Client) error {
 	if err != nil {
 		return err
 	}
-	if err := client.Do(ctx, r.command).Err(); err != nil {
+	for err = client.Do(ctx, r.command).Err(); isBusy(err); err = client.Do(ctx, r.command).Err() {
+		if _, err := awaitNoChild(ctx, client); err != nil {
+			return err
+		}
+	}
+	if err != nil {
 		if redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") {
 			return fmt.Errorf("%w: allow %s (%w)", ErrNotRewritten, r.command, err)
 		}
@@ -75,6 +82,11 @@ func (r rewrite) run(ctx context.Context, client *redis.Client) error {
 		return fmt.Errorf("%w: %s failed, and its log says why", ErrNotRewritten, r.command)
 	}
 	return nil
+}
+
+// isBusy reports whether another client, such as another shard's erasure, has started a child first.
+func isBusy(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "already in progress") || strings.Contains(err.Error(), "child process is active"))
 }
 
 func awaitNoChild(ctx context.Context, client *redis.Client) (*redis.InfoCmd, error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/tierq/tierq/internal/node/nodetest"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/test/native"
+	"github.com/tierq/tierq/test/remains"
 )
 
 func TestErasureLeavesNoTrace(t *testing.T) {
@@ -82,11 +83,11 @@ func TestAnOutsideRedisRewritesItsLogAndSnapshot(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, server.Close()) })
 	s, redis := nodetest.Start(t, node.Config{RedisURL: server.URL()}), hottest.Client(t, server)
-	r := newRig(t, s.URL, func() remains { return exhume(t, server.URL(), dir, s.Config.DataDir) })
+	r := newRig(t, s.URL, func() remains.Remains { return exhume(t, server.URL(), dir, s.Config.DataDir) })
 	r.plant("hot", native.Outgoing{})
 	require.NoError(t, redis.ConfigSet(t.Context(), "save", "3600 1").Err())
 	require.NoError(t, redis.Save(t.Context()).Err())
-	require.Contains(t, r.exhume().holding(r.markers["hot body"]), "/dump.rdb")
+	require.Contains(t, r.exhume().Holding(r.markers["hot body"]), "/dump.rdb")
 
 	require.NoError(t, redis.Do(t.Context(), "ACL", "SETUSER", "default", "-bgrewriteaof").Err())
 	job := r.await(r.begin(r.q, r.request("ids")))

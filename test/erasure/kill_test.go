@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/test/remains"
 )
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
@@ -15,7 +16,7 @@ func TestMain(m *testing.M) { daemontest.Main(m) }
 func TestAKillInMidJob(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{})
 	hot := filepath.Join(d.DataDir, "hot")
-	r := newRig(t, d.URL(), func() remains { return exhume(t, "unix://"+filepath.Join(hot, "redis.sock"), d.DataDir) })
+	r := newRig(t, d.URL(), func() remains.Remains { return exhume(t, "unix://"+filepath.Join(hot, "redis.sock"), d.DataDir) })
 	r.plantEverywhere()
 	redis := d.Redis()
 
@@ -32,7 +33,7 @@ func TestAKillInMidJob(t *testing.T) {
 	redis.Wait()
 	// What an earlier rewrite leaves if Redis itself is killed.
 	require.NoError(t, os.WriteFile(filepath.Join(hot, "temp-rewriteaof-1.aof"), r.markers["hot delayed body"], 0o600))
-	require.NotEmpty(t, readAll(t, filepath.Join(hot, "appendonlydir")).holding(r.markers["hot delayed body"]))
+	require.NotEmpty(t, remains.Read(t, filepath.Join(hot, "appendonlydir")).Holding(r.markers["hot delayed body"]))
 
 	d.Restart()
 	r.connect(d.URL())

@@ -12,6 +12,7 @@ import (
 	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/node/nodetest"
 	"github.com/tierq/tierq/test/native"
+	"github.com/tierq/tierq/test/remains"
 )
 
 // rig is a queue "q", whose dead letters go to "dead", with the messages planted in it.
@@ -19,7 +20,7 @@ type rig struct {
 	t       *testing.T
 	random  *rand.ChaCha8
 	q, dead native.Queue
-	exhume  func() remains
+	exhume  func() remains.Remains
 
 	group      string            // of the victims
 	victims    []string          // their ids
@@ -29,10 +30,10 @@ type rig struct {
 
 func start(t *testing.T, c node.Config) (*rig, *nodetest.Server) {
 	s := nodetest.Start(t, c)
-	return newRig(t, s.URL, func() remains { return exhume(t, s.Redis.URL(), s.Config.DataDir) }), s
+	return newRig(t, s.URL, func() remains.Remains { return exhume(t, s.Redis.URL(), s.Config.DataDir) }), s
 }
 
-func newRig(t *testing.T, url string, exhume func() remains) *rig {
+func newRig(t *testing.T, url string, exhume func() remains.Remains) *rig {
 	r := &rig{t: t, random: rand.NewChaCha8([32]byte{1}), exhume: exhume, markers: map[string][]byte{}, neighbours: map[string]native.Content{}}
 	r.connect(url)
 	r.group = r.text()
@@ -166,7 +167,7 @@ func (r *rig) requireEnded() {
 func (r *rig) requireFound() {
 	stored := r.exhume()
 	for what, marker := range r.markers {
-		require.NotEmpty(r.t, stored.holding(marker), "the search misses the %s", what)
+		require.NotEmpty(r.t, stored.Holding(marker), "the search misses the %s", what)
 	}
 }
 
@@ -175,7 +176,7 @@ func (r *rig) requireErased() {
 	var left []string
 	stored := r.exhume()
 	for what, marker := range r.markers {
-		if places := stored.holding(marker); len(places) > 0 {
+		if places := stored.Holding(marker); len(places) > 0 {
 			left = append(left, fmt.Sprint(what, " in ", places))
 		}
 	}
@@ -184,6 +185,6 @@ func (r *rig) requireErased() {
 		got, err := r.q.Get(r.t.Context(), id)
 		require.NoError(r.t, err)
 		require.Equal(r.t, [2]string{string(want.Binary), want.Group}, [2]string{string(got.Binary), got.Group})
-		require.NotEmpty(r.t, stored.holding(want.Binary), "the search misses a neighbour in %s", got.Tier)
+		require.NotEmpty(r.t, stored.Holding(want.Binary), "the search misses a neighbour in %s", got.Tier)
 	}
 }
