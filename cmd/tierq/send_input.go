@@ -49,19 +49,17 @@ var inputFormats = map[string]inputFormat{
 func (f inputFormat) read(in io.Reader, first int) entries {
 	return func(yield func(entry, error) bool) {
 		lines := newLineReader(in, f.text, f.longest)
-		for number := 1; number < first; number++ {
-			if err := lines.skip(); errors.Is(err, io.EOF) {
-				yield(entry{}, badInput(fmt.Errorf("--resume names line %d, but the input has only %d: give the same input as before", first, number-1)))
-				return
-			} else if err != nil {
-				yield(entry{}, err)
-				return
-			}
+		if err := skipTo(lines, first); err != nil {
+			yield(entry{}, err)
+			return
 		}
 		for number, unsure := first, f.assumed && first == 1; ; number++ {
 			line, err := lines.next()
 			if errors.Is(err, io.EOF) {
 				return
+			}
+			if f.text {
+				line = bytes.TrimPrefix(line, []byte("\ufeff")) // of a later file, where several were joined
 			}
 			if err == nil && (len(line) == 0 || f.text && len(bytes.TrimSpace(line)) == 0) {
 				continue
@@ -75,6 +73,17 @@ func (f inputFormat) read(in io.Reader, first int) entries {
 			}
 		}
 	}
+}
+
+func skipTo(lines *lineReader, first int) error {
+	for number := 1; number < first; number++ {
+		if err := lines.skip(); errors.Is(err, io.EOF) {
+			return badInput(fmt.Errorf("--resume names line %d, but the input has only %d: give the same input as before", first, number-1))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f inputFormat) message(line []byte, readErr error) (client.Outgoing, error) {

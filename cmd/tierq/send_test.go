@@ -48,7 +48,8 @@ func TestFilesAsPeopleSaveThemGiveTheSameMessages(t *testing.T) {
 	}
 	for name, content := range map[string]string{
 		"clean": clean, "crlf": crlf, "cr": strings.ReplaceAll(clean, "\n", "\r"), "bom": "\ufeff" + clean,
-		"utf-16le": utf16(unicode.LittleEndian), "utf-16be": utf16(unicode.BigEndian),
+		"joined files": "\ufeffa\n\ufeff" + clean[2:],
+		"utf-16le":     utf16(unicode.LittleEndian), "utf-16be": utf16(unicode.BigEndian),
 		"blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \t\n\n"), "no last newline": strings.TrimSuffix(clean, "\n"),
 	} {
 		path := filepath.Join(t.TempDir(), "input")
