@@ -31,10 +31,11 @@ type Importer struct {
 // ImportConfig describes an Importer.
 type ImportConfig struct {
 	Engines
-	Scratch  string // a folder of its own, with room for the store's RocksDB
-	Memory   int64  // of RocksDB there
-	Progress backup.Progress
-	Log      *slog.Logger
+	MergeTenants bool   // tenants of one name are one
+	Scratch      string // a folder of its own, with room for the store's RocksDB
+	Memory       int64  // of RocksDB there
+	Progress     backup.Progress
+	Log          *slog.Logger
 }
 
 // An Attempt names one copy of a store. Whoever imports must record it before the copy is made.

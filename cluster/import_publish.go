@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/internal/stored"
 )
@@ -83,7 +84,44 @@ func (im *Importer) plan(change *directory.Change, additions []addition) error {
 
 // CheckNames refuses the queue names and key ids that the cluster has already. It changes nothing.
 func (im *Importer) CheckNames(ctx context.Context, a Attempt, s *Source) error {
-	return im.edit(ctx, func(*directory.Change) error { return im.plan(new(directory.Change), im.additions(a, s)) })
+	return im.edit(ctx, func(*directory.Change) error {
+		return errors.Join(im.plan(new(directory.Change), im.additions(a, s)), im.checkTenants(a, s))
+	})
+}
+
+// checkTenants refuses to let one side's keys reach the other's queues, since two tenants may share only a name.
+func (im *Importer) checkTenants(a Attempt, s *Source) error {
+	if im.config.MergeTenants {
+		return nil
+	}
+	ourKeys, theirKeys := tenantsWithKeys(s.access, nil), tenantsWithKeys(im.dir.Access(), s.access)
+	var merged []string
+	for _, record := range s.catalog {
+		if theirKeys[record.Tenant] {
+			merged = append(merged, record.Tenant)
+		}
+	}
+	for _, record := range im.dir.AllQueues() {
+		if ourKeys[record.Tenant] && record.Parts[0].Shard != a.Shard {
+			merged = append(merged, record.Tenant)
+		}
+	}
+	if len(merged) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the cluster has a tenant named %s too, and one side's keys would reach the other's queues: "+
+		"if they are the same tenant, add --merge-tenants", slices.Min(merged))
+}
+
+func tenantsWithKeys(records, except access.Records) map[string]bool {
+	tenants := map[string]bool{}
+	for name, data := range records {
+		if strings.HasPrefix(name, keyRecord) && except[name] == nil {
+			key, _ := stored.Decode[access.SecretKey](data) // a damaged one lets nobody in
+			tenants[key.Key.Tenant] = true
+		}
+	}
+	return tenants
 }
 
 // OtherQuotas lists the source's tenants to which the cluster gives other quotas. An import leaves those as they are.

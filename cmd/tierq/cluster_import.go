@@ -27,6 +27,7 @@ func clusterImportCommand() *cli.Command {
 				Name: "from-redis-url", Usage: "the single node's redis-url, if it had such a `URL`", Sources: cli.EnvVars("TIERQ_FROM_REDIS_URL"),
 			},
 			&cli.StringFlag{Name: "from-cold-url", Usage: "the single node's cold-url, if its bucket has a new `URL`"},
+			&cli.BoolFlag{Name: "merge-tenants", Usage: "let a tenant's keys from either side reach its queues from both"},
 		}, config.Flags()...),
 		Action: runImport,
 	}
@@ -53,7 +54,7 @@ func importSettings(command *cli.Command) (node.ImportConfig, error) {
 	if c.LogLevel == slog.LevelInfo { // the parts' routine remarks would break up the bars
 		c.LogLevel = slog.LevelWarn
 	}
-	return node.ImportConfig{Into: c.Cluster.Engines, Config: node.Config{
+	return node.ImportConfig{Into: c.Cluster.Engines, MergeTenants: command.Bool("merge-tenants"), Config: node.Config{
 		DataDir: command.String("from"), RedisURL: redisURL, RedisProgram: c.RedisProgram, ColdURL: coldURL,
 		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, Log: startLogging(command.Root().ErrWriter, c),
 	}}, nil

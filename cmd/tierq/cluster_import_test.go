@@ -219,10 +219,13 @@ func importEverything(r *importRig) {
 	theirs := r.fillTiers(r.create(r.dial(r.single, key.Token), "tiers", client.Settings{}), 1, 10)
 	_, err = r.to.PutTenant(ctx, "acme", client.TenantQuota{Queues: new(7)})
 	require.NoError(r, err)
+	_, err = r.to.CreateKey(ctx, client.KeyRequest{Tenant: "acme", Scopes: []string{"read"}})
+	require.NoError(r, err)
 	before := r.info(work)
 	r.single.Kill() // so the latest changes are only in the journal
 
-	output := mustRun(r.T, r.line())
+	r.refused("a tenant named acme too")
+	output := mustRun(r.T, r.line()+" --merge-tenants")
 	require.Contains(r, output, "Queues: 5. Messages: 909. Keys: 1.")
 	require.Contains(r, output, "Archive files: 4.")
 	require.Contains(r, output, "already had the tenant acme")

@@ -21,9 +21,10 @@ import (
 // ImportConfig describes an import. Its Config says where the single node's stores are, but has the cluster's Seeds.
 type ImportConfig struct {
 	Config
-	Into     cluster.Engines
-	Checking check.Progress
-	Progress backup.Progress
+	Into         cluster.Engines
+	MergeTenants bool
+	Checking     check.Progress
+	Progress     backup.Progress
 }
 
 // Imported is a finished import. If an earlier run did it, it has only the Attempt.
@@ -46,7 +47,7 @@ func Import(ctx context.Context, c ImportConfig) (done Imported, err error) {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 		into, err := cluster.OpenImporter(ctx, cluster.ImportConfig{
-			Engines: c.Into, Scratch: scratch, Memory: splitMemory(c.Memory).rocks, Progress: c.Progress, Log: c.Log,
+			Engines: c.Into, MergeTenants: c.MergeTenants, Scratch: scratch, Memory: splitMemory(c.Memory).rocks, Progress: c.Progress, Log: c.Log,
 		})
 		if err != nil {
 			return err
