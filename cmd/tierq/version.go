@@ -18,6 +18,7 @@ import (
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/backup"
+	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/warm"
@@ -62,7 +63,7 @@ func thisRelease() release {
 		Version: buildVersion(), Commit: buildCommit(),
 		Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, RocksDB: rocks.Version(),
 		Formats: map[string]int{
-			"block": message.BlockFormat, "hot": hot.Format, "warm": warm.Format,
+			"folder": node.FolderFormat, "block": message.BlockFormat, "hot": hot.Format, "warm": warm.Format,
 			"cold": cold.LineFormat, "sidecar": cold.SidecarVersion, "ranges": index.RangesFormat, "state": index.Format,
 			"access": access.Format, "backup": backup.Format, "cluster": directory.Format, "mirror": mirror.Format,
 		},

@@ -30,6 +30,9 @@ const (
 	folderFormat = 1
 )
 
+// FolderFormat is the newest format of the data folder that this release reads.
+const FolderFormat = folderFormat
+
 // claimFolder makes dir a data folder if it is missing or empty, and locks it.
 // A folder that holds anything else is left untouched.
 func claimFolder(dir string) (unlock func() error, err error) {
