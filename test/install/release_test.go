@@ -30,7 +30,12 @@ func TestReleases(t *testing.T) {
 	t.Parallel()
 	root := newRoot(t)
 	commit := buildReleases(t, root+"/opt")
-	s := boot(t, root)
+	// One container at a time: they would share a control group.
+	t.Run("Debian", func(t *testing.T) { boot(t, root).testReleases(t, commit) })
+	t.Run("Dockerfile", func(t *testing.T) { testImage(t, root+"/opt/installed") })
+}
+
+func (s system) testReleases(t *testing.T, commit string) {
 	s.sh(t, "mkdir /opt/unpacked; tar -xf /opt/new/*.tar.gz --strip-components=1 -C /opt/unpacked")
 
 	for _, name := range []string{"installed", "unpacked"} {
@@ -46,7 +51,6 @@ func TestReleases(t *testing.T) {
 		})
 	}
 	t.Run("deb", s.testPackage)
-	t.Run("Dockerfile", func(t *testing.T) { testImage(t, root+"/opt/installed") })
 }
 
 func (s system) testPackage(t *testing.T) {
