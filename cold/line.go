@@ -19,6 +19,7 @@ import (
 )
 
 const (
+	// LineFormat is the version of a segment's lines.
 	LineFormat = 1
 	timeLayout = "2006-01-02T15:04:05.000Z"
 	// endOfTime is the first instant of the year 10000, which RFC 3339 cannot spell.

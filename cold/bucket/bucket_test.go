@@ -146,8 +146,8 @@ func testCredentialsFile(t *testing.T, server *s3test.Server) {
 }
 
 func testRepeatedUpload(t *testing.T, server *s3test.Server) {
-	proxy := &httputil.ReverseProxy{Director: func(r *http.Request) {
-		r.URL.Scheme, r.URL.Host, _ = strings.Cut(server.Endpoint, "://")
+	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(server.Endpoint, "://")
 	}}
 	for name, mishap := range map[string]http.HandlerFunc{
 		"archives/lost-reply": func(_ http.ResponseWriter, r *http.Request) {
