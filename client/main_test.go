@@ -55,5 +55,5 @@ func TestBuildsWithoutCgoOrTheServer(t *testing.T) {
 			own = append(own, name)
 		}
 	}
-	require.Equal(t, []string{"internal/wire", "client"}, own)
+	require.Equal(t, []string{"internal/await", "internal/wire", "client"}, own)
 }

@@ -98,13 +98,14 @@ func requireWarm(ctx context.Context, c Config, store *hot.Store, served *check.
 		return errUnfinishedRepair
 	}
 	absent := rocks.Present(dir)
-	if absent == nil {
+	switch {
+	case absent == nil:
 		return repair.DropAbandoned(dir) // or an erasure would overlook those copies
-	} else if errors.Is(absent, rocks.ErrCorrupt) {
+	case errors.Is(absent, rocks.ErrCorrupt):
 		return fmt.Errorf("%w. %s", absent, advice)
-	} else if !errors.Is(absent, rocks.ErrAbsent) {
+	case !errors.Is(absent, rocks.ErrAbsent):
 		return absent
-	} else if served != nil && served.Store != "" {
+	case served != nil && served.Store != "":
 		return fmt.Errorf("%w, but this data folder has been served before. %s", absent, advice)
 	}
 	objects, err := openRecordedCold(c)
