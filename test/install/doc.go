@@ -3,5 +3,5 @@
 // under systemd, the Dockerfile's commands, and the proxy settings of configs/nginx.conf.
 //
 // Invariant: packages are installed only in a Debian system of the test's own, which
-// runs with a network of its own. It is built from the last commit, not from the working tree.
+// runs with a network of its own. The releases come from the last commit, not the working tree.
 package install

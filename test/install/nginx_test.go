@@ -111,11 +111,16 @@ func (p proxy) sdk(secret string) *sqs.Client {
 
 func TestBehindNginx(t *testing.T) {
 	t.Parallel()
-	p := startProxy(t, daemontest.Start(t, daemontest.Options{Env: []string{"TIERQ_KEYS=shop:" + keyID + ":" + keySecret + ":admin"}}))
+	d := daemontest.Start(t, daemontest.Options{Env: []string{"TIERQ_KEYS=shop:" + keyID + ":" + keySecret + ":admin"}})
+	p := startProxy(t, d)
 	t.Run("SQS", p.testSQS)
 	t.Run("the largest request, and an export", p.testLargeBodies)
 	t.Run("a poll that outlasts nginx's default timeout", func(t *testing.T) {
-		messages, _, err := p.queue(t, "empty").Receive(t.Context(), client.ReceiveOptions{Wait: new(time.Minute)})
+		q := p.queue(t, "empty")
+		// The longest poll only ties with that default, so the server starts on it late.
+		d.Signal(syscall.SIGSTOP)
+		defer time.AfterFunc(5*time.Second, func() { d.Signal(syscall.SIGCONT) }).Stop()
+		messages, _, err := q.Receive(t.Context(), client.ReceiveOptions{Wait: new(time.Minute)})
 		require.NoError(t, err)
 		require.Empty(t, messages)
 	})
