@@ -76,7 +76,7 @@ func (s system) testPackage(t *testing.T) {
 	s.sh(t, "systemctl stop tierq")
 	require.Contains(t, s.sh(t, log), "msg=stopped")
 	require.NotRegexp(t, "WARN|ERROR|Killing", s.sh(t, log))
-	require.Contains(t, s.sh(t, "runuser -u tierq -- tierq check --config "+settings+" --data-dir /var/lib/tierq/data"), "No damage")
+	require.Contains(t, s.sh(t, "runuser -u tierq -- tierq check --config "+settings), "No damage")
 	s.sh(t, "systemctl start tierq")
 
 	t.Log("the service outlives the death of its Redis, and its own")
@@ -100,7 +100,7 @@ func (s system) testPackage(t *testing.T) {
 	s.drain(t, "tierq", "orders")
 
 	t.Log("a data folder elsewhere, too deep for the path of a socket")
-	s.sh(t, `data=/srv/$(printf %0120d 0); install -d -o tierq -g tierq $data; echo "data-dir: $data" >>`+settings+`
+	s.sh(t, `data=/srv/$(printf %0120d 0); install -d -o tierq -g tierq $data; sed -i "s|^data-dir:.*|data-dir: $data|" `+settings+`
 		mkdir /etc/systemd/system/tierq.service.d
 		printf '[Service]\nReadWritePaths=%s\n' $data >/etc/systemd/system/tierq.service.d/data.conf
 		systemctl daemon-reload; systemctl restart tierq`)
