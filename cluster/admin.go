@@ -84,7 +84,7 @@ func noSuchNode(name string) error {
 
 // SetDrained has a node hand its shards over and take no more, even after a restart. Or it ends that.
 func (c *Cluster) SetDrained(ctx context.Context, node string, drained bool) error {
-	_, err := c.update(ctx, func(change *directory.Change) error {
+	return c.steer(ctx, func(change *directory.Change) error {
 		already := c.dir.Drained()
 		isSpare := func(m directory.Member) bool {
 			return m.Name != node && !m.Leaving && !slices.Contains(already, m.Name)
@@ -98,6 +98,14 @@ func (c *Cluster) SetDrained(ctx context.Context, node string, drained bool) err
 		change.SetDrained(node, drained)
 		return nil
 	})
+}
+
+// steer changes where shards are wanted. Once it returns, no node's status shows them as before.
+func (c *Cluster) steer(ctx context.Context, plan func(*directory.Change) error) error {
+	revision, err := c.update(ctx, plan)
+	if err == nil {
+		c.spread(news{Revision: revision})
+	}
 	return err
 }
 
@@ -109,7 +117,7 @@ func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
 	if err := broker.CheckName("queue", r.Queue); err != nil && r.Queue != "" {
 		return err
 	}
-	_, err := c.update(ctx, func(change *directory.Change) (err error) {
+	return c.steer(ctx, func(change *directory.Change) (err error) {
 		pin := directory.Pin{Tenant: r.Tenant, Queue: r.Queue, Node: r.Node}
 		switch {
 		case r.Node == "":
@@ -123,7 +131,6 @@ func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
 		}
 		return err
 	})
-	return err
 }
 
 // shardsToPin are those of the queues that exist. A shard moves whole, so whatever else is in them goes along.
