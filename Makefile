@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 GO := scripts/with-go go
 # bench/ is a module of its own and needs no cgo.
 IN_BENCH := cd bench && PATH="$(CURDIR)/.tools/go/bin:$$PATH"
-LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.tools/lint/bin/golangci-lint
 
 .PHONY: help run build install dist bench test test-faults test-cluster test-install test-compat cluster-demo lint setup
 
@@ -60,15 +60,12 @@ bench: build ## Compare tierq with other queues (ARGS=--help lists the flags)
 		micromamba create -qy -p "$(CURDIR)/.tools/rabbitmq" --override-channels -c conda-forge 'rabbitmq-server=4'; fi
 	.tools/bench $(ARGS)
 
-lint: setup ## Run go vet and golangci-lint
-	@.tools/golangci-lint version --short 2>/dev/null | grep -qxF '$(LINT_VERSION:v%=%)' || { \
-		echo "setup: installing golangci-lint $(LINT_VERSION) into .tools"; \
-		PATH="$(CURDIR)/.tools/go/bin:$$PATH" GOBIN="$(CURDIR)/.tools" \
-			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
+lint: ## Run go vet and golangci-lint
+	@scripts/setup lint
 	$(GO) vet -tags faults,install ./...
-	scripts/with-go .tools/golangci-lint run ./...
+	scripts/with-go "$(LINT)" run ./...
 	$(IN_BENCH) go vet ./...
-	$(IN_BENCH) ../.tools/golangci-lint run ./...
+	$(IN_BENCH) "$(LINT)" run ./...
 
 setup: ## Install what is missing: a C++ compiler, RocksDB, Redis, Go
 	@scripts/setup

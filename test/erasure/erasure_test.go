@@ -199,7 +199,7 @@ func TestAnInterruptedErasureCannotBeStoppedAndResumes(t *testing.T) {
 
 func TestDoubtFailsTheJob(t *testing.T) {
 	spoil := map[string]func(t *testing.T, segment string, data []byte) (mend func()){
-		"are damaged": func(t *testing.T, segment string, data []byte) func() {
+		"are damaged": func(t *testing.T, segment string, data []byte) func() { //nolint:unparam // the table's type decides
 			data[len(data)/2] ^= 1
 			require.NoError(t, os.WriteFile(segment, data, 0o600))
 			return nil
