@@ -62,7 +62,7 @@ linters:
         cold:
           <<: *layer
           files: ["**/cold/*.go", "!$test"]
-          allow: [*message]
+          allow: [*message, github.com/tierq/tierq/internal/disk$]
         cold/bucket:
           <<: *layer
           files: ["**/cold/bucket/*.go", "!$test"]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 )
 
@@ -113,7 +114,7 @@ func (h handle) Export(ctx context.Context, f broker.Filter, w io.Writer) error 
 		if lines, err = h.writeLines(w, lines[:0], page.Messages); err != nil {
 			return err
 		}
-		if r.Cursor = page.Cursor; isClosed(h.c.draining) {
+		if r.Cursor = page.Cursor; await.Closed(h.c.draining) {
 			return unavailable("the node is stopping, so the export is incomplete", nil)
 		}
 	}

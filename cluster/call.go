@@ -8,6 +8,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/peer"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -186,7 +187,7 @@ func (o shardOp[A, R]) call(ctx context.Context, c *Cluster, t target, args A) (
 		case doubt != nil:
 			err = doubt // an earlier attempt may have changed something
 		}
-		if t.hurried || time.Since(start) > patience || !c.session.Held() || !pause(ctx, rest, moved) {
+		if t.hurried || time.Since(start) > patience || !c.session.Held() || !await.Pause(ctx, rest, moved) {
 			return result, err
 		}
 	}

@@ -212,24 +212,3 @@ func (c *Cluster) update(ctx context.Context, plan func(*directory.Change) error
 	}
 	return revision, err
 }
-
-// pause waits for d or for wake, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-timer.C:
-	}
-	return ctx.Err() == nil
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

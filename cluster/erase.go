@@ -11,6 +11,7 @@ import (
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/placement"
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 )
 
@@ -232,7 +233,7 @@ func (c *Cluster) discardCopies(ctx context.Context, e erasedCopy) error {
 			if err == nil {
 				break
 			}
-			if !pause(ctx, 100*time.Millisecond, moved) {
+			if !await.Pause(ctx, 100*time.Millisecond, moved) {
 				return none{}, unavailable("node "+name+" has yet to remove its copy of shard "+e.Shard, errors.Join(err, errors.Unwrap(err)))
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/queue"
 )
 
@@ -53,7 +54,7 @@ func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliverie
 		r.Ack = nil
 	}
 	for ; ; r.Ack, r.Again = nil, true {
-		last := !time.Now().Before(deadline) || isClosed(h.c.draining)
+		last := !time.Now().Before(deadline) || await.Closed(h.c.draining)
 		got, err := h.receiveFromAny(ctx, r, first, last)
 		failures = append(failures, got.Failures...)
 		switch code := broker.CodeOf(err); {
@@ -63,7 +64,7 @@ func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliverie
 			err = nil // the wait may yet be rewarded
 		case code == broker.Unavailable && h.parts() > 1 && !last:
 			err = nil
-			pause(ctx, restAfterFailure, nil) // await returns at once for a partition that has messages but cannot read them
+			await.Pause(ctx, restAfterFailure, nil) // await returns at once for a partition that has messages but cannot read them
 		}
 		if err != nil || last {
 			return nil, failures, err
@@ -130,7 +131,7 @@ func (h handle) await(ctx context.Context, wait time.Duration) (part int) {
 	for i := range h.parts() {
 		go func() {
 			if _, err := awaitOp.call(ctx, h.c, h.part(i), wait); isPassing(err) {
-				pause(ctx, restAfterFailure, nil)
+				await.Pause(ctx, restAfterFailure, nil)
 			}
 			ended <- i
 		}()

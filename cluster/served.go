@@ -12,6 +12,7 @@ import (
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/mirror"
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
@@ -65,7 +66,7 @@ func (v *served) stop(orderly bool) {
 			v.calls.Wait()
 			close(idle)
 		}()
-		pause(context.Background(), stopTime, idle)
+		await.Pause(context.Background(), stopTime, idle)
 		defer time.AfterFunc(stopTime, v.mirror.Abandon).Stop()
 	} else {
 		v.mirror.Abandon()

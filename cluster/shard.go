@@ -10,6 +10,7 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/internal/await"
 )
 
 const (
@@ -51,7 +52,7 @@ func (s *shard) run() {
 	for {
 		moved := s.c.dir.Moved()
 		s.note(s.step(s.c.running))
-		if !pause(s.c.running, tendEvery, moved) {
+		if !await.Pause(s.c.running, tendEvery, moved) {
 			break
 		}
 	}
@@ -109,7 +110,7 @@ func (s *shard) while(ctx context.Context, owner directory.Owner) (context.Conte
 	ctx, cancel := context.WithTimeout(ctx, openTime)
 	go func() {
 		defer cancel()
-		for moved := s.c.dir.Moved(); s.c.dir.Owner(s.name) == owner && pause(ctx, openTime, moved); {
+		for moved := s.c.dir.Moved(); s.c.dir.Owner(s.name) == owner && await.Pause(ctx, openTime, moved); {
 			moved = s.c.dir.Moved()
 		}
 	}()

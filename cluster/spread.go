@@ -11,6 +11,7 @@ import (
 	"github.com/tierq/tierq/access"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/internal/await"
 )
 
 // news is a change that every node must act on before its maker hears that it is done.
@@ -41,7 +42,7 @@ func (c *Cluster) spread(n news) {
 	_, _ = each(len(members), func(i int) (none, error) {
 		for c.dir.Member(members[i].Name).Lease == members[i].Lease {
 			moved := c.dir.Moved()
-			if _, err := heedOp.at(ctx, c, members[i].Name, n); err == nil || !pause(ctx, 100*time.Millisecond, moved) {
+			if _, err := heedOp.at(ctx, c, members[i].Name, n); err == nil || !await.Pause(ctx, 100*time.Millisecond, moved) {
 				break
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/tierq/tierq/internal/disk"
 )
 
 const (
@@ -39,7 +41,7 @@ func (f *Folder) prune(dir string) {
 // show that it is durable: its maker may still be at work, or may have crashed.
 func (f *Folder) syncUpward(dir string) error {
 	for ; ; dir = filepath.Dir(dir) {
-		if err := syncFolder(dir); err != nil || dir == f.root {
+		if err := disk.SyncFolders(dir); err != nil || dir == f.root {
 			return err
 		}
 	}
@@ -48,7 +50,7 @@ func (f *Folder) syncUpward(dir string) error {
 // syncNearestFolder syncs dir or, if that was pruned, the closest folder above it.
 func syncNearestFolder(dir string) error {
 	for ; ; dir = filepath.Dir(dir) {
-		if err := syncFolder(dir); !errors.Is(err, fs.ErrNotExist) {
+		if err := disk.SyncFolders(dir); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -64,15 +66,7 @@ func makeDurableFolder(dir string) error {
 	if err := os.MkdirAll(dir, folderMode); err != nil {
 		return err
 	}
-	return syncFolder(parent)
-}
-
-func syncFolder(dir string) error {
-	folder, err := os.Open(filepath.Clean(dir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return disk.SyncFolders(parent)
 }
 
 func requireAbsent(path string) error {

@@ -18,6 +18,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -138,18 +139,8 @@ func (d *Directory) attempt(ctx context.Context, limit time.Duration, call func(
 // insist repeats a call that is safe to repeat, until it succeeds or ctx ends.
 func (d *Directory) insist(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	for {
-		if err := d.attempt(ctx, limit, call); err == nil || !pause(ctx, rest) {
+		if err := d.attempt(ctx, limit, call); err == nil || !await.Pause(ctx, rest, nil) {
 			return err
 		}
-	}
-}
-
-// pause reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tierq/tierq/internal/await"
 )
 
 // load reads everything, in pages of one revision.
@@ -52,7 +54,7 @@ func (d *Directory) keepWatching(ctx context.Context) {
 		}
 		if err != nil && ctx.Err() == nil {
 			d.log.Debug("watching etcd again", "error", err)
-			pause(ctx, rest)
+			await.Pause(ctx, rest, nil)
 		}
 	}
 }
@@ -76,7 +78,7 @@ func (d *Directory) watch(ctx context.Context) error {
 		}
 		if err := d.apply(entries); err != nil {
 			d.log.Error("the cluster's records in etcd are damaged, so this node stops serving", "error", err)
-			pause(ctx, time.Minute)
+			await.Pause(ctx, time.Minute, nil)
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tierq/tierq/internal/await"
 )
 
 // LeaseTime is how long a silent node keeps its shards.
@@ -46,7 +48,7 @@ func (d *Directory) NewSession(name, url string, refresh func() error) *Session 
 func (s *Session) Join(ctx context.Context) error {
 	for start := time.Now(); !s.Held(); {
 		err := s.renew(ctx)
-		if err != nil && (errors.Is(err, errNameInUse) && time.Since(start) > 2*LeaseTime || !pause(ctx, renewEvery/2)) {
+		if err != nil && (errors.Is(err, errNameInUse) && time.Since(start) > 2*LeaseTime || !await.Pause(ctx, renewEvery/2, nil)) {
 			return fmt.Errorf("join the cluster as %q: %w", s.Self().Name, err)
 		}
 	}
@@ -65,7 +67,7 @@ func (s *Session) Held() bool {
 }
 
 func (s *Session) keepRenewing(ctx context.Context) {
-	for next, held := renewEvery, true; pause(ctx, next); {
+	for next, held := renewEvery, true; await.Pause(ctx, next, nil); {
 		err := s.renew(ctx)
 		if next = renewEvery; err != nil {
 			next = rest

@@ -49,10 +49,6 @@ func keyAfter(key []byte) []byte { return append(slices.Clone(key), 0) }
 
 func isReserved(key []byte) bool { return bytes.HasPrefix(key, reserved) }
 
-func within(key, from, below []byte) bool {
-	return bytes.Compare(key, from) >= 0 && bytes.Compare(key, below) < 0
-}
-
 func put(f rocks.Family, key, value []byte) rocks.Change {
 	return rocks.Change{Kind: rocks.KindPut, Family: f, Key: key, Value: value}
 }

@@ -70,7 +70,7 @@ func (p *planner) changeBlocks(c rocks.Change) error {
 	switch c.Kind {
 	case rocks.KindDeleteRange:
 		below := locatorKey(c.Value)
-		maps.DeleteFunc(p.added, func(added string, _ []byte) bool { return within([]byte(added), c.Key, c.Value) })
+		maps.DeleteFunc(p.added, func(added string, _ []byte) bool { return rocks.Span{From: c.Key, Below: c.Value}.Has([]byte(added)) })
 		p.changes = append(p.changes, c, rocks.Change{Kind: c.Kind, Family: rocks.Index, Key: key, Value: below})
 		return scanRecords(p.local, key, below, p.release)
 	case rocks.KindDelete:

@@ -95,7 +95,7 @@ func (l *leader) locate(key []byte) (at locator, found bool, err error) {
 // confirmDamage returns damage unless the pack may have been deleted rightly: by this
 // copy since it read the locator, or by an owner that it has not yet heard of.
 func (l *leader) confirmDamage(key []byte, at locator, damage error) error {
-	unsure := errors.New("it is not in the bucket, and the shard may have a new owner")
+	unsure := fmt.Errorf("the shard may have a new owner, or else: %s", damage.Error()) // not wrapped: it must not pass for damage
 	current, pointerErr := l.readManifest(l.life)
 	data, err := l.local.Get(rocks.Index, stateKey)
 	if err != nil {

@@ -34,7 +34,7 @@ func (l *leader) EraseDeleted(ctx context.Context, spans []rocks.Span) error {
 func (l *leader) holdsDeleted(u usage, spans []rocks.Span) (found bool, err error) {
 	err = l.visitPack(u.Pack, func(key []byte, live bool) error {
 		found = found || !live && slices.ContainsFunc(spans, func(s rocks.Span) bool {
-			return s.Family == rocks.Blocks && within(key, s.From, s.Below)
+			return s.Family == rocks.Blocks && s.Has(key)
 		})
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/await"
 )
 
 func clusterCommand() *cli.Command {
@@ -73,7 +74,7 @@ func awaitEmpty(ctx context.Context, command *cli.Command, c *client.Client, nam
 	defer bars.clear()
 	told := map[string]bool{}
 	for total := 0; ; {
-		pause(ctx, progressPoll) // first, since behind a balancer the next node may not have heard of the drain
+		await.Pause(ctx, progressPoll, nil) // first, since behind a balancer the next node may not have heard of the drain
 		cluster, err := c.Cluster(ctx)
 		if err != nil {
 			return fmt.Errorf("%w\nThe drain goes on: \"tierq cluster drain %s\" follows it, and with --undo ends it", explain(err), name)

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/await"
 )
 
 // progressPoll is how often the server is asked how far it has come.
@@ -87,7 +88,7 @@ func followJob(ctx context.Context, command *cli.Command, c *client.Client, id s
 func awaitJob(ctx context.Context, command *cli.Command, c *client.Client, id string) (client.Job, error) {
 	bars := newProgressBars(command)
 	defer bars.clear()
-	for total := int64(unknownTotal); ; pause(ctx, progressPoll) {
+	for total := int64(unknownTotal); ; await.Pause(ctx, progressPoll, nil) {
 		job, err := c.Job(ctx, id)
 		switch {
 		case client.CodeOf(err) == "job_not_found":

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/await"
 )
 
 func moveCommand() *cli.Command {
@@ -37,7 +38,7 @@ func move(ctx context.Context, command *cli.Command, c *client.Client) error {
 // showMoveProgress watches the warmer tiers empty, until ctx ends.
 func showMoveProgress(ctx context.Context, bars *progressBars, q *client.Queue, tier string) {
 	defer bars.clear()
-	for total := int64(0); bars.terminal != nil && ctx.Err() == nil; pause(ctx, progressPoll) {
+	for total := int64(0); bars.terminal != nil && ctx.Err() == nil; await.Pause(ctx, progressPoll, nil) {
 		stats, err := q.Stats(ctx)
 		if err != nil {
 			return // the move itself reports what is wrong

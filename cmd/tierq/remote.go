@@ -111,13 +111,3 @@ func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 		cancel()
 	}
 }
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

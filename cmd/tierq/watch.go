@@ -9,6 +9,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 	"golang.org/x/term"
+
+	"github.com/tierq/tierq/internal/await"
 )
 
 // A view is one look at the server, which --watch takes again and again.
@@ -54,7 +56,7 @@ func watchView(ctx context.Context, command *cli.Command, shown view, interval t
 		default:
 			err = show(command, shown, append(shown.tables(), sentence("--", showInstant(time.Now())))...)
 		}
-		if err != nil || !pause(ctx, interval) {
+		if err != nil || !await.Pause(ctx, interval, nil) {
 			return err
 		}
 		fresh, err := look()

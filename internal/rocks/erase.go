@@ -20,7 +20,8 @@ type Span struct {
 	From, Below []byte
 }
 
-func (s Span) has(key []byte) bool {
+// Has overlooks the family.
+func (s Span) Has(key []byte) bool {
 	return bytes.Compare(key, s.From) >= 0 && bytes.Compare(key, s.Below) < 0
 }
 
@@ -87,7 +88,7 @@ func (db *DB) taintedBlobFiles(spans []Span) (map[uint64][][]byte, error) {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err
 		}
-		if slices.ContainsFunc(spans, func(s Span) bool { return slices.ContainsFunc(keys, s.has) }) {
+		if slices.ContainsFunc(spans, func(s Span) bool { return slices.ContainsFunc(keys, s.Has) }) {
 			tainted[file] = keys
 		}
 	}
