@@ -58,17 +58,19 @@ func (f *freedSpace) takeLargest(threshold int64) (largest index.Range, ok bool)
 // runDisk is the worker that compacts, for at most a fifth of the time.
 func (m *Mover) runDisk(ctx context.Context) {
 	retry := retry{log: m.log, work: "giving back disk space", longest: longestBackoff}
+	var squeezed time.Time
 	for rest := compactionRest; ; {
 		if !await.Pause(ctx, rest, nil) {
 			return
 		}
 		start := time.Now()
-		retry.attempt(ctx, func(context.Context) error {
+		retry.attempt(ctx, func(context.Context) (err error) {
 			if _, low := m.room(message.Warm); low {
-				return m.squeezeWarm()
+				squeezed, err = m.squeezeWarm(squeezed)
+				return err
 			}
-			m.squeezed.Store(false)
-			_, err := m.returnDisk(worthCompacting)
+			squeezed = time.Time{}
+			_, err = m.returnDisk(worthCompacting)
 			return err
 		})
 		rest = max(compactionRest, 4*time.Since(start))

@@ -80,7 +80,6 @@ type Mover struct {
 	upkeep     *agenda
 	diary      *diary
 	freed      freedSpace
-	squeezed   atomic.Bool // see squeezeWarm
 	keeping    atomic.Bool // KeepingFiles is running
 	unresolved atomic.Bool // the index may hold intents of abandoned moves
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
@@ -42,15 +43,18 @@ func (m *Mover) checkRoom(mv *move) error {
 	return fmt.Errorf("%w for the %s tier", ErrNoRoom, tier)
 }
 
-// squeezeWarm gives back the disk of every deleted block at once. It runs when the disk
-// turns low even if the tally is empty: a restart loses that, and shared files may hold garbage.
-func (m *Mover) squeezeWarm() error {
-	if m.freed.clear() == 0 && m.squeezed.Load() {
-		return nil
+// squeezeWarm gives back the disk of every deleted block at once. It runs while the disk is low even if
+// the tally is empty: a restart loses that, and one pass may leave garbage in shared files or in RocksDB's log.
+// It returns when it last ran.
+func (m *Mover) squeezeWarm(last time.Time) (time.Time, error) {
+	const idleRest = 15 * time.Second
+	if m.freed.clear() == 0 && time.Since(last) < idleRest {
+		return last, nil
 	}
-	err := m.db.Compact(rocks.Blocks, nil, nil)
-	m.squeezed.Store(err == nil)
-	return err
+	if err := m.db.Compact(rocks.Blocks, nil, nil); err != nil {
+		return time.Time{}, err
+	}
+	return time.Now(), nil
 }
 
 func (f *freedSpace) clear() (total int64) {
