@@ -47,7 +47,7 @@ func (m *Mover) checkRoom(mv *move) error {
 // the tally is empty: a restart loses that, and one pass may leave garbage in shared files or in RocksDB's log.
 // It returns when it last ran.
 func (m *Mover) squeezeWarm(last time.Time) (time.Time, error) {
-	const idleRest = 15 * time.Second
+	const idleRest = 5 * time.Second
 	if m.freed.clear() == 0 && time.Since(last) < idleRest {
 		return last, nil
 	}
