@@ -79,13 +79,20 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 	return messages, nil, nil
 }
 
-// readOne returns nil if the message has ended meanwhile.
+// readOne decodes no other message, and leaves the consumers' cache as it is. It returns nil if the message has ended meanwhile.
 func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Horizon) (*message.Message, error) {
-	block, err := q.fetch(ctx, seq, horizon)
+	if m := q.b.cache.peek(q.ref.ID, seq).find(seq); m != nil {
+		return m, nil
+	}
+	block, err := q.load(ctx, seq, horizon, allowance{}, mover.Alone)
+	if m := block.Find(seq); m != nil {
+		return m, nil
+	}
+	err = q.explainMiss(seq, err)
 	if found, ok := errors.AsType[damage](err); ok {
 		q.setAside(found)
 	}
-	return block.find(seq), err
+	return nil, err
 }
 
 // fetch returns a block that has seq, or nil if the message is no longer kept.
