@@ -36,6 +36,7 @@ type Config struct {
 	Watch        *watch.Watcher
 	Observer     exchange.Observer
 	RequestBytes int64         // the budget for requests and replies in progress
+	MaxBody      int           // of a request, if it is to be less than wire.MaxBytes
 	Stall        time.Duration // how long a client may take over each 256 KiB of either
 	Log          *slog.Logger
 	SQS          sqs.Config // its Broker is filled in
@@ -44,7 +45,7 @@ type Config struct {
 // New returns the handler of every route. It sets the deadlines of bodies and replies itself:
 // its http.Server needs a ReadHeaderTimeout and an IdleTimeout, and no other.
 func New(c Config) http.Handler {
-	admission := exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, Access: c.Access, Observer: c.Observer, Log: c.Log}
+	admission := exchange.Config{Bytes: c.RequestBytes, MaxBody: c.MaxBody, Stall: c.Stall, Access: c.Access, Observer: c.Observer, Log: c.Log}
 	if c.Cluster != nil {
 		admission.InTouch = c.Cluster.InTouch
 	}

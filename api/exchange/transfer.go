@@ -31,7 +31,7 @@ func (g *Gate) deadline(start time.Time) time.Time {
 // another amount or ends. The caller may Recycle the result once nothing refers to it.
 func (x *Exchange) ReadBody() ([]byte, error) {
 	if x.Request.ContentLength > int64(x.gate.maxBody) {
-		return nil, errTooLarge
+		return nil, x.gate.tooLarge()
 	}
 	var body []byte
 	for start := time.Now(); x.unread; {
@@ -48,7 +48,7 @@ func (x *Exchange) ReadBody() ([]byte, error) {
 			return nil, readError(err)
 		}
 		if len(body) > x.gate.maxBody {
-			return nil, errTooLarge
+			return nil, x.gate.tooLarge()
 		}
 		if x.unread = x.unread && int64(len(body)) != x.Request.ContentLength; !x.unread {
 			// Left in place, the deadline would cancel a long poll.
@@ -86,7 +86,12 @@ func (x *Exchange) fill(buf []byte) (n int, err error) {
 	return n, err
 }
 
-var errTooLarge = Errorf(broker.TooLarge, "the request is larger than %d bytes", wire.MaxBytes)
+func (g *Gate) tooLarge() error {
+	if g.maxBody < wire.MaxBytes {
+		return Errorf(broker.TooLarge, "the request is larger than %d bytes, which is all that this server's memory setting allows", g.maxBody)
+	}
+	return Errorf(broker.TooLarge, "the request is larger than %d bytes", wire.MaxBytes)
+}
 
 func readError(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -1,9 +1,11 @@
 package node
 
+import "github.com/tierq/tierq/internal/wire"
+
 const (
 	// fixedMemory is the code and idle state of tierq, RocksDB and Redis, about
-	// 52 MiB, and slack for the C allocator.
-	fixedMemory = 60 << 20
+	// 63 MiB, and slack for the C allocator.
+	fixedMemory = 72 << 20
 	// leaseBytes is a generous figure for one message in flight.
 	leaseBytes = 160
 	// Beyond busyMemory, which the largest request can take up, each connectionBytes allow one connection.
@@ -34,6 +36,10 @@ func splitMemory(total int64) memoryBudget {
 		leases: int(heap / 6 / leaseBytes),
 	}
 }
+
+// MaxRequest is the largest request that a memory budget can take, since tierq and Redis between them
+// hold many copies of it. Even the least budget has room for SQS's largest batch, percent-encoded.
+func MaxRequest(memory int64) int { return int(min(wire.MaxBytes, (memory-busyMemory)/10)) }
 
 // MaxConnections is how many connections a memory budget can serve at once.
 func MaxConnections(memory int64) int { return int((memory - busyMemory) / connectionBytes) }

@@ -171,7 +171,7 @@ func (n *Node) start(ctx context.Context, c Config) error {
 	n.startWatch(c, watch.Config{Queues: n.Broker, Tiers: tiers, Meters: meters, LastBackup: n.Backups.Last})
 	n.handler = api.New(api.Config{
 		Broker: n.Broker.Service(), Access: n.Access, Backups: n.Backups, Watch: n.Watch, Observer: meters.Served,
-		SQS: c.SQS, RequestBytes: budget.requests, Log: c.Log,
+		SQS: c.SQS, RequestBytes: budget.requests, MaxBody: MaxRequest(c.Memory), Log: c.Log,
 	})
 	return nil
 }

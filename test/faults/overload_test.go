@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/internal/daemontest"
+	"github.com/tierq/tierq/internal/node"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -62,22 +63,25 @@ func nativeSend(count, size int) []byte {
 
 func TestOverloadStaysWithinMemory(t *testing.T) {
 	receiveAll := nativePost("receive", `{"max":16,"visibility_seconds":0}`)
-	loads := []struct {
+	type load struct {
 		name    string
 		stocked string // the body of the messages that are there at first, if any
 		request []byte
-	}{
-		{"native sends", "", nativeSend(16, largestBody-100)},
+	}
+	loads := []load{
 		{"small sends", "", nativeSend(1, 16_000)},
 		{"SQS sends", "", sqsPost("SendMessage", `"MessageBody":"`+noise(largestBody)+`"`)},
-		{"SQS forms", "", post("/000000000000/q", "Content-Type: application/x-www-form-urlencoded",
-			"Action=SendMessage&MessageBody="+strings.Repeat("%3C", 5*largestBody))},
 		{"native receives", noise(largestBody - 100), receiveAll},
 		{"escaped receives", strings.Repeat("\x01", largestBody), receiveAll},
 		{"SQS receives", noise(largestBody), sqsPost("ReceiveMessage", `"MaxNumberOfMessages":10,"VisibilityTimeout":0`)},
 	}
 	for _, mib := range []int{512, 160} {
-		for _, load := range loads {
+		fitting := node.MaxRequest(int64(mib)<<20) / largestBody
+		for _, load := range append([]load{
+			{"native sends", "", nativeSend(fitting, largestBody-100)},
+			{"SQS forms", "", post("/000000000000/q", "Content-Type: application/x-www-form-urlencoded",
+				"Action=SendMessage&MessageBody="+strings.Repeat("%3C", fitting/3*largestBody+1))},
+		}, loads...) {
 			t.Run(fmt.Sprintf("%dMiB/%s", mib, load.name), func(t *testing.T) {
 				d, q := overloadable(t, mib)
 				if load.stocked != "" {
