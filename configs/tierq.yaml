@@ -30,6 +30,7 @@
 
 # Keep tierq and its Redis together under this size.
 # At least 160MiB.
+# Below 288MiB, the largest request is smaller than 16MiB.
 # The hot tier's size is a share of it.
 #memory: 512MiB
 

@@ -91,7 +91,7 @@ var settings = append([]*setting{{
 }, {
 	name:     "memory",
 	summary:  "keep tierq and its Redis together under this `SIZE`",
-	details:  fmt.Sprintf("At least %s. The hot tier's size is a share of it.", formatSize(MinMemory)),
+	details:  fmt.Sprintf("At least %s. Below 288MiB, the largest request is smaller than 16MiB. The hot tier's size is a share of it.", formatSize(MinMemory)),
 	fallback: formatSize(DefaultMemory),
 	set:      size(MinMemory, func(c *Config) *int64 { return &c.Memory }),
 }, {

@@ -9,7 +9,7 @@ const (
 	// leaseBytes is a generous figure for one message in flight.
 	leaseBytes = 160
 	// Beyond busyMemory, which the largest request can take up, each connectionBytes allow one connection.
-	busyMemory, connectionBytes = 128 << 20, 38 << 10
+	busyMemory, connectionBytes = 136 << 20, 38 << 10
 )
 
 // memoryBudget is the whole budget, less fixedMemory, split three ways:
@@ -39,7 +39,10 @@ func splitMemory(total int64) memoryBudget {
 
 // MaxRequest is the largest request that a memory budget can take, since tierq and Redis between them
 // hold many copies of it. Even the least budget has room for SQS's largest batch, percent-encoded.
-func MaxRequest(memory int64) int { return int(min(wire.MaxBytes, (memory-busyMemory)/10)) }
+func MaxRequest(memory int64) int {
+	const besides, copies = 128 << 20, 10
+	return int(min(wire.MaxBytes, (memory-besides)/copies))
+}
 
 // MaxConnections is how many connections a memory budget can serve at once.
 func MaxConnections(memory int64) int { return int((memory - busyMemory) / connectionBytes) }
