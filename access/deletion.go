@@ -43,7 +43,7 @@ func (r *Registry) DeleteTenant(name string, vacate func() error) error {
 	}
 	keys := r.Keys(name)
 	changes := r.revocations(keys...)
-	changes[tenantRecord+name] = nil
+	changes[TenantRecord+name] = nil
 	return r.commit(changes, func() {
 		r.forget(keys...)
 		delete(r.tenants, name)
@@ -60,7 +60,7 @@ func CheckVacant(name string, queues int) error {
 
 // CheckStored refuses a tenant that records lack.
 func CheckStored(records Records, name string) error {
-	if name != DefaultTenant && records[tenantRecord+name] == nil {
+	if name != DefaultTenant && records[TenantRecord+name] == nil {
 		return noTenant(name)
 	}
 	return nil
@@ -69,7 +69,7 @@ func CheckStored(records Records, name string) error {
 // CheckDeletions is CheckVacant for each tenant that changes would delete.
 func CheckDeletions(changes Records, queues func(tenant string) int) error {
 	for record, value := range changes {
-		if name, isTenant := strings.CutPrefix(record, tenantRecord); isTenant && value == nil {
+		if name, isTenant := strings.CutPrefix(record, TenantRecord); isTenant && value == nil {
 			if err := CheckVacant(name, queues(name)); err != nil {
 				return err
 			}

@@ -43,8 +43,8 @@ func (r *Registry) CreateKey(like Key) (made Created, err error) {
 	owner, _ := r.Tenant(like.Tenant)
 	return made, r.commit(Records{
 		guardRecord:                present,
-		keyRecord + like.ID:        stored.Encode(made.SecretKey),
-		tenantRecord + like.Tenant: stored.Encode(owner),
+		KeyRecord + like.ID:        stored.Encode(made.SecretKey),
+		TenantRecord + like.Tenant: stored.Encode(owner),
 	}, func() {
 		r.setTenant(owner)
 		r.keys[like.ID] = newCredential(made.SecretKey)
@@ -96,7 +96,7 @@ func (r *Registry) revocations(keys ...Key) Records {
 		if k.CreatedBy == SettingsID {
 			changes[revocationOf(SecretKey{Key: k, Secret: r.keys[k.ID].secret})] = present
 		} else {
-			changes[keyRecord+k.ID] = nil
+			changes[KeyRecord+k.ID] = nil
 		}
 	}
 	return changes

@@ -35,8 +35,8 @@ type Records = map[string][]byte
 const (
 	guardRecord   = "guarded"  // nothing; written with every change of keys, and never deleted
 	formatRecord  = "format"   // the version of them all
-	keyRecord     = "key/"     // + id: a SecretKey
-	tenantRecord  = "tenant/"  // + name: a Tenant
+	KeyRecord     = "key/"     // + id: a SecretKey
+	TenantRecord  = "tenant/"  // + name: a Tenant
 	revokedRecord = "revoked/" // + the SHA-256 of a token: nothing; that seed is ignored
 
 	format = 1
@@ -150,13 +150,13 @@ func (r *Registry) load(records Records) error {
 	}
 	for name, data := range records {
 		switch {
-		case strings.HasPrefix(name, keyRecord):
+		case strings.HasPrefix(name, KeyRecord):
 			k, err := stored.Decode[SecretKey](data)
 			if err != nil {
 				return fmt.Errorf("read %s: %w", name, err)
 			}
 			r.keys[k.Key.ID] = newCredential(k)
-		case strings.HasPrefix(name, tenantRecord):
+		case strings.HasPrefix(name, TenantRecord):
 			t, err := stored.Decode[Tenant](data)
 			if err != nil {
 				return fmt.Errorf("read %s: %w", name, err)

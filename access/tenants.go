@@ -94,7 +94,7 @@ func (r *Registry) PutTenant(name string, edit func(*Quota)) (Tenant, error) {
 	if err := t.Quota.check(); err != nil {
 		return Tenant{}, err
 	}
-	return t, r.commit(Records{tenantRecord + name: stored.Encode(t)}, func() { r.setTenant(t) })
+	return t, r.commit(Records{TenantRecord + name: stored.Encode(t)}, func() { r.setTenant(t) })
 }
 
 // Admit counts a request against the tenant's rate, which allows a burst of one second's worth.

@@ -14,28 +14,25 @@ import (
 	"github.com/tierq/tierq/internal/stored"
 )
 
-// The prefixes of records of package access. See docs/formats/access.md.
-const keyRecord, tenantRecord = "key/", "tenant/"
-
 // An addition is one record that an import gives etcd.
 type addition struct {
 	value []byte
 	// plan makes at most two edits, or says what the cluster has in the record's place.
-	plan func(change *directory.Change, access map[string][]byte) error
+	plan func(change *directory.Change, records access.Records) error
 }
 
 // additions ends with the shard, so no queue is served before its dead-letter queue and its keys are there.
 func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 	for _, record := range s.catalog {
 		record.Parts = []directory.Part{{ID: record.Parts[0].ID, Shard: a.Shard}}
-		all = append(all, addition{stored.Encode(record), func(change *directory.Change, _ map[string][]byte) error {
+		all = append(all, addition{stored.Encode(record), func(change *directory.Change, _ access.Records) error {
 			return im.addQueue(change, &record)
 		}})
 	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.access))) { // tenants before their keys
-		all = append(all, addition{s.access[name], func(change *directory.Change, access map[string][]byte) error {
-			theirs, taken := access[name]
-			if id, isKey := strings.CutPrefix(name, keyRecord); isKey && taken && !bytes.Equal(theirs, s.access[name]) {
+		all = append(all, addition{s.access[name], func(change *directory.Change, records access.Records) error {
+			theirs, taken := records[name]
+			if id, isKey := strings.CutPrefix(name, access.KeyRecord); isKey && taken && !bytes.Equal(theirs, s.access[name]) {
 				return fmt.Errorf("the cluster already has another key with the id %s", id)
 			} else if !taken {
 				change.PutAccess(name, s.access[name])
@@ -45,7 +42,7 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 	}
 	record := a.record()
 	record.Started = true
-	return append(all, addition{stored.Encode(record), func(change *directory.Change, _ map[string][]byte) error {
+	return append(all, addition{stored.Encode(record), func(change *directory.Change, _ access.Records) error {
 		if im.dir.Shard(a.Shard).Name != "" {
 			return fmt.Errorf("the cluster already has shard %s, from a copy of this folder", a.Shard)
 		}
@@ -70,9 +67,9 @@ func (im *Importer) addQueue(change *directory.Change, record *directory.Queue) 
 func (im *Importer) plan(change *directory.Change, additions []addition) error {
 	const shown = 10
 	var clashes []error
-	access := im.dir.Access()
+	records := im.dir.Access()
 	for _, one := range additions {
-		if err := one.plan(change, access); err != nil {
+		if err := one.plan(change, records); err != nil {
 			clashes = append(clashes, err)
 		}
 	}
@@ -116,7 +113,7 @@ func (im *Importer) checkTenants(a Attempt, s *Source) error {
 func tenantsWithKeys(records, except access.Records) map[string]bool {
 	tenants := map[string]bool{}
 	for name, data := range records {
-		if strings.HasPrefix(name, keyRecord) && except[name] == nil {
+		if strings.HasPrefix(name, access.KeyRecord) && except[name] == nil {
 			key, _ := stored.Decode[access.SecretKey](data) // a damaged one lets nobody in
 			tenants[key.Key.Tenant] = true
 		}
@@ -127,7 +124,7 @@ func tenantsWithKeys(records, except access.Records) map[string]bool {
 // OtherQuotas lists the source's tenants to which the cluster gives other quotas. An import leaves those as they are.
 func (im *Importer) OtherQuotas(s *Source) (tenants []string) {
 	for name, theirs := range im.dir.Access() {
-		if tenant, is := strings.CutPrefix(name, tenantRecord); is && s.access[name] != nil && !bytes.Equal(theirs, s.access[name]) {
+		if tenant, is := strings.CutPrefix(name, access.TenantRecord); is && s.access[name] != nil && !bytes.Equal(theirs, s.access[name]) {
 			tenants = append(tenants, tenant)
 		}
 	}
