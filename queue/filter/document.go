@@ -32,8 +32,8 @@ const (
 	object
 )
 
-// document is parsed JSON in one buffer, at most three times the size of its source. A tree of Go values would take up
-// to fifty times. Each value is a kind byte, followed by:
+// document is parsed JSON in one buffer, at most about maxExpansion times the size of its source. A tree of Go values
+// would take many times more. Each value is a kind byte, followed by:
 //
 //	null, false, true   nothing
 //	number              its float64's bytes, reversed so that round numbers are short, as a uvarint
@@ -42,7 +42,10 @@ const (
 //	object              a 4-byte length, and a text and a value for each member
 type document []byte
 
-const headerSize = 5
+const (
+	headerSize   = 5
+	maxExpansion = 3
+)
 
 // value is a view of part of a document. It is valid until the document's buffer is reused.
 type value struct {

@@ -2,7 +2,6 @@ package filter
 
 import (
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -66,7 +65,9 @@ func (d *document) setBody(body []byte) {
 	if !strings.HasPrefix(source, "{") {
 		return
 	}
-	*d = slices.Grow(*d, len(source)+len(source)/2)
+	if most := maxExpansion * len(source); cap(*d) < most {
+		*d = make(document, 0, most) // growing in steps would allocate several times as much
+	}
 	if d.appendJSON(source, lenient...) != nil {
 		*d = (*d)[:0]
 	}
