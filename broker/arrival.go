@@ -5,6 +5,7 @@ import (
 
 	"github.com/tierq/tierq/broker/alias"
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
 )
 
 // remainingTTL turns the deadline that a message brings from another queue into a TTL. That is zero for a dead letter,
@@ -16,25 +17,30 @@ func remainingTTL(m *message.Message, sentAt message.Time) time.Duration {
 	return 0
 }
 
-// arrive is the only way into a locked queue for messages from another. add appends them, and returns those that were new.
+// arrive is the only way into a queue for messages from another. The queue and its log must be locked.
+// add appends the messages to the log, and returns those that were new.
 // arrive records their aliases, and at once ends those that have expired on the way or are being erased.
-func (q *Queue) arrive(now message.Time, messages []message.Message, add func() []message.Message) []message.Message {
+func (q *Queue) arrive(now message.Time, messages []message.Message, add func(log *queue.Queue) []message.Message) []message.Message {
+	log := q.log.state
 	if q.outbox == nil {
 		for i := range messages {
-			messages[i].TTL = remainingTTL(&messages[i], max(now, q.state.LastSentAt()))
+			messages[i].TTL = remainingTTL(&messages[i], max(now, log.LastSentAt()))
 		}
 	}
-	added := add()
-	q.state.AddAliases(alias.Of(added))
+	added := add(log)
+	log.AddAliases(alias.Of(added))
 	var unwanted []message.Seq
 	for i := range added {
 		m := &added[i]
 		expired := m.TTL != 0 && m.GetLineage().ExpiresAt <= m.SentAt && !q.b.clock.instant().KeepExpired
-		if m.TTL = 0; expired || q.outbox == nil && q.b.jobs.Store.Fenced(q.ref, m) {
+		if m.TTL = 0; expired || q.outbox == nil && q.b.jobs.Store.Fenced(q.log.ref, m) {
 			unwanted = append(unwanted, m.Seq)
 		}
 	}
-	q.state.Remove(unwanted)
+	if log.Remove(unwanted); q.sub != nil && len(added) > 0 {
+		log.Address(q.ref.ID, added[0].Seq)
+		q.log.announce(now, q)
+	}
 	return added
 }
 

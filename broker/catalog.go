@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,19 +16,6 @@ import (
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
-
-const maxNameLength = 80
-
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
-
-// CheckName says what is wrong with the name of a queue or tenant, if anything.
-func CheckName(what, name string) error {
-	if len(name) > maxNameLength || !namePattern.MatchString(name) {
-		return fault.New(fault.Invalid, "%s name %.100q must be 1 to %d letters, digits, hyphens and underscores, with dots only between them",
-			what, name, maxNameLength)
-	}
-	return nil
-}
 
 // catalog finds queues.
 type catalog struct {
@@ -56,7 +42,8 @@ func (c *catalog) init() {
 // catalogKey keeps each tenant's queues together, since no name holds a NUL.
 func catalogKey(tenant, name string) string { return tenant + "\x00" + name }
 
-func (c *catalog) add(q *Queue) {
+// join gives a new queue its tenant. add must follow.
+func (c *catalog) join(q *Queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if q.tenant = c.tenants[q.ref.Tenant]; q.tenant == nil {
@@ -64,6 +51,11 @@ func (c *catalog) add(q *Queue) {
 		c.tenants[q.ref.Tenant] = q.tenant
 	}
 	q.tenant.queues++
+}
+
+func (c *catalog) add(q *Queue) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.byName.Set(named{catalogKey(q.ref.Tenant, q.ref.Name), q})
 	c.byID[q.ref.ID] = q
 }
@@ -103,13 +95,10 @@ func (c *catalog) all() []*Queue {
 	return queues
 }
 
-// Queue finds a queue by name.
+// Queue finds a queue, topic or forwarder by its stored name.
 func (b *Broker) Queue(tenant, name string) (*Queue, error) {
 	if q := b.catalog.find(tenant, name); q != nil {
 		return q, nil
-	}
-	if err := CheckName("queue", name); err != nil {
-		return nil, err
 	}
 	return nil, cmp.Or[error](b.awaitDeletions(), fault.NoSuchQueue(name))
 }
@@ -127,8 +116,12 @@ func (b *Broker) awaitDeletions() error {
 	return nil
 }
 
-// Queues lists at most limit of a tenant's queues by name: those that start with prefix and come after after.
-func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queue) {
+// Queues lists at most limit of a tenant's queues of every kind by stored name: those that start with prefix and come after after.
+func (b *Broker) Queues(tenant, prefix, after string, limit int) []*Queue {
+	return b.list(tenant, prefix, after, limit, func(*Queue) bool { return true })
+}
+
+func (b *Broker) list(tenant, prefix, after string, limit int, wanted func(*Queue) bool) (queues []*Queue) {
 	defer func() { _ = b.awaitDeletions() }() // while commits are stalled, the queues themselves refuse
 	b.catalog.mu.RLock()
 	defer b.catalog.mu.RUnlock()
@@ -137,7 +130,7 @@ func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queu
 		if q.ref.Tenant != tenant || !strings.HasPrefix(q.ref.Name, prefix) || len(queues) == limit {
 			return false
 		}
-		if q.ref.Name != after {
+		if q.ref.Name != after && wanted(q) {
 			queues = append(queues, q)
 		}
 		return true
@@ -145,12 +138,8 @@ func (b *Broker) Queues(tenant, prefix, after string, limit int) (queues []*Queu
 	return queues
 }
 
-// PutQueue creates a queue or changes it. edit starts from the defaults or the
-// current settings; it may be called twice, and its error is returned as it is.
+// PutQueue is the Put of a Directory.
 func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit Edit) (q *Queue, created bool, err error) {
-	if err := CheckName("queue", name); err != nil {
-		return nil, false, err
-	}
 	for {
 		q, done, err := b.create(tenant, name, edit)
 		if err != nil {
@@ -180,25 +169,35 @@ func (b *Broker) create(tenant, name string, edit Edit) (*Queue, journal.Commit,
 	if err == nil {
 		err = CheckMemory(b.config.Memory, 0, nil, &settings)
 	}
+	var topic *Queue
+	if err == nil {
+		topic, err = b.topicFor(tenant, &settings)
+	}
+	if err == nil && topic != nil {
+		err = CheckSubscriptions(len(topic.subscribers()))
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	q := b.add(message.QueueRef{ID: message.NewQueueID(), Tenant: tenant, Name: name}, settings)
+	q := b.add(message.QueueRef{ID: message.NewQueueID(), Tenant: tenant, Name: name}, settings, topic)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q, q.pending, nil
 }
 
-// add makes a queue whose name the caller has found free.
-func (b *Broker) add(ref message.QueueRef, settings queue.Settings) *Queue {
+// add makes a queue whose name the caller has found free. topic is nil unless the queue is a subscription.
+func (b *Broker) add(ref message.QueueRef, settings queue.Settings, topic *Queue) *Queue {
 	q := b.newQueue(ref)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.state.Upgrade()
-	q.state.Configure(b.clock.now(), settings)
-	q.publishSettings()
+	if q.state.Upgrade(); topic != nil {
+		q.state.Attach(topic.ref.ID)
+		q.attach(topic)
+	}
 	ch := new(journal.Change)
 	ch.Add(journal.Entry{Queue: q.ref.ID, Created: &q.ref})
+	b.catalog.join(q) // a publish may use the queue's tenant as soon as the topic is unlocked
+	q.configure(b.clock.now(), settings, ch)
 	b.commit(ch, q)
 	b.catalog.add(q)
 	return q
@@ -206,40 +205,66 @@ func (b *Broker) add(ref message.QueueRef, settings queue.Settings) *Queue {
 
 // Configure changes the settings. edit works on a copy, and its error is returned as it is.
 func (q *Queue) Configure(ctx context.Context, edit func(*queue.Settings) error) error {
-	return q.do(ctx, func(now message.Time, _ *journal.Change) error {
+	return q.do(ctx, func(now message.Time, ch *journal.Change) error {
 		settings, err := q.b.siblings(q.ref.Tenant).ChangedSettings(q.ref.Name, q.state.Settings(), edit)
 		if err == nil {
 			err = CheckMemory(q.b.config.Memory, 0, new(q.state.Settings()), &settings)
 		}
 		if err == nil {
-			q.configure(now, settings)
+			q.configure(now, settings, ch)
 		}
 		return err
 	})
 }
 
-func (q *Queue) configure(now message.Time, settings queue.Settings) {
-	if !settings.Equal(q.state.Settings()) {
+func (q *Queue) configure(now message.Time, settings queue.Settings, ch *journal.Change) {
+	switch {
+	case settings.Equal(q.state.Settings()):
+	case q.sub != nil:
+		q.changeLog(ch, func() {
+			q.follow(now, settings)
+			q.publishSettings()
+		})
+	default:
+		if q.topic != nil && settings.Retention != q.state.Settings().Retention {
+			q.announce(now, q.Subscriptions()...)
+		}
 		q.state.Configure(now, settings)
 		q.publishSettings()
 	}
 }
 
-// Delete removes the queue with all its messages. Its name is free at once.
+// Delete removes the queue with all its messages, or the topic with all its subscriptions. Its name is free at once.
 func (q *Queue) Delete(ctx context.Context) error { return q.delete(ctx, false) }
 
 // delete also ends the queue's running job. Unless it is forced, it refuses to end an erasure.
 func (q *Queue) delete(ctx context.Context, force bool) error {
+	if q.topic != nil {
+		return q.deleteTopic(ctx, force)
+	}
 	return q.doWith(ctx, queue.CatchUpLeases, func(now message.Time, ch *journal.Change) error {
-		if j, ok := q.b.jobs.Registry.RunningOn(q.ref.ID); ok {
-			if j.Erasure != nil && !force {
-				return jobs.ErasureMustFinish(j)
-			}
-			q.job = new(jobs.Ended(j, now, q.gone()))
+		if err := q.checkDeletable(force); err != nil {
+			return err
 		}
-		q.deleted = true
-		q.markDirty()
-		ch.Add(journal.Entry{Queue: q.ref.ID, Deleted: true})
+		if q.markDeleted(now, ch); q.sub != nil {
+			q.changeLog(ch, q.unsubscribe)
+		}
 		return nil
 	})
+}
+
+func (q *Queue) checkDeletable(force bool) error {
+	if j, ok := q.b.jobs.Registry.RunningOn(q.ref.ID); ok && j.Erasure != nil && !force {
+		return jobs.ErasureMustFinish(j)
+	}
+	return nil
+}
+
+func (q *Queue) markDeleted(now message.Time, ch *journal.Change) {
+	if j, ok := q.b.jobs.Registry.RunningOn(q.ref.ID); ok {
+		q.job = new(jobs.Ended(j, now, q.gone()))
+	}
+	q.deleted = true
+	q.markDirty()
+	ch.Add(journal.Entry{Queue: q.ref.ID, Deleted: true})
 }

@@ -67,6 +67,9 @@ func (q *Queue) markDirty() {
 func (b *Broker) snapshot(cp *index.Checkpoint) (finish func(durable bool)) {
 	deadline := time.Now().Add(maintenanceTime)
 	return b.snapshotWith(cp, func(q *Queue, cp *index.Checkpoint) (mover.View, uint64) {
+		if q.topic != nil {
+			q.undo(q.reclaim)
+		}
 		// Maintenance writes rows, whose memory nothing frees while checkpoints fail.
 		for more := true; more && b.memory.Room(memory.Rows) > 0; {
 			more = q.maintain() && time.Now().Before(deadline)
@@ -77,13 +80,16 @@ func (b *Broker) snapshot(cp *index.Checkpoint) (finish func(durable bool)) {
 
 // snapshotWith adds the changed jobs and queues to cp. Only once cp is durable does the mover learn what it may reclaim.
 func (b *Broker) snapshotWith(cp *index.Checkpoint, snapshot func(*Queue, *index.Checkpoint) (mover.View, uint64)) (finish func(durable bool)) {
-	queues, jobs := b.dirty.take(), b.jobs.Registry.Snapshot(cp)
+	queues, jobs := withTopicsLast(b.dirty.take()), b.jobs.Registry.Snapshot(cp)
 	if len(queues)+len(jobs) == 0 {
 		return nil
 	}
-	views, marks := make([]mover.View, len(queues)), make([]uint64, len(queues))
+	views, marks := make([]mover.View, 0, len(queues)), make([]uint64, len(queues))
 	for i, q := range queues {
-		views[i], marks[i] = snapshot(q, cp)
+		var view mover.View
+		if view, marks[i] = snapshot(q, cp); q.sub == nil {
+			views = append(views, view)
+		}
 	}
 	return func(durable bool) {
 		if !durable {
@@ -98,6 +104,18 @@ func (b *Broker) snapshotWith(cp *index.Checkpoint, snapshot func(*Queue, *index
 			b.mover.Observe(views...)
 		}
 	}
+}
+
+// withTopicsLast adds the topics of the subscriptions among the queues, and puts every topic after its subscriptions.
+// A checkpoint then never has a subscription that is ahead of its topic, nor a topic that has let go of what the stored subscriptions need.
+func withTopicsLast(queues []*Queue) []*Queue {
+	for _, q := range queues {
+		if q.sub != nil {
+			queues = append(queues, q.log)
+		}
+	}
+	slices.SortFunc(queues, lockOrder)
+	return slices.Compact(queues)
 }
 
 func (q *Queue) maintain() (more bool) {
@@ -116,6 +134,7 @@ func (q *Queue) snapshot(cp *index.Checkpoint) (view mover.View, mark uint64) {
 }
 
 // snapshotLocked also returns a mark, which tells checkpointed how many of the changes to the tables cp has.
+// A subscription has no view, since the mover knows only its topic.
 func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint64) {
 	if q.deleted {
 		cp.DeleteQueue(q.ref.ID)
@@ -133,6 +152,10 @@ func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint
 	}
 	if q.state.GroupIndexBehind() { // one checkpoint a second is not keeping up with the sends
 		q.b.journal.RequestCheckpoint()
+	}
+	if q.sub != nil {
+		q.sub.saved = q.state.Progress()
+		return view, mark
 	}
 	return q.view(), mark
 }

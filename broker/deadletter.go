@@ -141,7 +141,7 @@ func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queu
 	err := access{q}.Transfer(ctx, seqs, jobs.Route{
 		Rewrite: func(m *message.Message) (jobs.Queue, error) {
 			status, _ := q.state.Status(m.Seq)
-			m.PrepareMove(q.ref.ID)
+			m.PrepareMove(q.LogID())
 			m.Origin = &message.Origin{
 				ID: m.Identity, Queue: q.ref.Name, SentAt: m.SentAt,
 				FirstReceivedAt: status.FirstReceivedAt, Receives: status.Receives, Error: status.LastError,

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -71,9 +72,11 @@ func (t *expirySchedule) withCaches() []*Queue {
 	return slices.Collect(maps.Keys(t.cached))
 }
 
+// atOnce is the time of a tick that is due now.
+const atOnce message.Time = 1
+
 // nextTick is when a locked queue next needs the background, or zero for never.
 func (q *Queue) nextTick() message.Time {
-	const atOnce = 1
 	switch {
 	case q.deleted:
 		return 0
@@ -81,6 +84,10 @@ func (q *Queue) nextTick() message.Time {
 		return atOnce
 	case q.waiters.Len() > 0 && q.state.Deliverable():
 		return atOnce // the polls may lack only memory for leases, which another queue can free without waking them
+	case q.sub != nil && q.sub.behind.Load() && q.tickAt == atOnce:
+		return atOnce // the tick that was to pull has not got through
+	case q.topic != nil && q.topic.idlePullAt != 0:
+		return min(q.topic.idlePullAt, cmp.Or(q.state.Due(false), q.topic.idlePullAt))
 	}
 	return q.state.Due(false)
 }
@@ -127,6 +134,9 @@ func (q *Queue) tick() {
 	const turn = 50 * time.Millisecond
 	ctx, cancel := context.WithTimeout(q.b.running, turn)
 	defer cancel()
+	if q.topic != nil {
+		q.pullIdle()
+	}
 	if err := q.catchUp(ctx); errors.Is(err, context.DeadlineExceeded) {
 		await.Signal(q.b.expiry.wake) // it goes on once the other queues have had their turns
 	}

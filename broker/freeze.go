@@ -1,12 +1,11 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/mover"
 )
 
 // Instant is one moment in the history of a store.
@@ -45,13 +44,13 @@ func (b *Broker) Freeze(ctx context.Context, use func() error) (instant Instant,
 func (b *Broker) snapshotAtOnce(cp *index.Checkpoint) (finish func(durable bool)) {
 	b.catalog.creating.Lock()
 	defer b.catalog.creating.Unlock()
-	queues := b.catalog.all()
-	slices.SortFunc(queues, func(p, q *Queue) int { return cmp.Compare(p.ref.ID, q.ref.ID) })
-	for _, q := range queues {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-	}
-	return b.snapshotWith(cp, (*Queue).snapshotLocked)
+	b.lockTogether(b.catalog.all(), func([]*Queue) {
+		finish = b.snapshotWith(cp, func(q *Queue, cp *index.Checkpoint) (mover.View, uint64) {
+			q.reclaim()
+			return q.snapshotLocked(cp)
+		})
+	})
+	return finish
 }
 
 // Store is the id that an Instant would have.

@@ -20,16 +20,18 @@ type Info struct {
 	Stats                 Stats
 }
 
-// Stats is the exact counts of a queue.
+// Stats is the exact counts of a queue. Ready, for a topic, is the messages that some subscription has yet to finish with.
 type Stats struct {
 	Ready, InFlight, Delayed, Damaged, History int64
 	OldestReady                                time.Duration
 	Totals                                     queue.Totals
 	Tiers                                      [message.Tiers]TierStats
+	Dropped                                    int64 // of a topic: published, but taken by no subscription and kept in no history
+	Unfiltered                                 int64 // of a subscription: older than it, and yet to be read by its filter
 }
 
 // TierStats is a queue's share of a tier: its live messages, and the bytes
-// stored, which cover history and whatever is still to be reclaimed.
+// stored, which cover history and whatever is still to be reclaimed. A subscription has no bytes, since its topic has them.
 type TierStats struct{ Messages, Bytes int64 }
 
 // Plus is the stats of two partitions together.
@@ -37,7 +39,7 @@ func (s Stats) Plus(t Stats) Stats {
 	a, b := s.Totals, t.Totals
 	return Stats{
 		Ready: s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
-		Damaged: s.Damaged + t.Damaged, History: s.History + t.History,
+		Damaged: s.Damaged + t.Damaged, History: s.History + t.History, Dropped: s.Dropped + t.Dropped, Unfiltered: s.Unfiltered + t.Unfiltered,
 		OldestReady: max(s.OldestReady, t.OldestReady), Tiers: SumTiers(s.Tiers, t.Tiers),
 		Totals: queue.Totals{
 			Sent: a.Sent + b.Sent, Received: a.Received + b.Received, Acknowledged: a.Acknowledged + b.Acknowledged,
@@ -61,15 +63,21 @@ func (q *Queue) Info(ctx context.Context) (info Info, err error) {
 		s, c := q.state, q.state.Counts()
 		info = Info{Ref: q.ref, Settings: s.Settings(), CreatedAt: s.CreatedAt(), ModifiedAt: s.ModifiedAt(), Stats: Stats{
 			Ready: c.Ready, InFlight: c.InFlight, Delayed: c.Delayed, Damaged: c.Damaged, History: c.History,
-			OldestReady: s.OldestReady(now), Totals: s.Totals(), Tiers: q.tierStats(),
+			OldestReady: s.OldestReady(now), Totals: s.Totals(), Tiers: q.tierStats(), Dropped: s.Dropped(),
 		}}
+		if q.sub != nil {
+			q.withLog(func() { info.Stats.Unfiltered = s.CountUnfiltered(q.ref.ID, q.log.state) })
+		}
 		return nil
 	})
 	return info, err
 }
 
 func (q *Queue) tierStats() [message.Tiers]TierStats {
-	layout := q.b.mover.Layout(q.ref.ID)
+	layout := q.b.mover.Layout(q.LogID())
+	if q.sub != nil {
+		layout.Bytes = [message.Tiers]int64{}
+	}
 	cold, warm := max(layout.ColdBelow, 1), max(layout.WarmBelow, layout.ColdBelow, 1)
 	return [message.Tiers]TierStats{
 		message.Hot:  {q.state.CountLive(warm, q.state.NextSeq()), layout.Bytes[message.Hot]},
@@ -121,14 +129,14 @@ func (q *Queue) Get(ctx context.Context, id message.ID) (Found, error) {
 
 func (q *Queue) describe(m *message.Message, status queue.Status) Found {
 	return Found{
-		Message: m, ID: message.ID{Queue: q.ref.ID, Seq: m.Seq}, Tier: q.b.mover.Layout(q.ref.ID).Tier(m.Seq), State: status.State,
+		Message: m, ID: message.ID{Queue: q.LogID(), Seq: m.Seq}, Tier: q.b.mover.Layout(q.LogID()).Tier(m.Seq), State: status.State,
 		DueAt: status.DueAt(m), Receives: status.Receives, FirstReceivedAt: status.FirstReceivedAt, LastError: status.LastError,
 	}
 }
 
 func (q *Queue) status(id message.ID) (queue.Status, error) {
 	status, ok := q.state.Status(id.Seq)
-	if !ok || id.Queue != q.ref.ID {
+	if !ok || id.Queue != q.LogID() {
 		return status, NoSuchMessage(id)
 	}
 	return status, nil
@@ -147,7 +155,7 @@ func (q *Queue) Move(ctx context.Context, to message.Tier) error {
 	if err := q.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := q.b.mover.Move(ctx, q.ref.ID, to); errors.Is(err, mover.ErrNoRoom) {
+	if err := q.b.mover.Move(ctx, q.LogID(), to); errors.Is(err, mover.ErrNoRoom) {
 		return diskFull("the move has stopped, and nothing is lost")
 	} else if err != nil {
 		return fault.Transient(fault.Unavailable, "the move did not finish; nothing is lost, and the server's log has the cause", err)

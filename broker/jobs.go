@@ -49,6 +49,7 @@ func accessTo(q *Queue) jobs.Queue {
 }
 
 func (a access) Ref() message.QueueRef    { return a.q.ref }
+func (a access) LogID() message.QueueID   { return a.q.LogID() }
 func (a access) Settings() queue.Settings { return a.q.Settings() }
 func (a access) IsOutbox() bool           { return a.q.outbox != nil }
 func (a access) SaveJob(j jobs.Job)       { a.q.job = &j }
@@ -71,7 +72,7 @@ func (a access) Peek(read func(*queue.Queue)) {
 func (a access) ReleaseHolds(seqs []message.Seq) { a.q.undo(func() { a.q.state.ReleaseHolds(seqs) }) }
 
 func (a access) ReadBlock(ctx context.Context, seq message.Seq, horizon message.Horizon, hint mover.ReadHint) (message.Block, error) {
-	if cached := a.q.b.cache.Peek(a.q.ref.ID, seq); cached != nil {
+	if cached := a.q.b.cache.Peek(a.q.LogID(), seq); cached != nil {
 		return cached.Block, nil
 	}
 	block, err := a.q.load(ctx, seq, horizon, allowance{}, hint)

@@ -53,15 +53,16 @@ func (q *Queue) Locate(ctx context.Context, id message.ID, prefix string) (Handl
 	if err != nil {
 		return nil, id, err
 	}
-	if holder := q.b.catalog.findID(at.ID.Queue); holder != nil {
+	if holder := q.b.catalog.find(q.ref.Tenant, at.Queue); holder != nil && holder.LogID() == at.ID.Queue {
 		return holder, at.ID, nil
 	}
 	return nil, id, NoSuchMessage(id)
 }
 
 // SearchOwn looks for an id among the queue's aliases. If it is not there but the queue issued it, it says how to search the other queues.
+// A subscription issues no ids, and so never searches further: it could find another subscription's dead letter.
 func (q *Queue) SearchOwn(ctx context.Context, id message.ID, prefix string) (at Location, further *Search, err error) {
-	if id.Queue != q.ref.ID {
+	if id.Queue != q.LogID() {
 		if err := q.b.backfill.Finish(ctx, access{q}); err != nil {
 			return at, nil, err
 		}
@@ -82,7 +83,7 @@ func (q *Queue) SearchOwn(ctx context.Context, id message.ID, prefix string) (at
 func (q *Queue) aliased(id message.ID) Location {
 	if id != alias.OfCopies(id) {
 		if seqs := q.state.FindAlias(id); len(seqs) > 0 {
-			return Location{q.ref.Name, message.ID{Queue: q.ref.ID, Seq: seqs[0]}}
+			return Location{q.ref.Name, message.ID{Queue: q.LogID(), Seq: seqs[0]}}
 		}
 	}
 	return Location{}
@@ -94,7 +95,7 @@ func (b *Broker) Search(ctx context.Context, s Search) (at Location, err error) 
 		if q.ref.Name == s.OldDeadLetters {
 			err = q.b.backfill.Finish(ctx, access{q})
 		}
-		if err == nil && q.hasAliasesFrom(s.ID.Queue) {
+		if err == nil && q.topic == nil && q.hasAliasesFrom(s.ID.Queue) {
 			err = q.do(ctx, func(message.Time, *journal.Change) error {
 				at = q.aliased(s.ID)
 				return nil

@@ -37,7 +37,8 @@ func settingsBytes(s *queue.Settings) (bytes int64) {
 			bytes += int64(entryBytes + len(key) + len(value))
 		}
 	}
-	return stateCopies * bytes
+	const filterCopies = 8 // a parsed filter is several times its text
+	return stateCopies*bytes + filterCopies*int64(len(s.Subscription.Filter))
 }
 
 // charge brings the memory account up to date with a locked queue.

@@ -41,7 +41,7 @@ func (b *Broker) OutboxFor(target message.QueueRef, settings *queue.Settings) *Q
 	defer b.catalog.outboxing.Unlock()
 	q := b.catalog.find(target.Tenant, name)
 	if q == nil {
-		q = b.add(message.QueueRef{ID: message.NewQueueID(), Tenant: target.Tenant, Name: name}, queue.DefaultSettings())
+		q = b.add(message.QueueRef{ID: message.NewQueueID(), Tenant: target.Tenant, Name: name}, queue.DefaultSettings(), nil)
 	}
 	q.settings.Store(settings) // appends are held to the target's limits, while the outbox's own state keeps the defaults
 	return q
@@ -98,8 +98,10 @@ func (q *Queue) Take(ctx context.Context, from message.QueueID, messages []messa
 	}
 	defer batch.releaseRoom()
 	return q.do(ctx, func(now message.Time, ch *journal.Change) error {
-		taken := q.arrive(now, messages, func() []message.Message { return q.state.AppendFromOutbox(now, from, seqs, messages) })
-		batch.addTo(q, taken, ch)
+		q.changeLog(ch, func() {
+			taken := q.arrive(now, messages, func(log *queue.Queue) []message.Message { return log.AppendFromOutbox(now, from, seqs, messages) })
+			batch.addTo(q.log, taken, ch)
+		})
 		return nil
 	})
 }

@@ -39,6 +39,7 @@ func (b *Broker) Partitions() (queues []*Queue) {
 func (b *Broker) Partition(id message.QueueID) *Queue { return b.catalog.findID(id) }
 
 // Install gives a partition its settings, and creates it if need be. Later calls on it wait for that to be durable.
+// A subscription's topic must have been installed before it.
 func (b *Broker) Install(ctx context.Context, ref message.QueueRef, settings queue.Settings) (*Queue, error) {
 	b.catalog.creating.Lock()
 	q := b.catalog.find(ref.Tenant, ref.Name)
@@ -47,14 +48,18 @@ func (b *Broker) Install(ctx context.Context, ref message.QueueRef, settings que
 		if err := b.Ready(); err != nil {
 			return nil, err
 		}
-		return b.add(ref, settings), nil
+		topic, err := b.topicFor(ref.Tenant, &settings)
+		if err != nil {
+			return nil, err
+		}
+		return b.add(ref, settings, topic), nil
 	}
 	b.catalog.creating.Unlock()
 	if q.ref.ID != ref.ID {
 		return nil, fault.New(fault.Conflict, "the store holds an earlier queue named %q, which the catalog does not know", ref.Name)
 	}
-	_, err := q.begin(ctx, func(now message.Time, _ *journal.Change) error {
-		q.configure(now, settings)
+	_, err := q.begin(ctx, func(now message.Time, ch *journal.Change) error {
+		q.configure(now, settings, ch)
 		return nil
 	})
 	return q, err

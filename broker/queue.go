@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,13 +21,16 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
-// Queue is one queue. It stays the same queue if another later takes its name.
+// Queue is one queue, topic or subscription. It stays the same queue if another later takes its name.
 type Queue struct {
 	jobs.Runner // provides Redrive, Replay, Erase and Export
 
 	b        *Broker
 	ref      message.QueueRef
 	tenant   *tenant
+	log      *Queue                         // the queue that stores the messages and gives them their ids: this one, or a subscription's topic
+	topic    *topic                         // nil unless it is a topic
+	sub      *subscription                  // nil unless it is a subscription
 	outbox   *Outbox                        // nil for an ordinary queue
 	limiter  atomic.Pointer[rate.Limiter]   // nil without a rate quota
 	settings atomic.Pointer[queue.Settings] // a copy to read without the lock
@@ -38,6 +42,7 @@ type Queue struct {
 	pending     journal.Commit // the commit with the latest change
 	job         *jobs.Job      // a job's new record, which commit takes along with the state's records
 	deleted     bool
+	removed     bool // from the catalog, after its deletion
 	dirty       bool // it is among the broker's dirty queues
 	charged     charges
 	tickAt      message.Time // its time in the broker's expiry schedule, or zero
@@ -54,7 +59,10 @@ type Queue struct {
 func (b *Broker) newQueue(ref message.QueueRef) *Queue {
 	tables := b.index.Tables(ref.ID)
 	q := &Queue{b: b, ref: ref, tables: tables, state: queue.New(tables)}
-	q.mu.owner, q.outbox, q.Runner = q, outboxOf(q), b.jobs.Runner(access{q})
+	q.log, q.mu.owner, q.outbox, q.Runner = q, q, outboxOf(q), b.jobs.Runner(access{q})
+	if ref.Kind() == message.KindTopic {
+		q.topic = new(topic)
+	}
 	return q
 }
 
@@ -83,6 +91,9 @@ func (q *Queue) halt(cause error) {
 
 // Ref is the queue's identity.
 func (q *Queue) Ref() message.QueueRef { return q.ref }
+
+// LogID is the id that the ids of the queue's messages start with. For a subscription it is that of the topic.
+func (q *Queue) LogID() message.QueueID { return q.log.ref.ID }
 
 // Settings returns the current settings. Their maps must not be changed.
 func (q *Queue) Settings() queue.Settings { return *q.settings.Load() }
@@ -118,6 +129,9 @@ func (q *Queue) begin(ctx context.Context, op operation) (journal.Commit, error)
 
 // beginWith is doWith without the wait. If many timers are due, it first fires them in steps, and unlocks the queue between steps.
 func (q *Queue) beginWith(ctx context.Context, need queue.CatchUp, op operation) (journal.Commit, error) {
+	if q.topic != nil && need == queue.CatchUpAll {
+		q.retireFinished()
+	}
 	for congestedSince := (time.Time{}); ; {
 		if err := q.b.Ready(); err != nil {
 			return nil, err
@@ -128,6 +142,9 @@ func (q *Queue) beginWith(ctx context.Context, need queue.CatchUp, op operation)
 			return done, err
 		case behind:
 			congestedSince, err = time.Time{}, ctx.Err()
+		case backfilling:
+			q.sub.backfill.awaitHeadStart(ctx)
+			err = ctx.Err()
 		case congested:
 			if congestedSince.IsZero() {
 				congestedSince = time.Now()
@@ -144,9 +161,10 @@ func (q *Queue) beginWith(ctx context.Context, need queue.CatchUp, op operation)
 type outcome int
 
 const (
-	ran       outcome = iota
-	behind            // more timers are due than one step could fire
-	congested         // too much memory is waiting for a checkpoint to free it
+	ran         outcome = iota
+	behind              // more timers are due than one step could fire
+	backfilling         // a subscription has only just begun to filter the messages that are older than it
+	congested           // too much memory is waiting for a checkpoint to free it
 )
 
 // try locks the queue and runs op, unless it must first catch up or wait. It returns the commit to wait on.
@@ -162,7 +180,13 @@ func (q *Queue) try(op operation, need queue.CatchUp) (journal.Commit, outcome, 
 		return nil, congested, nil
 	}
 	var ch journal.Change
-	if at := q.b.clock.instant(); q.advance(at, need) {
+	at, result := q.b.clock.instant(), ran
+	switch more := need >= queue.CatchUpExpiry && q.pull(at.Now); {
+	case !q.advance(at, need) || more:
+		result = behind
+	case q.sub != nil && need >= queue.CatchUpExpiry && q.sub.backfill.hasHeadStart():
+		result = backfilling
+	default:
 		err := op(at.Now, &ch)
 		if q.b.commit(&ch, q); q.tables.Err() != nil {
 			err = q.b.Ready()
@@ -170,7 +194,7 @@ func (q *Queue) try(op operation, need queue.CatchUp) (journal.Commit, outcome, 
 		return q.pending, ran, err
 	}
 	q.b.commit(&ch, q)
-	return nil, behind, nil
+	return nil, result, nil
 }
 
 // advance fires one step of the timers that are due, and reports whether the operation can now run.
@@ -191,6 +215,50 @@ func (q *Queue) undo(op func()) {
 	}
 }
 
+// changeTogether runs op with several queues locked, and commits what it did to them as one change. It returns the commit to wait on.
+func (b *Broker) changeTogether(queues []*Queue, op operation) (done journal.Commit, err error) {
+	b.lockTogether(queues, func(locked []*Queue) {
+		var ch journal.Change
+		err = op(b.clock.now(), &ch)
+		b.commit(&ch, locked...)
+		done = b.journal.Newest()
+		if b.Err() != nil {
+			done = queues[0].pending
+		}
+	})
+	return done, err
+}
+
+// lockTogether runs use with the queues locked, and also the topics of those that are subscriptions.
+func (b *Broker) lockTogether(queues []*Queue, use func(locked []*Queue)) {
+	all := slices.Clone(queues)
+	for _, q := range queues {
+		all = append(all, q.log)
+	}
+	slices.SortFunc(all, lockOrder)
+	all = slices.Compact(all)
+	for _, q := range all {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.sub != nil {
+			q.sub.topicLocked = true
+			defer func() { q.sub.topicLocked = false }()
+		}
+	}
+	use(all)
+}
+
+// lockOrder puts topics last, since a locked subscription locks its topic.
+func lockOrder(p, q *Queue) int {
+	if (p.topic == nil) != (q.topic == nil) {
+		if p.topic == nil {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Compare(p.ref.ID, q.ref.ID)
+}
+
 func (q *Queue) catchUp(ctx context.Context) error {
 	_, err := q.begin(ctx, func(message.Time, *journal.Change) error { return nil })
 	return err
@@ -205,11 +273,11 @@ func (q *Queue) gone() error {
 // commit appends ch to the journal, with what the locked queues have recorded. It does not wait: each queue's pending says when
 // the change is durable.
 func (b *Broker) commit(ch *journal.Change, queues ...*Queue) {
-	var job *jobs.Job
+	var changedJobs []jobs.Job
 	madeDeliverable := false
 	for _, q := range queues {
 		if q.job != nil {
-			job, q.job = q.job, nil
+			changedJobs, q.job = append(changedJobs, *q.job), nil
 		}
 		if records := q.state.TakeChanges(); len(records) > 0 {
 			madeDeliverable = madeDeliverable || q.state.LeasesDependOn(records)
@@ -225,9 +293,11 @@ func (b *Broker) commit(ch *journal.Change, queues ...*Queue) {
 		}
 	}
 	var done journal.Commit
-	if job != nil {
-		ch.Add(journal.Entry{Job: job})
-		b.jobs.Registry.Put(*job, func() { done = b.journal.Append(ch) })
+	if len(changedJobs) > 0 {
+		for i := range changedJobs {
+			ch.Add(journal.Entry{Job: &changedJobs[i]})
+		}
+		done = b.appendWithJobs(ch, changedJobs)
 	} else if !ch.Empty() {
 		done = b.journal.Append(ch)
 	}
@@ -240,8 +310,14 @@ func (b *Broker) commit(ch *journal.Change, queues ...*Queue) {
 	}
 }
 
+func (b *Broker) appendWithJobs(ch *journal.Change, changed []jobs.Job) (done journal.Commit) {
+	b.jobs.Registry.Put(func() { done = b.journal.Append(ch) }, changed...)
+	return done
+}
+
 func (q *Queue) afterChange() {
-	if q.deleted {
+	if q.deleted && !q.removed {
+		q.removed = true
 		q.recordFlow()
 		q.tables.Release()
 		q.b.catalog.remove(q, q.pending)

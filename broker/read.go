@@ -41,12 +41,12 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 	messages := make([]*message.Message, 0, len(seqs))
 	var block *blockcache.Block
 	used := 0 // messages taken from block
-	defer func() { q.b.cache.Served(block, used) }()
+	defer func() { q.served(block, seqs[len(messages)-used:len(messages)]) }()
 	for len(messages) < len(seqs) {
 		seq := seqs[len(messages)]
 		m := block.Find(seq)
 		if m == nil {
-			q.b.cache.Served(block, used)
+			q.served(block, seqs[len(messages)-used:len(messages)])
 			var err error
 			used = 0
 			if block, err = q.fetch(ctx, seq, horizon, limit.memory); err != nil {
@@ -102,7 +102,7 @@ func (q *Queue) findRoom(a *allowance, m *message.Message) bool {
 
 // readOne reads one message for a look-up. It decodes no other, and leaves the consumers' cache as it is. It returns nil if the message has ended meanwhile.
 func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Horizon) (*message.Message, error) {
-	if m := q.b.cache.Peek(q.ref.ID, seq).Find(seq); m != nil {
+	if m := q.b.cache.Peek(q.LogID(), seq).Find(seq); m != nil {
 		return m, nil
 	}
 	block, err := q.load(ctx, seq, horizon, allowance{}, mover.ReadOne)
@@ -118,7 +118,7 @@ func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Ho
 
 // fetch returns a block that has seq, from the cache or its tier, or nil if the message is no longer kept.
 func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon, reserved allowance) (*blockcache.Block, error) {
-	block, err := q.b.cache.Get(ctx, q.ref.ID, seq, func() (message.Block, error) { return q.load(ctx, seq, horizon, reserved, mover.ReadForward) })
+	block, err := q.b.cache.Get(ctx, q.LogID(), seq, func() (message.Block, error) { return q.load(ctx, seq, horizon, reserved, mover.ReadForward) })
 	if err == nil && block.Find(seq) != nil {
 		return block, nil
 	}
@@ -129,13 +129,13 @@ func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Hori
 // Under overload, callers that have the memory to reply would otherwise lose their turns to those that do not.
 func (q *Queue) load(ctx context.Context, seq message.Seq, horizon message.Horizon, reserved allowance, hint mover.ReadHint) (message.Block, error) {
 	if reserved.held < maxBlockBytes/2 {
-		tier := q.b.mover.Layout(q.ref.ID).Tier(seq)
+		tier := q.b.mover.Layout(q.LogID()).Tier(seq)
 		if err := q.b.cache.BeginRead(ctx, tier); err != nil {
 			return message.Block{}, err
 		}
 		defer q.b.cache.EndRead(tier)
 	}
-	return q.b.mover.Read(ctx, message.ID{Queue: q.ref.ID, Seq: seq}, horizon, hint)
+	return q.b.mover.Read(ctx, message.ID{Queue: q.LogID(), Seq: seq}, horizon, hint)
 }
 
 // explainMiss says why a read did not give seq, or returns nil if the message is no longer kept.
@@ -147,8 +147,8 @@ func (q *Queue) explainMiss(seq message.Seq, err error) error {
 		return nil
 	}
 	if err == nil || errors.Is(err, mover.ErrGone) {
-		where := fmt.Sprintf("the %s tier", q.b.mover.Layout(q.ref.ID).Tier(seq))
-		err = &message.DamageError{Queue: q.ref.ID, First: seq, Last: seq, Where: where, Err: errors.New("the message is missing")}
+		where := fmt.Sprintf("the %s tier", q.b.mover.Layout(q.LogID()).Tier(seq))
+		err = &message.DamageError{Queue: q.LogID(), First: seq, Last: seq, Where: where, Err: errors.New("the message is missing")}
 	}
 	if _, ok := errors.AsType[damage](err); ok {
 		return &fault.Error{Code: fault.Damaged, Detail: "the stored message is damaged; the server's log says where", Err: err}
@@ -168,12 +168,12 @@ func (q *Queue) keepsLocked(seq message.Seq) bool {
 
 // readAhead fetches the next block from disk while the consumer is busy with this one.
 func (q *Queue) readAhead(block *blockcache.Block, horizon message.Horizon) {
-	if q.b.mover.Layout(q.ref.ID).Tier(block.Last()+1) == message.Hot {
+	if q.b.mover.Layout(q.LogID()).Tier(block.Last()+1) == message.Hot {
 		return
 	}
 	after := block.Last() + 1
 	q.b.cache.ReadAhead(func() { // the caller must not wait for the queue's lock while it holds a block that no budget counts
-		if next := q.nextReady(after); next != 0 && q.b.mover.Layout(q.ref.ID).Tier(next) != message.Hot {
+		if next := q.nextReady(after); next != 0 && q.b.mover.Layout(q.LogID()).Tier(next) != message.Hot {
 			_, _ = q.fetch(q.b.running, next, horizon, allowance{}) // the receive that needs the block meets any error itself
 		}
 	})
@@ -185,10 +185,16 @@ func (q *Queue) nextReady(from message.Seq) message.Seq {
 	return q.state.NextReady(from)
 }
 
-func (q *Queue) setAside(found damage) { q.undo(func() { q.recordDamage(found) }) }
+// setAside sets damaged messages aside in a queue, or in each subscription of a topic.
+func (q *Queue) setAside(found damage) {
+	q.undo(func() { q.recordDamage(found) })
+	for _, s := range q.subscribers() {
+		s.setAside(found)
+	}
+}
 
 func (q *Queue) recordDamage(found damage) {
-	if found != nil && q.state.SetAside(found.First, found.Last) {
+	if found != nil && q.topic == nil && q.state.SetAside(found.First, found.Last) {
 		q.b.log.Error("damaged messages are set aside", "queue", q.ref.String(), "error", found)
 	}
 }

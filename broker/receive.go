@@ -227,7 +227,7 @@ func (q *Queue) deliver(ctx context.Context, a attempt, limit budget) ([]Deliver
 	receipts := q.b.receipts.encrypt(q.ref.ID, a.grants[:len(messages)])
 	for i, m := range messages {
 		if g := a.grants[i]; m != nil {
-			deliveries = append(deliveries, Delivery{m, m.ID(q.ref.ID), receipts[i], g.Receives, g.FirstReceivedAt})
+			deliveries = append(deliveries, Delivery{m, m.ID(q.LogID()), receipts[i], g.Receives, g.FirstReceivedAt})
 		}
 	}
 	if !q.settings.Load().FIFO { // the order of the grants mattered only for choosing which to give back

@@ -29,8 +29,10 @@ func (b *Broker) recover(ctx context.Context) (err error) {
 	if err := b.journal.Recover(ctx, r.apply); err != nil {
 		return err
 	}
+	r.listSubscribers()
 	for _, q := range r.queues {
 		if !q.deleted {
+			b.catalog.join(q)
 			q.resume()
 			b.catalog.add(q)
 		}
@@ -40,7 +42,9 @@ func (b *Broker) recover(ctx context.Context) (err error) {
 	}
 	var views []mover.View
 	for _, q := range b.catalog.all() {
-		views = append(views, q.view())
+		if q.sub == nil {
+			views = append(views, q.view())
+		}
 	}
 	b.recovered = true
 	return b.mover.Recover(ctx, moverOwner{b}, views)
@@ -65,15 +69,20 @@ func (b *Broker) loadCheckpoint() (recovery, error) {
 	if err != nil {
 		return r, err
 	}
+	for _, q := range r.queues {
+		if r.attach(q); q.sub != nil {
+			q.sub.saved = q.state.Progress()
+		}
+	}
 	return r, b.index.Jobs(func(j jobs.Job) error {
-		b.jobs.Registry.Put(j, nil)
+		b.jobs.Registry.Put(nil, j)
 		return nil
 	})
 }
 
 func (r recovery) apply(e journal.Entry) error {
 	if e.Job != nil {
-		r.b.jobs.Registry.Put(*e.Job, nil)
+		r.b.jobs.Registry.Put(nil, *e.Job)
 	}
 	if e.Created != nil && r.queues[e.Queue] == nil {
 		r.queues[e.Queue] = r.b.newQueue(*e.Created)
@@ -83,8 +92,47 @@ func (r recovery) apply(e journal.Entry) error {
 		if err := q.apply(e); err != nil {
 			return fmt.Errorf("queue %s: %w", q.ref, err)
 		}
+		r.attach(q)
 	}
 	return nil
+}
+
+// attach links a subscription to its topic, if that is still to do. If the topic's deletion is stored, the subscription goes too.
+func (r recovery) attach(q *Queue) {
+	id := q.state.TopicID()
+	switch topic := r.queues[id]; {
+	case id == 0 || q.sub != nil:
+	case topic == nil:
+		q.deleted = true
+		q.markDirty()
+	default:
+		q.attach(topic)
+	}
+}
+
+// listSubscribers gives each topic its list of subscriptions. A checkpoint can have half of a subscription's creation or
+// deletion, and the journal has the rest. If the journal has been lost, the subscription is dropped on both sides.
+func (r recovery) listSubscribers() {
+	listed := map[*Queue]bool{}
+	for _, topic := range r.queues {
+		if topic.topic == nil || topic.deleted {
+			continue
+		}
+		for _, id := range topic.state.Subscribers() {
+			if s := r.queues[id]; s != nil && !s.deleted {
+				topic.setSubscriber(s)
+				listed[s] = true
+			} else {
+				topic.state.Unsubscribe(id)
+			}
+		}
+	}
+	for _, q := range r.queues {
+		if q.sub != nil && !listed[q] {
+			q.deleted = true
+			q.markDirty()
+		}
+	}
 }
 
 // apply skips an entry that the queue's snapshot already has.
@@ -114,8 +162,11 @@ func (q *Queue) resume() {
 	q.state.Upgrade()
 	q.state.ReleaseAllHolds()
 	q.state.RetryDamaged()
-	if q.state.NeedsMaintenance() {
+	if q.state.NeedsMaintenance() || q.topic != nil {
 		q.markDirty()
+	}
+	if q.sub != nil {
+		q.b.expiry.move(q, atOnce)
 	}
 	q.publishSettings()
 	q.b.commit(new(journal.Change), q)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"time"
@@ -45,14 +46,16 @@ func Rewind(db *rocks.DB, o RewindOptions) (rewound []Rewound, err error) {
 		if err != nil {
 			return fmt.Errorf("queue %s: %w", s.Queue, err)
 		}
-		r, layout := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, layouts[s.Queue.ID]
+		r, layout := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, layouts[cmp.Or(q.TopicID(), s.Queue.ID)]
 		r.Lost = q.Rewind(now, max(layout.WarmBelow, layout.ColdBelow))
-		if o.Pause {
+		if o.Pause && s.Queue.Kind() == message.KindQueue {
 			q.ForcePause()
 		}
 		s.State = q.Snapshot()
 		cp.PutQueue(s, tables)
-		rewound = append(rewound, r)
+		if q.TopicID() == 0 { // the topic reports what its subscriptions have lost
+			rewound = append(rewound, r)
+		}
 		return tables.Err()
 	})
 	if err != nil {

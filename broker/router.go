@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tierq/tierq/broker/jobs"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
 
@@ -25,7 +26,12 @@ type Router interface {
 // localRouter is the Router of a broker that has every queue, and so needs no outbox.
 type localRouter struct{ b *Broker }
 
-func (r localRouter) Destination(tenant, name string) *Queue { return r.b.catalog.find(tenant, name) }
+func (r localRouter) Destination(tenant, name string) *Queue {
+	if message.KindOf(name) != message.KindQueue {
+		return nil
+	}
+	return r.b.catalog.find(tenant, name)
+}
 
 func (r localRouter) Settings(tenant, name string) *queue.Settings {
 	if q := r.b.catalog.find(tenant, name); q != nil {

@@ -34,6 +34,9 @@ const (
 // key, within the queue's deduplication window, stores nothing and gives the
 // same ids. The caller must not change or reuse messages, or their bodies, afterwards.
 func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
+	if q.sub != nil {
+		return nil, q.refuseSend()
+	}
 	settings := q.settings.Load()
 	if err := cmp.Or(q.checkRate(), CheckSend(settings, messages, idempotencyKey)); err != nil {
 		return nil, err
@@ -56,23 +59,7 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 	if err := q.checkByteQuotas(int64(batch.size)); err != nil {
 		return nil, err
 	}
-	var seqs []message.Seq
-	err = q.doWith(ctx, queue.CatchUpNone, func(now message.Time, ch *journal.Change) (err error) {
-		if err := q.checkBacklogMemory(); err != nil {
-			return err
-		}
-		var fresh []message.Message
-		if seqs, fresh, err = q.state.Send(now, messages, idempotencyKey); err != nil {
-			return &fault.Error{Code: fault.Conflict, Detail: err.Error(), Err: err}
-		}
-		batch.addTo(q, fresh, ch)
-		q.reserveAhead(now)
-		q.decideYield(now)
-		if len(fresh) == len(messages) && q.wantedSoon(now) {
-			q.b.cache.Offer(message.Block{Queue: q.ref.ID, Messages: fresh})
-		}
-		return nil
-	})
+	seqs, err := q.store(ctx, messages, idempotencyKey, batch)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +68,37 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 		ids[i] = message.ID{Queue: q.ref.ID, Seq: seq}
 	}
 	return ids, nil
+}
+
+// store commits the messages of a send to a queue, or of a publish to a topic.
+func (q *Queue) store(ctx context.Context, messages []message.Message, key string, batch *encodedBatch) (seqs []message.Seq, err error) {
+	var routes routing
+	if q.topic != nil {
+		routes = q.route(messages)
+	}
+	done, err := q.beginWith(ctx, queue.CatchUpNone, func(now message.Time, ch *journal.Change) (err error) {
+		if err := q.checkBacklogMemory(); err != nil {
+			return err
+		}
+		var fresh []message.Message
+		if q.topic != nil {
+			seqs, fresh, err = q.publish(now, messages, key, &routes)
+		} else {
+			seqs, fresh, err = q.state.Send(now, messages, key)
+		}
+		if err != nil {
+			return &fault.Error{Code: fault.Conflict, Detail: err.Error(), Err: err}
+		}
+		batch.addTo(q, fresh, ch)
+		q.reserveAhead(now)
+		q.decideYield(now)
+		if len(fresh) == len(messages) && (q.wantedSoon(now) || routes.wantedSoon(now, seqs[0])) {
+			q.b.cache.Offer(message.Block{Queue: q.ref.ID, Messages: fresh})
+		}
+		return nil
+	})
+	routes.wakeTakers()
+	return seqs, cmp.Or(q.b.journal.Wait(ctx, done), err)
 }
 
 // applySettings fills in what the queue's settings decide, and rounds times up to the millisecond that is stored.

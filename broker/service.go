@@ -15,6 +15,7 @@ import (
 // Broker and jobs.Manager document each method.
 type Service interface {
 	Catalog
+	TopicCatalog
 	JobTracker
 	Ready() error
 	Usages(tenants ...string) []Usage
@@ -26,6 +27,17 @@ type Catalog interface {
 	Queue(tenant, name string) (Handle, error)
 	Queues(tenant, prefix, after string, limit int) []Handle
 	PutQueue(ctx context.Context, tenant, name string, edit Edit) (q Handle, created bool, err error)
+}
+
+// TopicCatalog finds, lists and creates topics. A topic's Handle sends, describes, browses, moves, replays, erases, configures and
+// deletes; the API must not let its other methods be called. A subscription that users consume is in the Catalog.
+type TopicCatalog interface {
+	Topic(tenant, name string) (Handle, error)
+	Topics(tenant, prefix, after string, limit int) []Handle
+	PutTopic(ctx context.Context, tenant, name string, edit Edit) (topic Handle, created bool, err error)
+	Subscriptions(tenant, topic string) []Handle
+	Forwarder(tenant, topic, name string) (Handle, error)
+	PutForwarder(ctx context.Context, tenant, topic, name string, edit Edit) (forwarder Handle, created bool, err error)
 }
 
 // JobTracker finds, lists and cancels the jobs that a JobStarter began.
@@ -119,33 +131,50 @@ type JobStarter interface {
 }
 
 // Service returns the broker as a whole server.
-func (b *Broker) Service() Service { return singleNode{b, b.jobs} }
+func (b *Broker) Service() Service { return singleNode{Names{localDirectory{b}}, b.jobs, b} }
 
-// singleNode returns each *Queue as a Handle, and a nil one as a nil Handle.
 type singleNode struct {
-	*Broker
+	Names
 	*jobs.Manager
+	b *Broker
 }
 
-func (s singleNode) Queue(tenant, name string) (Handle, error) {
-	q, err := s.Broker.Queue(tenant, name)
+func (s singleNode) Ready() error                     { return s.b.Ready() }
+func (s singleNode) Usages(tenants ...string) []Usage { return s.b.Usages(tenants...) }
+
+// localDirectory returns each *Queue as a Handle, and a nil one as a nil Handle.
+type localDirectory struct{ b *Broker }
+
+func (d localDirectory) Find(tenant, name string) (Handle, error) {
+	q, err := d.b.Queue(tenant, name)
 	if err != nil {
 		return nil, err
 	}
 	return q, nil
 }
 
-func (s singleNode) Queues(tenant, prefix, after string, limit int) (handles []Handle) {
-	for _, q := range s.Broker.Queues(tenant, prefix, after, limit) {
-		handles = append(handles, q)
-	}
-	return handles
+func (d localDirectory) List(tenant string, kind message.Kind, prefix, after string, limit int) []Handle {
+	return handlesOf(d.b.list(tenant, prefix, after, limit, func(q *Queue) bool { return q.ref.Kind() == kind }))
 }
 
-func (s singleNode) PutQueue(ctx context.Context, tenant, name string, edit Edit) (Handle, bool, error) {
-	q, created, err := s.Broker.PutQueue(ctx, tenant, name, edit)
+func (d localDirectory) Put(ctx context.Context, tenant, name string, edit Edit) (Handle, bool, error) {
+	q, created, err := d.b.PutQueue(ctx, tenant, name, edit)
 	if err != nil {
 		return nil, false, err
 	}
 	return q, created, nil
+}
+
+func (d localDirectory) Subscriptions(tenant, topic string) []Handle {
+	if q := d.b.catalog.find(tenant, message.TopicName(topic)); q != nil {
+		return handlesOf(q.Subscriptions())
+	}
+	return nil
+}
+
+func handlesOf(queues []*Queue) (handles []Handle) {
+	for _, q := range queues {
+		handles = append(handles, q)
+	}
+	return handles
 }

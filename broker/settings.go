@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
 )
@@ -19,12 +21,58 @@ type Siblings func(name string) *queue.Settings
 // NewSettings makes and checks the settings of a new queue. An error of edit is returned as it is.
 func (siblings Siblings) NewSettings(name string, defaults queue.Settings, edit Edit) (queue.Settings, error) {
 	s := defaults.Clone()
-	s.FIFO = strings.HasSuffix(name, fifoSuffix)
+	kind, shortName := message.SplitName(name)
+	if kind == message.KindForwarder { // a default retention would drop what it has yet to deliver
+		s = queue.DefaultSettings()
+		s.Subscription.Topic, s.Tiers, s.Quota = topicOfForwarder(name), defaults.Tiers, defaults.Quota
+	}
+	s.FIFO, s.Topic = strings.HasSuffix(shortName, fifoSuffix), kind == message.KindTopic
 	if err := edit(&s, true); err != nil {
 		return s, err
 	}
+	if err := siblings.inherit(&s); err != nil {
+		return s, err
+	}
 	s.DedupPerGroup = s.DedupPerGroup || dividesGroups(s)
-	return s, siblings.check(name, queue.Settings{FIFO: s.FIFO, Partitions: s.Partitions}, s)
+	before := queue.Settings{FIFO: s.FIFO, Partitions: s.Partitions, Subscription: s.Subscription, Tiers: defaults.Tiers, Quota: defaults.Quota}
+	return s, siblings.check(name, before, s)
+}
+
+// inherit gives a new subscription the settings that its topic decides.
+func (siblings Siblings) inherit(s *queue.Settings) error {
+	if s.Subscription.Topic == "" {
+		return nil
+	}
+	name := message.TopicName(s.Subscription.Topic)
+	switch topic := siblings(name); {
+	case topic == nil || s.Topic:
+		return fault.NoSuchQueue(name)
+	case s.FIFO && !topic.FIFO:
+		return fault.New(fault.Invalid, "a FIFO subscription needs a FIFO topic, and %q is a standard one", s.Subscription.Topic)
+	case s.Partitions != 0 && s.PartitionCount() != topic.PartitionCount():
+		return fault.New(fault.Invalid, "a subscription has the partitions of its topic")
+	default:
+		s.FIFO, s.Partitions = topic.FIFO, topic.Partitions
+		return nil
+	}
+}
+
+// checkSubscription refuses changes to what a subscription shares with its topic.
+func checkSubscription(name string, before, s queue.Settings) error {
+	was, now := before.Subscription, s.Subscription
+	switch {
+	case was.Topic == "" && now.Topic != "":
+		return fault.New(fault.Conflict, "queue %q exists, and is not a subscription", name)
+	case was.Topic != now.Topic:
+		return fault.New(fault.Conflict, "queue %q is a subscription of the topic %q", name, was.Topic)
+	case now.Topic == "":
+		return nil
+	case was.Start != now.Start && was.Forward.RewoundAt == now.Forward.RewoundAt:
+		return fault.New(fault.Conflict, "start cannot change once subscription %q exists: replay the topic's history into it instead", name)
+	case s.Tiers != before.Tiers || s.Quota.Bytes != before.Quota.Bytes:
+		return fault.New(fault.Invalid, "a subscription stores no messages of its own: set tiers and quota.bytes on the topic %q", now.Topic)
+	}
+	return nil
 }
 
 // ChangedSettings is NewSettings for a queue that exists.
@@ -37,24 +85,28 @@ func (siblings Siblings) ChangedSettings(name string, before queue.Settings, edi
 }
 
 func (siblings Siblings) check(name string, before, s queue.Settings) error {
-	if err := fault.Check(s.Validate(), mover.ValidatePolicy(s.Tiers)); err != nil {
+	kind, name := message.SplitName(name)
+	if err := cmp.Or(fault.Check(s.Validate(), mover.ValidatePolicy(s.Tiers)), checkSubscription(name, before, s)); err != nil {
 		return err
 	}
 	switch {
 	case s.FIFO != before.FIFO:
-		return fault.New(fault.Conflict, "fifo cannot change once queue %q exists", name)
+		return fault.New(fault.Conflict, "fifo cannot change once %s %q exists", kind, name)
 	case s.PartitionCount() != before.PartitionCount():
-		return fault.New(fault.Conflict, "partitions cannot change once queue %q exists", name)
+		return fault.New(fault.Conflict, "partitions cannot change once %s %q exists", kind, name)
 	case dividesGroups(s) && !s.DedupPerGroup:
-		return fault.New(fault.Invalid, "queue %q has its groups in several partitions, so dedup_per_group must stay true", name)
+		return fault.New(fault.Invalid, "%s %q has its groups in several partitions, so dedup_per_group must stay true", kind, name)
 	case !s.FIFO && strings.HasSuffix(name, fifoSuffix):
-		return fault.New(fault.Invalid, "a queue whose name ends in %s must have fifo set", fifoSuffix)
+		return fault.New(fault.Invalid, "a %s whose name ends in %s must have fifo set", kind, fifoSuffix)
 	case s.DeadLetter == queue.DeadLetter{} || s.DeadLetter == before.DeadLetter:
 		return nil
 	}
 	target := s.DeadLetter.Queue
 	if settings := siblings(target); settings != nil && target != before.DeadLetter.Queue && !AdmitsDeadLetters(settings, name) {
 		return fault.New(fault.Invalid, "dead_letter.queue: the RedriveAllowPolicy of %q does not let this queue use it for dead letters", target)
+	}
+	if settings := siblings(target); settings != nil && settings.Subscription.Topic != "" {
+		return fault.New(fault.Invalid, "dead_letter.queue: %q is a subscription, which gets messages only from its topic", target)
 	}
 	return siblings.checkPartner("dead_letter.queue", name, target, s.FIFO)
 }
@@ -66,7 +118,7 @@ func (siblings Siblings) checkPartner(role, own, other string, fifo bool) error 
 	switch settings := siblings(other); {
 	case other == own:
 		return fault.New(fault.Invalid, "%s must be another queue", role)
-	case settings == nil:
+	case settings == nil || message.KindOf(other) != message.KindQueue:
 		return fault.New(fault.Invalid, "%s: %v; create it first", role, fault.NoSuchQueue(other))
 	case settings.FIFO != fifo:
 		return fault.New(fault.Invalid, "%s must be FIFO if this queue is, and standard if it is not", role)

@@ -97,6 +97,9 @@ func (q *Queue) Remove(ctx context.Context, id message.ID) error {
 // Purge deletes every live message and returns how many there were.
 func (q *Queue) Purge(ctx context.Context) (n int64, err error) {
 	err = q.doWith(ctx, queue.CatchUpLeases, func(message.Time, *journal.Change) error {
+		if q.sub != nil {
+			q.withLog(func() { q.state.PullAll(q.ref.ID, q.log.state) })
+		}
 		n = q.state.Purge()
 		return nil
 	})

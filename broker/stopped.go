@@ -48,7 +48,7 @@ func (s *Stopped) ApplyJournal(ctx context.Context, store *hot.Store) (err error
 func (s *Stopped) Views() map[message.QueueID]mover.View {
 	views := make(map[message.QueueID]mover.View, len(s.queues))
 	for id, q := range s.queues {
-		if !q.deleted {
+		if !q.deleted && q.sub == nil {
 			views[id] = q.view()
 		}
 	}
@@ -59,6 +59,7 @@ func (s *Stopped) Views() map[message.QueueID]mover.View {
 func (s *Stopped) Create(ref message.QueueRef, settings queue.Settings, now message.Time) {
 	if s.queues[ref.ID] == nil {
 		q := s.b.newQueue(ref)
+		settings.Topic = q.topic != nil
 		q.state.Configure(now, settings)
 		s.queues[ref.ID] = q
 	}
@@ -79,10 +80,12 @@ func (s *Stopped) Adopt(block message.Block) (int, error) {
 	return n, nil
 }
 
-// GiveUp removes messages, whether live or in history.
+// GiveUp removes messages, whether live or in history, from a queue or from a topic and its subscriptions.
 func (s *Stopped) GiveUp(id message.QueueID, lost *message.Set) {
-	if q := s.queues[id]; q != nil {
-		q.state.RemoveLost(lost)
+	for _, q := range s.queues {
+		if q.LogID() == id {
+			q.state.RemoveLost(lost)
+		}
 	}
 }
 

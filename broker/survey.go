@@ -22,6 +22,8 @@ type Reading struct {
 	FIFO, Paused    bool
 	Stale           bool // in a cluster, a partition did not report: its share is old, or missing
 	DeadLetterQueue string
+	Topic           string // of a subscription or a forwarder
+	Dropped         int64  // see Stats
 	Counts          queue.Counts
 	ReadySince      message.Time // when the message that has been ready longest became so; zero if none is ready
 	Tiers           [message.Tiers]TierStats
@@ -36,6 +38,7 @@ func (r *Reading) Add(s Reading) {
 	r.Counts.Delayed += s.Counts.Delayed
 	r.Counts.Damaged += s.Counts.Damaged
 	r.Counts.History += s.Counts.History
+	r.Dropped += s.Dropped
 	if s.ReadySince != 0 && (r.ReadySince == 0 || s.ReadySince < r.ReadySince) {
 		r.ReadySince = s.ReadySince
 	}
@@ -130,7 +133,7 @@ func (q *Queue) reading() (r Reading, exists bool) {
 	}
 	s := q.state.Settings()
 	return Reading{
-		Ref: q.ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue,
+		Ref: q.ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue, Topic: s.Subscription.Topic, Dropped: q.state.Dropped(),
 		Counts: q.state.Counts(), ReadySince: q.state.ReadySince(q.peekSentAt), Tiers: q.tierStats(), Flow: q.recordFlow(), Lifetime: flowOf(q.state.Totals()),
 	}, true
 }
@@ -147,16 +150,19 @@ func (q *Queue) recordFlow() Flow {
 
 // peekSentAt returns the send time of the oldest ready message. It reads RocksDB only when another message has become the oldest. If that fails, it gives the last answer.
 func (q *Queue) peekSentAt(oldest message.Seq) message.Time {
-	if oldest != q.surveyed.oldest {
-		// A failed read through q.tables stops the server, which a survey must not do, so try RocksDB apart from them first.
-		written := q.b.index.Tables(q.ref.ID)
-		at, found := q.state.PeekSentAt(oldest, written)
+	if oldest == q.surveyed.oldest {
+		return q.surveyed.oldestAt
+	}
+	q.withLog(func() {
+		// A failed read through the log's tables stops the server, which a survey must not do, so try RocksDB apart from them first.
+		written := q.b.index.Tables(q.LogID())
+		at, found := q.log.state.PeekSentAt(oldest, written)
 		if !found && written.Err() == nil {
-			at, found = q.state.PeekSentAt(oldest, q.tables)
+			at, found = q.log.state.PeekSentAt(oldest, q.log.tables)
 		}
 		if found {
 			q.surveyed.oldest, q.surveyed.oldestAt = oldest, at
 		}
-	}
+	})
 	return q.surveyed.oldestAt
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tierq/tierq/broker/jobs"
 	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
 )
 
 const (
@@ -45,7 +46,7 @@ func (a access) Transfer(ctx context.Context, seqs []message.Seq, r jobs.Route) 
 func (a access) Copy(ctx context.Context, seqs []message.Seq, to jobs.Queue, r jobs.Route) ([]message.Seq, damage, error) {
 	const commitsPerQuota = 8 // a commit that is larger than a quota would never be admitted
 	q, target, bytes := a.q, to.(access).q, int64(transferBytes)
-	for _, quota := range []int64{target.settings.Load().Quota.Bytes, q.b.config.Quotas(q.ref.Tenant).Bytes} {
+	for _, quota := range []int64{target.log.settings.Load().Quota.Bytes, q.b.config.Quotas(q.ref.Tenant).Bytes} {
 		if quota > 0 {
 			bytes = min(bytes, quota/commitsPerQuota)
 		}
@@ -55,7 +56,7 @@ func (a access) Copy(ctx context.Context, seqs []message.Seq, to jobs.Queue, r j
 		if err := cmp.Or(q.b.checkRoom(bytes), q.b.router.CheckBytes(q.ref.Tenant)); err != nil {
 			return err
 		}
-		return target.checkByteQuotas(int64(bytes))
+		return target.log.checkByteQuotas(int64(bytes))
 	}
 	return t.run(ctx, seqs)
 }
@@ -140,40 +141,33 @@ func (t *transfer) append(ctx context.Context, batch *transferBatch) error {
 	return err
 }
 
-// commit locks both queues, in the order of their ids, and changes them in one commit.
+// commit changes both queues in one commit.
 func (t *transfer) commit(batch *transferBatch, encoded *encodedBatch) (journal.Commit, error) {
 	source, target := t.source, batch.target
-	both := slices.Compact([]*Queue{source, target})
-	if source.ref.ID > target.ref.ID {
-		slices.Reverse(both)
-	}
-	for _, q := range both {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		if q.deleted {
-			return nil, q.gone()
+	return source.b.changeTogether([]*Queue{source, target}, func(now message.Time, ch *journal.Change) error {
+		for _, q := range []*Queue{source, target} {
+			if q.deleted {
+				return q.gone()
+			}
 		}
-	}
-	var seqs []message.Seq
-	var messages []message.Message
-	for i, seq := range batch.seqs {
-		if t.eligible(seq) {
-			seqs, messages = append(seqs, seq), append(messages, batch.messages[i])
+		var seqs []message.Seq
+		var messages []message.Message
+		for i, seq := range batch.seqs {
+			if t.eligible(seq) {
+				seqs, messages = append(seqs, seq), append(messages, batch.messages[i])
+			}
 		}
-	}
-	if len(seqs) == 0 {
-		return nil, nil
-	}
-	if err := t.Commit(source.state, seqs); err != nil {
-		return nil, err
-	}
-	now := source.b.clock.now()
-	target.arrive(now, messages, func() []message.Message {
-		target.state.Append(now, messages)
-		return messages
+		if len(seqs) == 0 {
+			return nil
+		}
+		if err := t.Commit(source.state, seqs); err != nil {
+			return err
+		}
+		target.arrive(now, messages, func(log *queue.Queue) []message.Message {
+			log.Append(now, messages)
+			return messages
+		})
+		encoded.addTo(target.log, messages, ch)
+		return nil
 	})
-	var ch journal.Change
-	encoded.addTo(target, messages, &ch)
-	source.b.commit(&ch, both...)
-	return source.pending, nil
 }

@@ -13,7 +13,10 @@ import (
 // wakeWaiters wakes the oldest long poll if it could get a message. That poll's
 // own operation wakes the next, so a send never wakes more polls than it can feed.
 func (q *Queue) wakeWaiters() {
-	for q.waiters.Len() > 0 && (q.deleted || q.state.Deliverable() && q.leaseRoom() > 0) {
+	if q.sub != nil { // before the look at behind, so that a publish sees the poll or the poll sees the publish
+		q.sub.polled.Store(q.waiters.Len() > 0)
+	}
+	for q.waiters.Len() > 0 && (q.deleted || q.state.Deliverable() && q.leaseRoom() > 0 || q.sub != nil && q.sub.behind.Load()) {
 		woken, _ := q.waiters.Remove(q.waiters.Front()).(chan struct{})
 		close(woken)
 		if !q.deleted {
@@ -21,6 +24,12 @@ func (q *Queue) wakeWaiters() {
 		}
 	}
 	q.setAlarm()
+}
+
+func (q *Queue) wake() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wakeWaiters()
 }
 
 // setAlarm keeps a timer only while a poll is waiting and a lease or delay is to end.

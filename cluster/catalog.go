@@ -18,21 +18,24 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
-// Queue finds a queue by name.
-func (c *Cluster) Queue(tenant, name string) (broker.Handle, error) {
+// Find implements broker.Directory.
+func (c *Cluster) Find(tenant, name string) (broker.Handle, error) {
 	if record := c.dir.Queue(tenant, name); record != nil {
 		return handle{c, record}, nil
 	}
-	return nil, cmp.Or[error](broker.CheckName("queue", name), fault.NoSuchQueue(name))
+	return nil, fault.NoSuchQueue(name)
 }
 
-// Queues lists some of a tenant's queues, by name.
-func (c *Cluster) Queues(tenant, prefix, after string, limit int) (handles []broker.Handle) {
+// List implements broker.Directory.
+func (c *Cluster) List(tenant string, _ message.Kind, prefix, after string, limit int) (handles []broker.Handle) {
 	for _, record := range c.dir.Queues(tenant, prefix, after, limit) {
 		handles = append(handles, handle{c, record})
 	}
 	return handles
 }
+
+// Subscriptions implements broker.Directory.
+func (c *Cluster) Subscriptions(string, string) []broker.Handle { return nil }
 
 func (c *Cluster) siblings(tenant string) broker.Siblings {
 	return func(name string) *queue.Settings {
@@ -41,11 +44,8 @@ func (c *Cluster) siblings(tenant string) broker.Siblings {
 	}
 }
 
-// PutQueue creates a queue or changes it.
-func (c *Cluster) PutQueue(ctx context.Context, tenant, name string, edit broker.Edit) (q broker.Handle, created bool, err error) {
-	if err := broker.CheckName("queue", name); err != nil {
-		return nil, false, err
-	}
+// Put implements broker.Directory.
+func (c *Cluster) Put(ctx context.Context, tenant, name string, edit broker.Edit) (q broker.Handle, created bool, err error) {
 	var record *directory.Queue
 	revision, err := c.update(ctx, func(change *directory.Change) (err error) {
 		if record = c.dir.Queue(tenant, name); record != nil {

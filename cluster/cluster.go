@@ -60,6 +60,7 @@ type Config struct {
 // Cluster is one node of a cluster. It serves some of the shards, and forwards calls on the others to their owners.
 type Cluster struct {
 	*engines
+	broker.Names
 	config         Config
 	log            *slog.Logger
 	session        *directory.Session
@@ -90,6 +91,7 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 		engines: e, config: config, log: config.Log, rebalanceLimit: rate.NewLimiter(rate.Every(config.RebalanceEvery), 1),
 		draining: make(chan struct{}), shards: map[string]*shard{}, peers: map[int64]*peer.Client{},
 	}
+	c.Names = broker.Names{Directory: c}
 	c.running, c.stop = context.WithCancel(context.Background())
 	c.surveys.since, c.surveys.tenantFlows = c.Now(), map[string]broker.Flow{}
 	c.session = c.dir.NewSession(config.Node, config.URL, c.refreshKeys)

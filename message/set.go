@@ -42,6 +42,23 @@ func (s *Set) AddSet(other *Set) {
 	}
 }
 
+// Union returns a new set of the numbers in any of the sets. Unlike AddSet it takes a long run in one step,
+// and it copies each set only a few times, however many there are.
+func Union(sets ...*Set) *Set {
+	switch len(sets) {
+	case 0:
+		return new(Set)
+	case 1:
+		return sets[0].Clone()
+	case 2:
+		if sets[1].Empty() {
+			return sets[0].Clone()
+		}
+		return &Set{bits: roaring64.Or(sets[0].read(), sets[1].read())}
+	}
+	return Union(Union(sets[:len(sets)/2]...), Union(sets[len(sets)/2:]...))
+}
+
 // Remove takes seq out and reports whether it was there.
 func (s *Set) Remove(seq Seq) bool { return s.bits != nil && s.bits.CheckedRemove(uint64(seq)) }
 

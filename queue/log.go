@@ -31,6 +31,11 @@ type log struct {
 	outboxMarks map[message.QueueID]message.Seq // the last message appended from each outbox, by its sequence number there
 	aliases     aliasIndex
 	aliasedFrom message.Seq // zero while the state is in format 1, which kept no aliases
+
+	lastTimed, lastDelayed message.Seq // in a topic, the newest message with a delay or a TTL, and the newest with a delay
+
+	topicID   message.QueueID // in a subscription
+	withTopic func(read func(topic *Queue))
 }
 
 // logReader is all that a subscription may ask of its log.
@@ -76,6 +81,10 @@ func (l *log) appendBatch(now message.Time, b *batch) message.Seq {
 		messages, deadline := span{First: l.nextSeq, Count: run.Count}, message.Time(0)
 		if run.TTL > 0 {
 			deadline = l.lastSentAt.Add(run.TTL)
+		}
+		if l.settings.Topic {
+			l.noteTiming(now, messages, run)
+		} else if deadline != 0 {
 			l.deadlines.set(l.tables, deadline, messages)
 		}
 		l.openPage.addSend(messages, l.lastSentAt, deadline)

@@ -74,6 +74,10 @@ func (l *log) AliasSources() []message.QueueID {
 
 // aliased lists the messages that have the alias id. Some may no longer be kept.
 func (l *log) aliased(id message.ID) (seqs []message.Seq) {
+	if l.withTopic != nil {
+		l.withTopic(func(topic *Queue) { seqs = topic.aliased(id) })
+		return seqs
+	}
 	if !l.HasAliasesFrom(id.Queue) {
 		return nil
 	}

@@ -43,7 +43,9 @@ func (l *log) walkGroups(live *message.Set, first, last message.Seq, visit func(
 }
 
 // GroupIndexBehind reports whether the group index lacks a complete chunk.
-func (l *log) GroupIndexBehind() bool { return l.indexedBelow < chunkStart(l.nextSeq) }
+func (l *log) GroupIndexBehind() bool {
+	return l.topicID == 0 && l.indexedBelow < chunkStart(l.nextSeq)
+}
 
 // indexGroups indexes one more chunk. Like pruning, it changes no answer and needs no record.
 func (l *log) indexGroups(live *message.Set) {
@@ -87,6 +89,10 @@ func (l *log) pruneChunk(live *message.Set, seq message.Seq) {
 // membersOf returns a set with the group's kept messages from first through last. It may have other messages of the group too.
 func (l *log) membersOf(live *message.Set, g group, first, last message.Seq) *message.Set {
 	members := new(message.Set)
+	if l.withTopic != nil {
+		l.withTopic(func(topic *Queue) { members = topic.membersOf(&topic.live, g, first, last) })
+		return members
+	}
 	if first < l.indexedBelow {
 		l.tables.Scan(groupsTable, Key{g.bucket(), uint64(chunkStart(first))}, Key{g.bucket(), uint64(last) + 1}, func(key Key, row []byte) bool {
 			start := message.Seq(key[1])

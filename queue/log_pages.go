@@ -132,11 +132,7 @@ func (l *log) pageOf(seq message.Seq) *page {
 	}
 	i := slices.IndexFunc(l.pages, func(p *page) bool { return p.has(seq) })
 	if i < 0 {
-		read := new(page)
-		l.tables.Scan(pagesTable, Key{uint64(seq)}, endOfTable, func(_ Key, row []byte) bool {
-			read.decode(row)
-			return false
-		})
+		read := l.readPage(seq)
 		if !read.has(seq) {
 			return nil
 		}
@@ -149,15 +145,42 @@ func (l *log) pageOf(seq message.Seq) *page {
 	return p
 }
 
+// readPage returns the stored page that has seq, if any. A subscription gets a copy of its topic's.
+func (l *log) readPage(seq message.Seq) *page {
+	read := new(page)
+	if l.withTopic != nil {
+		l.withTopic(func(topic *Queue) {
+			if p := topic.pageOf(seq); p != nil {
+				*read = page{First: p.First, Sends: slices.Clone(p.Sends), Groups: slices.Clone(p.Groups)}
+			}
+		})
+		return read
+	}
+	l.tables.Scan(pagesTable, Key{uint64(seq)}, endOfTable, func(_ Key, row []byte) bool {
+		read.decode(row)
+		return false
+	})
+	return read
+}
+
 // sendOf returns the run that has seq. A kept message lacks one only if the tables have failed.
 // The message is then taken to be the newest, so that nothing expires by mistake.
 func (l *log) sendOf(seq message.Seq) pageSend {
+	_, run := l.sendRunOf(seq)
+	return run
+}
+
+// sendRunOf is sendOf that also returns where the run starts.
+func (l *log) sendRunOf(seq message.Seq) (first message.Seq, run pageSend) {
 	p := l.pageOf(seq)
 	if p == nil {
-		return pageSend{Last: seq, At: l.lastSentAt}
+		return seq, pageSend{Last: seq, At: l.lastSentAt}
 	}
 	i, _ := slices.BinarySearchFunc(p.Sends, seq, func(run pageSend, s message.Seq) int { return cmp.Compare(run.Last, s) })
-	return p.Sends[i]
+	if i == 0 {
+		return p.First, p.Sends[0]
+	}
+	return p.Sends[i-1].Last + 1, p.Sends[i]
 }
 
 // SentAt is when a kept message was sent.
@@ -185,6 +208,9 @@ func (l *log) groupRunOf(seq message.Seq) pageGroup {
 // prunePages deletes pages in which nothing is kept. No rule reads them again, so it needs no record.
 // It stops at a page with a message in pinned, which is no longer kept but whose group is yet to be looked up.
 func (l *log) prunePages(live, pinned *message.Set) {
+	if l.topicID != 0 && l.deadlines.due() == 0 { // all that a subscription stores for a page is the timers of its deadlines
+		l.prunable = message.Set{}
+	}
 	for range prunedAtOnce {
 		seq := l.prunable.Min()
 		if seq == 0 {
@@ -192,7 +218,9 @@ func (l *log) prunePages(live, pinned *message.Set) {
 		}
 		p := l.pageOf(seq)
 		if p == nil {
-			l.prunable.Remove(seq)
+			if l.prunable.Remove(seq); l.topicID != 0 { // the topic was quicker, and any timers will fire to no effect
+				l.prunable.RemoveRange(seq, seq+pageMessages)
+			}
 			continue
 		}
 		if pinned != nil && pinned.Count(p.First, p.last()) > 0 {
@@ -216,7 +244,8 @@ func (l *log) deletePage(p *page) {
 		first = run.Last + 1
 	}
 	l.deleteAliases(p.First)
-	if p != &l.openPage {
+	l.deleteDelays(p)
+	if p != &l.openPage && l.topicID == 0 {
 		l.tables.Delete(pagesTable, Key{uint64(p.last())})
 	}
 	*p = page{}

@@ -12,6 +12,8 @@ func (q *Queue) Maintain() (more bool) {
 	if q.heads != nil {
 		q.replaceFinishedHeads()
 		finishedHeads = q.heads.Finished
+	} else if q.topic != nil {
+		finishedHeads = q.topic.pinned
 	}
 	q.prunePages(&q.live, finishedHeads)
 	q.indexGroups(&q.live)

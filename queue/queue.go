@@ -6,6 +6,7 @@
 //
 // A Queue is a log with one subscription. The log (log*.go) is what was sent, and the subscription is how far one reader
 // has got with it. The subscription only reads the log, the log knows of no subscription, and the Queue changes both.
+// A topic (topic.go) is a Queue whose log has many readers, each a Queue that pulls from it (pull.go).
 //
 // A message is live until its subscription finishes with it, and kept while it is live or in the history.
 // A live message is in exactly one state:
@@ -25,6 +26,7 @@ import "github.com/tierq/tierq/message"
 type Queue struct {
 	log
 	subscription
+	topic                 *fanOut // nil unless it is a topic
 	settings              Settings
 	tables                tableSet
 	createdAt, modifiedAt message.Time
@@ -58,6 +60,12 @@ func (q *Queue) applyConfigure(r *Record) {
 	if q.createdAt == 0 {
 		q.createdAt = r.At
 	}
+	if r.Settings.Topic && q.topic == nil {
+		q.topic = &fanOut{Inboxes: map[message.QueueID]*inbox{}}
+	}
+	if r.Settings.Subscription.Forward.RewoundAt != q.settings.Subscription.Forward.RewoundAt {
+		q.rewindCursor()
+	}
 	if r.Settings.GroupCap != q.settings.GroupCap {
 		q.dropScheduler()
 	}
@@ -75,15 +83,22 @@ func (q *Queue) Purge() int64 {
 	return n
 }
 
-// Remove deletes messages, whether live or in history.
+// Remove deletes messages, whether live or in history. A topic only stops listing them.
 func (q *Queue) Remove(seqs []message.Seq) { q.recordFor(seqs, Record{Kind: removed}) }
 
 // DeadLettered removes live messages that the caller has appended to the dead-letter queue.
 func (q *Queue) DeadLettered(seqs []message.Seq) { q.recordFor(seqs, Record{Kind: deadLettered}) }
 
+// Forwarded finishes live messages that the caller has appended to the queue that a forwarder feeds.
+func (q *Queue) Forwarded(seqs []message.Seq) { q.recordFor(seqs, Record{Kind: acknowledged}) }
+
 func (q *Queue) applyRemove(seqs ...message.Seq) {
 	for _, seq := range seqs {
-		q.finish(seq)
+		if q.topic != nil {
+			q.ready.Remove(seq) // the body stays until the subscriptions have finished with it
+		} else {
+			q.finish(seq)
+		}
 		q.stopKeeping(seq)
 	}
 }

@@ -32,6 +32,12 @@ const (
 	unreserved                     //
 	presumed                       // At: the reserved messages may have been leased
 	confirmed                      // Seqs: a consumer has shown the receipts of these presumed leases
+	routed                         // Seqs: first and last, Matches: a topic's publish
+	addressed                      // Seqs: first and last, From: the one subscription that gets them
+	subscribed                     // From, Inbox
+	unsubscribed                   // From
+	attached                       // From: the subscription's topic
+	pulled                         // Pulled
 )
 
 // Record is one change to a queue, as the journal stores it.
@@ -47,6 +53,9 @@ type Record struct {
 	Settings    *Settings       `cbor:"9,keyasint,omitempty"`
 	From        message.QueueID `cbor:"10,keyasint,omitempty"`
 	Aliases     []Alias         `cbor:"11,keyasint,omitempty"`
+	Matches     []Match         `cbor:"12,keyasint,omitempty"`
+	Inbox       *inbox          `cbor:"13,keyasint,omitempty"`
+	Pulled      *pulledBatch    `cbor:"14,keyasint,omitempty"`
 }
 
 // TakeChanges returns the records made since the last call. The caller must
@@ -73,7 +82,7 @@ func (q *Queue) Upgrade() {
 
 // Apply applies a record from the journal of an earlier run.
 func (q *Queue) Apply(r *Record) error {
-	if r.Kind < configured || r.Kind > confirmed {
+	if r.Kind < configured || r.Kind > pulled {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -131,5 +140,17 @@ func (q *Queue) apply(r *Record) {
 		for _, seq := range r.Seqs {
 			q.leases.put(q.confirmPresumed(q.leases.bySeq[seq]))
 		}
+	case routed:
+		q.applyRoute(r.Seqs[0], r.Seqs[1], r.Matches)
+	case addressed:
+		q.applyAddress(r.From, r.Seqs[0], r.Seqs[1])
+	case subscribed:
+		q.applySubscribe(r.From, *r.Inbox)
+	case unsubscribed:
+		delete(q.topic.Inboxes, r.From)
+	case attached:
+		q.topicID = r.From
+	case pulled:
+		q.applyPull(r.Pulled)
 	}
 }

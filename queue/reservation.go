@@ -70,7 +70,7 @@ func (s *subscription) Unreserve() {
 func (s *subscription) LeasesDependOn(records []Record) bool {
 	return slices.ContainsFunc(records, func(r Record) bool {
 		switch r.Kind {
-		case sent, aliased, outboxMarked, leased, reserved:
+		case sent, pulled, aliased, outboxMarked, leased, reserved:
 			return false
 		case acknowledged:
 			return s.settings.FIFO || s.settings.GroupCap > 0

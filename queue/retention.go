@@ -14,6 +14,17 @@ type deferredRetention struct {
 	Ready timers       `cbor:"3,keyasint"` // those whose delays have ended, by the time they ended
 }
 
+// retention is the shorter of a subscription's own and its topic's. A topic leaves expiry to its subscriptions.
+func (s *subscription) retention() time.Duration {
+	switch own := s.settings.Retention; {
+	case s.settings.Topic:
+		return 0
+	case s.topicRetention == 0 || own != 0 && own < s.topicRetention:
+		return own
+	}
+	return s.topicRetention
+}
+
 func (s *subscription) deferRetention(seq message.Seq) {
 	if s.deferred == nil {
 		s.deferred = &deferredRetention{Seqs: new(message.Set), Since: s.liveSince, Ready: timers{Table: s.tables.create()}}
@@ -34,7 +45,7 @@ func (s *subscription) dropDeferred() {
 
 // startDeferredRetention starts a message's retention at due, when its delay ended, if that delay was long enough to defer it.
 func (s *subscription) startDeferredRetention(seq message.Seq, due message.Time) {
-	most := s.settings.Retention - s.settings.Retention/10
+	most := s.retention() - s.retention()/10
 	mayBeLong := most > 0 && s.liveSince.Add(most) <= due && s.log.upgraded()
 	if !mayBeLong && s.deferred == nil || s.retried.Has(seq) {
 		return
@@ -55,21 +66,21 @@ func (s *subscription) oldestSendBound() message.Time {
 
 // retentionDue is the earliest time at which a live message could reach its retention, or zero for never.
 func (s *subscription) retentionDue() (due message.Time) {
-	if s.settings.Retention == 0 || s.live.Empty() {
+	if s.retention() == 0 || s.live.Empty() {
 		return 0
 	}
 	if s.deferred == nil || s.live.Max() >= s.sweptBelow {
-		due = s.liveSince.Add(s.settings.Retention)
+		due = s.liveSince.Add(s.retention())
 	}
 	if s.deferred != nil && s.deferred.Ready.due() != 0 {
-		due = earliest(due, s.deferred.Ready.due().Add(s.settings.Retention))
+		due = earliest(due, s.deferred.Ready.due().Add(s.retention()))
 	}
 	return due
 }
 
 // applyRetention calls expire for a bounded share of the messages that have reached their retention.
 func (s *subscription) applyRetention(now message.Time, expire func(message.Seq)) {
-	retention := s.settings.Retention
+	retention := s.retention()
 	if retention == 0 {
 		if s.settings.History > 0 && !s.live.Empty() {
 			s.liveSince = s.log.sendOf(s.live.Min()).At // or every ack would seem due to leave the history

@@ -24,7 +24,9 @@ var seqEpoch = message.TimeOf(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.
 func (q *Queue) Rewind(now message.Time, lostFrom message.Seq) *message.Set {
 	lost := q.live.Clone()
 	lost.Clip(lostFrom, q.nextSeq)
-	q.applyRemove(q.Kept().Slice(lostFrom, q.nextSeq, -1)...)
+	gone := q.Kept()
+	gone.Clip(lostFrom, q.nextSeq)
+	q.forget(gone)
 	if !lost.Empty() {
 		q.dropDedup() // or a producer that sends a lost message again would be told it is a duplicate
 	}
@@ -33,9 +35,23 @@ func (q *Queue) Rewind(now message.Time, lostFrom message.Seq) *message.Set {
 	}
 	q.reservation = Reservation{}
 	q.serialOffset += 1 + Serial(now)%(MaxSerial/4) // or a receipt issued after the checkpoint could name a new lease
-	q.closePage()
-	q.nextSeq = max(q.nextSeq+minJump, message.Seq(max(0, now-seqEpoch))*seqsPerMillisecond)
+	if q.closePage(); q.topicID == 0 {
+		q.nextSeq = max(q.nextSeq+minJump, message.Seq(max(0, now-seqEpoch))*seqsPerMillisecond)
+	}
 	return lost
+}
+
+// forget removes messages whose bodies are gone. A topic takes them out of its inboxes too.
+func (q *Queue) forget(lost *message.Set) {
+	for seq := range lost.From(0) {
+		q.applyRemove(seq)
+	}
+	if q.topic != nil {
+		q.live.RemoveSet(lost)
+		for _, in := range q.topic.Inboxes {
+			in.Seqs.RemoveSet(lost)
+		}
+	}
 }
 
 // ForcePause pauses a queue that has been rewound. Unlike Configure, it leaves ModifiedAt as it is.
@@ -64,8 +80,6 @@ func (q *Queue) Adopt(messages []message.Message) (adopted int) {
 
 // RemoveLost removes messages whose bodies are lost, and forgets deduplication ids so that producers can send them again.
 func (q *Queue) RemoveLost(lost *message.Set) {
-	for seq := range lost.From(0) {
-		q.applyRemove(seq)
-	}
+	q.forget(lost)
 	q.dropDedup()
 }

@@ -12,9 +12,7 @@ const maxGroupWindow = 16 * chunkSize
 
 // Kept returns a new set of the messages whose bodies are still needed.
 func (q *Queue) Kept() *message.Set {
-	kept := q.live.Clone()
-	kept.AddSet(&q.history)
-	return kept
+	return message.Union(&q.live, &q.history)
 }
 
 // Keeps reports whether a message is live or in the history.
@@ -33,6 +31,7 @@ type Selection struct {
 	First, Last message.Seq // inclusive; a zero Last is no bound
 	Group       string      // matched by hash, so the caller confirms it on the body
 	State       State
+	Unlisted    bool // in place of State: also the messages that a topic stores without listing them
 	Newest      bool // start from the end
 	Limit       int  // zero: no limit
 }
@@ -72,6 +71,9 @@ func (q *Queue) Count(s Selection) int64 {
 // matching returns the messages that s picks. It may stop early, once it has Limit of them from the wanted end.
 func (q *Queue) matching(s Selection) *message.Set {
 	candidates := q.InState(s.State)
+	if s.Unlisted {
+		candidates = q.Kept()
+	}
 	candidates.Clip(s.First, cmp.Or(s.Last, q.nextSeq))
 	if s.Group == "" {
 		return candidates
@@ -95,6 +97,11 @@ func (q *Queue) matching(s Selection) *message.Set {
 
 // InState returns a new set of the messages in a state, or of all the kept messages if state is empty.
 func (q *Queue) InState(state State) *message.Set {
+	if q.topic != nil && state == "" {
+		return message.Union(&q.ready, &q.history)
+	} else if q.topic != nil && state == Delayed {
+		return new(message.Set)
+	}
 	switch state {
 	case Ready:
 		return q.ready.Clone()

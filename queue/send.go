@@ -62,7 +62,7 @@ func (q *Queue) Send(now message.Time, messages []message.Message, key string) (
 	if len(fresh) > 0 {
 		q.recordSend(now, fresh, entries)
 	}
-	if q.settings.FIFO && slices.ContainsFunc(fresh, func(m message.Message) bool { return m.Delay > 0 }) {
+	if q.settings.FIFO && q.topic == nil && slices.ContainsFunc(fresh, func(m message.Message) bool { return m.Delay > 0 }) {
 		q.sortDelayed()
 	}
 	return seqs, fresh, nil

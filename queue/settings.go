@@ -48,6 +48,8 @@ type Settings struct {
 	Extra           map[string]string  `cbor:"17,keyasint,omitempty"` // what other APIs keep; no delivery rule reads it
 	Quota           Quota              `cbor:"18,keyasint,omitempty"`
 	Partitions      int                `cbor:"19,keyasint,omitempty"` // in a cluster; zero: one
+	Subscription    Subscription       `cbor:"20,keyasint,omitzero"`
+	Topic           bool               `cbor:"21,keyasint,omitempty"` // it is a topic, which its name decides
 }
 
 // PartitionCount is how many partitions a cluster gives the queue.
@@ -108,6 +110,7 @@ func (s Settings) Validate() error {
 		s.Backoff.validate(),
 		s.Quota.validate(),
 		validateTags(s.Tags),
+		s.Subscription.validate(),
 	}
 	if s.Retention > 0 && s.Retention < time.Second {
 		errs = append(errs, errors.New("retention_seconds must be at least 1, or 0 to keep messages until they are acknowledged"))

@@ -3,6 +3,7 @@ package queue
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
@@ -56,6 +57,11 @@ type storedState struct {
 	Reservation    Reservation                     `cbor:"40,keyasint"`
 	SweptBelow     message.Seq                     `cbor:"36,keyasint,omitempty"`
 	Deferred       *deferredRetention              `cbor:"37,keyasint,omitempty"`
+	Topic          *fanOut                         `cbor:"41,keyasint,omitempty"`
+	LastTimed      message.Seq                     `cbor:"42,keyasint,omitempty"`
+	LastDelayed    message.Seq                     `cbor:"43,keyasint,omitempty"`
+	TopicID        message.QueueID                 `cbor:"44,keyasint,omitempty"`
+	TopicRetention time.Duration                   `cbor:"45,keyasint,omitempty"`
 }
 
 func (q *Queue) storedState() storedState {
@@ -73,6 +79,8 @@ func (q *Queue) storedState() storedState {
 		TriesTable: s.triesTable, Retried: &s.retried, MaybeExhausted: &s.maybeExhausted, Cohorts: s.cohorts, InCohort: &s.inCohort,
 		LiveSince: s.liveSince, SweptBelow: s.sweptBelow, Deferred: s.deferred,
 		Lanes: s.lanes.laneTable, Heads: s.heads, LastRetry: s.lastRetry, RetryWasLast: s.retryWasLast,
+
+		Topic: q.topic, LastTimed: l.lastTimed, LastDelayed: l.lastDelayed, TopicID: l.topicID, TopicRetention: s.topicRetention,
 	}
 }
 
@@ -89,6 +97,8 @@ func (q *Queue) restore(st *storedState) {
 	s.leaseTable, s.leaseRows, s.serialOffset, s.reservation = st.LeaseTable, st.LeaseRows, st.SerialOffset, st.Reservation
 	s.liveSince, s.sweptBelow, s.deferred = st.LiveSince, st.SweptBelow, st.Deferred
 	s.lanes.laneTable, s.heads, s.lastRetry, s.retryWasLast = st.Lanes, st.Heads, st.LastRetry, st.RetryWasLast
+
+	q.topic, l.lastTimed, l.lastDelayed, l.topicID, s.topicRetention = st.Topic, st.LastTimed, st.LastDelayed, st.TopicID, st.TopicRetention
 }
 
 // Snapshot returns the state in its stored form. Together with the tables as they stand

@@ -33,20 +33,36 @@ type Totals struct {
 func (s *subscription) Totals() Totals { return s.totals }
 
 // Counts is how many messages are in each state.
+// In a topic, Ready is the messages that some subscription has yet to finish with.
 type Counts struct{ Ready, InFlight, Delayed, Damaged, History int64 }
 
 // Counts is exact as of the last Advance.
 func (q *Queue) Counts() Counts {
 	c := Counts{Ready: q.ready.Len(), InFlight: int64(q.InFlight()), Damaged: q.damaged.Len(), History: q.history.Len()}
-	c.Delayed = q.live.Len() - c.Ready - c.InFlight - c.Damaged
+	if q.topic == nil {
+		c.Delayed = q.live.Len() - c.Ready - c.InFlight - c.Damaged
+	}
 	return c
+}
+
+// Dropped is how many of a topic's messages were taken by no subscription while it had no history to keep them.
+func (q *Queue) Dropped() int64 {
+	if q.topic == nil {
+		return 0
+	}
+	return q.topic.Dropped
 }
 
 // HasLive reports whether any message is live.
 func (s *subscription) HasLive() bool { return !s.live.Empty() }
 
-// CountLive is how many messages from first through last are live.
-func (s *subscription) CountLive(first, last message.Seq) int64 { return s.live.Count(first, last) }
+// CountLive is how many messages from first through last are live. A topic counts those that are ready.
+func (s *subscription) CountLive(first, last message.Seq) int64 {
+	if s.settings.Topic {
+		return s.ready.Count(first, last)
+	}
+	return s.live.Count(first, last)
+}
 
 // ReadyCount is how many messages are ready.
 func (s *subscription) ReadyCount() int64 { return s.ready.Len() }
@@ -99,7 +115,7 @@ func (s *subscription) stateOf(seq message.Seq) State {
 		return Ready
 	case s.damaged.Has(seq):
 		return Damaged
-	case s.live.Has(seq):
+	case s.live.Has(seq) && !s.settings.Topic:
 		return Delayed
 	}
 	return Acknowledged

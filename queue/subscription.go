@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/tierq/tierq/message"
+import (
+	"time"
+
+	"github.com/tierq/tierq/message"
+)
 
 // subscription is how far one reader has got with a log: the state of each live message, and which to deliver next.
 type subscription struct {
@@ -26,9 +30,10 @@ type subscription struct {
 	cohorts  []cohort
 	inCohort message.Set
 
-	liveSince  message.Time // no live message was sent before this, unless its retention is deferred
-	sweptBelow message.Seq  // retention has expired or deferred every message below this one
-	deferred   *deferredRetention
+	liveSince      message.Time // no live message was sent before this, unless its retention is deferred
+	sweptBelow     message.Seq  // retention has expired or deferred every message below this one
+	deferred       *deferredRetention
+	topicRetention time.Duration // as of the last pull
 
 	scheduler *scheduler
 	lanes     lanes
@@ -62,7 +67,7 @@ func (s *subscription) makeLive(now, sentAt message.Time, first message.Seq, tim
 		messages := span{First: first, Count: run.Count}
 		s.totals.Sent += int64(run.Count)
 		s.live.AddRange(first, messages.last())
-		if run.Delay > 0 {
+		if run.Delay > 0 && !s.settings.Topic {
 			s.delays.set(s.tables, now.Add(run.Delay), messages)
 		} else {
 			s.ready.AddRange(first, messages.last())

@@ -37,6 +37,7 @@ const (
 	groupsTable
 	aliasesTable
 	aliasRowsTable
+	delaysTable
 	// Numbers up to this one are reserved for tables that last as long as their queue.
 	lastFixedTable Table = 15
 )

@@ -66,6 +66,9 @@ func (q *Queue) Due(keepExpired bool) message.Time {
 
 // Horizon returns times such that every message that was sent by the one, or whose TTL ended by the other, is gone.
 func (q *Queue) Horizon(now message.Time) message.Horizon {
+	if q.topic != nil { // only the subscriptions know what has expired
+		return message.Horizon{}
+	}
 	if !q.history.Empty() {
 		return message.Horizon{SentBy: min(q.oldestSendBound(), q.historySince) - 1}
 	}

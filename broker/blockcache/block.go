@@ -15,6 +15,7 @@ type Block struct {
 	// The cache's lock guards these.
 	size     int64
 	unserved int
+	shared   bool          // a subscription has read from it
 	place    *list.Element // in the cache's recency list; nil once evicted
 }
 

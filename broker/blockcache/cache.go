@@ -119,11 +119,15 @@ func (c *Cache) find(queue message.QueueID, seq message.Seq) (found *Block) {
 	return found
 }
 
-// Offer adds a block only if no other has to leave for it.
+// Offer adds a block only if no other has to leave for it, except those of topics that have been read already.
+// Filters leave many of those partly served.
 func (c *Cache) Offer(b message.Block) {
 	block := newBlock(b)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for block.size > c.memory.Room(memory.Blocks) && c.recency.Len() > 0 && c.oldest().shared {
+		c.evict(c.oldest())
+	}
 	if block.size <= c.memory.Room(memory.Blocks) {
 		c.insert(block)
 	}
@@ -137,6 +141,20 @@ func (c *Cache) Served(block *Block, n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if block.unserved -= n; block.unserved <= 0 && block.place != nil {
+		c.evict(block)
+	}
+}
+
+// ServedShared is Served for a topic's block, which many subscriptions read. Each time that the block has been served in full,
+// wanted says whether another is about to read it.
+func (c *Cache) ServedShared(block *Block, n int, wanted func() bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	block.shared = true
+	if block.unserved -= n; block.unserved > 0 || block.place == nil {
+		return
+	}
+	if block.unserved += len(block.Messages); !wanted() {
 		c.evict(block)
 	}
 }
@@ -184,9 +202,13 @@ func (c *Cache) insert(block *Block) {
 // evictSurplus leaves this cache a sixteenth of the limit. The node's larger caches give that up when they are trimmed.
 func (c *Cache) evictSurplus() {
 	for c.recency.Len() > 1 && c.memory.Room(memory.Blocks) < 0 && c.memory.Held(memory.Blocks) > c.memory.Limit(memory.Blocks)/16 {
-		oldest, _ := c.recency.Front().Value.(*Block)
-		c.evict(oldest)
+		c.evict(c.oldest())
 	}
+}
+
+func (c *Cache) oldest() *Block {
+	block, _ := c.recency.Front().Value.(*Block)
+	return block
 }
 
 func (c *Cache) evict(block *Block) {

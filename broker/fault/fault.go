@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/tierq/tierq/message"
 )
 
 // Code is the kind of an Error. The values are part of the native API.
@@ -62,8 +64,11 @@ func Check(results ...error) error {
 	return nil
 }
 
-// NoSuchQueue is the NoQueue error for a name.
-func NoSuchQueue(name string) *Error { return New(NoQueue, "there is no queue named %.100q", name) }
+// NoSuchQueue is the NoQueue error for the stored name of a queue, topic or forwarder.
+func NoSuchQueue(stored string) *Error {
+	kind, name := message.SplitName(stored)
+	return New(NoQueue, "there is no %s named %.100q", kind, name)
+}
 
 // CodeOf returns the code of err, or "" if it is not an Error.
 func CodeOf(err error) Code {

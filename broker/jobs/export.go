@@ -97,7 +97,7 @@ func (r Runner) exportRange(ctx context.Context, remaining scan.Range, horizon m
 		for i := 0; i < len(seqs) && err == nil; i++ {
 			var m *message.Message
 			if m, err = r.readForExport(ctx, &reader, seqs[i:]); err == nil && remaining.Matches(m) {
-				err = out.Add(r.q.Ref(), m, statuses[i].State, statuses[i].DueAt(m))
+				err = out.Add(r.exportedRef(), m, statuses[i].State, statuses[i].DueAt(m))
 			}
 		}
 		if err != nil || len(seqs) == 0 {
@@ -105,6 +105,11 @@ func (r Runner) exportRange(ctx context.Context, remaining scan.Range, horizon m
 		}
 		remaining.Next = seqs[len(seqs)-1] + 1
 	}
+}
+
+// exportedRef names the queue as users do, with the id that its messages' ids start with.
+func (r Runner) exportedRef() message.QueueRef {
+	return message.QueueRef{ID: r.q.LogID(), Tenant: r.q.Ref().Tenant, Name: r.q.Ref().ShortName()}
 }
 
 func exportStatus(state *queue.Queue, seq message.Seq) queue.Status {
@@ -121,7 +126,7 @@ func (r Runner) readForExport(ctx context.Context, reader *scan.Reader, seqs []m
 		m, damage, err := reader.Read(ctx, seqs)
 		if damage != nil {
 			r.m.config.Log.Error("damaged messages have stopped the export", "queue", r.q.Ref().String(), "error", damage)
-			return nil, ExportDamaged(message.ID{Queue: r.q.Ref().ID, Seq: seqs[0]})
+			return nil, ExportDamaged(message.ID{Queue: r.q.LogID(), Seq: seqs[0]})
 		}
 		// An export should outlast a burst of reads. The failed read has already waited its turn, so this does not spin.
 		if fault.CodeOf(err) != fault.Overloaded || ctx.Err() != nil {

@@ -27,6 +27,8 @@ import (
 type Queue interface {
 	scan.Queue
 	Settings() queue.Settings
+	// LogID is the id that the ids of the queue's messages start with. For a subscription it is that of the topic.
+	LogID() message.QueueID
 	// IsOutbox reports whether the queue only holds messages that are on their way to another.
 	IsOutbox() bool
 	// SaveJob adds a job's record to the commit of the Op or Route.Commit that calls it.

@@ -24,7 +24,7 @@ type skip struct {
 }
 
 func (r Runner) skip(m *message.Message, reason index.LeftReason, into string) skip {
-	return skip{Left{Reason: reason, Queue: into, Count: 1, IDs: []message.ID{m.ID(r.q.Ref().ID)}}, m.Seq}
+	return skip{Left{Reason: reason, Queue: into, Count: 1, IDs: []message.ID{m.ID(r.q.LogID())}}, m.Seq}
 }
 
 // mustSkip reports whether, and why, a redrive or a replay cannot append a message to target.

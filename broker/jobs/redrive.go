@@ -42,7 +42,7 @@ func (r Runner) redriveStep(ctx context.Context, j Job, limit int) (more bool, e
 			return nil
 		}
 		if held = state.HoldForMove(now, limit, j.From, j.Below); len(held) == 0 {
-			return r.updateLocked(j.ID, func(j *Job) { finishRedrive(j, state) })
+			return r.updateLocked(j.ID, func(j *Job) { r.finishRedrive(j, state) })
 		}
 		return nil
 	})
@@ -65,12 +65,12 @@ func (r Runner) redriveStep(ctx context.Context, j Job, limit int) (more bool, e
 }
 
 // finishRedrive lists the messages that were set aside as damaged, before the job or during it.
-func finishRedrive(j *Job, state *queue.Queue) {
+func (r Runner) finishRedrive(j *Job, state *queue.Queue) {
 	j.From = j.Below
 	seqs := state.InState(queue.Damaged)
 	damaged := Left{Reason: index.LeftDamaged, Count: seqs.Count(0, j.Below-1)}
 	for _, seq := range seqs.Slice(0, j.Below-1, maxLeftIDs) {
-		damaged.IDs = append(damaged.IDs, message.ID{Queue: j.QueueID, Seq: seq})
+		damaged.IDs = append(damaged.IDs, message.ID{Queue: r.q.LogID(), Seq: seq})
 	}
 	if damaged.Count > 0 {
 		j.Left = addLeft(j.Left, damaged)
@@ -83,7 +83,7 @@ func (r Runner) redriveRoute(j Job, skips *[]skip) Route {
 			target, why := r.redriveTarget(m, j.Into)
 			switch {
 			case target != nil:
-				m.PrepareMove(j.QueueID)
+				m.PrepareMove(r.q.LogID())
 				m.CountRedrive()
 			case j.Into != "" && why.Reason == index.LeftNoQueue: // no other message can move either
 				return nil, fault.NoSuchQueue(j.Into)

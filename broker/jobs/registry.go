@@ -18,21 +18,22 @@ type Registry struct {
 	changed chan struct{} // closed at the next change; nil while nobody waits
 }
 
-// Put stores a job's record. If commit is not nil, it runs in the same critical section and must add the record to
+// Put stores the records of jobs. If commit is not nil, it runs in the same critical section and must add the records to
 // the journal. A checkpoint then never has progress that is in no commit, and never misses progress that is in one.
-func (r *Registry) Put(j Job, commit func()) {
+func (r *Registry) Put(commit func(), jobs ...Job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byID == nil {
 		r.byID = map[string]Job{}
 	}
-	r.byID[j.ID] = j
+	for _, j := range jobs {
+		if r.byID[j.ID] = j; !slices.Contains(r.dirty, j.ID) {
+			r.dirty = append(r.dirty, j.ID)
+		}
+	}
 	if r.changed != nil {
 		close(r.changed)
 		r.changed = nil
-	}
-	if !slices.Contains(r.dirty, j.ID) {
-		r.dirty = append(r.dirty, j.ID)
 	}
 	if commit != nil {
 		commit()

@@ -99,7 +99,7 @@ func (b *replayBatch) route(j Job, remaining scan.Range, target Queue) Route {
 				b.skips = append(b.skips, why)
 				return nil, nil
 			}
-			m.PrepareMove(j.QueueID)
+			m.PrepareMove(b.q.LogID())
 			m.MarkAsCopy()
 			return target, nil
 		},

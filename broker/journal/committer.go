@@ -110,11 +110,13 @@ func (j *Journal) Wait(ctx context.Context, commit Commit) error {
 }
 
 // Flush waits for every change that has been appended so far.
-func (j *Journal) Flush(ctx context.Context) error {
+func (j *Journal) Flush(ctx context.Context) error { return j.Wait(ctx, j.Newest()) }
+
+// Newest is the commit that has the latest change.
+func (j *Journal) Newest() Commit {
 	j.mu.Lock()
-	newest := j.newest
-	j.mu.Unlock()
-	return j.Wait(ctx, newest)
+	defer j.mu.Unlock()
+	return j.newest
 }
 
 // Committing returns an error while Redis is not confirming commits, and after Close or a failure.

@@ -120,7 +120,7 @@ func (r Range) Matches(m *message.Message) bool {
 	return m != nil && (r.Group == "" || m.Group == r.Group)
 }
 
-// Step lists the first kept messages of the range in a locked queue, looking through a bounded number of sequence numbers.
+// Step lists the first kept messages of the range in a locked queue, whatever their state, looking through a bounded number of sequence numbers.
 // It also returns where the next step starts. The list may be empty before the range has ended.
 func (r Range) Step(state *queue.Queue) (seqs []message.Seq, next message.Seq) {
 	const window = 32 << 10
@@ -129,7 +129,7 @@ func (r Range) Step(state *queue.Queue) (seqs []message.Seq, next message.Seq) {
 		return nil, r.Below
 	}
 	next = min(first+window, r.Below)
-	seqs = state.Select(queue.Selection{First: first, Last: next - 1, Group: r.Group, State: r.State, Limit: queue.MaxBatch})
+	seqs = state.Select(queue.Selection{First: first, Last: next - 1, Group: r.Group, Unlisted: true, Limit: queue.MaxBatch})
 	if len(seqs) == queue.MaxBatch {
 		next = seqs[len(seqs)-1] + 1
 	}

@@ -1,0 +1,3 @@
+package broker
+
+type forwarding struct{}
