@@ -50,6 +50,9 @@ func (m *Message) ID(holder QueueID) ID {
 	return ID{Queue: holder, Seq: m.Seq}
 }
 
+// SubjectAttribute holds the subject of a message that was published through SNS, which reserves such names.
+const SubjectAttribute = "AWS.SNS.Subject"
+
 // Attribute is a named value beside the body.
 type Attribute struct {
 	Name  string
