@@ -2,6 +2,8 @@ package filter
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -293,5 +295,22 @@ func TestHostileBodiesTakeLittleMemory(t *testing.T) {
 		assert.False(t, matches(p, m))
 		runtime.ReadMemStats(&after)
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*size), "%.20s", body)
+	}
+}
+
+func TestTheManualsPolicies(t *testing.T) {
+	page, err := os.ReadFile("../../docs/reference/filters.md")
+	require.NoError(t, err)
+	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllSubmatch(page, -1)
+	bodies := []struct{ yes, no string }{
+		{`{"event":"placed","price":100}`, `{"event":"placed","price":99}`},
+		{`{"source":"shop","price":501}`, `{"tier":"gold","price":501}`},
+		{`{"order":{"items":[{"kind":"book","count":2}]}}`, `{"order":{"items":[{"kind":"book","count":1},{"kind":"pen","count":2}]}}`},
+	}
+	require.Len(t, blocks, len(bodies))
+	for i, block := range blocks {
+		p := mustParse(t, string(block[1]), Body)
+		assert.True(t, matches(p, withBody(bodies[i].yes)), bodies[i].yes)
+		assert.False(t, matches(p, withBody(bodies[i].no)), bodies[i].no)
 	}
 }
