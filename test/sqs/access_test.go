@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/test/awstest"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -42,7 +43,7 @@ func badCredentials(t *testing.T, u user) {
 	q := u.create("orders", nil)
 	send := func(id, secret string) error {
 		other := u
-		other.key = key{ID: id, Secret: secret}
+		other.key = awstest.Key{ID: id, Secret: secret}
 		return failure(q.as(other.through(u.server.URL)).trySend(sqs.SendMessageInput{MessageBody: new("x")}))
 	}
 	text := refused(t, badSignature, send(u.key.ID, "wrong"))

@@ -1,7 +1,6 @@
 package sqs
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"os/exec"
@@ -12,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/test/awstest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
@@ -22,36 +22,16 @@ const (
 	awsCLI = "/usr/bin/aws"
 )
 
-// command prepares a client program. It inherits nothing: no proxy, no profile, no other credential.
+// command prepares a client program that holds the user's key.
 func (u user) command(program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(u.t.Context(), 2*daemontest.Timeout)
-	u.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, program, args...)
-	require.NoError(u.t, cmd.Err, `"scripts/setup test" installs the clients`)
-	cmd.Env = []string{
-		"PATH=/usr/bin:/bin", "HOME=" + u.t.TempDir(), "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1",
-		"AWS_ACCESS_KEY_ID=" + u.key.ID, "AWS_SECRET_ACCESS_KEY=" + u.key.Secret,
-		"AWS_REGION=" + region, "AWS_DEFAULT_REGION=" + region, "AWS_EC2_METADATA_DISABLED=true", "AWS_PAGER=",
-		"TIERQ_URL=" + u.server.URL(), "TIERQ_TOKEN=" + u.key.Token, "TIERS=" + strings.Join(native.Tiers, " "),
-	}
-	return cmd
-}
-
-// succeed returns what the program wrote to its standard output.
-func succeed(t *testing.T, cmd *exec.Cmd) []byte {
-	t.Helper()
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	require.NoError(t, err, "%s\n%s\n%s", cmd, stdout, &stderr)
-	return stdout
+	return awstest.Command(u.t, u.server.URL(), u.key, program, args...)
 }
 
 // The scripts make their own assertions, and put their messages in each tier in turn.
 func TestScripts(t *testing.T) {
 	script := func(program, name string) func(*testing.T, user) {
 		return func(t *testing.T, u user) {
-			succeed(t, u.command(program, filepath.Join("testdata", name)))
+			awstest.Succeed(t, u.command(program, filepath.Join("testdata", name)))
 		}
 	}
 	tenantTests{
@@ -72,7 +52,7 @@ func TestCelery(t *testing.T) {
 		queues = append(queues, s.queue(s.tier, nil))
 	}
 	results := s.create("results", nil)
-	succeed(t, celery("enqueue"))
+	awstest.Succeed(t, celery("enqueue"))
 	for _, q := range queues {
 		q.settle()
 	}
@@ -112,18 +92,18 @@ func TestAWSCLI(t *testing.T) {
 		return s.command(awsCLI, append([]string{"--endpoint-url", s.server.URL(), "--output", "json", "sqs"}, args...)...)
 	}
 	var created sqs.CreateQueueOutput
-	require.NoError(t, json.Unmarshal(succeed(t, cli("create-queue", "--queue-name", "orders", "--attributes", "VisibilityTimeout=600")), &created))
+	require.NoError(t, json.Unmarshal(awstest.Succeed(t, cli("create-queue", "--queue-name", "orders", "--attributes", "VisibilityTimeout=600")), &created))
 	q := s.queue("orders", attrs{"VisibilityTimeout": "600"})
 	require.Equal(t, q.url, created.QueueUrl)
 
 	const body = "a+b & <c> = 100% é"
-	succeed(t, cli("send-message", "--queue-url", *q.url, "--message-body", body, "--message-attributes", "Foo={DataType=String,StringValue=Bar}"))
+	awstest.Succeed(t, cli("send-message", "--queue-url", *q.url, "--message-body", body, "--message-attributes", "Foo={DataType=String,StringValue=Bar}"))
 	q.settle()
 	var received sqs.ReceiveMessageOutput
-	require.NoError(t, json.Unmarshal(succeed(t, cli("receive-message", "--queue-url", *q.url, "--message-attribute-names", "All")), &received))
+	require.NoError(t, json.Unmarshal(awstest.Succeed(t, cli("receive-message", "--queue-url", *q.url, "--message-attribute-names", "All")), &received))
 	require.Equal(t, []string{body}, bodies(received.Messages))
 	require.Equal(t, new("ae7155c6026991b6d54b11589678bf9c"), received.Messages[0].MD5OfMessageAttributes)
-	succeed(t, cli("delete-message", "--queue-url", *q.url, "--receipt-handle", *received.Messages[0].ReceiptHandle))
+	awstest.Succeed(t, cli("delete-message", "--queue-url", *q.url, "--receipt-handle", *received.Messages[0].ReceiptHandle))
 	require.Zero(t, q.counts())
 
 	_, err := cli("get-queue-url", "--queue-name", "absent").Output()

@@ -3,12 +3,10 @@ package sqs
 import (
 	"crypto/rand"
 	"flag"
-	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
+	"github.com/tierq/tierq/test/awstest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
@@ -45,13 +43,6 @@ func startServer(t *testing.T, settings ...string) server {
 	return server{deployment: d, operator: native.Client{URL: d.URL, Token: token}}
 }
 
-// key is a credential as the server issues it.
-type key struct {
-	ID     string `json:"id"`
-	Secret string `json:"secret"`
-	Token  string `json:"token"`
-}
-
 // newTenant returns a user with every scope in a tenant of its own.
 func (s server) newTenant(t *testing.T) user {
 	t.Helper()
@@ -60,9 +51,7 @@ func (s server) newTenant(t *testing.T) user {
 
 func (s server) newUser(t *testing.T, tenant, prefix string, scopes ...string) user {
 	t.Helper()
-	u := user{t: t, server: s, tenant: tenant}
-	request := native.Fields{"tenant": tenant, "scopes": scopes, "prefix": prefix}
-	require.NoError(t, s.operator.Call(t.Context(), http.MethodPost, "/v1/keys", request, &u.key))
+	u := user{t: t, server: s, tenant: tenant, key: awstest.NewKey(t, s.operator, tenant, prefix, scopes...)}
 	u.native = native.Client{URL: s.URL, Token: u.key.Token}
 	return u.through(s.URL)
 }

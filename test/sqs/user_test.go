@@ -17,11 +17,12 @@ import (
 	transport "github.com/aws/smithy-go/endpoints"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/test/awstest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
-const region = "us-east-1"
+const region = awstest.Region
 
 // direct ignores any proxy in the environment.
 var direct = &http.Client{Timeout: daemontest.Timeout, Transport: &http.Transport{}}
@@ -32,7 +33,7 @@ type user struct {
 	t      *testing.T
 	server server
 	tenant string
-	key    key
+	key    awstest.Key
 	native native.Client
 }
 
