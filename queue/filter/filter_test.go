@@ -240,7 +240,10 @@ func TestLimits(t *testing.T) {
 	}
 	_, err := Parse(nested(40000, "[1]"), Body)
 	assert.ErrorContains(t, err, "nested more than 1000 deep")
-	_, err = Parse(`{"`+strings.Repeat("k", 100000)+`":`+nested(900, "1")+`}`, Body)
+	long := `"` + strings.Repeat("k", 100000) + `":`
+	_, err = Parse(`{`+long+`[1],`+long+`[1]}`, Body)
+	assert.Less(t, len(err.Error()), 400)
+	_, err = Parse(`{`+long+nested(900, "1")+`}`, Body)
 	assert.Less(t, len(err.Error()), 400)
 
 	p := mustParse(t, `{"b":[1]}`, Body)

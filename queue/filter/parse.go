@@ -32,7 +32,7 @@ func Parse(policy string, scope Scope) (*Policy, error) {
 	}
 	var d document
 	if err := d.appendJSON(policy); err != nil {
-		return nil, fmt.Errorf("the policy is not valid JSON: %.200s", err)
+		return nil, fmt.Errorf("the policy is not valid JSON: %.200w", err)
 	}
 	root := d.root()
 	if root.kind != object {
