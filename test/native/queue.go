@@ -81,17 +81,29 @@ type Stats struct {
 	} `json:"tiers"`
 }
 
-// Queue addresses one queue, which need not exist.
+// Queue addresses one queue or topic, which need not exist.
 type Queue struct {
-	Client Client
-	Name   string
+	Client  Client
+	Name    string
+	isTopic bool
 }
 
 // Queue addresses the named queue.
 func (c Client) Queue(name string) Queue { return Queue{Client: c, Name: name} }
 
+// Topic addresses the named topic. Send publishes to it.
+func (c Client) Topic(name string) Queue { return Queue{Client: c, Name: name, isTopic: true} }
+
+// Subscribe creates the named subscription of a topic, or changes its settings.
+func (q Queue) Subscribe(ctx context.Context, name string, settings Fields) error {
+	return q.Call(ctx, http.MethodPut, "/subscriptions/"+name, settings, nil)
+}
+
 // Call is Client.Call with a path below the queue's.
 func (q Queue) Call(ctx context.Context, method, path string, request, reply any) error {
+	if q.isTopic {
+		return q.Client.Call(ctx, method, "/v1/topics/"+q.Name+path, request, reply)
+	}
 	return q.Client.Call(ctx, method, "/v1/queues/"+q.Name+path, request, reply)
 }
 
