@@ -51,7 +51,7 @@ func (b *batch) result(i int) (string, error) {
 }
 
 // deliver sends the batch and runs its callbacks. It returns the first error that it passed to a callback.
-func (b *batch) deliver(ctx context.Context, q *Queue) (first error) {
+func (b *batch) deliver(ctx context.Context, q *store) (first error) {
 	b.ids = make([]string, b.count())
 	b.send(ctx, q, 0, b.count())
 	recycle(b.packed)
@@ -65,7 +65,7 @@ func (b *batch) deliver(ctx context.Context, q *Queue) (first error) {
 
 // send stores a range of the batch's messages. If the server refuses the range as invalid or too large, it has stored none
 // of them, so send tries each half in order, until only the bad messages fail.
-func (b *batch) send(ctx context.Context, q *Queue, from, to int) {
+func (b *batch) send(ctx context.Context, q *store, from, to int) {
 	body := append(wire.BeginSend(takeBuffer(), to-from), b.packed[b.offsets[from]:b.offsets[to]]...)
 	ids, err := q.sendPacked(ctx, "", body, to-from)
 	switch code := CodeOf(err); {

@@ -15,7 +15,7 @@ import (
 	"github.com/tierq/tierq/internal/wire"
 )
 
-// Filter selects among a queue's live messages and its history. A zero field matches every message.
+// Filter selects among the live messages and the history of a queue or a topic. A zero field matches every message.
 type Filter struct {
 	From, To time.Time // bounds on the send time; From is inclusive and To is not
 	Group    string
@@ -47,7 +47,7 @@ type BrowseOptions struct {
 
 // Browse lists a page of messages from all tiers, without leasing them. While the cursor is
 // not empty there may be more, even after a short page. A damaged message has no body.
-func (q *Queue) Browse(ctx context.Context, options BrowseOptions) (messages []Found, cursor string, err error) {
+func (q *store) Browse(ctx context.Context, options BrowseOptions) (messages []Found, cursor string, err error) {
 	query := options.query()
 	if options.Oldest {
 		query["order"] = "oldest"
@@ -65,7 +65,7 @@ func (q *Queue) Browse(ctx context.Context, options BrowseOptions) (messages []F
 
 // Export writes messages to w as JSON Lines, oldest first, in constant memory. It writes only whole lines.
 // It is never retried: after an error, w has the start of the export.
-func (q *Queue) Export(ctx context.Context, f Filter, w io.Writer) error {
+func (q *store) Export(ctx context.Context, f Filter, w io.Writer) error {
 	body, contentType, err := q.client.open(ctx, &call{method: http.MethodGet, path: q.path + "/export?" + encodeQuery(f.query()), codec: wire.JSON{}})
 	if err != nil {
 		return err

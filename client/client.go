@@ -1,4 +1,4 @@
-// Package client calls tierq's native HTTP API. A [Queue] has one method for each call,
+// Package client calls tierq's native HTTP API. A [Queue] and a [Topic] have one method for each call,
 // a [Producer] batches concurrent sends, and [Queue.Consume] runs a handler for each message.
 //
 // Invariant: a call is repeated only where that is harmless, and a message is acknowledged only

@@ -18,12 +18,12 @@ func (q *Queue) Redrive(ctx context.Context, options RedriveOptions) (string, er
 
 // Replay starts copying messages into a queue, which may be this one, at up
 // to rate a second (0: unlimited). It returns the job's id.
-func (q *Queue) Replay(ctx context.Context, into string, f Filter, rate int) (jobID string, err error) {
+func (q *store) Replay(ctx context.Context, into string, f Filter, rate int) (jobID string, err error) {
 	return q.startJob(ctx, "/replays", wire.ReplayRequest{Filter: f.toWire(), Into: into, Rate: rate})
 }
 
 // CountReplay is how many messages Replay would copy. It changes nothing.
-func (q *Queue) CountReplay(ctx context.Context, into string, f Filter) (int64, error) {
+func (q *store) CountReplay(ctx context.Context, into string, f Filter) (int64, error) {
 	count, err := fetch[wire.ReplayCount](ctx, q.client, http.MethodPost, q.path+"/replays", wire.ReplayRequest{Filter: f.toWire(), Into: into, DryRun: true})
 	return count.Messages, err
 }
@@ -32,11 +32,11 @@ func (q *Queue) CountReplay(ctx context.Context, into string, f Filter) (int64, 
 type EraseRequest = wire.EraseRequest
 
 // Erase permanently erases messages. It returns the id of a job that is done once no store holds their bytes.
-func (q *Queue) Erase(ctx context.Context, request EraseRequest) (string, error) {
+func (q *store) Erase(ctx context.Context, request EraseRequest) (string, error) {
 	return q.startJob(ctx, "/erasures", request)
 }
 
-func (q *Queue) startJob(ctx context.Context, path string, request any) (jobID string, err error) {
+func (q *store) startJob(ctx context.Context, path string, request any) (jobID string, err error) {
 	started, err := fetch[wire.JobStarted](ctx, q.client, http.MethodPost, q.path+path, request)
 	return started.Job, err
 }

@@ -26,6 +26,10 @@ func (q *Queue) Send(ctx context.Context, messages ...Outgoing) ([]string, error
 // SendOnce is Send with the caller's idempotency key, so that even another process can repeat it
 // within the queue's deduplication window and store nothing twice.
 func (q *Queue) SendOnce(ctx context.Context, key string, messages ...Outgoing) ([]string, error) {
+	return q.send(ctx, key, messages)
+}
+
+func (q *store) send(ctx context.Context, key string, messages []Outgoing) ([]string, error) {
 	const overhead = 16
 	size := overhead
 	for i := range messages {
@@ -38,7 +42,7 @@ func (q *Queue) SendOnce(ctx context.Context, key string, messages ...Outgoing) 
 	return q.sendPacked(ctx, key, body, len(messages))
 }
 
-func (q *Queue) sendPacked(ctx context.Context, key string, body []byte, count int) ([]string, error) {
+func (q *store) sendPacked(ctx context.Context, key string, body []byte, count int) ([]string, error) {
 	if len(body) > wire.MaxBytes {
 		return nil, errTooLarge()
 	}

@@ -31,7 +31,7 @@ type ProducerOptions struct {
 // Producer gathers single sends into batches. It has no timer: a message leaves at once if no call
 // is in flight, and otherwise with all that arrive meanwhile. It is safe for concurrent use.
 type Producer struct {
-	queue    *Queue
+	store    *store
 	maxCalls int
 	ctx      context.Context // the context of the calls, since a call serves many senders
 	cancel   context.CancelFunc
@@ -46,10 +46,10 @@ type Producer struct {
 	closed   bool
 }
 
-// Producer returns a producer for the queue. It holds no goroutine while it is idle.
-func (q *Queue) Producer(options ProducerOptions) *Producer {
+// Producer returns a producer that sends to the queue, or publishes to the topic. It holds no goroutine while it is idle.
+func (q *store) Producer(options ProducerOptions) *Producer {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Producer{queue: q, maxCalls: cmp.Or(max(options.Calls, 0), defaultCalls), ctx: ctx, cancel: cancel}
+	return &Producer{store: q, maxCalls: cmp.Or(max(options.Calls, 0), defaultCalls), ctx: ctx, cancel: cancel}
 }
 
 // Send returns the message's id once it is on disk. If ctx ends first, it may yet be stored.
@@ -185,7 +185,7 @@ func (p *Producer) run() {
 			p.callers.Go(p.run)
 		}
 		p.mu.Unlock()
-		err := b.deliver(p.ctx, p.queue)
+		err := b.deliver(p.ctx, p.store)
 		p.mu.Lock()
 		p.asyncErr = cmp.Or(p.asyncErr, err)
 		p.inFlight = slices.DeleteFunc(p.inFlight, func(other *batch) bool { return other == b })

@@ -10,10 +10,15 @@ import (
 	"github.com/tierq/tierq/internal/wire"
 )
 
-// Queue makes calls about one queue. It is safe for concurrent use.
-type Queue struct {
+// store makes the calls that a queue and a topic have in common.
+type store struct {
 	client *Client
 	path   string
+}
+
+// Queue makes calls about one queue, which may be a subscription. It is safe for concurrent use.
+type Queue struct {
+	store
 	// largeReplies records that the last receive that got messages had a large reply. The next receive then goes
 	// by HTTP, because a large reply on the stream holds up the replies behind it.
 	largeReplies atomic.Bool
@@ -21,27 +26,33 @@ type Queue struct {
 
 // Queue names a queue, which need not exist yet. It makes no call.
 func (c *Client) Queue(name string) *Queue {
-	return &Queue{client: c, path: "/v1/queues/" + url.PathEscape(name)}
+	return &Queue{store: store{c, "/v1/queues/" + url.PathEscape(name)}}
 }
 
 // Queues lists by name the queues that start with prefix, a page at a time. It ends after an error.
 func (c *Client) Queues(ctx context.Context, prefix string) iter.Seq2[QueueInfo, error] {
-	return func(yield func(QueueInfo, error) bool) {
+	return listPages(ctx, c, "/v1/queues", prefix, func(page wire.QueueList) ([]QueueInfo, string) { return page.Queues, page.Cursor })
+}
+
+// listPages goes through the pages at a path. open returns a page's items and its cursor.
+func listPages[Page, Item any](ctx context.Context, c *Client, path, prefix string, open func(Page) ([]Item, string)) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
 		for query := (url.Values{"prefix": {prefix}}); ; {
-			page, err := fetch[wire.QueueList](ctx, c, http.MethodGet, "/v1/queues?"+query.Encode(), nil)
+			page, err := fetch[Page](ctx, c, http.MethodGet, path+"?"+query.Encode(), nil)
 			if err != nil {
-				yield(QueueInfo{}, err)
+				yield(*new(Item), err)
 				return
 			}
-			for _, info := range page.Queues {
-				if !yield(info, nil) {
+			items, cursor := open(page)
+			for _, item := range items {
+				if !yield(item, nil) {
 					return
 				}
 			}
-			if page.Cursor == "" {
+			if cursor == "" {
 				return
 			}
-			query.Set("cursor", page.Cursor)
+			query.Set("cursor", cursor)
 		}
 	}
 }
@@ -93,7 +104,7 @@ func (q *Queue) Move(ctx context.Context, tier string) (stats Stats, err error) 
 }
 
 // Message looks a message up, without leasing it.
-func (q *Queue) Message(ctx context.Context, id string) (Found, error) {
+func (q *store) Message(ctx context.Context, id string) (Found, error) {
 	m, err := fetch[wire.Message](ctx, q.client, http.MethodGet, q.path+"/messages/"+url.PathEscape(id), nil)
 	return foundOf(&m), err
 }

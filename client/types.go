@@ -7,7 +7,7 @@ import (
 )
 
 type (
-	// Settings are a queue's settings. In a request, a nil field stays as it is.
+	// Settings are those of a queue, a topic or a subscription. In a request, a nil field stays as it is.
 	Settings = wire.Settings
 	// Removable is a setting that changes if Given, and is removed if its Value is then nil.
 	Removable[T Backoff | DeadLetter] = wire.Removable[T]
@@ -23,6 +23,14 @@ type (
 	QueueInfo = wire.Queue
 	// Stats are a queue's exact counts.
 	Stats = wire.Stats
+	// TopicInfo is a topic's Name, Settings and Stats. The stats lack the list of subscriptions.
+	TopicInfo = wire.Topic
+	// TopicStats are a topic's exact counts, and its Subscriptions.
+	TopicStats = wire.TopicStats
+	// SubscriptionStats say how far behind its topic a subscription is.
+	SubscriptionStats = wire.SubscriptionStats
+	// Forward describes the deliveries of an SNS subscription into its Queue.
+	Forward = wire.Forward
 	// Totals count what has happened since the queue was created.
 	Totals = wire.Totals
 	// Tiers says where a queue's messages are.

@@ -32,6 +32,18 @@ func (c Caller) Allow(scope auth.Scope, queue string) error {
 	return nil
 }
 
+// AllowSubscriptions refuses a caller whose prefix excludes any of the queues that are a topic's subscriptions,
+// which are deleted with the topic. The error does not name that queue.
+func (c Caller) AllowSubscriptions(catalog broker.TopicCatalog, topic string) error {
+	for _, s := range catalog.Subscriptions(c.Tenant, topic) {
+		if !c.CanSee(s.Ref().Name) { // the stored name of an SNS subscription starts with its topic's
+			return fault.New(Forbidden, "the key %s is limited to names that start with %q, and the topic %q has a subscription outside them",
+				c.KeyID, c.Prefix, topic)
+		}
+	}
+	return nil
+}
+
 // CanSee reports whether the queue's name is within the caller's prefix.
 func (c Caller) CanSee(queue string) bool { return strings.HasPrefix(queue, c.Prefix) }
 
@@ -70,11 +82,21 @@ func (x *Exchange) Audit(c Caller, action, target string) {
 }
 
 // PutQueue creates or changes a queue of the caller's tenant. It fails if the tenant has been deleted since the caller was admitted.
-func (x *Exchange) PutQueue(catalog broker.Catalog, c Caller, name string, edit broker.Edit) (q broker.Handle, created bool, err error) {
+func (x *Exchange) PutQueue(catalog broker.Catalog, c Caller, name string, edit broker.Edit) (broker.Handle, bool, error) {
+	return x.Put(c, func() (broker.Handle, bool, error) { return catalog.PutQueue(x.Context(), c.Tenant, name, edit) })
+}
+
+// PutTopic is PutQueue for a topic.
+func (x *Exchange) PutTopic(catalog broker.TopicCatalog, c Caller, name string, edit broker.Edit) (broker.Handle, bool, error) {
+	return x.Put(c, func() (broker.Handle, bool, error) { return catalog.PutTopic(x.Context(), c.Tenant, name, edit) })
+}
+
+// Put runs change, which may create something in the caller's tenant, and keeps the tenant from being deleted meanwhile.
+func (x *Exchange) Put(c Caller, change func() (broker.Handle, bool, error)) (q broker.Handle, created bool, err error) {
 	put := func() (err error) {
 		// The context ends with the caller's key, so this also refuses a later tenant of the same name.
 		if err = x.Context().Err(); err == nil {
-			q, created, err = catalog.PutQueue(x.Context(), c.Tenant, name, edit)
+			q, created, err = change()
 		}
 		return err
 	}

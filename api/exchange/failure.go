@@ -16,6 +16,7 @@ import (
 const (
 	LocalOnly fault.Code = "local_only"
 	Forbidden fault.Code = "forbidden"
+	NoTopic   fault.Code = "topic_not_found"
 	NoRoute   fault.Code = "not_found"
 	BadMethod fault.Code = "method_not_allowed"
 	Timeout   fault.Code = "request_timeout"
@@ -47,6 +48,7 @@ var statuses = map[fault.Code]int{
 	Forbidden:            http.StatusForbidden,
 	NoRoute:              http.StatusNotFound,
 	fault.NoQueue:        http.StatusNotFound,
+	NoTopic:              http.StatusNotFound,
 	fault.NoMessage:      http.StatusNotFound,
 	fault.NoJob:          http.StatusNotFound,
 	BadMethod:            http.StatusMethodNotAllowed,

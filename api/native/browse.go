@@ -16,7 +16,7 @@ const (
 	defaultBrowsePage = "50"
 	// These are upper bounds on the encoded size of a page without its messages, and of the state that a look-up adds to a message.
 	pageOverhead   = 128
-	statusOverhead = 64 + wire.MaxExpansion*broker.MaxReason
+	statusOverhead = 320 + wire.MaxExpansion*broker.MaxReason
 	// exportBytes is the budget that an export holds for its lines.
 	exportBytes = 512 << 10
 )

@@ -39,7 +39,7 @@ func replay[Q broker.JobStarter](c *call, q Q, request *wire.ReplayRequest) erro
 		return c.replyOK(wire.ReplayCount{Messages: count}, err)
 	}
 	job, err := q.Replay(c.Context(), want)
-	return c.replyStarted(job, c.audited("replay queue", q.Ref().Name+" into "+request.Into, err))
+	return c.replyStarted(job, c.audited("replay "+q.Ref().Kind().String(), q.Ref().ShortName()+" into "+request.Into, err))
 }
 
 func erase[Q broker.JobStarter](c *call, q Q, request *wire.EraseRequest) error {
@@ -60,7 +60,7 @@ func erase[Q broker.JobStarter](c *call, q Q, request *wire.EraseRequest) error 
 	}
 	job, err := q.Erase(c.Context(), jobs.EraseRequest{IDs: ids, Group: request.Group, Prefix: c.caller.Prefix})
 	if job.StartedAt != 0 { // the job has started, even if the caller has since disconnected
-		c.Audit(c.caller, "erase messages", fmt.Sprintf("%s: %s, job %s", q.Ref().Name, what, job.ID))
+		c.Audit(c.caller, "erase messages", fmt.Sprintf("%s: %s, job %s", q.Ref().ShortName(), what, job.ID))
 	}
 	return c.replyStarted(job, err)
 }
@@ -116,7 +116,8 @@ func showJob(job jobs.Job) wire.Job {
 	return wire.Job{
 		ID:        job.ID,
 		Kind:      job.Kind,
-		Queue:     job.Queue,
+		Queue:     shortName(job.Queue),
+		Topic:     message.KindOf(job.Queue) == message.KindTopic,
 		Into:      job.Into,
 		State:     string(job.State),
 		Rate:      job.Rate,

@@ -67,7 +67,7 @@ func (c *call) showFound(q broker.Describer, found broker.Found) wire.Message {
 	}
 	shown := showMessage(found.Message, found.Message.ID(found.ID.Queue).String(), body)
 	shown.ReceiveCount, shown.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
-	shown.Queue = q.Ref().Name
+	shown.Queue = q.Ref().ShortName()
 	shown.Tier, shown.State, shown.LastError = found.Tier.String(), string(found.State), found.LastError
 	shown.DueAt = wire.Time(found.DueAt)
 	return shown
@@ -122,7 +122,7 @@ func showMessage(m *message.Message, id string, body wire.Body) wire.Message {
 	if o := m.Origin; o != nil {
 		shown.Origin = &wire.Origin{
 			ID:              o.ID.String(),
-			Queue:           o.Queue,
+			Queue:           shortName(o.Queue),
 			SentAt:          wire.Time(o.SentAt),
 			FirstReceivedAt: wire.Time(o.FirstReceivedAt),
 			ReceiveCount:    o.Receives,
@@ -130,6 +130,12 @@ func showMessage(m *message.Message, id string, body wire.Body) wire.Message {
 		}
 	}
 	return shown
+}
+
+// shortName returns the name by which users know a stored one.
+func shortName(stored string) string {
+	_, name := message.SplitName(stored)
+	return name
 }
 
 // convert applies a function to each item of a list. An empty list gives nil.

@@ -5,16 +5,9 @@ import (
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
-)
-
-const (
-	defaultPage = "100"
-	// queueOverhead bounds the encoded size of a queue without its tags.
-	queueOverhead = 2048
 )
 
 func putQueue(c *call, request *wire.Settings) error {
@@ -24,15 +17,47 @@ func putQueue(c *call, request *wire.Settings) error {
 		}
 	}
 	q, created, err := c.PutQueue(c.Broker, c.caller, c.param("queue"), func(s *queue.Settings, _ bool) error {
-		return applySettings(s, request)
+		return c.editQueue(s, request)
 	})
 	if err != nil {
 		return err
 	}
 	if !created { // a change is audited because it can drop messages, as a shorter retention does
-		c.Audit(c.caller, "configure queue", q.Ref().Name)
+		c.auditChange("configure", q)
+	} else if topic := q.Settings().Subscription.Topic; topic != "" { // from now on, others can read the topic's messages
+		c.Audit(c.caller, "subscribe queue", q.Ref().Name+" to "+topic)
 	}
 	return getQueue(c, q, nil)
+}
+
+// editQueue applies a request to the settings of a queue, which may be a subscription.
+func (c *call) editQueue(s *queue.Settings, request *wire.Settings) error {
+	before := *s
+	if name := firstSubscriptionSetting(request); name != "" && before.Subscription.Topic == "" && c.param("topic") == "" {
+		return invalid("%s is a setting of a subscription, which PUT /v1/topics/TOPIC/subscriptions/NAME makes", name)
+	}
+	if err := applySettings(s, request); err != nil || s.Subscription.Topic == "" {
+		return err
+	}
+	if s.Subscription != before.Subscription { // the filter decides what of the topic the queue's consumers can read
+		if err := c.caller.Allow(auth.Admin, s.Subscription.Topic); err != nil {
+			return err
+		}
+	}
+	return checkStorageUnchanged(&before, s)
+}
+
+// auditChange writes the audit log's line for an action on a queue or a topic.
+func (c *call) auditChange(verb string, q broker.Describer) {
+	c.Audit(c.caller, verb+" "+q.Ref().Kind().String(), q.Ref().ShortName())
+}
+
+// placement says where a queue or a topic is. Only the operator of a cluster is told.
+func (c *call) placement(ref message.QueueRef) []wire.Partition {
+	if c.Cluster == nil || !c.caller.Operator {
+		return nil
+	}
+	return c.Cluster.Partitions(ref.Tenant, ref.Name)
 }
 
 func getQueue[Q broker.Describer](c *call, q Q, _ *wire.Empty) error {
@@ -41,9 +66,7 @@ func getQueue[Q broker.Describer](c *call, q Q, _ *wire.Empty) error {
 		return err
 	}
 	shown := showQueue(info)
-	if c.Cluster != nil && c.caller.Operator {
-		shown.Placement = c.Cluster.Partitions(info.Ref.Tenant, info.Ref.Name)
-	}
+	shown.Placement = c.placement(info.Ref)
 	return c.reply(http.StatusOK, shown)
 }
 
@@ -53,43 +76,20 @@ func getStats[Q broker.Describer](c *call, q Q, _ *wire.Empty) error {
 }
 
 func listQueues(c *call, _ *wire.Empty) error {
-	limit, err := c.limit(defaultPage)
+	page, err := c.readPage(c.Broker.Queues)
 	if err != nil {
 		return err
 	}
-	var page wire.QueueList
-	size := 0
-	var queues []broker.Handle
-	if prefix, some := c.caller.NarrowPrefix(c.query.Get("prefix")); some {
-		queues = c.Broker.Queues(c.caller.Tenant, prefix, c.query.Get("cursor"), limit+1)
-	}
-	for i, q := range queues {
-		if i == limit || size > wire.MaxBytes/2 {
-			page.Cursor = queues[i-1].Ref().Name
-			break
-		}
-		info, err := q.Info(c.Context())
-		if fault.CodeOf(err) == fault.NoQueue {
-			continue // deleted since it was listed
-		} else if err != nil {
-			return err
-		}
-		page.Queues = append(page.Queues, showQueue(info))
-		size += queueOverhead
-		for key, value := range info.Settings.Tags {
-			size += attributeOverhead + wire.MaxExpansion*(len(key)+len(value))
-		}
-	}
-	return c.replyLarge(&page, size)
+	return c.replyLarge(&wire.QueueList{Queues: convert(page.infos, showQueue), Cursor: page.cursor}, page.size)
 }
 
 func deleteQueue[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	c.Audit(c.caller, "delete queue", q.Ref().Name)
+	c.auditChange("delete", q)
 	return c.noContent(q.Delete(c.Context()))
 }
 
 func purge[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	c.Audit(c.caller, "purge queue", q.Ref().Name)
+	c.auditChange("purge", q)
 	purged, err := q.Purge(c.Context())
 	return c.replyOK(wire.PurgeReply{Purged: purged}, err)
 }
@@ -109,16 +109,20 @@ func configure(c *call, q broker.Administrator, change *wire.Settings) error {
 	return getQueue(c, q, nil)
 }
 
-func move[Q broker.Maintainer](c *call, q Q, request *wire.MoveRequest) error {
+func moveQueue[Q broker.Maintainer](c *call, q Q, request *wire.MoveRequest) error {
+	if err := c.move(q, request); err != nil {
+		return err
+	}
+	return getStats(c, q, nil)
+}
+
+func (c *call) move(q broker.Maintainer, request *wire.MoveRequest) error {
 	tier, ok := map[string]message.Tier{"warm": message.Warm, "cold": message.Cold}[request.To]
 	if !ok {
 		return invalid(`to must be "warm" or "cold", not %.40q`, request.To)
 	}
 	c.ReleaseBudget()
-	if err := q.Move(c.Context(), tier); err != nil {
-		return err
-	}
-	return getStats(c, q, nil)
+	return q.Move(c.Context(), tier)
 }
 
 func showQueue(info broker.Info) wire.Queue {
@@ -138,6 +142,7 @@ func showStats(s broker.Stats) wire.Stats {
 		Delayed:     s.Delayed,
 		Damaged:     s.Damaged,
 		History:     s.History,
+		Unfiltered:  s.Unfiltered,
 		OldestReady: wire.SecondsOf(s.OldestReady),
 		Totals: wire.Totals{
 			Sent:         s.Totals.Sent,

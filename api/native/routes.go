@@ -7,6 +7,7 @@ package native
 import (
 	"net/http"
 	"path"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -30,8 +31,14 @@ const (
 	operatorOnly auth.Scope = "operator"
 )
 
+var (
+	pageQuery   = []string{"prefix", "cursor", "limit"}
+	browseQuery = []string{"order", "limit", "cursor", "from", "to", "group", "state"}
+	exportQuery = []string{"from", "to", "group", "state"}
+)
+
 var routes = []route{
-	{http.MethodGet, "/v1/queues", auth.Read, decoded(listQueues), []string{"prefix", "cursor", "limit"}},
+	{http.MethodGet, "/v1/queues", auth.Read, decoded(listQueues), pageQuery},
 	{http.MethodPut, "/v1/queues/{queue}", auth.Admin, decoded(putQueue), nil},
 	{http.MethodGet, "/v1/queues/{queue}", auth.Read, onQueue(getQueue), nil},
 	{http.MethodDelete, "/v1/queues/{queue}", auth.Admin, onQueue(deleteQueue), nil},
@@ -39,7 +46,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/purge", auth.Admin, onQueue(purge), nil},
 	{http.MethodPost, "/v1/queues/{queue}/pause", auth.Admin, onQueue(pause), nil},
 	{http.MethodPost, "/v1/queues/{queue}/resume", auth.Admin, onQueue(resume), nil},
-	{http.MethodPost, "/v1/queues/{queue}/moves", auth.Admin, onQueue(move), nil},
+	{http.MethodPost, "/v1/queues/{queue}/moves", auth.Admin, onQueue(moveQueue), nil},
 	{http.MethodPost, "/v1/queues/{queue}/redrives", auth.Admin, onQueue(redrive), nil},
 	{http.MethodPost, "/v1/queues/{queue}/erasures", auth.Admin, onQueue(erase), nil},
 
@@ -52,9 +59,27 @@ var routes = []route{
 	{http.MethodGet, "/v1/queues/{queue}/messages/{id}", auth.Read, onQueue(getMessage), nil},
 	{http.MethodDelete, "/v1/queues/{queue}/messages/{id}", auth.Admin, onQueue(deleteMessage), nil},
 
-	{http.MethodGet, "/v1/queues/{queue}/messages", auth.Read, onQueue(browse), []string{"order", "limit", "cursor", "from", "to", "group", "state"}},
-	{http.MethodGet, "/v1/queues/{queue}/export", auth.Read, onQueue(export), []string{"from", "to", "group", "state"}},
+	{http.MethodGet, "/v1/queues/{queue}/messages", auth.Read, onQueue(browse), browseQuery},
+	{http.MethodGet, "/v1/queues/{queue}/export", auth.Read, onQueue(export), exportQuery},
 	{http.MethodPost, "/v1/queues/{queue}/replays", auth.Admin, onQueue(replay), nil},
+
+	{http.MethodGet, "/v1/topics", auth.Read, decoded(listTopics), pageQuery},
+	{http.MethodPut, "/v1/topics/{topic}", auth.Admin, decoded(putTopic), nil},
+	{http.MethodGet, "/v1/topics/{topic}", auth.Read, onTopic(getTopic), nil},
+	{http.MethodDelete, "/v1/topics/{topic}", auth.Admin, onTopic(deleteTopic), nil},
+	{http.MethodGet, "/v1/topics/{topic}/stats", auth.Read, onTopic(getTopicStats), nil},
+	{http.MethodPost, "/v1/topics/{topic}/messages", auth.Send, onTopic(send), nil},
+	{http.MethodGet, "/v1/topics/{topic}/messages", auth.Read, onTopic(browse), browseQuery},
+	{http.MethodGet, "/v1/topics/{topic}/messages/{id}", auth.Read, onTopic(getMessage), nil},
+	{http.MethodGet, "/v1/topics/{topic}/export", auth.Read, onTopic(export), exportQuery},
+	{http.MethodPost, "/v1/topics/{topic}/moves", auth.Admin, onTopic(moveTopic), nil},
+	{http.MethodPost, "/v1/topics/{topic}/replays", auth.Admin, onTopic(replay), nil},
+	{http.MethodPost, "/v1/topics/{topic}/erasures", auth.Admin, onTopic(erase), nil},
+
+	{http.MethodGet, "/v1/topics/{topic}/subscriptions", auth.Read, onTopic(listSubscriptions), pageQuery},
+	{http.MethodPut, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, decoded(putSubscription), nil},
+	{http.MethodGet, "/v1/topics/{topic}/subscriptions/{queue}", auth.Read, onSubscription(getQueue), nil},
+	{http.MethodDelete, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, onSubscription(deleteQueue), nil},
 
 	{http.MethodGet, "/v1/jobs", auth.Read, decoded(listJobs), nil},
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
@@ -113,23 +138,26 @@ func Mount(router chi.Router, gate *exchange.Gate, server Server) {
 	}
 }
 
-// StreamOperations returns the last part of the path of each route that sends or consumes. A stream serves only those.
+// StreamOperations returns the last part of the path of each route that sends to a queue or consumes it.
 func StreamOperations() (names []string) {
 	for _, r := range routes {
-		if r.scope == auth.Send || r.scope == auth.Consume {
+		if strings.HasPrefix(r.path, "/v1/queues/") && (r.scope == auth.Send || r.scope == auth.Consume) {
 			names = append(names, path.Base(r.path))
 		}
 	}
 	return names
 }
 
-// authorize authenticates the caller, who must have the scope. If the path names a queue, the caller's prefix must allow it.
+// authorize authenticates the caller, who must have the scope. The caller's prefix must allow each name in the path.
 func (c *call) authorize(scope auth.Scope) (err error) {
 	switch c.caller, err = c.AuthenticateBearer(); {
 	case err != nil || scope == anyKey || c.caller.Operator:
 		return err
 	case scope == operatorOnly:
 		return exchange.ErrOperatorOnly
+	}
+	if topic := c.param("topic"); topic != "" && !c.caller.CanSee(topic) {
+		return c.caller.Allow(scope, topic)
 	}
 	return c.caller.Allow(scope, c.param("queue"))
 }

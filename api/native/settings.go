@@ -42,6 +42,7 @@ func applySettings(s *queue.Settings, in *wire.Settings) error {
 		setDuration(&s.Tiers.WarmAge, "tiers.warm_seconds", in.Tiers.WarmAge),
 		setBackoff(&s.Backoff, in.Backoff),
 		setDeadLetter(&s.DeadLetter, in.DeadLetter),
+		applySubscription(&s.Subscription, in),
 	)
 }
 
@@ -87,24 +88,20 @@ func setDeadLetter(setting *queue.DeadLetter, in wire.Removable[wire.DeadLetter]
 	return nil
 }
 
-func showSettings(s queue.Settings) wire.Settings {
-	seconds := func(d time.Duration) *wire.Seconds { return new(wire.SecondsOf(d)) }
+func seconds(d time.Duration) *wire.Seconds { return new(wire.SecondsOf(d)) }
+
+// showStorageSettings shows the settings that a topic has too.
+func showStorageSettings(s queue.Settings) wire.Settings {
 	shown := wire.Settings{
-		FIFO:             &s.FIFO,
-		Partitions:       new(s.PartitionCount()),
-		Visibility:       seconds(s.Visibility),
-		Retention:        seconds(s.Retention),
-		History:          seconds(s.History),
-		Delay:            seconds(s.Delay),
-		Wait:             seconds(s.Wait),
-		DedupWindow:      seconds(s.DedupWindow),
-		ContentDedup:     &s.ContentDedup,
-		DedupPerGroup:    &s.DedupPerGroup,
-		MaxMessageBytes:  &s.MaxMessageBytes,
-		GroupMaxInFlight: &s.GroupCap,
-		Paused:           &s.Paused,
-		Backoff:          wire.Removable[wire.Backoff]{Given: true},
-		DeadLetter:       wire.Removable[wire.DeadLetter]{Given: true},
+		FIFO:            &s.FIFO,
+		Partitions:      new(s.PartitionCount()),
+		Retention:       seconds(s.Retention),
+		History:         seconds(s.History),
+		Delay:           seconds(s.Delay),
+		DedupWindow:     seconds(s.DedupWindow),
+		ContentDedup:    &s.ContentDedup,
+		DedupPerGroup:   &s.DedupPerGroup,
+		MaxMessageBytes: &s.MaxMessageBytes,
 		Tiers: wire.TierPolicy{
 			HotAge:          seconds(s.Tiers.HotAge),
 			HotBytes:        &s.Tiers.HotBytes,
@@ -116,6 +113,17 @@ func showSettings(s queue.Settings) wire.Settings {
 		Tags:  map[string]string{},
 	}
 	maps.Copy(shown.Tags, s.Tags)
+	return shown
+}
+
+func showSettings(s queue.Settings) wire.Settings {
+	shown := showStorageSettings(s)
+	shown.Visibility, shown.Wait, shown.GroupMaxInFlight, shown.Paused = seconds(s.Visibility), seconds(s.Wait), &s.GroupCap, &s.Paused
+	shown.Backoff.Given, shown.DeadLetter.Given = true, true
+	if sub := s.Subscription; sub.Topic != "" {
+		shown.Topic, shown.Start = &sub.Topic, new(showStart(sub.Start))
+		shown.Filter, shown.FilterScope = []byte(cmp.Or(sub.Filter, "{}")), new(scopeNames[sub.FilterScope])
+	}
 	if b := s.Backoff; b != (queue.Backoff{}) {
 		shown.Backoff.Value = &wire.Backoff{Initial: wire.SecondsOf(b.Initial), Max: wire.SecondsOf(b.Max), Factor: b.Factor}
 	}

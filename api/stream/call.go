@@ -42,9 +42,14 @@ func (*requestBody) Close() error { return nil }
 // newCall returns nil if the stream cannot take the request. The client then sends it by HTTP, which serves or refuses it.
 func newCall(s *stream, f *frame.Frame, message []byte) *call {
 	rest, onQueue := strings.CutPrefix(f.Path, "/v1/queues/")
+	onTopic := false
+	if !onQueue {
+		rest, onTopic = strings.CutPrefix(f.Path, "/v1/topics/")
+	}
 	_, operation, _ := strings.Cut(rest, "/")
+	served := (onQueue && slices.Contains(s.operations, operation)) || (onTopic && operation == "messages")
 	path, err := url.PathUnescape(f.Path)
-	if !onQueue || !slices.Contains(s.operations, operation) || err != nil || !httpguts.ValidHeaderFieldValue(f.Key) {
+	if !served || err != nil || !httpguts.ValidHeaderFieldValue(f.Key) {
 		return nil
 	}
 	c := &call{stream: s, id: f.ID, slots: 1 + len(message)/bytesPerSlot, leases: operation == "receive", message: message}

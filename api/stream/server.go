@@ -51,7 +51,7 @@ func NewServer() *Server {
 }
 
 // Handler upgrades a request to a stream whose calls go to router. The stream takes only the calls to
-// /v1/queues/NAME/OPERATION for the given operations, and declines the rest.
+// /v1/queues/NAME/OPERATION for the given operations, and publishes to topics. It declines the rest.
 func (s *Server) Handler(gate *exchange.Gate, router http.Handler, operations []string) http.HandlerFunc {
 	upgrader := ws.HTTPUpgrader{Timeout: time.Until(gate.Deadline(time.Now())), Protocol: func(name string) bool { return name == frame.Protocol }}
 	config := frame.Config{

@@ -35,6 +35,7 @@ type Job struct {
 	ID        string `json:"id"`
 	Kind      string `json:"kind"`
 	Queue     string `json:"queue"`
+	Topic     bool   `json:"topic,omitzero"` // Queue is the name of a topic
 	Into      string `json:"into,omitzero"`
 	State     string `json:"state"`
 	Rate      int    `json:"rate"`

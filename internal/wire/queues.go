@@ -1,11 +1,14 @@
 package wire
 
 import (
+	stdjson "encoding/json"
+
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 )
 
-// Settings are a queue's settings. In a request, what is left out stays as it is; a reply has them all.
+// Settings are those of a queue, a topic or a subscription. In a request, what is left out stays as it is.
+// A reply about a queue has all but the last four, which only a subscription has.
 type Settings struct {
 	FIFO             *bool                 `json:"fifo,omitzero"`
 	Partitions       *int                  `json:"partitions,omitzero"`
@@ -25,6 +28,11 @@ type Settings struct {
 	Tiers            TierPolicy            `json:"tiers,omitzero"`
 	Quota            QueueQuota            `json:"quota,omitzero"`
 	Tags             map[string]string     `json:"tags,omitzero"` // replaces all tags
+
+	Topic       *string            `json:"topic,omitzero"`
+	Filter      stdjson.RawMessage `json:"filter,omitzero"`       // an SNS filter policy; {} or null: every message
+	FilterScope *string            `json:"filter_scope,omitzero"` // "attributes" or "body"
+	Start       *string            `json:"start,omitzero"`        // "now", "oldest", or a time in RFC 3339
 }
 
 // Removable is a setting that can be left out, given, or removed with null.
@@ -95,6 +103,7 @@ type Stats struct {
 	Delayed     int64   `json:"delayed"`
 	Damaged     int64   `json:"damaged"`
 	History     int64   `json:"history"`
+	Unfiltered  int64   `json:"unfiltered,omitzero"` // older than the subscription, and yet to be read by its filter
 	OldestReady Seconds `json:"oldest_ready_seconds"`
 	Totals      Totals  `json:"totals"`
 	Tiers       Tiers   `json:"tiers"`
