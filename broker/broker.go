@@ -64,26 +64,26 @@ type Config struct {
 
 // Broker serves the queues of one store.
 type Broker struct {
-	config        Config
-	log           *slog.Logger
-	index         *index.State
-	mover         *mover.Mover
-	clock         *clock
-	journal       *journal.Journal
-	dirty         dirtyQueues
-	recovered     bool // set before the mover, or any other goroutine, can ask for a checkpoint
-	catalog       catalog
-	router        Router
-	jobs          *jobs.Manager
-	backfill      alias.Backfill
-	cache         *blockcache.Cache
-	receipts      receiptCodec
-	memory        *memory.Account
-	expiry        expirySchedule
-	damage        chan damage
-	transfers     *semaphore.Weighted
-	deadLetterers *semaphore.Weighted // background moves of dead letters
-	ledger        ledger
+	config          Config
+	log             *slog.Logger
+	index           *index.State
+	mover           *mover.Mover
+	clock           *clock
+	journal         *journal.Journal
+	dirty           dirtyQueues
+	recovered       bool // set before the mover, or any other goroutine, can ask for a checkpoint
+	catalog         catalog
+	router          Router
+	jobs            *jobs.Manager
+	backfill        alias.Backfill
+	cache           *blockcache.Cache
+	receipts        receiptCodec
+	memory          *memory.Account
+	expiry          expirySchedule
+	damage          chan damage
+	transfers       *semaphore.Weighted
+	backgroundMoves *semaphore.Weighted // of dead letters, and of what forwarders have waiting
+	ledger          ledger
 
 	running   context.Context // ends with Close
 	stop      context.CancelFunc
@@ -116,7 +116,7 @@ func newBroker(config Config) *Broker {
 		config: config, log: config.Log, memory: account, index: index.NewStateWithin(config.DB, account), mover: config.Mover,
 		clock: newClock(config.Now, config.Log), cache: blockcache.New(account, maxBlockBytes),
 		damage: make(chan damage, damageBacklog), draining: make(chan struct{}),
-		transfers: semaphore.NewWeighted(maxTransfers), deadLetterers: semaphore.NewWeighted(maxTransfers / 2),
+		transfers: semaphore.NewWeighted(maxTransfers), backgroundMoves: semaphore.NewWeighted(maxTransfers / 2),
 	}
 	b.running, b.stop = context.WithCancel(context.Background())
 	b.catalog.init()

@@ -74,7 +74,7 @@ func (q *Queue) startDeadLetterMove() {
 	if q.leaseRoom() < leaseFloor || q.moves.failed && time.Since(q.moves.began) < failedMoveBackoff {
 		return
 	}
-	if !q.b.deadLetterers.TryAcquire(1) {
+	if !q.b.backgroundMoves.TryAcquire(1) {
 		return // when a running move ends, it wakes the background to try again
 	}
 	ended := make(chan struct{})
@@ -93,7 +93,7 @@ func (q *Queue) startDeadLetterMove() {
 		defer q.mu.Unlock()
 		q.moves.background, q.moves.failed = nil, len(batch.seqs) > 0 && !moved
 		close(ended)
-		if q.b.deadLetterers.Release(1); progress && err == nil {
+		if q.b.backgroundMoves.Release(1); progress && err == nil {
 			await.Signal(q.b.expiry.wake)
 		}
 	})

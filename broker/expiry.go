@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -86,10 +85,10 @@ func (q *Queue) nextTick() message.Time {
 		return atOnce // the polls may lack only memory for leases, which another queue can free without waking them
 	case q.sub != nil && q.sub.behind.Load() && q.tickAt == atOnce:
 		return atOnce // the tick that was to pull has not got through
-	case q.topic != nil && q.topic.idlePullAt != 0:
-		return min(q.topic.idlePullAt, cmp.Or(q.state.Due(false), q.topic.idlePullAt))
+	case q.topic != nil:
+		return message.Earliest(q.state.Due(false), q.topic.idlePullAt)
 	}
-	return q.state.Due(false)
+	return message.Earliest(q.state.Due(false), q.forwardDue())
 }
 
 // scheduleTick only ever brings a tick forward, so that most operations leave the schedule alone. Each tick schedules the next.
@@ -143,6 +142,7 @@ func (q *Queue) tick() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.startDeadLetterMove()
+	q.startForwarding()
 	q.b.expiry.move(q, q.nextTick())
 }
 

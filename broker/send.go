@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tierq/tierq/broker/fault"
@@ -98,7 +99,10 @@ func (q *Queue) store(ctx context.Context, messages []message.Message, key strin
 		return nil
 	})
 	routes.wakeTakers()
-	return seqs, cmp.Or(q.b.journal.Wait(ctx, done), err)
+	if err = cmp.Or(q.b.journal.Wait(ctx, done), err); err == nil && q.topic != nil {
+		routes.forward(ctx, slices.Max(seqs))
+	}
+	return seqs, err
 }
 
 // applySettings fills in what the queue's settings decide, and rounds times up to the millisecond that is stored.

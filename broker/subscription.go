@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/tierq/tierq/broker/blockcache"
@@ -12,8 +13,6 @@ import (
 
 // subscription is the part of a Queue that only a subscription has. Its topic is the Queue's log.
 type subscription struct {
-	forwards bool // it is a forwarder
-
 	// A publish reads and sets these without the subscription's lock.
 	behind atomic.Bool   // the topic has something for it to pull
 	polled atomic.Bool   // a long poll is waiting
@@ -21,7 +20,7 @@ type subscription struct {
 	readTo atomic.Uint64 // the last sequence number that it read
 
 	backfill   backfill
-	forwarding forwarding
+	forwarding *forwarding // nil unless it is a forwarder
 
 	topicLocked bool            // guarded by the subscription's lock, whose holder has locked the topic too
 	saved       *queue.Progress // as of its latest snapshot; only checkpoints use it
@@ -29,7 +28,10 @@ type subscription struct {
 
 // attach links a subscription to its topic, before anyone else can reach the subscription.
 func (q *Queue) attach(topic *Queue) {
-	q.log, q.sub = topic, &subscription{forwards: q.ref.Kind() == message.KindForwarder}
+	q.log, q.sub = topic, new(subscription)
+	if q.ref.Kind() == message.KindForwarder {
+		q.sub.forwarding = newForwarding()
+	}
 	q.sub.behind.Store(true)
 	q.state.ReadFrom(func(read func(*queue.Queue)) { q.withLog(func() { read(topic.state) }) })
 }
@@ -94,10 +96,11 @@ func (q *Queue) refuseSend() error {
 		q.ref.ShortName(), q.log.ref.ShortName())
 }
 
-// approaches reports whether the subscription is being read, and is about to reach a sequence number.
+// approaches reports whether the subscription is likely to read a message soon.
 func (s *subscription) approaches(now message.Time, seq message.Seq) bool {
 	readTo := message.Seq(s.readTo.Load())
-	return readTo < seq && seq-readTo < cacheBacklog && now.Sub(message.Time(s.readAt.Load())) < cacheWithin
+	isNear := seq-readTo < cacheBacklog && now.Sub(message.Time(s.readAt.Load())) < cacheWithin
+	return readTo < seq && (isNear || s.polled.Load() || s.forwarding != nil)
 }
 
 // served tells the cache that messages of a block, which may be nil, have gone to a consumer.
@@ -111,13 +114,6 @@ func (q *Queue) served(block *blockcache.Block, seqs []message.Seq) {
 	q.sub.readAt.Store(int64(now))
 	q.sub.readTo.Store(uint64(seqs[len(seqs)-1]))
 	q.b.cache.ServedShared(block, len(seqs), func() bool {
-		for _, s := range q.log.subscribers() {
-			if s.sub.polled.Load() || s.sub.forwards || s.sub.approaches(now, block.Last()) {
-				if message.Seq(s.sub.readTo.Load()) < block.Last() {
-					return true
-				}
-			}
-		}
-		return false
+		return slices.ContainsFunc(q.log.subscribers(), func(s subscriber) bool { return s.sub.approaches(now, block.Last()) })
 	})
 }

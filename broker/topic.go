@@ -137,9 +137,7 @@ func (r *routing) wakeTakers() {
 
 // wantedSoon reports whether any subscription is about to read messages that start at a sequence number.
 func (r *routing) wantedSoon(now message.Time, first message.Seq) bool {
-	return slices.ContainsFunc(r.takers, func(s *Queue) bool {
-		return s.sub.polled.Load() || s.sub.forwards || s.sub.approaches(now, first)
-	})
+	return slices.ContainsFunc(r.takers, func(s *Queue) bool { return s.sub.approaches(now, first) })
 }
 
 // pullIdle has a topic's subscriptions pull what they have not, once that is due.

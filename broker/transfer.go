@@ -22,16 +22,17 @@ const (
 type transfer struct {
 	jobs.Route
 	source   *Queue
-	budget   budget                 // for each commit
-	eligible func(message.Seq) bool // whether a message may still go; called with the source locked
-	admit    func(bytes int) error  // refuses to store so much more
+	budget   budget                               // for each commit
+	eligible func(message.Seq) bool               // whether a message may still go; called with the source locked
+	admit    func(target *Queue, bytes int) error // refuses to store so much more
+	noWait   bool                                 // the caller waits for the commits, and empties the outboxes
 }
 
 // Transfer moves held messages in order, so that each is always in exactly one queue. Those that are not moved stay held.
 func (a access) Transfer(ctx context.Context, seqs []message.Seq, r jobs.Route) error {
 	q := a.q
 	t := transfer{Route: r, source: q, budget: budget{bytes: transferBytes}, eligible: q.state.IsHeld}
-	t.admit = func(int) error { return nil } // a move frees as much as it takes
+	t.admit = func(*Queue, int) error { return nil } // a move frees as much as it takes
 	rest, damage, err := t.run(ctx, seqs)
 	if damage != nil {
 		q.undo(func() {
@@ -52,13 +53,16 @@ func (a access) Copy(ctx context.Context, seqs []message.Seq, to jobs.Queue, r j
 		}
 	}
 	t := transfer{Route: r, source: q, budget: budget{bytes: int(bytes), cost: (*message.Message).Footprint}, eligible: q.keepsLocked}
-	t.admit = func(bytes int) error {
-		if err := cmp.Or(q.b.checkRoom(bytes), q.b.router.CheckBytes(q.ref.Tenant)); err != nil {
-			return err
-		}
-		return target.log.checkByteQuotas(int64(bytes))
-	}
+	t.admit = (*Queue).admitCopy
 	return t.run(ctx, seqs)
+}
+
+// admitCopy refuses a copy of so many bytes if the disk, the tenant or the queue has no room for it.
+func (q *Queue) admitCopy(bytes int) error {
+	if err := cmp.Or(q.b.checkRoom(bytes), q.b.router.CheckBytes(q.ref.Tenant)); err != nil {
+		return err
+	}
+	return q.log.checkByteQuotas(int64(bytes))
 }
 
 // run transfers the messages in order. If it meets damage it stops, and returns the sequence numbers from there on.
@@ -128,13 +132,14 @@ func (t *transfer) append(ctx context.Context, batch *transferBatch) error {
 		return err
 	}
 	defer encoded.releaseRoom()
-	if err := t.admit(encoded.size); err != nil {
+	if err := t.admit(batch.target, encoded.size); err != nil {
 		return err
 	}
 	done, err := t.commit(batch, encoded)
-	if err == nil {
-		err = b.journal.Wait(ctx, done)
+	if err != nil || t.noWait {
+		return err
 	}
+	err = b.journal.Wait(ctx, done)
 	if outbox := batch.target.outbox; err == nil && outbox != nil {
 		_ = b.router.Forward(ctx, outbox) // so that the caller finds the messages in the target; the router retries by itself
 	}

@@ -25,6 +25,14 @@ func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
 // Sub returns t-u.
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Millisecond }
 
+// Earliest returns the earlier of two times, where zero is never.
+func Earliest(a, b Time) Time {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
 // Message is one immutable entry of a queue. Its tags are for calls between nodes; blocks have a codec of their own.
 type Message struct {
 	Seq        Seq           `cbor:"1,keyasint,omitempty"`
@@ -50,8 +58,13 @@ func (m *Message) ID(holder QueueID) ID {
 	return ID{Queue: holder, Seq: m.Seq}
 }
 
-// SubjectAttribute holds the subject of a message that was published through SNS, which reserves such names.
-const SubjectAttribute = "AWS.SNS.Subject"
+// The attributes that tierq itself gives a meaning.
+const (
+	// SubjectAttribute holds the subject of a message that was published through SNS, which reserves such names.
+	SubjectAttribute = "AWS.SNS.Subject"
+	// BodyEncodingAttribute is "base64" on a delivery through SQS or SNS whose body is not text, which those APIs cannot carry.
+	BodyEncodingAttribute = "tierq.body-encoding"
+)
 
 // Attribute is a named value beside the body.
 type Attribute struct {

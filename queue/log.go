@@ -145,7 +145,7 @@ func (l *log) expiryDue() (due message.Time) {
 		due = l.historySince.Add(l.settings.History)
 	}
 	for _, g := range l.dedup {
-		due = earliest(due, g.Until)
+		due = message.Earliest(due, g.Until)
 	}
 	return due
 }

@@ -92,6 +92,9 @@ func (q *Queue) DeadLettered(seqs []message.Seq) { q.recordFor(seqs, Record{Kind
 // Forwarded finishes live messages that the caller has appended to the queue that a forwarder feeds.
 func (q *Queue) Forwarded(seqs []message.Seq) { q.recordFor(seqs, Record{Kind: acknowledged}) }
 
+// Drop finishes live messages that a forwarder can deliver nowhere. They count as expired.
+func (q *Queue) Drop(seqs []message.Seq) { q.recordFor(seqs, Record{Kind: dropped}) }
+
 func (q *Queue) applyRemove(seqs ...message.Seq) {
 	for _, seq := range seqs {
 		if q.topic != nil {

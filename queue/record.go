@@ -38,6 +38,7 @@ const (
 	unsubscribed                   // From
 	attached                       // From: the subscription's topic
 	pulled                         // Pulled
+	dropped                        // Seqs
 )
 
 // Record is one change to a queue, as the journal stores it.
@@ -82,7 +83,7 @@ func (q *Queue) Upgrade() {
 
 // Apply applies a record from the journal of an earlier run.
 func (q *Queue) Apply(r *Record) error {
-	if r.Kind < configured || r.Kind > pulled {
+	if r.Kind < configured || r.Kind > dropped {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -152,5 +153,9 @@ func (q *Queue) apply(r *Record) {
 		q.topicID = r.From
 	case pulled:
 		q.applyPull(r.Pulled)
+	case dropped:
+		for _, seq := range r.Seqs {
+			q.expire(seq)
+		}
 	}
 }

@@ -73,7 +73,7 @@ func (s *subscription) retentionDue() (due message.Time) {
 		due = s.liveSince.Add(s.retention())
 	}
 	if s.deferred != nil && s.deferred.Ready.due() != 0 {
-		due = earliest(due, s.deferred.Ready.due().Add(s.retention()))
+		due = message.Earliest(due, s.deferred.Ready.due().Add(s.retention()))
 	}
 	return due
 }

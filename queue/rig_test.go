@@ -139,7 +139,7 @@ func observe(q *Queue) (_ observation, statuses []messageStatus) {
 		status, _ := q.Status(seq)
 		statuses = append(statuses, messageStatus{seq, status, q.leases.bySeq[seq]})
 	}
-	return observation{q.totals, q.applied, earliest(q.leases.due(), q.delays.due())}, statuses
+	return observation{q.totals, q.applied, message.Earliest(q.leases.due(), q.delays.due())}, statuses
 }
 
 func (r *rig) pass(d time.Duration) {

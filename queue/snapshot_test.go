@@ -26,6 +26,7 @@ func TestEveryStoredFieldIsRestored(t *testing.T) {
 		LeaseTable: 28, LeaseRows: 29, SerialOffset: 30, Lanes: laneTable{Count: 31}, Heads: &groupHeads{SortedBelow: 32},
 		Cohorts: []cohort{{Since: 35}}, SweptBelow: 36, Deferred: &deferredRetention{Since: 37},
 		LastRetry: 38, RetryWasLast: true, Reservation: Reservation{Ends: 40},
+		Topic: &fanOut{Dropped: 41}, LastTimed: 42, LastDelayed: 43, TopicID: 44, TopicRetention: 45,
 	}
 	q := New(memoryTables{})
 	q.restore(&want)

@@ -73,6 +73,11 @@ func (s *subscription) IsReady(seq message.Seq) bool { return s.ready.Has(seq) }
 // NextReady is the lowest ready sequence number at or above from, or zero if there is none.
 func (s *subscription) NextReady(from message.Seq) message.Seq { return s.ready.Next(from) }
 
+// ReadyUpTo lists at most limit of the oldest ready messages, and none above last.
+func (s *subscription) ReadyUpTo(last message.Seq, limit int) []message.Seq {
+	return s.ready.Slice(0, last, limit)
+}
+
 // InFlight is how many messages are leased.
 func (s *subscription) InFlight() int { return len(s.leases.bySeq) }
 

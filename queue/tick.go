@@ -49,7 +49,7 @@ func (q *Queue) Behind(at Instant, need CatchUp) bool {
 		return false
 	case need == CatchUpAll || need == CatchUpExpiry && !q.Deliverable():
 		return reached(q.Due(at.KeepExpired), at.Now)
-	case need == CatchUpExpiry && !at.KeepExpired && reached(earliest(q.deadlines.due(), q.retentionDue()), at.Now):
+	case need == CatchUpExpiry && !at.KeepExpired && reached(message.Earliest(q.deadlines.due(), q.retentionDue()), at.Now):
 		return true
 	}
 	return reached(q.leases.due(), at.Now)
@@ -57,11 +57,11 @@ func (q *Queue) Behind(at Instant, need CatchUp) bool {
 
 // Due is the earliest time at which Advance could have work, or zero for never.
 func (q *Queue) Due(keepExpired bool) message.Time {
-	due := earliest(q.reservation.Ends, earliest(q.leases.due(), q.delays.due()))
+	due := message.Earliest(q.reservation.Ends, message.Earliest(q.leases.due(), q.delays.due()))
 	if keepExpired {
 		return due
 	}
-	return earliest(earliest(due, q.expiryDue()), earliest(q.deadlines.due(), q.retentionDue()))
+	return message.Earliest(message.Earliest(due, q.expiryDue()), message.Earliest(q.deadlines.due(), q.retentionDue()))
 }
 
 // Horizon returns times such that every message that was sent by the one, or whose TTL ended by the other, is gone.
@@ -72,14 +72,7 @@ func (q *Queue) Horizon(now message.Time) message.Horizon {
 	if !q.history.Empty() {
 		return message.Horizon{SentBy: min(q.oldestSendBound(), q.historySince) - 1}
 	}
-	return message.Horizon{SentBy: q.oldestSendBound() - 1, DeadlineBy: earliest(now, q.deadlines.due()) - 1}
-}
-
-func earliest(a, b message.Time) message.Time {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
+	return message.Horizon{SentBy: q.oldestSendBound() - 1, DeadlineBy: message.Earliest(now, q.deadlines.due()) - 1}
 }
 
 func (q *Queue) applyTick(now message.Time, keepExpired bool) {
