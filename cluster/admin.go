@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/outbox"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
 )
 
 // shardHealth is what a node reports about a shard that it owns, or has failed to serve or copy.
@@ -125,12 +126,13 @@ func (c *Cluster) changePlacement(ctx context.Context, plan func(*directory.Chan
 	return err
 }
 
-// SetPin keeps a tenant or a queue on a node while that node is live. Queues made under the pin get shards of their own.
+// SetPin keeps a tenant, or the queue and the topic of one name, on a node while that node is live.
+// Those made under the pin get shards of their own.
 func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
 	if err := broker.CheckName("tenant", r.Tenant); err != nil {
 		return err
 	}
-	if err := broker.CheckName("queue", r.Queue); err != nil && r.Queue != "" {
+	if err := broker.CheckName("queue", r.Queue); err != nil && r.Queue != "" && broker.CheckTopicName(r.Queue) != nil {
 		return err
 	}
 	return c.changePlacement(ctx, func(change *directory.Change) (err error) {
@@ -152,10 +154,13 @@ func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
 // shardsToPin lists the shards of the existing queues that a pin covers. A shard moves whole, so it refuses shards that also hold
 // other queues, unless withNeighbours is set.
 func (c *Cluster) shardsToPin(pin directory.Pin, withNeighbours bool) ([]string, error) {
+	if q := c.dir.Queue(pin.Tenant, pin.Queue); q != nil && q.IsSubscription() && c.dir.Queue(pin.Tenant, message.TopicName(pin.Queue)) == nil {
+		return nil, fault.New(fault.Invalid, "%q is a subscription, which stays with its topic: pin %q", pin.Queue, pinName(q))
+	}
 	own, neighbours := map[string]bool{}, map[string]int{}
 	for _, record := range c.dir.AllQueues() {
-		covered := record.Tenant == pin.Tenant &&
-			(record.Name == pin.Queue || pin.Queue == "" && c.dir.Pin(record.Tenant, record.Name).Node == "")
+		name := pinName(record)
+		covered := record.Tenant == pin.Tenant && (name == pin.Queue || pin.Queue == "" && c.dir.Pin(record.Tenant, name).Node == "")
 		for _, part := range record.Parts {
 			if covered {
 				own[part.Shard] = true

@@ -123,6 +123,7 @@ func (h handle) Export(ctx context.Context, f scan.Filter, w io.Writer) error {
 
 func (h handle) exportPage(out *jobs.ExportWriter, page broker.Page) error {
 	ref := h.Ref()
+	ref.Name = ref.ShortName()
 	for _, found := range page.Messages {
 		if found.Unread {
 			return jobs.ExportDamaged(found.ID)

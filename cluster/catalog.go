@@ -27,15 +27,21 @@ func (c *Cluster) Find(tenant, name string) (broker.Handle, error) {
 }
 
 // List implements broker.Directory.
-func (c *Cluster) List(tenant string, _ message.Kind, prefix, after string, limit int) (handles []broker.Handle) {
-	for _, record := range c.dir.Queues(tenant, prefix, after, limit) {
+func (c *Cluster) List(tenant string, kind message.Kind, prefix, after string, limit int) []broker.Handle {
+	return c.handlesOf(c.dir.QueuesOfKind(tenant, kind, prefix, after, limit))
+}
+
+// Subscriptions implements broker.Directory.
+func (c *Cluster) Subscriptions(tenant, topic string) []broker.Handle {
+	return c.handlesOf(c.dir.Subscriptions(tenant, message.TopicName(topic)))
+}
+
+func (c *Cluster) handlesOf(records []*directory.Queue) (handles []broker.Handle) {
+	for _, record := range records {
 		handles = append(handles, handle{c, record})
 	}
 	return handles
 }
-
-// Subscriptions implements broker.Directory.
-func (c *Cluster) Subscriptions(string, string) []broker.Handle { return nil }
 
 func (c *Cluster) siblings(tenant string) broker.Siblings {
 	return func(name string) *queue.Settings {
@@ -60,7 +66,22 @@ func (c *Cluster) Put(ctx context.Context, tenant, name string, edit broker.Edit
 		return nil, false, err
 	}
 	c.broadcast(noticeFor(record, revision))
-	return handle{c, record}, created, nil
+	h := handle{c, record}
+	return h, created, h.awaitStart(ctx)
+}
+
+// awaitStart returns once every partition of a subscription that starts in the past has taken hold of the topic's kept messages.
+// A shard that heard of it later might have let some go. One that starts now need not wait, since a publish installs it first.
+func (h handle) awaitStart(ctx context.Context) error {
+	record := h.latest()
+	if record.Settings.Subscription.Start == queue.StartNow {
+		return nil
+	}
+	_, err := callPartitions(ctx, handle{h.c, record}, statsOp, none{})
+	if err != nil {
+		return partialFailure("the subscription is stored; repeat the call so that every partition starts it", err)
+	}
+	return nil
 }
 
 func noticeFor(record *directory.Queue, revision int64) changeNotice {
@@ -82,27 +103,58 @@ func (c *Cluster) create(change *directory.Change, tenant, name string, edit bro
 	if err != nil {
 		return nil, err
 	}
-	total := c.dir.Identity().Shards
-	if settings.PartitionCount() > total {
-		return nil, fault.New(fault.Invalid, "partitions must be at most %d, the number of this cluster's shards", total)
+	record := &directory.Queue{Tenant: tenant, Name: name, Settings: settings, CreatedAt: c.Now(), ModifiedAt: c.Now()}
+	if record.IsSubscription() {
+		err = c.placeWithTopic(record)
+	} else {
+		err = c.place(change, record)
 	}
-	shards := placement.Shards(tenant, name, settings.PartitionCount(), total)
-	if pin := c.effectivePin(tenant, name); pin.Node != "" {
+	if err == nil {
+		change.PutQueue(record)
+	}
+	return record, err
+}
+
+// place gives a new queue or topic its partitions, and adds the shards that have had none before.
+func (c *Cluster) place(change *directory.Change, record *directory.Queue) error {
+	n, total := record.Settings.PartitionCount(), c.dir.Identity().Shards
+	if n > total {
+		return fault.New(fault.Invalid, "partitions must be at most %d, the number of this cluster's shards", total)
+	}
+	shards := placement.Shards(record.Tenant, record.Name, n, total)
+	if pin := c.effectivePin(record.Tenant, pinName(record)); pin.Node != "" {
 		for i := range shards {
 			shards[i] = fmt.Sprintf("p%08x-%d", uint32(xxhash.Sum64String(pin.Tenant+"/"+pin.Queue)), i)
 		}
 		pin.Shards = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pin.Shards, shards))))
 		change.PutPin(pin)
 	}
-	record := &directory.Queue{Tenant: tenant, Name: name, Settings: settings, CreatedAt: c.Now(), ModifiedAt: c.Now()}
 	for _, shard := range shards {
 		if c.dir.Shard(shard).Name == "" {
 			change.PutShard(c.newShard(shard))
 		}
 		record.Parts = append(record.Parts, directory.Part{ID: message.NewQueueID(), Shard: shard})
 	}
-	change.PutQueue(record)
-	return record, nil
+	return nil
+}
+
+// placeWithTopic puts each partition of a new subscription beside the topic's partition that it reads.
+func (c *Cluster) placeWithTopic(record *directory.Queue) error {
+	topic := c.dir.Queue(record.Tenant, record.LogName())
+	if topic == nil {
+		return fault.NoSuchQueue(record.LogName())
+	}
+	for _, part := range topic.Parts {
+		record.Parts = append(record.Parts, directory.Part{ID: message.NewQueueID(), Shard: part.Shard})
+		record.TopicIDs = append(record.TopicIDs, part.ID)
+	}
+	return broker.CheckSubscriptions(len(c.dir.Subscriptions(topic.Tenant, topic.Name)))
+}
+
+// pinName is the name under which users pin a queue or a topic. A subscription goes with its topic.
+func pinName(record *directory.Queue) string {
+	_, name := message.SplitName(record.LogName())
+	return name
 }
 
 // effectivePin is the queue's own pin, or else its tenant's.
@@ -135,12 +187,17 @@ func (c *Cluster) configure(change *directory.Change, record *directory.Queue, e
 
 // Configure changes the settings.
 func (h handle) Configure(ctx context.Context, edit func(*queue.Settings) error) error {
-	return h.change(ctx, func(change *directory.Change, record *directory.Queue) error {
+	err := h.change(ctx, func(change *directory.Change, record *directory.Queue) error {
 		return h.c.configure(change, record, edit)
 	})
+	if err == nil && h.Settings().Subscription.Forward.RewoundAt != 0 {
+		err = h.awaitStart(ctx)
+	}
+	return err
 }
 
-// Delete removes the queue. If a partition's shard is not being served, its next owner deletes the partition.
+// Delete removes the queue, or the topic with its subscriptions.
+// If a partition's shard is not being served, its next owner deletes the partition.
 func (h handle) Delete(ctx context.Context) error {
 	asking, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()

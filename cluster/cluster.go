@@ -215,6 +215,8 @@ func (c *Cluster) update(ctx context.Context, plan func(*directory.Change) error
 	switch revision, err = c.dir.Update(ctx, plan); {
 	case errors.Is(err, directory.ErrUnreachable):
 		err = unavailable("etcd is not answering; nothing was changed", err)
+	case errors.Is(err, directory.ErrOlderNode):
+		err = fault.New(fault.Conflict, "%v", err)
 	case errors.Is(err, directory.ErrUncertain):
 		err = fault.Transient(fault.UnknownOutcome, directory.ErrUncertain.Error()+": repeat the call", err)
 	}

@@ -55,7 +55,7 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 func (im *Importer) addQueue(change *directory.Change, record *directory.Queue) error {
 	part := record.Parts[0]
 	if theirs := im.dir.Queue(record.Tenant, record.Name); theirs != nil && theirs.Parts[0].Shard != part.Shard {
-		return fmt.Errorf("the cluster already has a queue named %s/%s", record.Tenant, record.Name)
+		return fmt.Errorf("the cluster already has a %s named %s/%s", record.Ref().Kind(), record.Tenant, record.Ref().ShortName())
 	}
 	// Somebody may have deleted a queue that an interrupted import left. Its tombstone must not delete the new copy.
 	if slices.Contains(im.dir.Tombstones(part.Shard), part) {

@@ -11,6 +11,7 @@ import (
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
 
@@ -52,7 +53,7 @@ func refuseRunning(j index.Job) error {
 }
 
 func (s *Source) readQueues(state *index.State) error {
-	return state.Snapshots(func(snapshot index.Snapshot) error {
+	err := state.Snapshots(func(snapshot index.Snapshot) error {
 		ref := snapshot.Queue
 		q, err := queue.Load(snapshot.State, state.Tables(ref.ID))
 		if err != nil {
@@ -62,13 +63,23 @@ func (s *Source) readQueues(state *index.State) error {
 		if settings.PartitionCount() > 1 { // a single node stores all partitions as one
 			settings.Partitions = 0
 		}
-		s.Queues, s.Messages = s.Queues+1, s.Messages+q.Kept().Len()
-		s.catalog = append(s.catalog, directory.Queue{
+		record := directory.Queue{
 			Tenant: ref.Tenant, Name: ref.Name, Settings: settings, Parts: []directory.Part{{ID: ref.ID}},
 			CreatedAt: q.CreatedAt(), ModifiedAt: q.ModifiedAt(),
-		})
+		}
+		if record.IsSubscription() {
+			record.TopicIDs = []message.QueueID{q.TopicID()}
+		} else {
+			s.Messages += q.Kept().Len()
+		}
+		s.Queues, s.catalog = s.Queues+1, append(s.catalog, record)
 		return nil
 	})
+	// Each topic comes just before its subscriptions, which cannot be published without it.
+	slices.SortFunc(s.catalog, func(a, b directory.Queue) int {
+		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.LogName(), b.LogName()), cmp.Compare(len(a.TopicIDs), len(b.TopicIDs)))
+	})
+	return err
 }
 
 // readAccess loads the keys and tenants as a node would, because a record that a node refuses would stop the whole cluster.

@@ -52,7 +52,7 @@ func (h handle) Info(ctx context.Context) (broker.Info, error) {
 }
 
 // issuer is the partition that issued an id. For an id from elsewhere, it is the first partition.
-func (h handle) issuer(id message.ID) target { return h.part(max(0, h.record.PartOf(id.Queue))) }
+func (h handle) issuer(id message.ID) target { return h.part(max(0, h.record.IssuerOf(id.Queue))) }
 
 var getOp = newQueueOp("get", repeatable, (*broker.Queue).Get)
 

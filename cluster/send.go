@@ -53,7 +53,7 @@ func (h handle) Send(ctx context.Context, messages []message.Message, key string
 	if key != "" {
 		op.traits |= repeatable
 	}
-	if h.parts() == 1 {
+	if h.parts() == 1 || h.record.IsSubscription() { // which any of its partitions refuses
 		return op.call(ctx, h.c, h.part(0), sendArgs{messages, key})
 	}
 	if err := broker.CheckSend(&h.record.Settings, messages, key); err != nil { // so that no share is stored if any is bad

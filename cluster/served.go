@@ -96,32 +96,73 @@ func (v *servedShard) partition(ctx context.Context, t target) (*broker.Queue, e
 			return nil, errOutOfTouch
 		}
 	}
-	found, _ := v.installed.Load(t.Queue.ID)
-	if known, ok := found.(installation); ok && known.record == v.c.dir.Queue(t.Queue.Tenant, t.Queue.Name) {
+	if known := v.known(t.Queue.ID); known.record != nil && known.record == v.c.dir.Queue(t.Queue.Tenant, t.Queue.Name) {
 		return known.queue, nil
 	}
 	return v.install(ctx, t.Queue)
 }
 
+func (v *servedShard) known(id message.QueueID) installation {
+	found, _ := v.installed.Load(id)
+	known, _ := found.(installation)
+	return known
+}
+
+// install makes a partition match the catalog. A topic and all its subscriptions are installed together, and the topic counts as
+// installed last, so no publish passes a subscription that this node has heard of.
 func (v *servedShard) install(ctx context.Context, ref message.QueueRef) (*broker.Queue, error) {
 	v.installing.Lock()
 	defer v.installing.Unlock()
-	record := v.c.dir.Queue(ref.Tenant, ref.Name)
-	if _, err := v.deleteTombstoned(ctx); err != nil { // after reading the record, to cover any earlier queue of that name
-		return nil, unavailable("an earlier queue of that name is still being deleted; nothing was changed", err)
+	log, subscriptions, err := v.currentRecords(ctx, ref)
+	if err != nil {
+		return nil, err
 	}
-	latest := v.c.dir.Queue(ref.Tenant, ref.Name)
-	if record == nil || latest == nil || !slices.Contains(record.Parts, directory.Part{ID: ref.ID, Shard: v.shard}) {
-		return nil, fault.NoSuchQueue(ref.Name)
+	part := slices.IndexFunc(log.Parts, func(p directory.Part) bool { return p.Shard == v.shard })
+	own, err := v.installPart(ctx, log, part)
+	if err != nil {
+		return nil, err
 	}
-	if latest != record {
-		return nil, errNoOwner // the record has just changed, and this makes the caller try again
+	for _, record := range subscriptions {
+		subscription, err := v.installPart(ctx, record, part)
+		if err != nil {
+			return nil, err
+		}
+		v.installed.Store(subscription.queue.Ref().ID, subscription)
 	}
+	v.installed.Store(own.queue.Ref().ID, own)
+	return v.known(ref.ID).queue, nil
+}
+
+// currentRecords returns the record of the queue or topic that stores a partition's messages, and those of its subscriptions.
+// The broker then has no deleted partition with any of their names. The caller holds installing.
+func (v *servedShard) currentRecords(ctx context.Context, ref message.QueueRef) (log *directory.Queue, subscriptions []*directory.Queue, err error) {
+	dir := v.c.dir
+	for {
+		record := dir.Queue(ref.Tenant, ref.Name)
+		if record != nil {
+			log, subscriptions = dir.Queue(ref.Tenant, record.LogName()), dir.Subscriptions(ref.Tenant, record.LogName())
+		}
+		if _, err := v.deleteTombstoned(ctx); err != nil { // after reading the records, to cover any earlier queues of their names
+			return nil, nil, unavailable("an earlier queue of that name is still being deleted; nothing was changed", err)
+		}
+		if record == nil || !slices.Contains(record.Parts, directory.Part{ID: ref.ID, Shard: v.shard}) {
+			return nil, nil, fault.NoSuchQueue(ref.Name)
+		}
+		if log == dir.Queue(ref.Tenant, record.LogName()) && record == dir.Queue(ref.Tenant, ref.Name) {
+			return log, subscriptions, nil
+		}
+	}
+}
+
+// installPart gives the broker's partition the settings of a record, unless it has them. The caller stores the result.
+func (v *servedShard) installPart(ctx context.Context, record *directory.Queue, part int) (installation, error) {
+	ref := record.PartRef(part)
+	if known := v.known(ref.ID); known.record == record || known.record != nil && known.record.Settings.Equal(record.Settings) {
+		return installation{record, known.queue}, nil
+	}
+	v.installed.Delete(ref.ID) // after a failure, nothing says which settings it has
 	q, err := v.broker.Install(ctx, ref, partitionSettings(record))
-	if err == nil {
-		v.installed.Store(ref.ID, installation{record, q})
-	}
-	return q, err
+	return installation{record, q}, err
 }
 
 // partitionSettings returns the settings of each partition: the queue's own, with the quotas divided evenly.
@@ -135,7 +176,11 @@ func partitionSettings(record *directory.Queue) queue.Settings {
 func (v *servedShard) deleteTombstoned(ctx context.Context) ([]directory.Part, error) {
 	tombstones := v.c.dir.Tombstones(v.shard)
 	for _, part := range tombstones {
-		v.installed.Delete(part.ID)
+		if q := v.broker.Partition(part.ID); q != nil {
+			for _, gone := range append(q.Subscriptions(), q) {
+				v.installed.Delete(gone.Ref().ID)
+			}
+		}
 		if err := v.broker.Uninstall(ctx, part.ID); err != nil {
 			return nil, err
 		}

@@ -116,7 +116,7 @@ func (c *Cluster) Survey() (survey broker.Survey) {
 	c.surveys.parts = map[message.QueueID]broker.Reading{}
 	for _, record := range c.dir.AllQueues() {
 		s := &record.Settings
-		whole := broker.Reading{Ref: record.Ref(), FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue}
+		whole := broker.Reading{Ref: record.Ref(), FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue, Topic: s.Subscription.Topic}
 		for _, part := range record.Parts {
 			whole.Stale = whole.Stale || !reported[part.Shard]
 			last, known := before[part.ID]

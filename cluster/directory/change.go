@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
 )
 
 // MaxChanges keeps a Change within etcd's default limit of 128 operations.
@@ -23,6 +24,7 @@ var (
 type Change struct {
 	prefix string
 	ops    []clientv3.Op
+	topics map[message.QueueRef]bool // those that it concerns, without ids; true if it has an edit of the topic itself
 }
 
 // Update brings the view up to date, calls plan to fill in a Change, and applies the Change only if no other has been applied
@@ -43,6 +45,9 @@ func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revis
 		version, change := read(d.View, func() int64 { return d.version }), Change{prefix: d.prefix}
 		if err := plan(&change); err != nil || len(change.ops) == 0 {
 			return version, err
+		}
+		if err := d.completeTopics(&change); err != nil {
+			return 0, err
 		}
 		var reply *clientv3.TxnResponse
 		err := d.attempt(ctx, writeTimeout, func(ctx context.Context) (err error) {
@@ -67,7 +72,9 @@ func (c *Change) put(key string, value []byte, options ...clientv3.OpOption) {
 	c.ops = append(c.ops, clientv3.OpPut(c.prefix+key, string(value), options...))
 }
 
-func (c *Change) delete(key string) { c.ops = append(c.ops, clientv3.OpDelete(c.prefix+key)) }
+func (c *Change) delete(key string, options ...clientv3.OpOption) {
+	c.ops = append(c.ops, clientv3.OpDelete(c.prefix+key, options...))
+}
 
 func (c *Change) putMember(m Member) {
 	c.put(nodeKey+m.Name, stored.Encode(true))
@@ -104,11 +111,18 @@ func (c *Change) PutPin(p Pin) { c.put(pinKey+nameKey(p.Tenant, p.Queue), stored
 func (c *Change) DeletePin(p Pin) { c.delete(pinKey + nameKey(p.Tenant, p.Queue)) }
 
 // PutQueue adds or replaces a queue.
-func (c *Change) PutQueue(q *Queue) { c.put(queueKey+nameKey(q.Tenant, q.Name), stored.Encode(q)) }
+func (c *Change) PutQueue(q *Queue) {
+	c.noteTopic(q)
+	c.put(q.key(), q.encode())
+}
 
-// DeleteQueue removes a queue, and leaves a tombstone for each partition.
+// DeleteQueue removes a queue, and leaves a tombstone for each partition. A topic's subscriptions go with it. They need no
+// tombstones, since a shard deletes them with the topic's partition.
 func (c *Change) DeleteQueue(q *Queue) {
-	c.delete(queueKey + nameKey(q.Tenant, q.Name))
+	c.noteTopic(q)
+	if c.delete(q.key()); q.isTopic() {
+		c.delete(subscriptionKey+subscriptionsOf(q.Tenant, q.Name), clientv3.WithPrefix())
+	}
 	for _, p := range q.Parts {
 		c.put(tombstoneKey+p.ID.String(), stored.Encode(p))
 	}

@@ -23,12 +23,13 @@ const (
 	accessKey    = "access/" // + the name of a record of package auth
 	rosterKey    = "roster/" // + Redis group
 
+	subscriptionKey = "subscription/" // + tenant/topic/subscription
 )
 
 // Format is the format of the cluster's records that this release writes, and the newest that it reads.
-const Format = 1
+const Format = 2
 
-// Identity is set by a cluster's first node, and never changes.
+// Identity is set by a cluster's first node. Only its Format ever changes, when a cluster of format 1 gets a topic.
 type Identity struct {
 	Format int    `cbor:"1,keyasint"`
 	Secret string `cbor:"2,keyasint"` // proves a call from another node
@@ -41,6 +42,7 @@ type Member struct {
 	Name    string `cbor:"1,keyasint"`
 	URL     string `cbor:"2,keyasint"`
 	Leaving bool   `cbor:"3,keyasint,omitempty"`
+	Format  int    `cbor:"4,keyasint,omitempty"` // the newest that it reads; zero: 1
 	Lease   int64  `cbor:"-"`
 }
 
@@ -60,7 +62,7 @@ type Shard struct {
 	Seen    uint64 `cbor:"5,keyasint,omitempty"` // a commit that Redis confirmed and later lost
 }
 
-// Pin keeps a tenant's queues, or one of them, on a node.
+// Pin keeps a tenant's queues on a node, or else the queue and the topic that users know by one name.
 type Pin struct {
 	Tenant string   `cbor:"1,keyasint"`
 	Queue  string   `cbor:"2,keyasint,omitempty"`
@@ -77,6 +79,9 @@ type Queue struct {
 	CreatedAt  message.Time   `cbor:"5,keyasint"`
 	ModifiedAt message.Time   `cbor:"6,keyasint"`
 	Revision   int64          `cbor:"-"`
+
+	// TopicIDs has, for each partition of a subscription, the id of the topic's partition that it reads.
+	TopicIDs []message.QueueID `cbor:"7,keyasint,omitempty"`
 }
 
 // Ref identifies the queue by its first partition.
@@ -90,6 +95,14 @@ func (q *Queue) PartRef(i int) message.QueueRef {
 // PartOf returns the number of the partition with that id, or -1.
 func (q *Queue) PartOf(id message.QueueID) int {
 	return slices.IndexFunc(q.Parts, func(p Part) bool { return p.ID == id })
+}
+
+// IssuerOf returns the number of the partition whose messages' ids start with id, or -1.
+func (q *Queue) IssuerOf(id message.QueueID) int {
+	if q.IsSubscription() {
+		return slices.Index(q.TopicIDs, id)
+	}
+	return q.PartOf(id)
 }
 
 // A Part is a partition of a queue, and also the tombstone of a deleted one. A shard deletes a partition only if it finds a

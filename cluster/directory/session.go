@@ -40,7 +40,7 @@ type Session struct {
 // the renewal does not count.
 func (d *Directory) NewSession(name, url string, refresh func() error) *Session {
 	s := &Session{d: d, refresh: refresh, stop: func() {}}
-	s.self.Store(&Member{Name: name, URL: url})
+	s.self.Store(&Member{Name: name, URL: url, Format: Format})
 	s.heldUntil.Store(new(time.Time))
 	return s
 }

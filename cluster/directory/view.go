@@ -10,6 +10,7 @@ import (
 
 	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
 )
 
 // View is the cluster as this node last heard of it. Its methods never wait for etcd.
@@ -33,7 +34,8 @@ type state struct {
 	tombstones    map[string]Part
 	access        map[string][]byte
 	queues        ordered.Tree[queueEntry]
-	queueCounts   map[string]int // by tenant
+	subscriptions ordered.Tree[queueEntry] // those of queues, by topic
+	queueCounts   map[string]int           // by tenant
 }
 
 type queueEntry struct {
@@ -50,19 +52,24 @@ type entry struct {
 }
 
 func newState() state {
+	byKey := func(a, b queueEntry) bool { return a.key < b.key }
 	return state{
 		members: map[string]Member{}, owners: map[string]Owner{}, nodes: map[string]bool{}, drained: map[string]bool{},
 		shards: map[string]Shard{}, pins: map[string]Pin{}, tombstones: map[string]Part{}, access: map[string][]byte{},
-		queueCounts: map[string]int{}, queues: ordered.New(func(a, b queueEntry) bool { return a.key < b.key }),
+		queueCounts: map[string]int{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
 	}
 }
 
-func (s *state) put(e entry) (err error) {
-	kind, name := e.key, ""
+// split cuts the key after its first slash.
+func (e entry) split() (kind, name string) {
 	if i := strings.IndexByte(e.key, '/'); i >= 0 {
-		kind, name = e.key[:i+1], e.key[i+1:]
+		return e.key[:i+1], e.key[i+1:]
 	}
-	switch kind {
+	return e.key, ""
+}
+
+func (s *state) put(e entry) (err error) {
+	switch kind, name := e.split(); kind {
 	case versionKey:
 		s.version = e.revision
 	case memberKey:
@@ -83,7 +90,9 @@ func (s *state) put(e entry) (err error) {
 		s.accessVersion = max(s.accessVersion, e.revision)
 		err = set(s.access, name, e, nil)
 	case queueKey:
-		err = s.putQueue(name, e)
+		_, err = s.putQueue(name, e)
+	case subscriptionKey:
+		err = s.putSubscription(name, e)
 	}
 	if err != nil {
 		return fmt.Errorf("key %s: %w", e.key, err)
@@ -104,22 +113,23 @@ func set[T any](table map[string]T, name string, e entry, value T) error {
 	return err
 }
 
-func (s *state) putQueue(key string, e entry) error {
+// putQueue returns the new record, or nil if there is none.
+func (s *state) putQueue(key string, e entry) (*Queue, error) {
 	tenant, _, _ := strings.Cut(key, "/")
 	if e.deleted {
 		if _, had := s.queues.Delete(queueEntry{key: key}); had {
 			s.queueCounts[tenant]--
 		}
-		return nil
+		return nil, nil
 	}
-	q := &Queue{Revision: e.revision}
-	if err := stored.DecodeInto(e.value, q); err != nil {
-		return err
+	q, err := decodeQueue(key, e)
+	if err != nil {
+		return nil, err
 	}
 	if _, had := s.queues.Set(queueEntry{key, q}); !had {
 		s.queueCounts[tenant]++
 	}
-	return nil
+	return q, nil
 }
 
 func (v *View) replace(s state, revision int64) {
@@ -139,7 +149,7 @@ func (v *View) apply(entries []entry) error {
 		if err := v.put(e); err != nil {
 			return err
 		}
-		if e.key != versionKey && !strings.HasPrefix(e.key, queueKey) && !strings.HasPrefix(e.key, accessKey) {
+		if kind, _ := e.split(); !slices.Contains([]string{versionKey, queueKey, subscriptionKey, accessKey}, kind) {
 			notify(&v.placementChanged)
 		}
 	}
@@ -255,15 +265,24 @@ func (v *View) QueueCount(tenant string) int {
 	return read(v, func() int { return v.queueCounts[tenant] })
 }
 
-// Queues lists at most limit of a tenant's queues by name: those that start with prefix and come after after.
-func (v *View) Queues(tenant, prefix, after string, limit int) (queues []*Queue) {
+// Queues lists at most limit of a tenant's queues of every kind by stored name: those that start with prefix and come after after.
+func (v *View) Queues(tenant, prefix, after string, limit int) []*Queue {
+	return v.list(tenant, prefix, after, limit, func(string) bool { return true })
+}
+
+// QueuesOfKind is Queues for only queues, topics or forwarders.
+func (v *View) QueuesOfKind(tenant string, kind message.Kind, prefix, after string, limit int) []*Queue {
+	return v.list(tenant, prefix, after, limit, func(name string) bool { return message.KindOf(name) == kind })
+}
+
+func (v *View) list(tenant, prefix, after string, limit int, wanted func(name string) bool) (queues []*Queue) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	v.queues.Ascend(queueEntry{key: nameKey(tenant, max(prefix, after))}, func(n queueEntry) bool {
 		if n.queue.Tenant != tenant || !strings.HasPrefix(n.queue.Name, prefix) || len(queues) == limit {
 			return false
 		}
-		if n.queue.Name != after {
+		if n.queue.Name != after && wanted(n.queue.Name) {
 			queues = append(queues, n.queue)
 		}
 		return true

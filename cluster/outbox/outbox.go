@@ -1,4 +1,4 @@
-// Package outbox forwards dead letters, redrives and replays from one shard to queues on any shard.
+// Package outbox carries dead letters, redrives, replays and forwarders' messages from one shard to queues on any shard.
 //
 // Invariant: a message reaches its target exactly once. No commit spans two shards, so that takes three steps:
 //
@@ -36,7 +36,7 @@ const (
 
 // Cluster reaches the queues of every shard.
 type Cluster interface {
-	// Find returns nil settings if there is no such queue. It never waits.
+	// Find takes a stored name of any kind, and returns nil settings if nothing has it. It never waits.
 	Find(tenant, name string) (message.QueueID, *queue.Settings)
 	// Deliver has the partitions of a queue Take the messages. It fails with NoQueue if that queue has been deleted.
 	Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error
@@ -73,7 +73,7 @@ func (r *Router) Settings(tenant, name string) *queue.Settings {
 // Destination implements broker.Router.
 func (r *Router) Destination(tenant, name string) *broker.Queue {
 	id, settings := r.Find(tenant, name)
-	if settings == nil {
+	if settings == nil || message.KindOf(name) != message.KindQueue {
 		return nil
 	}
 	return r.Broker.OutboxFor(message.QueueRef{ID: id, Tenant: tenant, Name: name}, settings)
