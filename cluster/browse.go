@@ -45,14 +45,14 @@ func (h handle) Browse(ctx context.Context, r broker.BrowseRequest) (broker.Page
 	if err != nil {
 		return broker.Page{}, err
 	}
-	return merge(pages, r), nil
+	return h.merge(pages, r), nil
 }
 
 func allFinished(cursors []string) bool {
 	return !slices.ContainsFunc(cursors, func(cursor string) bool { return cursor != finished })
 }
 
-func merge(pages []broker.Page, r broker.BrowseRequest) (merged broker.Page) {
+func (h handle) merge(pages []broker.Page, r broker.BrowseRequest) (merged broker.Page) {
 	for room := cmp.Or(r.MaxBytes, math.MaxInt); len(merged.Messages) < r.Limit; {
 		next := nextOf(pages, r.Order)
 		if next == nil {
@@ -69,7 +69,7 @@ func merge(pages []broker.Page, r broker.BrowseRequest) (merged broker.Page) {
 	cursors := make([]string, len(pages))
 	for i, page := range pages {
 		if cursors[i] = cmp.Or(page.Cursor, finished); len(page.Messages) > 0 {
-			cursors[i] = scan.CursorAt(r.Order, page.Messages[0].ID).String()
+			cursors[i] = scan.CursorAt(r.Order, message.ID{Queue: h.record.Parts[i].ID, Seq: page.Messages[0].ID.Seq}).String()
 		}
 	}
 	if !allFinished(cursors) {
