@@ -33,7 +33,7 @@ func (q *Queue) arrive(now message.Time, messages []message.Message, add func(lo
 	for i := range added {
 		m := &added[i]
 		expired := m.TTL != 0 && m.GetLineage().ExpiresAt <= m.SentAt && !q.b.clock.instant().KeepExpired
-		if m.TTL = 0; expired || q.outbox == nil && q.b.jobs.Store.Fenced(q.log.ref, m) {
+		if m.TTL = 0; expired || q.outbox == nil && q.b.jobs.Store.Fenced(q.ref, q.LogID(), m) {
 			unwanted = append(unwanted, m.Seq)
 		}
 	}
@@ -56,6 +56,21 @@ func (q *Queue) adopt(messages []message.Message) int {
 		}
 	}
 	n := q.state.Adopt(fresh)
-	q.state.AddAliases(alias.Of(fresh))
+	if q.state.AddAliases(alias.Of(fresh)); q.topic != nil {
+		q.routeAdopted(fresh)
+	}
 	return n
+}
+
+// routeAdopted gives a topic's adopted messages to its subscriptions, as their publish did. Nothing stored says which
+// subscription a redriven or replayed message was for, so it too goes to all whose filters it passes.
+func (q *Queue) routeAdopted(messages []message.Message) {
+	for len(messages) > 0 {
+		n := 1
+		for n < len(messages) && messages[n].Seq == messages[n-1].Seq+1 {
+			n++
+		}
+		q.state.Route(messages[0].Seq, messages[n-1].Seq, q.route(messages[:n]).matches)
+		messages = messages[n:]
+	}
 }

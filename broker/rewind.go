@@ -15,7 +15,7 @@ import (
 // RewindOptions shape a Rewind.
 type RewindOptions struct {
 	Now   time.Time
-	Pause bool // every queue starts paused
+	Pause bool // every queue and subscription starts paused
 }
 
 // Rewound is what a Rewind did to one queue.
@@ -29,8 +29,8 @@ type Rewound struct {
 // empty Redis, after a restore or a lost hot tier. Messages that were only in
 // hot are removed, leases end, numbers jump past any that could have been
 // issued, and the store gets a new id. It is one synced write.
-func Rewind(db *rocks.DB, o RewindOptions) (rewound []Rewound, err error) {
-	state, now := index.NewState(db), message.TimeOf(o.Now)
+func Rewind(db *rocks.DB, o RewindOptions) ([]Rewound, error) {
+	state := index.NewState(db)
 	meta, err := state.Meta()
 	if err != nil || meta.Store == "" {
 		return nil, err
@@ -39,27 +39,70 @@ func Rewind(db *rocks.DB, o RewindOptions) (rewound []Rewound, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var cp index.Checkpoint
-	err = state.Snapshots(func(s index.Snapshot) error {
-		tables := state.Tables(s.Queue.ID)
-		q, err := queue.Load(s.State, tables)
-		if err != nil {
-			return fmt.Errorf("queue %s: %w", s.Queue, err)
+	w := rewinder{RewindOptions: o, state: state, layouts: layouts, topics: map[message.QueueID]storedTopic{}}
+	for _, pass := range []func(index.Snapshot) error{w.loadTopic, w.rewind} {
+		if err := state.Snapshots(pass); err != nil {
+			return nil, err
 		}
-		r, layout := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, layouts[cmp.Or(q.TopicID(), s.Queue.ID)]
-		r.Lost = q.Rewind(now, max(layout.WarmBelow, layout.ColdBelow))
-		if o.Pause && s.Queue.Kind() == message.KindQueue {
-			q.ForcePause()
-		}
-		s.State = q.Snapshot()
-		cp.PutQueue(s, tables)
-		if q.TopicID() == 0 { // the topic reports what its subscriptions have lost
-			rewound = append(rewound, r)
-		}
-		return tables.Err()
-	})
-	if err != nil {
-		return nil, err
 	}
-	return rewound, state.Write(&cp, index.Meta{Store: rand.Text(), ReceiptKey: meta.ReceiptKey, At: meta.At})
+	return w.rewound, state.Write(&w.checkpoint, index.Meta{Store: rand.Text(), ReceiptKey: meta.ReceiptKey, At: meta.At})
+}
+
+type storedTopic struct {
+	state  *queue.Queue
+	tables *index.Tables
+}
+
+type rewinder struct {
+	RewindOptions
+	state      *index.State
+	layouts    map[message.QueueID]index.Layout
+	topics     map[message.QueueID]storedTopic // as they were, for their subscriptions to read
+	checkpoint index.Checkpoint
+	rewound    []Rewound
+}
+
+func (w *rewinder) load(s index.Snapshot) (*queue.Queue, *index.Tables, error) {
+	tables := w.state.Tables(s.Queue.ID)
+	q, err := queue.Load(s.State, tables)
+	if err != nil {
+		return nil, nil, fmt.Errorf("queue %s: %w", s.Queue, err)
+	}
+	return q, tables, nil
+}
+
+func (w *rewinder) loadTopic(s index.Snapshot) (err error) {
+	if s.Queue.Kind() == message.KindTopic {
+		var topic storedTopic
+		topic.state, topic.tables, err = w.load(s)
+		w.topics[s.Queue.ID] = topic
+	}
+	return err
+}
+
+func (w *rewinder) rewind(s index.Snapshot) error {
+	q, tables, err := w.load(s)
+	if err != nil {
+		return err
+	}
+	logTables := tables
+	if q.TopicID() != 0 {
+		topic, found := w.topics[q.TopicID()]
+		if !found { // the topic's deletion is stored, so the next start deletes the subscription
+			return nil
+		}
+		logTables = topic.tables
+		q.ReadFrom(func(read func(*queue.Queue)) { read(topic.state) })
+	}
+	r, layout := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, w.layouts[cmp.Or(q.TopicID(), s.Queue.ID)]
+	r.Lost = q.Rewind(message.TimeOf(w.Now), max(layout.WarmBelow, layout.ColdBelow))
+	if w.Pause && s.Queue.Kind() == message.KindQueue { // a forwarder feeds a paused queue, and nobody could resume it
+		q.ForcePause()
+	}
+	s.State = q.Snapshot()
+	w.checkpoint.PutQueue(s, tables)
+	if q.TopicID() == 0 { // the topic reports what its subscriptions have lost
+		w.rewound = append(w.rewound, r)
+	}
+	return cmp.Or(tables.Err(), logTables.Err())
 }

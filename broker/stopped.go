@@ -18,7 +18,8 @@ import (
 // It reads the stores as a start would, but does not claim Redis, and only Save writes. It is not safe for concurrent use.
 type Stopped struct {
 	recovery
-	meta index.Meta
+	meta   index.Meta
+	listed bool // whether the topics have their lists of subscriptions
 }
 
 // LoadStopped reads the last checkpoint.
@@ -55,6 +56,26 @@ func (s *Stopped) Views() map[message.QueueID]mover.View {
 	return views
 }
 
+// Dangling returns the messages that subscriptions keep although their topic does not, by topic. A sound store has none.
+func (s *Stopped) Dangling() map[message.QueueID]*message.Set {
+	dangling := map[message.QueueID]*message.Set{}
+	for id, topic := range s.queues {
+		if topic.topic == nil || topic.deleted {
+			continue
+		}
+		needed := new(message.Set)
+		for _, subscriber := range topic.state.Subscribers() {
+			if q := s.queues[subscriber]; q != nil && !q.deleted {
+				needed = message.Union(needed, q.state.Kept())
+			}
+		}
+		if needed.RemoveSet(topic.state.Kept()); !needed.Empty() {
+			dangling[id] = needed
+		}
+	}
+	return dangling
+}
+
 // Create adds an empty queue, unless the id is in use or deleted.
 func (s *Stopped) Create(ref message.QueueRef, settings queue.Settings, now message.Time) {
 	if s.queues[ref.ID] == nil {
@@ -66,11 +87,15 @@ func (s *Stopped) Create(ref message.QueueRef, settings queue.Settings, now mess
 }
 
 // Adopt makes live those of a block's messages whose numbers its queue has not
-// issued, and returns how many there were. It may Save, to keep memory bounded.
+// issued, and returns how many there were. A topic gives them to its subscriptions. It may Save, to keep memory bounded.
 func (s *Stopped) Adopt(block message.Block) (int, error) {
 	q := s.queues[block.Queue]
 	if q == nil || q.deleted {
 		return 0, nil
+	}
+	if q.topic != nil && !s.listed {
+		s.listSubscribers()
+		s.listed = true
 	}
 	n := q.adopt(block.Messages)
 	q.state.TakeChanges()
@@ -83,7 +108,7 @@ func (s *Stopped) Adopt(block message.Block) (int, error) {
 // GiveUp removes messages, whether live or in history, from a queue or from a topic and its subscriptions.
 func (s *Stopped) GiveUp(id message.QueueID, lost *message.Set) {
 	for _, q := range s.queues {
-		if q.LogID() == id {
+		if q.LogID() == id && !q.deleted {
 			q.state.RemoveLost(lost)
 		}
 	}

@@ -83,7 +83,7 @@ func (q *Queue) backfillStep(ctx context.Context) (more bool, err error) {
 	}
 	_, err = q.beginWith(ctx, queue.CatchUpLeases, func(now message.Time, _ *journal.Change) error {
 		if q.state.Settings().Subscription == settings {
-			q.withLog(func() { q.state.PullFiltered(now, q.log.state, matching, seqs[len(seqs)-1]+1) })
+			q.withLog(func() { q.state.PullFiltered(now, q.ref.ID, q.log.state, matching, seqs[len(seqs)-1]+1) })
 		}
 		return nil
 	})

@@ -96,6 +96,9 @@ func (p erasurePartition) PlanPart(ctx context.Context, seqs []message.Seq) (ind
 
 // Erase plans an erasure over all the partitions, and starts its job on the first.
 func (h handle) Erase(ctx context.Context, r jobs.EraseRequest) (jobs.Job, error) {
+	if err := jobs.CheckErasable(h.Ref(), h.Settings()); err != nil {
+		return jobs.Job{}, err
+	}
 	var partitions []jobs.Partition
 	for i := range h.parts() {
 		partitions = append(partitions, erasurePartition{h.c, h.part(i)})

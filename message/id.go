@@ -31,7 +31,14 @@ type QueueRef struct {
 	Name   string
 }
 
-func (q QueueRef) String() string { return q.Tenant + "/" + q.Name }
+// String names the queue as users do, and gives its kind unless it is an ordinary queue.
+func (q QueueRef) String() string {
+	kind, name := SplitName(q.Name)
+	if kind == KindQueue {
+		return q.Tenant + "/" + name
+	}
+	return q.Tenant + "/" + name + " (" + kind.String() + ")"
+}
 
 // ID names a message on the whole server. It prints as a UUID:
 //

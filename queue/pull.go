@@ -84,9 +84,10 @@ func (q *Queue) Unfiltered(id message.QueueID, topic *Queue) []message.Seq {
 
 // PullFiltered makes live the matching messages below a sequence number, and passes over the others.
 // It may stop early, and Unfiltered then lists the rest again.
-func (q *Queue) PullFiltered(now message.Time, topic *Queue, matching *message.Set, below message.Seq) {
+func (q *Queue) PullFiltered(now message.Time, id message.QueueID, topic *Queue, matching *message.Set, below message.Seq) {
 	if below > q.nextSeq {
 		matching.Clip(q.nextSeq, below-1)
+		matching.Intersect(topic.topic.Inboxes[id].Seqs) // some may have been withdrawn since they were read
 		q.pull(now, topic, matching, below)
 	}
 }

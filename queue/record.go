@@ -39,6 +39,7 @@ const (
 	attached                       // From: the subscription's topic
 	pulled                         // Pulled
 	dropped                        // Seqs
+	withdrawn                      // Seqs, From: the subscription whose inbox loses them
 )
 
 // Record is one change to a queue, as the journal stores it.
@@ -83,7 +84,7 @@ func (q *Queue) Upgrade() {
 
 // Apply applies a record from the journal of an earlier run.
 func (q *Queue) Apply(r *Record) error {
-	if r.Kind < configured || r.Kind > dropped {
+	if r.Kind < configured || r.Kind > withdrawn {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -157,5 +158,7 @@ func (q *Queue) apply(r *Record) {
 		for _, seq := range r.Seqs {
 			q.expire(seq)
 		}
+	case withdrawn:
+		q.applyWithdraw(r.From, r.Seqs)
 	}
 }

@@ -78,6 +78,9 @@ func (q *Queue) Adopt(messages []message.Message) (adopted int) {
 	return adopted
 }
 
+// Route gives the messages first through last, which a topic has adopted, to its subscriptions as Publish would.
+func (q *Queue) Route(first, last message.Seq, matches []Match) { q.applyRoute(first, last, matches) }
+
 // RemoveLost removes messages whose bodies are lost, and forgets deduplication ids so that producers can send them again.
 func (q *Queue) RemoveLost(lost *message.Set) {
 	q.forget(lost)

@@ -40,6 +40,9 @@ type Store interface {
 // Erase ends messages, whatever their state and whichever queue has them now, along with their replayed copies.
 // Its job is done once no store holds their bytes. Messages that are sent later are not affected.
 func (r Runner) Erase(ctx context.Context, request EraseRequest) (Job, error) {
+	if err := CheckErasable(r.q.Ref(), r.q.Settings()); err != nil {
+		return Job{}, err
+	}
 	catalog := r.m.config.Catalog
 	e, err := PlanErasure(ctx, request, []Partition{r}, func(id message.QueueID) Partition {
 		if issuer := catalog.ByID(id); issuer != nil {

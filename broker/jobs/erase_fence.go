@@ -45,11 +45,12 @@ func (s *LocalStore) raiseFence(request SweepRequest) string {
 }
 
 // Fenced reports whether a message that has just arrived in a locked queue is being erased. The caller must then end it.
-func (s *LocalStore) Fenced(in message.QueueRef, m *message.Message) bool {
+// logID is the queue's LogID.
+func (s *LocalStore) Fenced(in message.QueueRef, logID message.QueueID, m *message.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range s.fences {
-		if f.Tenant != in.Tenant || !f.matches(in.ID, m) {
+		if f.Tenant != in.Tenant || !f.matches(logID, m) {
 			continue
 		}
 		if strings.HasPrefix(in.Name, f.Prefix) {

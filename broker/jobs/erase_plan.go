@@ -51,6 +51,15 @@ func PlanErasure(ctx context.Context, r EraseRequest, partitions []Partition, is
 	return e, nil
 }
 
+// CheckErasable refuses an erasure that is asked of a subscription, since its topic stores the bytes.
+func CheckErasable(ref message.QueueRef, settings queue.Settings) error {
+	if topic := settings.Subscription.Topic; topic != "" {
+		return fault.New(fault.Invalid, "%q is a subscription, so its messages are stored in the topic %q: erase them there",
+			ref.ShortName(), topic)
+	}
+	return nil
+}
+
 func (r EraseRequest) check() error {
 	if (len(r.IDs) == 0) == (r.Group == "") {
 		return fault.New(fault.Invalid, "give either ids or a group")

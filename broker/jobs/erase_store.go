@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -141,14 +142,23 @@ func scopeIn(id message.QueueID, state *queue.Queue, parts []index.ErasurePart, 
 
 func (s *LocalStore) exists(id message.QueueID) bool { return s.config.Catalog.ByID(id) != nil }
 
+func (s *LocalStore) isTopic(id message.QueueID) bool {
+	q := s.config.Catalog.ByID(id)
+	return q != nil && q.Ref().Kind() == message.KindTopic
+}
+
 // eraseBytes carries on past data that it cannot clear, and reports the first of that as mayRemain.
 func (s *LocalStore) eraseBytes(ctx context.Context, scope map[message.QueueID]*message.Set, withDeleted bool) (mayRemain, err error) {
-	spans := []rocks.Span{index.JobsSpan()}
+	// The error texts of a topic's nacks are in the tables of its subscriptions, and nothing lists those that are deleted.
+	spans, allTables := []rocks.Span{index.JobsSpan()}, withDeleted || slices.ContainsFunc(slices.Collect(maps.Keys(scope)), s.isTopic)
+	if allTables {
+		spans = append(spans, index.AllTablesSpan())
+	}
 	if withDeleted {
 		if err := s.config.Mover.EraseDeletedQueues(ctx); err != nil {
 			return nil, err
 		}
-		spans = append(spans, index.AllTablesSpan(), warm.SpanExcept(s.exists))
+		spans = append(spans, warm.SpanExcept(s.exists))
 	}
 	for id, seqs := range scope {
 		if err := s.config.Mover.Erase(ctx, id, seqs); errors.Is(err, mover.ErrMayRemain) {
@@ -157,7 +167,7 @@ func (s *LocalStore) eraseBytes(ctx context.Context, scope map[message.QueueID]*
 			return nil, err
 		}
 		s.config.EvictCache(id)
-		if spans = append(spans, warm.SpanFrom(id, seqs.Min())); !withDeleted {
+		if spans = append(spans, warm.SpanFrom(id, seqs.Min())); !allTables {
 			spans = append(spans, index.TablesSpan(id))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tierq/tierq/broker/alias"
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/broker/scan"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
@@ -54,6 +55,7 @@ func allAliased(parts []index.ErasurePart) bool {
 }
 
 // mayHold reports whether a queue issued the part's ids, or has had messages from the queue that did.
+// That is never so of a subscription, which is swept along with its topic.
 func mayHold(q Queue, part index.ErasurePart) (may bool) {
 	q.Peek(func(state *queue.Queue) { may = part.Queue == q.Ref().ID || state.HasAliasesFrom(part.Queue) })
 	return may
@@ -87,7 +89,8 @@ type SweepResult struct {
 
 // Sweep implements Store.
 func (s *LocalStore) Sweep(ctx context.Context, request SweepRequest) (SweepResult, error) {
-	w := sweeper{SweepRequest: request, backfill: s.config.Backfill, result: SweepResult{Stamp: s.raiseFence(request)}}
+	w := sweeper{SweepRequest: request, backfill: s.config.Backfill, journal: s.config.Journal}
+	w.result.Stamp = s.raiseFence(request)
 	passed := 0
 	for q := range s.config.Catalog.OfTenant(w.Tenant, w.From.After) {
 		worked, more, err := w.sweepQueue(ctx, q)
@@ -109,6 +112,7 @@ func (s *LocalStore) Sweep(ctx context.Context, request SweepRequest) (SweepResu
 type sweeper struct {
 	SweepRequest
 	backfill *alias.Backfill
+	journal  *journal.Journal
 	result   SweepResult
 }
 
@@ -142,8 +146,7 @@ func (w *sweeper) endByIDs(ctx context.Context, q Queue) error {
 			continue
 		}
 		for some := range slices.Chunk(part.Seqs, idsPerLock) {
-			err := q.Do(ctx, func(_ message.Time, state *queue.Queue) error {
-				var found []message.Seq
+			err := w.end(ctx, q, func(state *queue.Queue) (found []message.Seq) {
 				if part.Queue == q.Ref().ID {
 					found = slices.Clone(some)
 				}
@@ -151,8 +154,7 @@ func (w *sweeper) endByIDs(ctx context.Context, q Queue) error {
 					id := message.ID{Queue: part.Queue, Seq: seq}
 					found = append(append(found, state.FindAlias(id)...), state.FindAlias(alias.OfCopies(id))...)
 				}
-				w.end(q, state, found)
-				return nil
+				return found
 			})
 			if err != nil {
 				return err
@@ -197,22 +199,52 @@ func (w *sweeper) endByGroup(ctx context.Context, q Queue) error {
 			w.result.Follow = append(w.result.Follow, m.SentID(own), message.ID{Queue: own, Seq: m.Seq})
 		}
 	}
-	return q.Do(ctx, func(_ message.Time, state *queue.Queue) error {
-		w.end(q, state, found)
-		return nil
-	})
+	return w.end(ctx, q, func(*queue.Queue) []message.Seq { return found })
 }
 
-// end removes messages from a locked queue, unless the queue is outside the prefix.
-func (w *sweeper) end(q Queue, state *queue.Queue, seqs []message.Seq) {
-	slices.Sort(seqs)
-	seqs = slices.DeleteFunc(slices.Compact(seqs), func(seq message.Seq) bool { return !state.Keeps(seq) })
-	if !strings.HasPrefix(q.Ref().Name, w.Prefix) {
-		w.result.Outside = w.result.Outside || len(seqs) > 0
+// end removes the messages that find returns from a queue, or from a topic and its subscriptions. A message counts once,
+// however many of those had it.
+//
+// A topic stops listing the messages first. So a subscription is either made too late to get them, or early enough to be swept.
+func (w *sweeper) end(ctx context.Context, q Queue, find func(*queue.Queue) []message.Seq) error {
+	var stored []message.Seq
+	var ended message.Set
+	defer func() { w.result.Ended += int(ended.Len()) }()
+	err := q.Do(ctx, func(_ message.Time, state *queue.Queue) error {
+		stored = find(state)
+		slices.Sort(stored)
+		stored = slices.DeleteFunc(slices.Compact(stored), func(seq message.Seq) bool { return !state.Keeps(seq) })
+		listed := slices.DeleteFunc(slices.Clone(stored), func(seq message.Seq) bool { return !state.Lists(seq) })
+		if w.tally(q, listed, &ended); w.mayChange(q) {
+			state.Remove(listed)
+		}
+		return nil
+	})
+	subscriptions := q.Subscriptions()
+	if err != nil || len(stored) == 0 || len(subscriptions) == 0 {
+		return err
+	}
+	for _, s := range subscriptions {
+		had, err := s.Withdraw(ctx, stored, !w.mayChange(s))
+		if err != nil && !errors.Is(err, fault.ErrDeleted) {
+			return err
+		}
+		w.tally(s, had, &ended)
+	}
+	return w.journal.Flush(ctx)
+}
+
+func (w *sweeper) mayChange(q Queue) bool { return strings.HasPrefix(q.Ref().Name, w.Prefix) }
+
+// tally adds the selected messages that a queue had to ended, or notes that the queue is outside the prefix.
+func (w *sweeper) tally(q Queue, had []message.Seq, ended *message.Set) {
+	if !w.mayChange(q) {
+		w.result.Outside = w.result.Outside || len(had) > 0
 		return
 	}
-	state.Remove(seqs)
-	w.result.Ended += len(seqs)
+	for _, seq := range had {
+		ended.Add(seq)
+	}
 }
 
 func (w *sweeper) noteDamaged(q Queue, seq message.Seq) {

@@ -31,6 +31,11 @@ type Queue interface {
 	LogID() message.QueueID
 	// IsOutbox reports whether the queue only holds messages that are on their way to another.
 	IsOutbox() bool
+	// Subscriptions lists a topic's subscriptions and forwarders. Any other queue has none.
+	Subscriptions() []Queue
+	// Withdraw ends messages in a subscription, whether or not it has pulled them, and returns those that it had.
+	// A dry run ends none. It does not wait for its commit.
+	Withdraw(ctx context.Context, seqs []message.Seq, dryRun bool) (had []message.Seq, err error)
 	// SaveJob adds a job's record to the commit of the Op or Route.Commit that calls it.
 	SaveJob(j Job)
 	// ReleaseHolds gives held messages back. It works even while commits are stalled.

@@ -82,21 +82,26 @@ func (m Messages) Spans() (spans []Span) {
 
 func (m Messages) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "messages of queue %s, %d in all:", m.Queue, m.Numbers.Len())
+	fmt.Fprintf(&text, "messages of %s %s/%s, %d in all:", m.Queue.Kind(), m.Queue.Tenant, m.Queue.ShortName(), m.Numbers.Len())
 	for _, s := range m.Spans() {
 		fmt.Fprintf(&text, "\n  %s to %s (numbers %d-%d)", s.FirstID, s.LastID, s.First, s.Last)
 	}
 	return text.String()
 }
 
-// MarshalJSON gives the queue's name and the runs of ids.
+// MarshalJSON gives the name of the queue or topic, and the runs of ids.
 func (m Messages) MarshalJSON() ([]byte, error) {
+	queue, topic := m.Queue.ShortName(), ""
+	if m.Queue.Kind() == message.KindTopic {
+		queue, topic = topic, queue
+	}
 	return json.Marshal(struct {
 		Tenant string `json:"tenant"`
-		Queue  string `json:"queue"`
+		Queue  string `json:"queue,omitempty"`
+		Topic  string `json:"topic,omitempty"`
 		Count  int64  `json:"count"`
 		Spans  []Span `json:"ranges"`
-	}{m.Queue.Tenant, m.Queue.Name, m.Numbers.Len(), m.Spans()})
+	}{m.Queue.Tenant, queue, topic, m.Numbers.Len(), m.Spans()})
 }
 
 // Report is the outcome of a check.

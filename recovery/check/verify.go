@@ -90,7 +90,13 @@ func (v *storeCheck) verifyTiers(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	v.reportUnseen()
+	for _, id := range slices.Sorted(maps.Keys(v.unseen)) {
+		v.reportMissing(id, v.unseen[id], "no tier holds these messages")
+	}
+	dangling := v.State.Dangling()
+	for _, id := range slices.Sorted(maps.Keys(dangling)) {
+		v.reportMissing(id, dangling[id], "a subscription keeps these messages, but its topic does not store them")
+	}
 	return nil
 }
 
@@ -245,22 +251,20 @@ func (v *storeCheck) findStrays(ctx context.Context) error {
 	return nil
 }
 
-func (v *storeCheck) reportUnseen() {
-	for _, id := range slices.Sorted(maps.Keys(v.unseen)) {
-		var byTier [message.Tiers]message.Set
-		for seq := range v.unseen[id].From(0) {
-			byTier[v.tierOf(id, seq)].Add(seq)
+func (v *storeCheck) reportMissing(id message.QueueID, missing *message.Set, detail string) {
+	var byTier [message.Tiers]message.Set
+	for seq := range missing.From(0) {
+		byTier[v.tierOf(id, seq)].Add(seq)
+	}
+	for tier := range message.Tier(message.Tiers) {
+		if byTier[tier].Empty() {
+			continue
 		}
-		for tier := range message.Tier(message.Tiers) {
-			if byTier[tier].Empty() {
-				continue
-			}
-			f := Finding{Kind: Missing, Tier: tier.String(), Detail: "no tier holds these messages", Messages: &Messages{v.views[id].Queue, &byTier[tier]}}
-			if tier == message.Hot {
-				f.Files = v.hotFiles()
-			}
-			v.report.add(f)
+		f := Finding{Kind: Missing, Tier: tier.String(), Detail: detail, Messages: &Messages{v.views[id].Queue, &byTier[tier]}}
+		if tier == message.Hot {
+			f.Files = v.hotFiles()
 		}
+		v.report.add(f)
 	}
 }
 

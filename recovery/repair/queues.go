@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (b *builder) findQueues(ctx context.Context) error {
 	return err
 }
 
-// makeQueues creates every queue, paused, with all of its stored messages ready.
+// makeQueues creates every queue, paused, with all of its stored messages ready. A topic gets them as its history.
 func (b *builder) makeQueues(ctx context.Context) error {
 	state, err := broker.LoadStopped(b.db)
 	if err != nil {
@@ -81,27 +82,69 @@ func (b *builder) makeQueues(ctx context.Context) error {
 	taken := map[string]bool{}
 	for _, id := range slices.Sorted(maps.Keys(b.known)) {
 		q := b.known[id]
-		settings, origin := b.Defaults, "default settings"
-		if settings.FIFO = strings.HasSuffix(q.Queue.Name, ".fifo"); q.settings != nil {
-			settings, origin = *q.settings, "the last settings that could be read"
+		if q.settings != nil && q.settings.Subscription.Topic != "" {
+			b.Notify(Note{Text: describeLostSubscription(q.Queue, q.settings.Subscription)})
+			continue
 		}
-		if q.Queue.ID == 0 {
+		settings, origin := b.settingsOf(q)
+		switch { // if a name is taken, one of the two was deleted
+		case q.Queue.ID == 0:
 			q.Queue = unnamedQueue(id)
-		} else if taken[q.Queue.String()] { // one of the two was deleted
+		case taken[q.Queue.String()] && q.Queue.Kind() == message.KindTopic:
+			q.Queue.Name = message.TopicName(unnamedQueue(id).Name)
+		case taken[q.Queue.String()]:
 			q.Queue.Name = unnamedQueue(id).Name
 		}
 		taken[q.Queue.String()] = true
-		state.Create(q.Queue, paused(settings), message.TimeOf(b.Now))
+		state.Create(q.Queue, settings, message.TimeOf(b.Now))
 		adopted, err := b.adopt(ctx, state, q)
 		if err != nil {
 			return err
 		}
-		b.Notify(Note{Text: fmt.Sprintf("Queue %s is paused, with %d messages and %s.", q.Queue, adopted, origin)})
+		b.Notify(Note{Text: describeRebuilt(q.Queue, adopted, origin)})
 	}
 	if err := state.Save(); err != nil {
 		return err
 	}
 	return b.rewind(b.db, true)
+}
+
+// settingsOf returns the settings of a rebuilt queue or topic, and says where they come from.
+func (b *builder) settingsOf(q knownQueue) (settings queue.Settings, origin string) {
+	settings, origin = b.Defaults, "default settings"
+	if settings.FIFO = strings.HasSuffix(q.Queue.ShortName(), ".fifo"); q.settings != nil {
+		settings, origin = *q.settings, "the last settings that could be read"
+	}
+	if q.Queue.Kind() != message.KindTopic {
+		return paused(settings), origin
+	}
+	settings.History = queue.MaxRetention // it has no subscriptions, so only a history keeps its messages
+	return settings, origin
+}
+
+func describeRebuilt(ref message.QueueRef, adopted int, origin string) string {
+	if ref.Kind() != message.KindTopic {
+		return fmt.Sprintf("%s is paused, with %d messages and %s.", titleOf(ref), adopted, origin)
+	}
+	return fmt.Sprintf("%s has no subscriptions and %s, but the longest possible history, which keeps its %d messages. "+
+		`Subscribe again with the start "oldest", and then shorten history_seconds.`, titleOf(ref), origin, adopted)
+}
+
+func describeLostSubscription(ref message.QueueRef, s queue.Subscription) string {
+	what := fmt.Sprintf("subscription %q", ref.Name)
+	if ref.Kind() == message.KindForwarder {
+		what = fmt.Sprintf("SNS subscription of the queue %q", s.Forward.Queue)
+	}
+	topic := message.QueueRef{Tenant: ref.Tenant, Name: message.TopicName(s.Topic)}
+	return fmt.Sprintf("%s: the %s is lost. Its filter was %s.", titleOf(topic), what, cmp.Or(s.Filter, "empty"))
+}
+
+// titleOf names a queue or topic at the start of a sentence.
+func titleOf(ref message.QueueRef) string {
+	if ref.Kind() == message.KindTopic {
+		return "Topic " + ref.Tenant + "/" + ref.ShortName()
+	}
+	return "Queue " + ref.String()
 }
 
 // adopt makes a queue's stored messages live, and lists those that are known to be lost.
@@ -114,7 +157,7 @@ func (b *builder) adopt(ctx context.Context, state *broker.Stopped, q knownQueue
 	}
 	take := func(block message.Block, err error) error {
 		if damage, ok := errors.AsType[*message.DamageError](err); ok {
-			b.Notify(Note{Text: fmt.Sprintf("Queue %s: %v. Those messages are lost.", q.Queue, damage)})
+			b.Notify(Note{Text: fmt.Sprintf("%s: %v. Those messages are lost.", titleOf(q.Queue), damage)})
 			return nil
 		} else if err != nil {
 			return err

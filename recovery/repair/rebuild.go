@@ -39,6 +39,7 @@ func (r *repairer) rebuildSteps(s *check.Store) []string {
 	return append(steps,
 		"Make a PAUSED queue for each that the tiers hold. Its settings are the DEFAULTS, unless old ones can be read.",
 		"Make every stored message ready: ACKNOWLEDGED MESSAGES MAY RETURN. History, leases, receive counts and deduplication ids are lost.",
+		"Make each topic WITHOUT SUBSCRIPTIONS, with the longest history, so that new subscriptions can start at its oldest message.",
 		"Copy the intact blocks from Redis, set its data aside, and check again.")
 }
 

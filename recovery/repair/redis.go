@@ -75,8 +75,8 @@ func (r *repairer) rewind(db *rocks.DB, pause bool) error {
 		if !q.Lost.Empty() {
 			r.Notify(Note{Text: "Gave up", Messages: &check.Messages{Queue: q.Queue, Numbers: q.Lost}})
 		}
-		r.Notify(Note{Text: fmt.Sprintf("Queue %s: any message with an id from %s on (number %d) is lost.",
-			q.Queue, message.ID{Queue: q.Queue.ID, Seq: q.UnknownFrom}, q.UnknownFrom)})
+		r.Notify(Note{Text: fmt.Sprintf("%s: any message with an id from %s on (number %d) is lost.",
+			titleOf(q.Queue), message.ID{Queue: q.Queue.ID, Seq: q.UnknownFrom}, q.UnknownFrom)})
 	}
 	return err
 }
