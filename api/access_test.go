@@ -63,7 +63,7 @@ func TestEveryRouteNeedsItsScope(t *testing.T) {
 	_, prefixed := s.key("acme", "admin", "other")
 	for path, item := range doc.Paths.Map() {
 		for method, operation := range item.Operations() {
-			route := method + " " + strings.NewReplacer("{queue}", "q", "{id}", "1", "{tenant}", "acme").Replace(path)
+			route := method + " " + strings.NewReplacer("{queue}", "q", "{topic}", "t", "{id}", "1", "{tenant}", "acme").Replace(path)
 			if path == "/healthz" || path == "/readyz" {
 				s.ok(route, "", "Host: queues.example", "X-Forwarded-For: 127.0.0.1")
 				continue
@@ -77,7 +77,8 @@ func TestEveryRouteNeedsItsScope(t *testing.T) {
 				// The unknown field keeps an allowed request from changing anything.
 				require.Contains(t, want, s.do(route, `{"unknown":1}`, header).status, "%s with %s", route, scope)
 			}
-			if strings.Contains(path, "{queue}") || strings.HasPrefix(path, "/v1/keys") || strings.HasPrefix(path, "/v1/tenants") {
+			if strings.Contains(path, "{queue}") || strings.Contains(path, "{topic}") ||
+				strings.HasPrefix(path, "/v1/keys") || strings.HasPrefix(path, "/v1/tenants") {
 				requireProblem(t, s.do(route, "", prefixed), 403, "forbidden", "")
 			}
 		}

@@ -6,7 +6,7 @@ info:
     A reply of success follows the fsync that covers it. An empty request body means {}.
     Unknown fields and query parameters are errors. Seconds may be fractional, and are kept
     to the millisecond. A request or reply is at most 16 MiB. x-scope is the access that an
-    operation needs. Send, receive, ack, nack, release and extend also take and give
+    operation needs. Send, publish, receive, ack, nack, release and extend also take and give
     application/msgpack, by Content-Type and Accept. Its maps have the same names,
     but body and value hold bytes in place of body_base64 and value_base64, and times are
     MessagePack timestamps.
@@ -336,6 +336,218 @@ paths:
         "204":
           description: Removed.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/topics:
+    get:
+      operationId: listTopics
+      summary: List topics by name, with their counts
+      x-scope: read
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TopicList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    put:
+      operationId: putTopic
+      summary: Create a topic, or change the settings given; those about delivery are refused
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
+      responses:
+        "200":
+          description: The topic.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getTopic
+      summary: Get a topic's settings and counts
+      x-scope: read
+      responses:
+        "200":
+          description: The topic.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTopic
+      summary: Delete a topic, its messages and its subscriptions
+      x-scope: admin
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/stats:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    get:
+      operationId: getTopicStats
+      summary: Count a topic's messages, and those of each subscription
+      x-scope: read
+      responses:
+        "200":
+          description: Exact counts.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TopicStats"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/messages:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    get:
+      operationId: browseTopic
+      summary: List live and acknowledged messages from every tier, changing nothing
+      x-scope: read
+      parameters:
+        - {name: order, in: query, schema: {type: string, enum: [newest, oldest], default: newest}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+        - {name: cursor, in: query, description: From the previous page of the same topic and order., schema: {type: string}}
+        - {$ref: "#/components/parameters/From"}
+        - {$ref: "#/components/parameters/To"}
+        - {$ref: "#/components/parameters/Group"}
+        - {$ref: "#/components/parameters/State"}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/MessagePage"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: publish
+      summary: Publish messages, all or none, to every subscription whose filter they pass
+      x-scope: send
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: A send that repeats a key within the topic's dedup window stores nothing, and gets the first one's ids.
+          schema: {type: string}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SendRequest"}}}
+      responses:
+        "200":
+          description: The messages are on disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SendReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/messages/{id}:
+    parameters: [{$ref: "#/components/parameters/Topic"}, {$ref: "#/components/parameters/MessageID"}]
+    get:
+      operationId: getTopicMessage
+      summary: Look a published message up in any tier
+      x-scope: read
+      responses:
+        "200":
+          description: The message, with its tier and state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/export:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    get:
+      operationId: exportTopic
+      summary: Stream live and acknowledged messages from every tier, oldest first
+      x-scope: read
+      parameters:
+        - {$ref: "#/components/parameters/From"}
+        - {$ref: "#/components/parameters/To"}
+        - {$ref: "#/components/parameters/Group"}
+        - {$ref: "#/components/parameters/State"}
+      responses:
+        "200":
+          description: >-
+            JSON Lines in the archive's format. If the export fails after it has begun, its last
+            line is a Problem and the connection is closed before the reply ends.
+          content: {application/x-ndjson: {}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/moves:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    post:
+      operationId: moveTopic
+      summary: Move messages to a colder tier now
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MoveRequest"}}}
+      responses:
+        "200":
+          description: Everything sent before the call is at least that cold.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TopicStats"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/replays:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    post:
+      operationId: replayTopic
+      summary: Start copying live and acknowledged messages into a queue
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ReplayRequest"}}}
+      responses:
+        "200":
+          description: The outcome of a dry run.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReplayCount"}}}
+        "202":
+          description: The job has started.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/erasures:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    post:
+      operationId: eraseFromTopic
+      summary: End messages, and start removing their bytes from every store
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/EraseRequest"}}}
+      responses:
+        "202":
+          description: The job has started. It cannot be cancelled.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/subscriptions:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    get:
+      operationId: listSubscriptions
+      summary: List the queues that are a topic's subscriptions
+      x-scope: read
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SubscriptionList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/subscriptions/{queue}:
+    parameters: [{$ref: "#/components/parameters/Topic"}, {$ref: "#/components/parameters/Queue"}]
+    put:
+      operationId: putSubscription
+      summary: Create a queue that the topic feeds, or change the settings given
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getSubscription
+      summary: Get a subscription's settings and stats
+      x-scope: read
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSubscription
+      summary: Delete a subscription
+      x-scope: admin
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
   /v1/jobs:
     get:
       operationId: listJobs
@@ -500,7 +712,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: deleteTenant
-      summary: Remove a tenant that has no queues, and revoke its keys
+      summary: Remove a tenant that has no queues or topics, and revoke its keys
       x-scope: operator
       responses:
         "204":
@@ -605,6 +817,12 @@ components:
       required: true
       description: Letters, digits, _ and -, with dots between them.
       schema: {type: string, minLength: 1, maxLength: 80}
+    Topic:
+      name: topic
+      in: path
+      required: true
+      description: Letters, digits, _ and -, with dots between them.
+      schema: {type: string, minLength: 1, maxLength: 256}
     MessageID: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
     From: {name: from, in: query, description: Sent at or after this., schema: {$ref: "#/components/schemas/TimeBound"}}
     To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
@@ -648,7 +866,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -682,6 +900,10 @@ components:
         tiers: {$ref: "#/components/schemas/TierPolicy"}
         quota: {$ref: "#/components/schemas/QueueQuota"}
         tags: {type: object, maxProperties: 50, additionalProperties: {type: string}, description: Replaces all tags.}
+        topic: {type: string, description: "Of a subscription, like the next three. Fixed at creation."}
+        filter: {type: object, nullable: true, description: "An SNS filter policy, for later publishes. {} or null passes every message."}
+        filter_scope: {type: string, enum: [attributes, body]}
+        start: {type: string, description: "now, oldest or a time. Fixed at creation."}
     Backoff:
       description: The wait before each retry, which jitter lengthens by up to a quarter. null removes it.
       type: object
@@ -735,6 +957,10 @@ components:
         tiers: {$ref: "#/components/schemas/TierPolicy"}
         quota: {$ref: "#/components/schemas/QueueQuota"}
         tags: {$ref: "#/components/schemas/Settings/properties/tags"}
+        topic: {$ref: "#/components/schemas/Settings/properties/topic"}
+        filter: {$ref: "#/components/schemas/Settings/properties/filter"}
+        filter_scope: {$ref: "#/components/schemas/Settings/properties/filter_scope"}
+        start: {$ref: "#/components/schemas/Settings/properties/start"}
         created_at: {$ref: "#/components/schemas/Time"}
         modified_at: {$ref: "#/components/schemas/Time"}
         stats: {$ref: "#/components/schemas/Stats"}
@@ -749,6 +975,82 @@ components:
       properties:
         queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
         cursor: {type: string, description: Absent on the last page.}
+    Topic:
+      type: object
+      additionalProperties: false
+      required: [name, fifo, partitions, retention_seconds, history_seconds, delay_seconds, dedup_window_seconds, content_dedup, dedup_per_group, max_message_bytes, tiers, quota, tags, created_at, modified_at, stats]
+      properties:
+        name: {type: string}
+        fifo: {$ref: "#/components/schemas/Settings/properties/fifo"}
+        partitions: {$ref: "#/components/schemas/Settings/properties/partitions"}
+        retention_seconds: {$ref: "#/components/schemas/Settings/properties/retention_seconds"}
+        history_seconds: {$ref: "#/components/schemas/Settings/properties/history_seconds"}
+        delay_seconds: {$ref: "#/components/schemas/Settings/properties/delay_seconds"}
+        dedup_window_seconds: {$ref: "#/components/schemas/Settings/properties/dedup_window_seconds"}
+        content_dedup: {$ref: "#/components/schemas/Settings/properties/content_dedup"}
+        dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
+        max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
+        tiers: {$ref: "#/components/schemas/TierPolicy"}
+        quota: {$ref: "#/components/schemas/QueueQuota"}
+        tags: {$ref: "#/components/schemas/Settings/properties/tags"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        modified_at: {$ref: "#/components/schemas/Time"}
+        stats: {$ref: "#/components/schemas/TopicStats"}
+        placement:
+          type: array
+          items: {$ref: "#/components/schemas/Partition"}
+          description: Where each partition is. Only for the operator of a cluster, and not in a list of topics.
+    TopicList:
+      type: object
+      additionalProperties: false
+      required: [topics]
+      properties:
+        topics: {type: array, items: {$ref: "#/components/schemas/Topic"}}
+        cursor: {type: string, description: Absent on the last page.}
+    SubscriptionList:
+      type: object
+      additionalProperties: false
+      required: [subscriptions]
+      properties:
+        subscriptions: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        cursor: {type: string, description: Absent on the last page.}
+    TopicStats:
+      type: object
+      additionalProperties: false
+      required: [published, dropped, unfinished, damaged, history, tiers, subscription_count]
+      properties:
+        published: {type: integer, format: int64, minimum: 0}
+        dropped: {type: integer, format: int64, minimum: 0, description: "Taken by no subscription, and kept in no history."}
+        unfinished: {type: integer, format: int64, minimum: 0, description: "Some subscription has yet to finish with them."}
+        damaged: {type: integer, format: int64, minimum: 0}
+        history: {type: integer, format: int64, minimum: 0}
+        tiers: {$ref: "#/components/schemas/Tiers"}
+        subscription_count: {type: integer, format: int64, minimum: 0}
+        subscriptions:
+          type: array
+          items: {$ref: "#/components/schemas/SubscriptionStats"}
+          description: Those whose queue the key may see. Only in the replies of stats and moves.
+    SubscriptionStats:
+      type: object
+      additionalProperties: false
+      required: [name, ready, in_flight, delayed, oldest_ready_seconds, unfiltered]
+      properties:
+        name: {type: string}
+        ready: {type: integer, format: int64, minimum: 0}
+        in_flight: {type: integer, format: int64, minimum: 0}
+        delayed: {type: integer, format: int64, minimum: 0}
+        oldest_ready_seconds: {type: number, minimum: 0}
+        unfiltered: {$ref: "#/components/schemas/Stats/properties/unfiltered"}
+        forward: {$ref: "#/components/schemas/Forward"}
+    Forward:
+      description: The deliveries of an SNS subscription into its queue.
+      type: object
+      additionalProperties: false
+      required: [queue, dropped, dead_lettered]
+      properties:
+        queue: {type: string}
+        dropped: {type: integer, format: int64, minimum: 0, description: "Never delivered, and not dead letters either."}
+        dead_lettered: {type: integer, format: int64, minimum: 0}
     Stats:
       type: object
       additionalProperties: false
@@ -759,6 +1061,7 @@ components:
         delayed: {type: integer, format: int64, minimum: 0}
         damaged: {type: integer, format: int64, minimum: 0}
         history: {type: integer, format: int64, minimum: 0}
+        unfiltered: {type: integer, format: int64, minimum: 0, description: "Older than a subscription, and yet to be read by its filter."}
         oldest_ready_seconds: {type: number, minimum: 0}
         totals: {$ref: "#/components/schemas/Totals"}
         tiers: {$ref: "#/components/schemas/Tiers"}
@@ -1092,6 +1395,7 @@ components:
         id: {type: string}
         kind: {type: string, enum: [erase, redrive, replay]}
         queue: {type: string}
+        topic: {type: boolean, description: Present and true if queue is the name of a topic.}
         into: {type: string}
         state: {type: string, enum: [running, done, failed, cancelled]}
         rate: {type: integer, minimum: 0}

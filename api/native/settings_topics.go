@@ -60,8 +60,6 @@ func firstSubscriptionSetting(in *wire.Settings) string {
 // A subscription shows them as every queue does, so a request may repeat them.
 func checkStorageUnchanged(before, s *queue.Settings) error {
 	name := firstFound([]candidate{
-		{"history_seconds", s.History != before.History},
-		{"delay_seconds", s.Delay != before.Delay},
 		{"dedup_window_seconds", s.DedupWindow != before.DedupWindow},
 		{"content_dedup", s.ContentDedup != before.ContentDedup},
 		{"dedup_per_group", s.DedupPerGroup != before.DedupPerGroup && (!s.FIFO || s.PartitionCount() == 1)},
@@ -106,8 +104,8 @@ func setStart(setting *message.Time, given *string) error {
 		return nil
 	}
 	at, err := wire.ParseTime(*given)
-	if err != nil {
-		return invalid(`start, unless it is "now" or "oldest", %v`, err)
+	if err != nil || at == 0 {
+		return invalid(`start must be "now", "oldest", or a time such as 2027-01-15T08:00:00Z, not %.100q`, *given)
 	}
 	*setting = message.Time(at)
 	return nil

@@ -9,12 +9,12 @@ import (
 	"github.com/tierq/tierq/test/native"
 )
 
-// filter returns the step's fields as a query. In from and to, the name of a message that has come back stands for its send time.
+// filter returns the step's fields as a query. In from, to and start, the name of a message that has come back stands for its send time.
 func (p *player) filter(s step) url.Values {
 	q, query := p.queue(s.subject), url.Values{}
 	for _, field := range s.fields {
 		name, value, _ := strings.Cut(field, "=")
-		if at, known := q.sentAt[q.ids[value]]; known && (name == "from" || name == "to") {
+		if at, known := q.sentAt[q.ids[value]]; known && (name == "from" || name == "to" || name == "start") {
 			value = at.Format(time.RFC3339Nano)
 		}
 		query.Set(name, value)

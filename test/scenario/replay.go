@@ -107,6 +107,9 @@ func (p *player) queue(name string) *queue {
 			Queue: p.client.Queue(p.prefix + name),
 			ids:   map[string]string{}, names: map[string]string{}, receipts: map[string][]string{}, sentAt: map[string]time.Time{},
 		}
+		if topic, ok := strings.CutPrefix(name, topicMark); ok {
+			p.queues[name].Queue = p.client.Topic(p.prefix + topic)
+		}
 	}
 	return p.queues[name]
 }

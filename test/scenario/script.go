@@ -27,6 +27,10 @@
 //	             in these three, from=a and to=a are the time at which a was sent
 //	stats, tiers, oldest
 //	purge, pause, resume, redrive, delete
+//	subscribe    has a topic, which is written topic:NAME, feed the queue that follows;
+//	             start=a is the time at which a was sent. A send to a topic publishes
+//	counts       a topic's stats
+//	filtered     waits until a subscription's filter has read the older messages
 //	advance 30s  moves the clock
 //
 // Every message that comes back is also compared with what was sent.

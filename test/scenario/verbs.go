@@ -17,6 +17,7 @@ var verbs = map[string]func(*player, step) (string, error){
 	"receive": (*player).receive, "share": (*player).share, "poll": (*player).poll, "await": (*player).await,
 	"ack": (*player).answer, "nack": (*player).answer, "extend": (*player).answer,
 	"browse": (*player).browse, "export": (*player).export, "replay": (*player).replay,
+	"subscribe": (*player).subscribe, "counts": (*player).counts, "filtered": (*player).filtered,
 	"advance": (*player).advance,
 }
 
