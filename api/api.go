@@ -15,9 +15,11 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/api/console"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/api/native"
+	"github.com/tierq/tierq/api/sns"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/api/stream"
 	"github.com/tierq/tierq/auth"
@@ -47,13 +49,13 @@ type Config struct {
 	MaxBody      int           // the largest request body; zero means wire.MaxBytes
 	Stall        time.Duration // how long a client may take over each 256 KiB of a request or a reply
 	Log          *slog.Logger
-	SQS          sqs.Config // New fills in its Broker and AttemptBytes
+	Amazon       amazon.Config
 }
 
 // New returns the handler of every route. The handler sets its own deadlines for reading bodies and writing replies,
 // so its http.Server needs a ReadHeaderTimeout and an IdleTimeout, and no other timeout.
 func New(c Config) http.Handler {
-	c.SQS.AttemptBytes = c.RequestBytes / attemptDivisor
+	attemptBytes := c.RequestBytes / attemptDivisor
 	admission := exchange.Config{Bytes: c.RequestBytes, MaxBody: c.MaxBody, Stall: c.Stall, Auth: c.Auth, Observer: c.Observer, Log: c.Log}
 	if c.Cluster != nil {
 		c.RequestBytes /= 2 // calls from other nodes get the other half
@@ -69,10 +71,11 @@ func New(c Config) http.Handler {
 		}, exchange.WriteProblem)
 	}
 	router := chi.NewRouter()
-	c.SQS.Broker = c.Broker
-	sqsAPI := sqs.New(gate, c.SQS)
-	// SQS requests are taken out before routing, since they may come to any path.
-	router.Use(localOnly(gate, sqsAPI), divert(console.IsBrowserAtRoot, console.Redirect), divert(sqsAPI.Handles, sqsAPI.ServeHTTP))
+	sqsAPI := sqs.New(c.Broker, c.Amazon, attemptBytes)
+	amazonAPIs := amazon.NewRouter(gate, c.Amazon, sqsAPI.Service(), sns.New(c.Broker))
+	// Requests for Amazon's APIs are taken out before routing, since they may come to any path.
+	router.Use(localOnly(gate, sqsAPI.Handles, amazonAPIs))
+	router.Use(divert(console.IsBrowserAtRoot, console.Redirect), divert(sqsAPI.Handles, amazonAPIs.ServeHTTP))
 	router.NotFound(guarded(noRoute(router)))
 	router.MethodNotAllowed(guarded(noRoute(router)))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {

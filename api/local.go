@@ -7,19 +7,19 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/api/exchange"
-	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/broker/fault"
 )
 
 // localOnly keeps a server without credentials to the programs of its own machine. Listening
 // on loopback is not enough: a proxy or a browser on the machine can pass on a stranger's request.
-func localOnly(gate *exchange.Gate, sqsAPI *sqs.API) func(http.Handler) http.Handler {
+func localOnly(gate *exchange.Gate, isForAmazon func(*http.Request) bool, amazonAPIs *amazon.Router) func(http.Handler) http.Handler {
 	refuse := gate.Handler(func(x *exchange.Exchange) error {
 		return fault.New(exchange.LocalOnly, "tierq has no credentials, so it serves only its own machine, and %s", whyNotLocal(x.Request))
 	}, func(x *exchange.Exchange, f exchange.Failure) {
-		if sqsAPI.Handles(x.Request) {
-			sqs.Refuse(x, f)
+		if isForAmazon(x.Request) {
+			amazonAPIs.Refuse(x, f)
 		} else {
 			exchange.WriteProblem(x, f)
 		}

@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/api"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/api/exchange"
-	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/api/stream"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
@@ -55,8 +55,8 @@ type Config struct {
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
 	RootToken    string
 	Seeds        []auth.SecretKey
-	Exposed      bool       // the listener is not on loopback, so the server may not run without credentials
-	SQS          sqs.Config // its Broker field is ignored
+	Exposed      bool // the listener is not on loopback, so the server may not run without credentials
+	Amazon       amazon.Config
 	Now          func() time.Time
 	Hook         func(mover.Step) error
 	Log          *slog.Logger
@@ -157,7 +157,7 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	n.runUntilClosed(n.Metrics.Run)
 
 	a.Auth, a.Metrics, a.Observer, a.Streams = n.Auth, n.Metrics, n.meters.Served, n.Streams
-	a.SQS, a.RequestBytes, a.MaxBody, a.Log = c.SQS, n.memory.requests, MaxRequest(c.Memory), c.Log
+	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
 	n.handler = api.New(a)
 }
 

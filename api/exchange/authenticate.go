@@ -17,7 +17,7 @@ import (
 var ErrOperatorOnly = fault.New(Forbidden, "only the operator may do this")
 
 var (
-	errNoCredential = fault.New(Unauthenticated, `this server needs a credential: send "Authorization: Bearer TOKEN", or sign an SQS request with a key`)
+	errNoCredential = fault.New(Unauthenticated, `this server needs a credential: send "Authorization: Bearer TOKEN", or sign an SQS or SNS request with a key`)
 	errUnknownKey   = fault.New(UnknownKey, "the token or key is wrong, or has been revoked, or is suspended after a restore")
 	errRevoked      = fault.New(UnknownKey, "the caller's access was revoked during the request, which may or may not have taken effect")
 )

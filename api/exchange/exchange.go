@@ -121,6 +121,9 @@ type Observer func(api, operation string, status int, took time.Duration)
 // Label names the request for the Observer. The names must come from a fixed set, never from the client.
 func (x *Exchange) Label(api, operation string) { x.api, x.operation = api, operation }
 
+// API returns the API that Label last named.
+func (x *Exchange) API() string { return x.api }
+
 func (x *Exchange) observe(began time.Time) {
 	if x.gate.config.Observer == nil {
 		return

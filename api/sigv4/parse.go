@@ -74,6 +74,19 @@ func Parse(r *http.Request) (*Signature, error) {
 	return s, s.checkCoverage(r)
 }
 
+// ServiceOf returns the service that a request claims to be signed for, or "". It checks nothing.
+func ServiceOf(r *http.Request) string {
+	credential := r.Header.Get("Authorization")
+	if credential == "" && r.URL.RawQuery != "" {
+		credential = r.URL.Query().Get("X-Amz-Credential")
+	}
+	scope, _, signed := strings.Cut(credential, "/"+terminator)
+	if !signed {
+		return ""
+	}
+	return scope[strings.LastIndexByte(scope, '/')+1:]
+}
+
 func readHeader(authorization string, all http.Header) (f fields, err error) {
 	list, ok := strings.CutPrefix(authorization, algorithm+" ")
 	if !ok {

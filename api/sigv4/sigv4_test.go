@@ -119,7 +119,7 @@ func TestAChangedRequestFails(t *testing.T) {
 	}
 	require.ErrorContains(t, verify(header, "another", noon), "does not match")
 	require.ErrorContains(t, verify(signed(t, "/", "x", "UNSIGNED-PAYLOAD", "sqs"), secret, noon), "does not match")
-	require.ErrorContains(t, verify(signed(t, "/", "", hashOf(""), "sns"), secret, noon), `service "sns"`)
+	require.ErrorContains(t, verify(signed(t, "/", "", hashOf(""), "s3"), secret, noon), `service "s3"`)
 
 	require.NoError(t, verify(header, secret, noon.Add(15*time.Minute)))
 	require.NoError(t, verify(link, secret, noon.Add(time.Hour)))

@@ -14,11 +14,11 @@ import (
 	"time"
 )
 
-const (
-	service = "sqs"
-	// maxSkew is how far the client's clock may be from the server's.
-	maxSkew = 15 * time.Minute
-)
+// maxSkew is how far the client's clock may be from the server's.
+const maxSkew = 15 * time.Minute
+
+// services are those that a signature may be for. The request is served by that one: see ServiceOf.
+var services = []string{"sqs", "sns"}
 
 // Verify checks the signature against the secret of its key. It accepts any region.
 // The error says which host and time the server saw, since those are the usual causes.
@@ -34,8 +34,8 @@ func (s *Signature) Verify(r *http.Request, body []byte, secret string, now time
 func (s *Signature) problem(r *http.Request, body []byte, secret string, now time.Time) string {
 	// AWS SDKs look for "Signature not yet current" and "Signature expired" in the text, and then correct their clocks.
 	switch age := now.Sub(s.at); {
-	case s.service != service:
-		return fmt.Sprintf("The signature is for the service %.40q, not %s", s.service, service)
+	case !slices.Contains(services, s.service):
+		return fmt.Sprintf("The signature is for the service %.40q, not %s", s.service, strings.Join(services, " or "))
 	case s.day != s.at.Format(dayLayout):
 		return "The date in the signature's Credential is not the request's"
 	case age < -maxSkew:

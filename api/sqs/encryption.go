@@ -1,30 +1,31 @@
 package sqs
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/tierq/tierq/api/amazon"
+)
 
 // tierq encrypts nothing itself. These attributes say that a queue is
 // encrypted only while the operator declares that the storage is.
 
-const (
-	notEncrypted    = "tierq does not encrypt messages itself; if its disks are encrypted, the operator can say so with the setting storage-encrypted"
-	defaultKMSReuse = "300"
-)
+const defaultKMSReuse = "300"
 
 func showManagedSSE(v view) string {
-	return strconv.FormatBool(v.c.StorageEncrypted && v.extra(managedSSE) != "false")
+	return strconv.FormatBool(v.c.StorageEncrypted && v.extras().Get(managedSSE) != "false")
 }
 
 func setManagedSSE(v view, name, value string) error {
-	on, err := parseChoice(name, value, "false", "true")
+	on, err := amazon.ParseChoice(name, value, "false", "true")
 	switch {
 	case err != nil:
 		return err
 	case on && !v.c.StorageEncrypted:
-		return badValue(name, notEncrypted)
+		return amazon.BadValue(name, amazon.NotEncrypted)
 	case on:
-		v.setExtra(kmsKey, "")
+		v.extras().Set(kmsKey, "")
 	}
-	v.setExtra(name, strconv.FormatBool(on))
+	v.extras().Set(name, strconv.FormatBool(on))
 	return nil
 }
 
@@ -32,31 +33,31 @@ func showKMSKey(v view) string {
 	if !v.c.StorageEncrypted {
 		return ""
 	}
-	return v.extra(kmsKey)
+	return v.extras().Get(kmsKey)
 }
 
 func setKMSKey(v view, name, value string) error {
 	if value != "" {
 		if !v.c.StorageEncrypted {
-			return badValue(name, notEncrypted)
+			return amazon.BadValue(name, amazon.NotEncrypted)
 		}
-		v.setExtra(managedSSE, "false")
+		v.extras().Set(managedSSE, "false")
 	}
-	v.setExtra(name, value)
+	v.extras().Set(name, value)
 	return nil
 }
 
 func showKMSReuse(v view) string {
-	if v.extra(kmsReuse) == "" && showKMSKey(v) != "" {
+	if v.extras().Get(kmsReuse) == "" && showKMSKey(v) != "" {
 		return defaultKMSReuse
 	}
-	return v.extra(kmsReuse)
+	return v.extras().Get(kmsReuse)
 }
 
 func setKMSReuse(v view, name, value string) error {
-	seconds, err := parseCount(name, value, 60, 86_400)
+	seconds, err := amazon.ParseCount(name, value, 60, 86_400)
 	if err == nil {
-		v.setExtra(name, decimal(seconds))
+		v.extras().Set(name, decimal(seconds))
 	}
 	return err
 }

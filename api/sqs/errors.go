@@ -1,128 +1,62 @@
 package sqs
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"net/http"
 
-	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker/fault"
 )
 
-// errorKind is one of SQS's errors, with the name that each protocol gives it.
-type errorKind struct {
-	shape  string // JSON's __type
-	code   string // Query's Code
-	status int
-}
-
 const (
-	sqsShape     = "com.amazonaws.sqs#"
-	serviceShape = "com.amazon.coral.service#"
-	legacyCode   = "AWS.SimpleQueueService."
+	sqsShape   = "com.amazonaws.sqs#"
+	legacyCode = "AWS.SimpleQueueService."
 )
 
-func plainKind(name string, status int) errorKind { return errorKind{sqsShape + name, name, status} }
-
-func legacyKind(name string) errorKind {
-	return errorKind{sqsShape + name, legacyCode + name, http.StatusBadRequest}
+func legacyKind(name string) amazon.Kind {
+	return amazon.Kind{Shape: sqsShape + name, Code: legacyCode + name, Status: http.StatusBadRequest}
 }
 
 var (
-	noSuchQueue = errorKind{sqsShape + "QueueDoesNotExist", legacyCode + "NonExistentQueue", http.StatusBadRequest}
-	nameExists  = errorKind{sqsShape + "QueueNameExists", "QueueAlreadyExists", http.StatusBadRequest}
+	noSuchQueue = amazon.Kind{Shape: sqsShape + "QueueDoesNotExist", Code: legacyCode + "NonExistentQueue", Status: http.StatusBadRequest}
+	nameExists  = amazon.Kind{Shape: sqsShape + "QueueNameExists", Code: "QueueAlreadyExists", Status: http.StatusBadRequest}
 
-	emptyBatch     = legacyKind("EmptyBatchRequest")
-	tooManyEntries = legacyKind("TooManyEntriesInBatchRequest")
-	idsNotDistinct = legacyKind("BatchEntryIdsNotDistinct")
-	batchTooLong   = legacyKind("BatchRequestTooLong")
-	invalidEntryID = legacyKind("InvalidBatchEntryId")
-
-	invalidAttributeName  = plainKind("InvalidAttributeName", http.StatusBadRequest)
-	invalidAttributeValue = plainKind("InvalidAttributeValue", http.StatusBadRequest)
-	invalidContents       = plainKind("InvalidMessageContents", http.StatusBadRequest)
-	invalidReceipt        = plainKind("ReceiptHandleIsInvalid", http.StatusNotFound)
-	noSuchResource        = plainKind("ResourceNotFoundException", http.StatusNotFound)
-	invalidAddress        = plainKind("InvalidAddress", http.StatusNotFound)
-	overLimit             = plainKind("OverLimit", http.StatusForbidden)
-	throttled             = plainKind("RequestThrottled", http.StatusForbidden)
-
-	invalidParameter = errorKind{serviceShape + "InvalidParameterValueException", "InvalidParameterValue", http.StatusBadRequest}
-	missingParameter = errorKind{serviceShape + "MissingRequiredParameterException", "MissingParameter", http.StatusBadRequest}
-	malformed        = errorKind{serviceShape + "SerializationException", "MalformedInput", http.StatusBadRequest}
-	invalidAction    = errorKind{serviceShape + "UnknownOperationException", "InvalidAction", http.StatusBadRequest}
-	missingAction    = errorKind{serviceShape + "MissingActionException", "MissingAction", http.StatusBadRequest}
-	accessDenied     = errorKind{serviceShape + "AccessDeniedException", "AccessDenied", http.StatusForbidden}
-	internalFailure  = errorKind{serviceShape + "InternalFailure", "InternalFailure", http.StatusInternalServerError}
-	unavailable      = errorKind{serviceShape + "ServiceUnavailableException", "ServiceUnavailable", http.StatusServiceUnavailable}
+	invalidAttributeName = amazon.Kind{Code: "InvalidAttributeName", Status: http.StatusBadRequest}
+	invalidContents      = amazon.Kind{Code: "InvalidMessageContents", Status: http.StatusBadRequest}
+	invalidReceipt       = amazon.Kind{Code: "ReceiptHandleIsInvalid", Status: http.StatusNotFound}
+	noSuchResource       = amazon.Kind{Code: "ResourceNotFoundException", Status: http.StatusNotFound}
+	invalidAddress       = amazon.Kind{Code: "InvalidAddress", Status: http.StatusNotFound}
 )
 
-// kindOfCode translates the errors of the broker and of package exchange. Every retryable
-// error becomes RequestThrottled or a 5xx, since those are what SDKs retry.
-var kindOfCode = map[fault.Code]errorKind{
-	fault.Invalid:        invalidParameter,
-	fault.TooLarge:       invalidParameter,
-	fault.Conflict:       invalidParameter,
-	fault.NoQueue:        noSuchQueue,
-	fault.NoJob:          noSuchResource,
-	fault.InFlightLimit:  overLimit,
-	fault.OverQuota:      throttled,
-	fault.Overloaded:     unavailable,
-	fault.DiskFull:       unavailable,
-	fault.Unavailable:    unavailable,
-	fault.UnknownOutcome: unavailable,
-	exchange.Timeout:     unavailable,
-	exchange.Forbidden:   accessDenied,
-	exchange.NoTenant:    accessDenied,
-	exchange.LocalOnly:   accessDenied,
+// kinds has SQS's own names for the errors that it shares with other services.
+var kinds = map[amazon.Kind]amazon.Kind{
+	amazon.EmptyBatch:     legacyKind(amazon.EmptyBatch.Code),
+	amazon.TooManyEntries: legacyKind(amazon.TooManyEntries.Code),
+	amazon.IDsNotDistinct: legacyKind(amazon.IDsNotDistinct.Code),
+	amazon.BatchTooLong:   legacyKind(amazon.BatchTooLong.Code),
+	amazon.InvalidEntryID: legacyKind(amazon.InvalidEntryID.Code),
 
-	exchange.BadEncoding:         {serviceShape + "UnsupportedMediaTypeException", "UnsupportedMediaType", http.StatusUnsupportedMediaType},
-	exchange.Unauthenticated:     {serviceShape + "MissingAuthenticationTokenException", "MissingAuthenticationToken", http.StatusForbidden},
-	exchange.UnknownKey:          {serviceShape + "UnrecognizedClientException", "InvalidClientTokenId", http.StatusForbidden},
-	exchange.BadSignature:        {serviceShape + "InvalidSignatureException", "SignatureDoesNotMatch", http.StatusForbidden},
-	exchange.IncompleteSignature: {serviceShape + "IncompleteSignatureException", "IncompleteSignature", http.StatusBadRequest},
+	amazon.InvalidMessageAttribute: amazon.InvalidParameter,
 }
 
-// sqsError is an error in SQS's own terms.
-type sqsError struct {
-	errorKind
-	message string
-}
+var kindOfCode = map[fault.Code]amazon.Kind{fault.NoQueue: noSuchQueue, fault.NoJob: noSuchResource, fault.InFlightLimit: amazon.OverLimit}
 
-func (f *sqsError) Error() string { return f.code + ": " + f.message }
-
-func (k errorKind) errorf(format string, args ...any) error {
-	return &sqsError{k, fmt.Sprintf(format, args...)}
-}
-
-func missing(parameter string) error {
-	return missingParameter.errorf("The request must contain the parameter %s.", parameter)
-}
-
-func (k errorKind) party() string {
-	if k.status >= http.StatusInternalServerError {
-		return "Receiver"
-	}
-	return "Sender"
-}
-
-// Refuse replies with a failure, in the SQS protocol that the request speaks.
-func Refuse(x *exchange.Exchange, f exchange.Failure) {
-	writeError(x, &sqsError{cmp.Or(kindOfCode[f.Code], internalFailure), inSQSTerms(f.Code, f.Detail)})
-}
-
-func writeError(x *exchange.Exchange, f *sqsError) {
-	// A client that has gone cannot be told more.
-	if id := requestID(x); isJSONProtocol(x.Request) {
-		x.Header().Set("X-Amzn-Query-Error", f.code+";"+f.party())
-		_ = x.Write(f.status, jsonType, jsonError(f))
-	} else {
-		_ = x.Write(f.status, xmlType, xmlError(f, id))
-	}
-}
-
-func (k errorKind) is(err error) bool {
-	f, ok := errors.AsType[*sqsError](err)
-	return ok && f.errorKind == k
+// terms has SQS's words for the broker's errors.
+var terms = amazon.Terms{
+	Messages: map[fault.Code]string{
+		fault.NoQueue:       noQueueMessage,
+		fault.NoJob:         noTaskMessage,
+		fault.InFlightLimit: "The queue has as many messages in flight as it may. Delete some, or wait for their visibility timeouts to end.",
+	},
+	Names: map[string]string{
+		"delay_seconds":            "DelaySeconds",
+		"retention_seconds":        "MessageRetentionPeriod",
+		"visibility_seconds":       "VisibilityTimeout",
+		"wait_seconds":             "WaitTimeSeconds",
+		"max_message_bytes":        "MaximumMessageSize",
+		"dedup_id":                 "MessageDeduplicationId",
+		"dedup_per_group":          "DeduplicationScope",
+		"dead_letter.queue":        targetARN,
+		"dead_letter.max_receives": "maxReceiveCount",
+		"job":                      "task",
+	},
 }

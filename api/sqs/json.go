@@ -7,29 +7,26 @@ import (
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 
-	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/api/amazon"
 )
 
-const (
-	jsonType = "application/x-amz-json-1.0"
-	// maxTokens is several times what the largest valid request has. It bounds what decoding allocates.
-	maxTokens = 8192
-)
+// maxTokens is several times what the largest valid request has. It bounds what decoding allocates.
+const maxTokens = 8192
 
-func decodeJSON(data []byte, into interface{ read(form) }) error {
+func decodeJSON(data []byte, into interface{ read(amazon.Form) }) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
 	// Counting commas is nearly free, and spares almost every request the count of tokens.
 	if bytes.Count(data, []byte{','}) > maxTokens && hasTooManyTokens(data) {
-		return invalidParameter.errorf("The request has more than %d JSON tokens.", maxTokens)
+		return amazon.InvalidParameter.Errorf("The request has more than %d JSON tokens.", maxTokens)
 	}
 	err := json.Unmarshal(data, into)
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-		return malformed.errorf("The value at %.200q has the wrong type or encoding.", wrong.JSONPointer)
+		return amazon.Malformed.Errorf("The value at %.200q has the wrong type or encoding.", wrong.JSONPointer)
 	}
 	if err != nil {
-		return malformed.errorf("The request is not valid JSON in UTF-8: %.200s", err)
+		return amazon.Malformed.Errorf("The request is not valid JSON in UTF-8: %.200s", err)
 	}
 	return nil
 }
@@ -44,20 +41,6 @@ func hasTooManyTokens(data []byte) bool {
 	return true
 }
 
-func appendJSON[T any](buf []byte, value *T) ([]byte, error) {
-	buf, err := wire.JSON{}.Append(buf, value)
-	return bytes.TrimSuffix(buf, []byte{'\n'}), err
-}
-
-func jsonError(f *sqsError) []byte {
-	// Strings always encode.
-	body, _ := appendJSON(nil, &struct {
-		Type    string `json:"__type"`
-		Message string `json:"message"`
-	}{f.shape, f.message})
-	return body
-}
-
 // named is an entry of a map: a member of an object in JSON, a repeated element in XML.
 type named[V any] struct {
 	Name  string
@@ -66,7 +49,7 @@ type named[V any] struct {
 
 type (
 	textMap      []named[string]
-	attributeMap []named[attributeValue]
+	attributeMap []named[amazon.AttributeValue]
 )
 
 func (m textMap) MarshalJSONTo(out *jsontext.Encoder) error {
@@ -74,7 +57,7 @@ func (m textMap) MarshalJSONTo(out *jsontext.Encoder) error {
 }
 
 func (m attributeMap) MarshalJSONTo(out *jsontext.Encoder) error {
-	return writeObject(out, m, func(v *attributeValue) error { return json.MarshalEncode(out, v) })
+	return writeObject(out, m, func(v *amazon.AttributeValue) error { return json.MarshalEncode(out, v) })
 }
 
 func writeObject[V any](out *jsontext.Encoder, members []named[V], writeValue func(*V) error) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/api/sqs"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/server"
 )
@@ -30,7 +30,7 @@ func TestHardCodedQueueURLsWorkAsPathAndParameter(t *testing.T) {
 	shop := key("shopkey", "shop", "", auth.Admin)
 	for name, seeds := range map[string][]auth.SecretKey{"open": nil, "with a key": {shop, key("otherkey", "other", "", auth.Admin)}} {
 		t.Run(name, func(t *testing.T) {
-			config := server.Config{Seeds: seeds, SQS: sqs.Config{PublicURL: "https://queues.example/team/mq"}}
+			config := server.Config{Seeds: seeds, Amazon: amazon.Config{PublicURL: "https://queues.example/team/mq"}}
 			inBothProtocols(t, config, func(t *testing.T, c *client) {
 				if seeds != nil {
 					c = c.as(shop)

@@ -1,12 +1,12 @@
 package sqs
 
 import (
-	"encoding/base64"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/queue"
 )
@@ -19,8 +19,8 @@ type createRequest struct {
 	Tags       map[string]string `json:"tags"`
 }
 
-func (r *createRequest) read(f form) {
-	*r = createRequest{f.text("QueueName"), f.textMap("Attribute", "Name"), f.textMap("Tag", "Key")}
+func (r *createRequest) read(f amazon.Form) {
+	*r = createRequest{f.Text("QueueName"), f.TextMap("Attribute", "Name", "Value"), f.TextMap("Tag", "Key", "Value")}
 }
 
 type urlResult struct {
@@ -29,12 +29,12 @@ type urlResult struct {
 
 func createQueue(c *call, r *createRequest) (*urlResult, error) {
 	if r.QueueName == "" {
-		return nil, missing("QueueName")
+		return nil, amazon.Missing("QueueName")
 	}
-	if err := c.allow(r.QueueName); err != nil {
+	if err := c.Allow(r.QueueName); err != nil {
 		return nil, err
 	}
-	_, _, err := c.PutQueue(c.Broker, c.caller, r.QueueName, func(s *queue.Settings, isNew bool) error {
+	_, _, err := c.PutQueue(c.Broker, c.Caller, r.QueueName, func(s *queue.Settings, isNew bool) error {
 		if isNew {
 			return c.initSettings(s, r)
 		}
@@ -46,16 +46,16 @@ func createQueue(c *call, r *createRequest) (*urlResult, error) {
 // initSettings applies a request to a new queue. Settings for which SQS has a default get that one, and the rest keep the server's.
 func (c *call) initSettings(s *queue.Settings, r *createRequest) error {
 	stem, fifo := strings.CutSuffix(r.QueueName, ".fifo")
-	if !isName(stem) {
-		return invalidParameter.errorf("A queue's name is 1 to %d letters, digits, hyphens and underscores, with .fifo at the end for a FIFO queue.", maxNameLength)
+	if !amazon.IsName(stem) {
+		return amazon.InvalidParameter.Errorf("A queue's name is 1 to %d letters, digits, hyphens and underscores, with .fifo at the end for a FIFO queue.", amazon.MaxNameLength)
 	}
 	if fifo != strings.EqualFold(r.Attributes[fifoQueue], "true") {
-		return invalidParameter.errorf("A queue's name must end in .fifo if the attribute FifoQueue is true, and only then.")
+		return amazon.InvalidParameter.Errorf("A queue's name must end in .fifo if the attribute FifoQueue is true, and only then.")
 	}
 	standard := queue.DefaultSettings()
 	s.Visibility, s.DedupWindow, s.MaxMessageBytes = standard.Visibility, standard.DedupWindow, standard.MaxMessageBytes
 	s.Retention, s.Delay, s.Wait = defaultRetention, 0, 0
-	if err := addTags(s, r.Tags); err != nil {
+	if err := amazon.AddTags(s, r.Tags); err != nil {
 		return err
 	}
 	return view{c, r.QueueName, s}.apply(r.Attributes)
@@ -69,7 +69,7 @@ func (c *call) checkUnchanged(current queue.Settings, r *createRequest) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Attributes)) {
 		if show := settable[name].show; show(before) != show(after) {
-			return nameExists.errorf("A queue already exists with the same name and a different value for attribute %s.", name)
+			return nameExists.Errorf("A queue already exists with the same name and a different value for attribute %s.", name)
 		}
 	}
 	return nil
@@ -80,13 +80,13 @@ type getURLRequest struct {
 	Account   string `json:"QueueOwnerAWSAccountId"`
 }
 
-func (r *getURLRequest) read(f form) {
-	*r = getURLRequest{f.text("QueueName"), f.text("QueueOwnerAWSAccountId")}
+func (r *getURLRequest) read(f amazon.Form) {
+	*r = getURLRequest{f.Text("QueueName"), f.Text("QueueOwnerAWSAccountId")}
 }
 
 func getQueueURL(c *call, r *getURLRequest) (*urlResult, error) {
 	if r.QueueName == "" {
-		return nil, missing("QueueName")
+		return nil, amazon.Missing("QueueName")
 	}
 	_, err := c.queueIn(r.Account, r.QueueName)
 	return &urlResult{c.urlOf(r.QueueName)}, err
@@ -98,7 +98,7 @@ type paging struct {
 	NextToken  string
 }
 
-func (p *paging) read(f form) { *p = paging{f.number("MaxResults"), f.text("NextToken")} }
+func (p *paging) read(f amazon.Form) { *p = paging{readNumber(f, "MaxResults"), f.Text("NextToken")} }
 
 // page returns the URLs of one page. list must return at least limit of the queues whose names sort after the given one,
 // or all of them if there are fewer.
@@ -107,16 +107,16 @@ func (c *call) page(p paging, list func(after string, limit int) []broker.Handle
 	if err != nil {
 		return nil, "", err
 	}
-	after, err := base64.RawURLEncoding.DecodeString(p.NextToken)
-	if err != nil || len(after) > 0 && broker.CheckName("queue", string(after)) != nil {
-		return nil, "", invalidParameter.errorf("NextToken is not one that this server gave.")
+	after, err := amazon.ReadPageToken(p.NextToken, func(name string) error { return broker.CheckName("queue", name) })
+	if err != nil {
+		return nil, "", err
 	}
-	queues := list(string(after), limit+1)
+	queues := list(after, limit+1)
 	for _, q := range queues[:min(limit, len(queues))] {
 		urls = append(urls, c.urlOf(q.Ref().Name))
 	}
 	if len(queues) > limit && p.MaxResults != nil {
-		next = base64.RawURLEncoding.EncodeToString([]byte(queues[limit-1].Ref().Name))
+		next = amazon.PageToken(queues[limit-1].Ref().Name)
 	}
 	return urls, next, nil
 }
@@ -126,9 +126,9 @@ type listRequest struct {
 	QueueNamePrefix string
 }
 
-func (r *listRequest) read(f form) {
+func (r *listRequest) read(f amazon.Form) {
 	r.paging.read(f)
-	r.QueueNamePrefix = f.text("QueueNamePrefix")
+	r.QueueNamePrefix = f.Text("QueueNamePrefix")
 }
 
 type listResult struct {
@@ -137,21 +137,21 @@ type listResult struct {
 }
 
 func listQueues(c *call, r *listRequest) (*listResult, error) {
-	prefix, some := c.caller.NarrowPrefix(r.QueueNamePrefix)
+	prefix, some := c.Caller.NarrowPrefix(r.QueueNamePrefix)
 	urls, next, err := c.page(r.paging, func(after string, limit int) []broker.Handle {
 		if !some {
 			return nil
 		}
-		return c.Broker.Queues(c.caller.Tenant, prefix, after, limit)
+		return c.Broker.Queues(c.Caller.Tenant, prefix, after, limit)
 	})
 	return &listResult{urls, next}, err
 }
 
 func deleteQueue[Q broker.Administrator](c *call, q Q, _ *queueAddress) (*none, error) {
-	return nil, c.audited("delete queue", q.Ref().Name, q.Delete(c.Context()))
+	return nil, c.Audited("delete queue", q.Ref().Name, q.Delete(c.Context()))
 }
 
 func purgeQueue[Q broker.Administrator](c *call, q Q, _ *queueAddress) (*none, error) {
 	_, err := q.Purge(c.Context())
-	return nil, c.audited("purge queue", q.Ref().Name, err)
+	return nil, c.Audited("purge queue", q.Ref().Name, err)
 }

@@ -135,12 +135,12 @@ func TestEncryptionFollowsTheOperator(t *testing.T) {
 	}
 	c.refused("InvalidAttributeValue", "SetQueueAttributes", c.create("q"), set("SqsManagedSseEnabled", "true"))
 	c.refused("InvalidAttributeValue", "SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
-	c.Config.SQS.StorageEncrypted = true
+	c.Config.Amazon.StorageEncrypted = true
 	c.Restart()
 	require.Equal(t, texts{"SqsManagedSseEnabled": "true"}, encryption())
 	c.ok("SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
 	require.Equal(t, texts{"SqsManagedSseEnabled": "false", "KmsMasterKeyId": "k", "KmsDataKeyReusePeriodSeconds": "300"}, encryption())
-	c.Config.SQS.StorageEncrypted = false
+	c.Config.Amazon.StorageEncrypted = false
 	c.Restart()
 	require.Equal(t, texts{"SqsManagedSseEnabled": "false"}, encryption())
 }

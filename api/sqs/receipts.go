@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/queue"
 )
 
 // receiptEntry is a delivery to delete, or whose visibility is to change.
 type receiptEntry struct {
-	entryID
+	amazon.EntryID
 	ReceiptHandle     string
 	VisibilityTimeout *number
 }
 
-func (e *receiptEntry) read(f form) {
-	*e = receiptEntry{entryID{f.text("Id")}, f.text("ReceiptHandle"), f.number("VisibilityTimeout")}
+func (e *receiptEntry) read(f amazon.Form) {
+	*e = receiptEntry{amazon.EntryID{ID: f.Text("Id")}, f.Text("ReceiptHandle"), readNumber(f, "VisibilityTimeout")}
 }
 
 type receiptRequest struct {
@@ -24,15 +25,15 @@ type receiptRequest struct {
 	receiptEntry
 }
 
-func (r *receiptRequest) read(f form) { r.receiptEntry.read(f) }
+func (r *receiptRequest) read(f amazon.Form) { r.receiptEntry.read(f) }
 
 type receiptBatchRequest struct {
 	queueAddress
 	Entries []receiptEntry
 }
 
-func (r *receiptBatchRequest) read(f form) {
-	r.Entries = readEntries[receiptEntry](f, f.text("Action")+"RequestEntry")
+func (r *receiptBatchRequest) read(f amazon.Form) {
+	r.Entries = readEntries[receiptEntry](f, f.Text("Action")+"RequestEntry")
 }
 
 func ackMode(q broker.Describer) queue.AckMode {
@@ -46,13 +47,13 @@ func receiptError(code queue.Refusal) error {
 	const prefix = "The value of ReceiptHandle is invalid. Reason: "
 	switch code {
 	case queue.InvalidReceipt:
-		return invalidReceipt.errorf("The receipt handle is not one of this queue's.")
+		return invalidReceipt.Errorf("The receipt handle is not one of this queue's.")
 	case queue.MessageGone:
-		return invalidParameter.errorf(prefix + "Message does not exist or is not available for visibility timeout change.")
+		return amazon.InvalidParameter.Errorf(prefix + "Message does not exist or is not available for visibility timeout change.")
 	case queue.HeldTooLong:
-		return invalidParameter.errorf("Total VisibilityTimeout for the message is beyond the limit of %d seconds.", maxVisibility)
+		return amazon.InvalidParameter.Errorf("Total VisibilityTimeout for the message is beyond the limit of %d seconds.", maxVisibility)
 	default:
-		return invalidParameter.errorf(prefix + "The receipt handle has expired.")
+		return amazon.InvalidParameter.Errorf(prefix + "The receipt handle has expired.")
 	}
 }
 
@@ -104,7 +105,7 @@ type settler func(broker.Consumer, []receiptEntry) ([]error, error)
 
 func (settle settler) one(q broker.Consumer, entry receiptEntry) error {
 	if entry.ReceiptHandle == "" {
-		return missing("ReceiptHandle")
+		return amazon.Missing("ReceiptHandle")
 	}
 	outcomes, err := settle(q, []receiptEntry{entry})
 	if err != nil {
@@ -113,17 +114,17 @@ func (settle settler) one(q broker.Consumer, entry receiptEntry) error {
 	return outcomes[0]
 }
 
-func (settle settler) batch(q broker.Consumer, entries []receiptEntry) (successful []entryID, failed []failedEntry, err error) {
-	if err := checkEntries(entries); err != nil {
+func (settle settler) batch(c *call, q broker.Consumer, entries []receiptEntry) (successful []amazon.EntryID, failed []amazon.FailedEntry, err error) {
+	if err := amazon.CheckEntries(entries); err != nil {
 		return nil, nil, err
 	}
 	outcomes, err := settle(q, entries)
-	successful = make([]entryID, 0, len(entries))
+	successful = make([]amazon.EntryID, 0, len(entries))
 	for i, outcome := range outcomes {
 		if outcome == nil {
-			successful = append(successful, entries[i].entryID)
+			successful = append(successful, entries[i].EntryID)
 		} else {
-			failed = append(failed, failure(entries[i].entryID, outcome))
+			failed = append(failed, c.FailEntry(entries[i].EntryID, outcome))
 		}
 	}
 	return successful, failed, err
@@ -135,27 +136,27 @@ func deleteMessage[Q broker.Consumer](c *call, q Q, r *receiptRequest) (*none, e
 
 func changeVisibility[Q broker.Consumer](c *call, q Q, r *receiptRequest) (*none, error) {
 	if r.VisibilityTimeout == nil {
-		return nil, missing("VisibilityTimeout")
+		return nil, amazon.Missing("VisibilityTimeout")
 	}
 	return nil, settler(c.extend).one(q, r.receiptEntry)
 }
 
 type deleteBatchResult struct {
-	Successful []entryID     `json:",omitempty" xml:"DeleteMessageBatchResultEntry"`
-	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+	Successful []amazon.EntryID     `json:",omitempty" xml:"DeleteMessageBatchResultEntry"`
+	Failed     []amazon.FailedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
 }
 
 func deleteMessageBatch[Q broker.Consumer](c *call, q Q, r *receiptBatchRequest) (*deleteBatchResult, error) {
-	successful, failed, err := settler(c.acknowledge).batch(q, r.Entries)
+	successful, failed, err := settler(c.acknowledge).batch(c, q, r.Entries)
 	return &deleteBatchResult{successful, failed}, err
 }
 
 type changeBatchResult struct {
-	Successful []entryID     `json:",omitempty" xml:"ChangeMessageVisibilityBatchResultEntry"`
-	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+	Successful []amazon.EntryID     `json:",omitempty" xml:"ChangeMessageVisibilityBatchResultEntry"`
+	Failed     []amazon.FailedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
 }
 
 func changeVisibilityBatch[Q broker.Consumer](c *call, q Q, r *receiptBatchRequest) (*changeBatchResult, error) {
-	successful, failed, err := settler(c.extend).batch(q, r.Entries)
+	successful, failed, err := settler(c.extend).batch(c, q, r.Entries)
 	return &changeBatchResult{successful, failed}, err
 }

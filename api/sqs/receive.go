@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/broker/envelope"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/message"
 )
@@ -21,7 +23,7 @@ const (
 )
 
 // base64Marker is added to a message whose body SQS can carry only in base64, even if the receive asked for no attributes.
-var base64Marker = message.Attribute{Name: "tierq.body-encoding", Type: stringType, Value: "base64"}
+var base64Marker = message.Attribute{Name: "tierq.body-encoding", Type: amazon.StringType, Value: "base64"}
 
 type receiveRequest struct {
 	queueAddress
@@ -30,12 +32,12 @@ type receiveRequest struct {
 	AttemptID                                                          *string `json:"ReceiveRequestAttemptId"`
 }
 
-func (r *receiveRequest) read(f form) {
-	r.MaxNumberOfMessages = f.number("MaxNumberOfMessages")
-	r.VisibilityTimeout, r.WaitTimeSeconds = f.number("VisibilityTimeout"), f.number("WaitTimeSeconds")
-	r.AttributeNames, r.MessageAttributeNames = f.texts("AttributeName"), f.texts("MessageAttributeName")
-	r.MessageSystemAttributeNames = append(f.texts("MessageSystemAttributeName"), f.texts("MessageSystemAttributeNames")...)
-	r.AttemptID = f.optionalText("ReceiveRequestAttemptId")
+func (r *receiveRequest) read(f amazon.Form) {
+	r.MaxNumberOfMessages = readNumber(f, "MaxNumberOfMessages")
+	r.VisibilityTimeout, r.WaitTimeSeconds = readNumber(f, "VisibilityTimeout"), readNumber(f, "WaitTimeSeconds")
+	r.AttributeNames, r.MessageAttributeNames = f.Texts("AttributeName"), f.Texts("MessageAttributeName")
+	r.MessageSystemAttributeNames = append(f.Texts("MessageSystemAttributeName"), f.Texts("MessageSystemAttributeNames")...)
+	r.AttemptID = f.OptionalText("ReceiveRequestAttemptId")
 }
 
 type received struct {
@@ -54,10 +56,10 @@ type receiveResult struct {
 
 func receiveMessage[Q receiver](c *call, q Q, r *receiveRequest) (*receiveResult, error) {
 	if c.requestBytes > maxPollBytes {
-		return nil, invalidParameter.errorf("A ReceiveMessage request has at most %d bytes.", maxPollBytes)
+		return nil, amazon.InvalidParameter.Errorf("A ReceiveMessage request has at most %d bytes.", maxPollBytes)
 	}
 	settings := q.Settings()
-	limit, limitErr := r.MaxNumberOfMessages.within("MaxNumberOfMessages", 1, maxEntries, 1)
+	limit, limitErr := r.MaxNumberOfMessages.within("MaxNumberOfMessages", 1, amazon.MaxEntries, 1)
 	// A queue's own wait may be longer than SDKs expect to wait for a reply.
 	wait, waitErr := r.WaitTimeSeconds.seconds("WaitTimeSeconds", maxWait, min(settings.Wait, maxWait*time.Second))
 	visibility, visibilityErr := r.VisibilityTimeout.seconds("VisibilityTimeout", maxVisibility, settings.Visibility)
@@ -67,7 +69,7 @@ func receiveMessage[Q receiver](c *call, q Q, r *receiveRequest) (*receiveResult
 	want := broker.ReceiveRequest{Max: limit, Wait: &wait, Visibility: &visibility, MaxBytes: maxReceiveBytes, Memory: c.Exchange}
 	var attempt attemptKey
 	if settings.FIFO && r.AttemptID != nil {
-		if err := checkID("ReceiveRequestAttemptId", r.AttemptID); err != nil {
+		if err := amazon.CheckID("ReceiveRequestAttemptId", r.AttemptID); err != nil {
 			return nil, err
 		}
 		attempt = attemptKey{q.Ref().ID, *r.AttemptID}
@@ -111,15 +113,15 @@ func (c *call) lease(q receiver, want broker.ReceiveRequest, attempt attemptKey)
 }
 
 func show(d broker.Delivery, attributeNames []string) received {
-	body, attributes := stringOf(d.Message.Body), selectAttributes(d.Message.Attributes, attributeNames)
-	if !isText(body) {
+	body, attributes := amazon.StringOf(d.Message.Body), selectAttributes(d.Message.Attributes, attributeNames)
+	if !amazon.IsText(body) {
 		body, attributes = base64.StdEncoding.EncodeToString(d.Message.Body), slices.Insert(attributes, 0, base64Marker)
 	}
 	// base64Marker and the names that had to be escaped may be out of order, or may duplicate another name.
-	sortAttributes(attributes)
+	amazon.SortAttributes(attributes)
 	attributes = slices.CompactFunc(attributes, func(a, b message.Attribute) bool { return a.Name == b.Name })
 	return received{
-		MessageID: messageID(d), ReceiptHandle: d.Receipt, MD5OfBody: digest(bytesOf(body)), Body: body,
+		MessageID: messageID(d), ReceiptHandle: d.Receipt, MD5OfBody: digest(amazon.BytesOf(body)), Body: body,
 		MD5OfMessageAttributes: digestOf(attributes), MessageAttributes: showAttributes(attributes),
 	}
 }
@@ -139,7 +141,7 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 	everything := slices.Contains(names, all)
 	add := func(name, value string) {
 		if value != "" && (everything || slices.Contains(names, name)) {
-			shown = append(slices.Grow(shown, 4), named[string]{name, asText(value)})
+			shown = append(slices.Grow(shown, 4), named[string]{name, amazon.AsText(value)})
 		}
 	}
 	m := d.Message
@@ -148,7 +150,7 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 		sentAt, firstReceivedAt, receives, dedupID = o.SentAt, cmp.Or(o.FirstReceivedAt, firstReceivedAt), o.Receives+receives, messageID(d)
 		add("DeadLetterQueueSourceArn", c.arnOf(o.Queue))
 	}
-	add("SenderId", cmp.Or(m.Sender, c.caller.Account()))
+	add("SenderId", cmp.Or(m.Sender, c.Caller.Account()))
 	add("SentTimestamp", decimal(sentAt))
 	add("ApproximateFirstReceiveTimestamp", decimal(firstReceivedAt))
 	add("ApproximateReceiveCount", decimal(receives))
@@ -156,7 +158,7 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 	add("MessageGroupId", m.Group)
 	if fifo {
 		add("MessageDeduplicationId", dedupID)
-		add("SequenceNumber", sequenceNumber(m.Seq))
+		add("SequenceNumber", envelope.SequenceNumber(m.Seq))
 	}
 	return shown
 }

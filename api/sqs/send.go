@@ -3,51 +3,42 @@ package sqs
 import (
 	"cmp"
 
-	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/broker/envelope"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
 
-const (
-	traceHeader     = "AWSTraceHeader"
-	traceHTTPHeader = "X-Amzn-Trace-Id"
-	maxTraceBytes   = 4096
-)
+const traceHeader = "AWSTraceHeader"
 
 // outgoing is a message as a client sends it.
 type outgoing struct {
 	MessageBody             string
 	DelaySeconds            *number
-	MessageAttributes       map[string]attributeValue
-	MessageSystemAttributes map[string]attributeValue
+	MessageAttributes       map[string]amazon.AttributeValue
+	MessageSystemAttributes map[string]amazon.AttributeValue
 	Group                   *string `json:"MessageGroupId"`
 	DedupID                 *string `json:"MessageDeduplicationId"`
 }
 
-func (o *outgoing) read(f form) {
+func (o *outgoing) read(f amazon.Form) {
 	*o = outgoing{
-		f.text("MessageBody"), f.number("DelaySeconds"), f.attributes("MessageAttribute"), f.attributes("MessageSystemAttribute"),
-		f.optionalText("MessageGroupId"), f.optionalText("MessageDeduplicationId"),
+		f.Text("MessageBody"), readNumber(f, "DelaySeconds"), f.Attributes("MessageAttribute"), f.Attributes("MessageSystemAttribute"),
+		f.OptionalText("MessageGroupId"), f.OptionalText("MessageDeduplicationId"),
 	}
 }
 
-func (o *outgoing) size() int {
-	size := len(o.MessageBody)
-	for name, v := range o.MessageAttributes {
-		size += len(name) + len(v.DataType) + len(orEmpty(v.StringValue)) + len(v.BinaryValue)
-	}
-	return size
-}
+func (o *outgoing) size() int { return len(o.MessageBody) + amazon.SizeOf(o.MessageAttributes) }
 
 // checkRequiredIDs checks that a FIFO message has a group and a way to be deduplicated. The caller gives the kind of error
 // for a missing group, because SQS uses one kind for a batch and another for a single send.
-func (o *outgoing) checkRequiredIDs(s *queue.Settings, noGroup errorKind) error {
+func (o *outgoing) checkRequiredIDs(s *queue.Settings, noGroup amazon.Kind) error {
 	switch {
 	case s.FIFO && o.Group == nil:
-		return noGroup.errorf("The request must contain the parameter MessageGroupId.")
+		return noGroup.Errorf("The request must contain the parameter MessageGroupId.")
 	case s.FIFO && o.DedupID == nil && !s.ContentDedup:
-		return invalidParameter.errorf("The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided explicitly.")
+		return amazon.InvalidParameter.Errorf("The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided explicitly.")
 	}
 	return nil
 }
@@ -55,39 +46,36 @@ func (o *outgoing) checkRequiredIDs(s *queue.Settings, noGroup errorKind) error 
 func (o *outgoing) check(s *queue.Settings) error {
 	switch {
 	case o.MessageBody == "":
-		return missing("MessageBody")
+		return amazon.Missing("MessageBody")
 	case o.size() > s.MaxMessageBytes:
-		return invalidParameter.errorf("Message must be shorter than %d bytes, counting its attributes; it has %d.", s.MaxMessageBytes, o.size())
-	case !isText(o.MessageBody):
-		return invalidContents.errorf("The body may hold only #x9, #xA, #xD, #x20 to #xD7FF, #xE000 to #xFFFD and #x10000 to #x10FFFF.")
+		return amazon.InvalidParameter.Errorf("Message must be shorter than %d bytes, counting its attributes; it has %d.", s.MaxMessageBytes, o.size())
+	case !amazon.IsText(o.MessageBody):
+		return invalidContents.Errorf("The body may hold only #x9, #xA, #xD, #x20 to #xD7FF, #xE000 to #xFFFD and #x10000 to #x10FFFF.")
 	case !s.FIFO && o.DedupID != nil:
-		return invalidParameter.errorf("MessageDeduplicationId is only for FIFO queues.")
+		return amazon.InvalidParameter.Errorf("MessageDeduplicationId is only for FIFO queues.")
 	case s.FIFO && o.DelaySeconds != nil && *o.DelaySeconds != 0:
-		return invalidParameter.errorf("A message of a FIFO queue cannot have its own DelaySeconds.")
+		return amazon.InvalidParameter.Errorf("A message of a FIFO queue cannot have its own DelaySeconds.")
 	}
-	return cmp.Or(checkID("MessageGroupId", o.Group), checkID("MessageDeduplicationId", o.DedupID))
+	return cmp.Or(amazon.CheckID("MessageGroupId", o.Group), amazon.CheckID("MessageDeduplicationId", o.DedupID))
 }
 
 // trace returns the message's own trace header or, failing that, the request's.
-func (o *outgoing) trace(ofRequest string) (string, error) {
+func (o *outgoing) trace(c *call) (string, error) {
 	for name, v := range o.MessageSystemAttributes {
-		if name != traceHeader || v.DataType != stringType || v.problem() != "" || len(*v.StringValue) > maxTraceBytes {
-			return "", invalidParameter.errorf("The only system attribute is %s, a String of 1 to %d bytes.", traceHeader, maxTraceBytes)
+		if name != traceHeader || v.DataType != amazon.StringType || v.Problem() != "" || len(*v.StringValue) > amazon.MaxTraceBytes {
+			return "", amazon.InvalidParameter.Errorf("The only system attribute is %s, a String of 1 to %d bytes.", traceHeader, amazon.MaxTraceBytes)
 		}
 	}
 	if own, given := o.MessageSystemAttributes[traceHeader]; given {
 		return *own.StringValue, nil
 	}
-	if len(ofRequest) > maxTraceBytes || !isText(ofRequest) {
-		return "", invalidParameter.errorf("The header %s must be text of at most %d bytes.", traceHTTPHeader, maxTraceBytes)
-	}
-	return ofRequest, nil
+	return c.Trace()
 }
 
 // prepare checks a message, and returns it with its digests.
 func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, sent, error) {
-	attributes, attributesErr := readAttributes(o.MessageAttributes)
-	trace, traceErr := o.trace(c.Request.Header.Get(traceHTTPHeader))
+	attributes, attributesErr := amazon.ReadAttributes(o.MessageAttributes, maxAttributes)
+	trace, traceErr := o.trace(c)
 	delay, delayErr := o.DelaySeconds.seconds("DelaySeconds", maxDelay, broker.QueueDelay)
 	if err := cmp.Or(o.check(s), attributesErr, traceErr, delayErr); err != nil {
 		return message.Message{}, sent{}, err
@@ -96,15 +84,12 @@ func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, sent, e
 		delay = broker.QueueDelay
 	}
 	m := message.Message{
-		Body: bytesOf(o.MessageBody), Attributes: attributes, Group: orEmpty(o.Group), DedupID: orEmpty(o.DedupID),
-		Delay: delay, Trace: trace,
-	}
-	if c.caller.KeyID != auth.LocalID {
-		m.Sender = c.caller.KeyID
+		Body: amazon.BytesOf(o.MessageBody), Attributes: attributes, Group: amazon.OrEmpty(o.Group), DedupID: amazon.OrEmpty(o.DedupID),
+		Delay: delay, Trace: trace, Sender: c.Sender(),
 	}
 	result := sent{MD5OfMessageBody: digest(m.Body), MD5OfMessageAttributes: digestOf(attributes)}
 	if len(o.MessageSystemAttributes) > 0 { // SDKs check the digest against what they put in the message
-		result.MD5OfMessageSystemAttributes = digestOf([]message.Attribute{{Name: traceHeader, Type: stringType, Value: trace}})
+		result.MD5OfMessageSystemAttributes = digestOf([]message.Attribute{{Name: traceHeader, Type: amazon.StringType, Value: trace}})
 	}
 	return m, result, nil
 }
@@ -119,7 +104,7 @@ type sent struct {
 
 func (s *sent) identify(id message.ID, settings *queue.Settings) {
 	if s.MessageID = id.String(); settings.FIFO {
-		s.SequenceNumber = sequenceNumber(id.Seq)
+		s.SequenceNumber = envelope.SequenceNumber(id.Seq)
 	}
 }
 
@@ -128,12 +113,12 @@ type sendRequest struct {
 	outgoing
 }
 
-func (r *sendRequest) read(f form) { r.outgoing.read(f) }
+func (r *sendRequest) read(f amazon.Form) { r.outgoing.read(f) }
 
 func sendMessage[Q broker.Sender](c *call, q Q, r *sendRequest) (*sent, error) {
 	settings := q.Settings()
 	m, result, err := c.prepare(&r.outgoing, &settings)
-	if err = cmp.Or(err, r.checkRequiredIDs(&settings, missingParameter)); err != nil {
+	if err = cmp.Or(err, r.checkRequiredIDs(&settings, amazon.MissingParameter)); err != nil {
 		return nil, err
 	}
 	ids, err := q.Send(c.Context(), []message.Message{m}, "")
@@ -145,12 +130,12 @@ func sendMessage[Q broker.Sender](c *call, q Q, r *sendRequest) (*sent, error) {
 }
 
 type sendEntry struct {
-	entryID
+	amazon.EntryID
 	outgoing
 }
 
-func (e *sendEntry) read(f form) {
-	e.ID = f.text("Id")
+func (e *sendEntry) read(f amazon.Form) {
+	e.ID = f.Text("Id")
 	e.outgoing.read(f)
 }
 
@@ -159,35 +144,35 @@ type sendBatchRequest struct {
 	Entries []sendEntry
 }
 
-func (r *sendBatchRequest) read(f form) {
+func (r *sendBatchRequest) read(f amazon.Form) {
 	r.Entries = readEntries[sendEntry](f, "SendMessageBatchRequestEntry")
 }
 
 func (r *sendBatchRequest) check(s *queue.Settings) error {
-	if err := checkEntries(r.Entries); err != nil {
+	if err := amazon.CheckEntries(r.Entries); err != nil {
 		return err
 	}
 	total := 0
 	for i := range r.Entries {
-		if err := r.Entries[i].checkRequiredIDs(s, invalidParameter); err != nil {
+		if err := r.Entries[i].checkRequiredIDs(s, amazon.InvalidParameter); err != nil {
 			return err
 		}
 		total += r.Entries[i].size()
 	}
 	if total > maxBatchBytes {
-		return batchTooLong.errorf("A batch has at most %d bytes of messages, not %d.", maxBatchBytes, total)
+		return amazon.BatchTooLong.Errorf("A batch has at most %d bytes of messages, not %d.", maxBatchBytes, total)
 	}
 	return nil
 }
 
 type sentEntry struct {
-	entryID
+	amazon.EntryID
 	sent
 }
 
 type sendBatchResult struct {
-	Successful []sentEntry   `json:",omitempty" xml:"SendMessageBatchResultEntry"`
-	Failed     []failedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
+	Successful []sentEntry          `json:",omitempty" xml:"SendMessageBatchResultEntry"`
+	Failed     []amazon.FailedEntry `json:",omitempty" xml:"BatchResultErrorEntry"`
 }
 
 func sendMessageBatch[Q broker.Sender](c *call, q Q, r *sendBatchRequest) (*sendBatchResult, error) {
@@ -201,9 +186,9 @@ func sendMessageBatch[Q broker.Sender](c *call, q Q, r *sendBatchRequest) (*send
 	for i := range r.Entries {
 		entry := &r.Entries[i]
 		if m, digests, err := c.prepare(&entry.outgoing, &settings); err != nil {
-			result.Failed = append(result.Failed, failure(entry.entryID, err))
+			result.Failed = append(result.Failed, c.FailEntry(entry.EntryID, err))
 		} else {
-			messages, result.Successful = append(messages, m), append(result.Successful, sentEntry{entry.entryID, digests})
+			messages, result.Successful = append(messages, m), append(result.Successful, sentEntry{entry.EntryID, digests})
 		}
 	}
 	if len(messages) == 0 {

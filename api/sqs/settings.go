@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/queue"
 )
@@ -16,19 +17,11 @@ import (
 const (
 	fifoQueue       = "FifoQueue"
 	throughputLimit = "FifoThroughputLimit"
-	policy          = "Policy"
 	redrivePolicy   = "RedrivePolicy"
 	redriveAllow    = "RedriveAllowPolicy"
 	managedSSE      = "SqsManagedSseEnabled"
 	kmsKey          = "KmsMasterKeyId"
 	kmsReuse        = "KmsDataKeyReusePeriodSeconds"
-)
-
-const (
-	// extraPrefix keeps this API's entries in Settings.Extra apart from other APIs'. The keys are stored, so it must not change.
-	extraPrefix = "sqs."
-	// maxSettingBytes bounds an attribute's value, since settings stay in memory.
-	maxSettingBytes = 20 << 10
 )
 
 // view is a queue's settings, seen as SQS attributes by one caller.
@@ -38,19 +31,7 @@ type view struct {
 	*queue.Settings
 }
 
-func (v view) extra(name string) string { return v.Extra[extraPrefix+name] }
-
-// setExtra stores an attribute that the broker has no setting for. An empty value removes the attribute.
-func (v view) setExtra(name, value string) {
-	if value == "" {
-		delete(v.Extra, extraPrefix+name)
-		return
-	}
-	if v.Extra == nil {
-		v.Extra = map[string]string{}
-	}
-	v.Extra[extraPrefix+name] = value
-}
+func (v view) extras() amazon.Extras { return amazon.Extras{Prefix: "sqs.", Settings: v.Settings} }
 
 // setting is an attribute that can be set. show gives "" for one that is absent.
 type setting struct {
@@ -67,7 +48,7 @@ var settable = map[string]setting{
 	"MaximumMessageSize": {
 		show: func(v view) string { return decimal(v.MaxMessageBytes) },
 		set: func(v view, name, value string) (err error) {
-			v.MaxMessageBytes, err = parseCount(name, value, 1024, queue.MaxMessageBytes)
+			v.MaxMessageBytes, err = amazon.ParseCount(name, value, 1024, queue.MaxMessageBytes)
 			return err
 		},
 	},
@@ -78,12 +59,12 @@ var settable = map[string]setting{
 	"DeduplicationScope": fifoChoice("queue", "messageGroup",
 		func(v view) bool { return v.DedupPerGroup }, func(v view, on bool) { v.DedupPerGroup = on }),
 	throughputLimit: fifoChoice("perQueue", "perMessageGroupId",
-		func(v view) bool { return v.extra(throughputLimit) == "true" },
-		func(v view, on bool) { v.setExtra(throughputLimit, strconv.FormatBool(on)) }),
+		func(v view) bool { return v.extras().Get(throughputLimit) == "true" },
+		func(v view, on bool) { v.extras().Set(throughputLimit, strconv.FormatBool(on)) }),
 
-	policy:        {show: func(v view) string { return v.extra(policy) }, set: setPolicy},
+	amazon.Policy: {show: func(v view) string { return v.extras().Get(amazon.Policy) }, set: func(v view, _, value string) error { return v.extras().SetPolicy(value) }},
 	redrivePolicy: {show: showRedrivePolicy, set: setRedrivePolicy},
-	redriveAllow:  {show: func(v view) string { return v.extra(redriveAllow) }, set: setRedriveAllow},
+	redriveAllow:  {show: func(v view) string { return v.extras().Get(redriveAllow) }, set: setRedriveAllow},
 
 	managedSSE: {show: showManagedSSE, set: setManagedSSE},
 	kmsKey:     {show: showKMSKey, set: setKMSKey},
@@ -94,7 +75,7 @@ func duration(low, high int, field func(view) *time.Duration) setting {
 	return setting{
 		show: func(v view) string { return decimal((*field(v) + time.Second - 1) / time.Second) },
 		set: func(v view, name, value string) error {
-			seconds, err := parseCount(name, value, low, high)
+			seconds, err := amazon.ParseCount(name, value, low, high)
 			*field(v) = time.Duration(seconds) * time.Second
 			return err
 		},
@@ -111,34 +92,15 @@ func fifoChoice(off, on string, get func(view) bool, set func(view, bool)) setti
 			return off
 		},
 		set: func(v view, name, value string) error {
-			chosen, err := parseChoice(name, value, off, on)
+			chosen, err := amazon.ParseChoice(name, value, off, on)
 			set(v, chosen)
 			return err
 		},
 	}
 }
 
-func badValue(name, reason string) error {
-	return invalidAttributeValue.errorf("Invalid value for the parameter %s: %s.", name, reason)
-}
-
 func unknownAttribute(name string) error {
-	return invalidAttributeName.errorf("Unknown Attribute %.100s.", name)
-}
-
-func parseCount(name, value string, low, high int) (int, error) {
-	n, err := strconv.Atoi(value)
-	if err != nil || n < low || n > high {
-		return 0, badValue(name, "it must be an integer from "+decimal(low)+" to "+decimal(high))
-	}
-	return n, nil
-}
-
-func parseChoice(name, value, off, on string) (bool, error) {
-	if !strings.EqualFold(value, off) && !strings.EqualFold(value, on) {
-		return false, badValue(name, "it must be "+on+" or "+off)
-	}
-	return strings.EqualFold(value, on), nil
+	return invalidAttributeName.Errorf("Unknown Attribute %.100s.", name)
 }
 
 // apply sets attributes. After an error the settings are partly changed, and the caller must discard them.
@@ -149,16 +111,16 @@ func (v view) apply(attributes map[string]string) error {
 			return err
 		}
 		if v.FIFO != fifo {
-			return badValue(fifoQueue, "a queue's type cannot change")
+			return amazon.BadValue(fifoQueue, "a queue's type cannot change")
 		}
 	}
 	switch {
 	case attributes[kmsKey] != "" && strings.EqualFold(attributes[managedSSE], "true"):
-		return badValue(kmsKey, "a queue cannot have both a key and "+managedSSE)
+		return amazon.BadValue(kmsKey, "a queue cannot have both a key and "+managedSSE)
 	case v.FIFO && v.PartitionCount() > 1 && !v.DedupPerGroup && attributes["DeduplicationScope"] != "":
-		return badValue("DeduplicationScope", "it must stay messageGroup in a queue of several partitions")
-	case v.extra(throughputLimit) == "true" && !v.DedupPerGroup && cmp.Or(attributes[throughputLimit], attributes["DeduplicationScope"]) != "":
-		return badValue(throughputLimit, "perMessageGroupId needs a DeduplicationScope of messageGroup")
+		return amazon.BadValue("DeduplicationScope", "it must stay messageGroup in a queue of several partitions")
+	case v.extras().Get(throughputLimit) == "true" && !v.DedupPerGroup && cmp.Or(attributes[throughputLimit], attributes["DeduplicationScope"]) != "":
+		return amazon.BadValue(throughputLimit, "perMessageGroupId needs a DeduplicationScope of messageGroup")
 	}
 	return nil
 }
@@ -170,13 +132,14 @@ func (v view) set(name, value string) error {
 		return nil
 	case !known || s.fifoOnly && !v.FIFO:
 		return unknownAttribute(name)
-	case len(value) > maxSettingBytes || !isText(value):
-		return badValue(name, "it must be text of at most "+decimal(maxSettingBytes)+" bytes")
+	}
+	if err := amazon.CheckSetting(name, value, amazon.MaxSettingBytes); err != nil {
+		return err
 	}
 	before := *v.Settings
 	err := s.set(v, name, value)
 	// A client may write back the value that it read, even if the native API set that outside SQS's range.
-	if invalidAttributeValue.is(err) && value != "" && value == s.show(view{v.c, v.name, &before}) {
+	if amazon.KindOf(err) == amazon.InvalidAttributeValue && value != "" && value == s.show(view{v.c, v.name, &before}) {
 		*v.Settings = before
 		return nil
 	}
@@ -188,14 +151,16 @@ type setAttributesRequest struct {
 	Attributes map[string]string
 }
 
-func (r *setAttributesRequest) read(f form) { r.Attributes = f.textMap("Attribute", "Name") }
+func (r *setAttributesRequest) read(f amazon.Form) {
+	r.Attributes = f.TextMap("Attribute", "Name", "Value")
+}
 
 func setQueueAttributes[Q broker.Administrator](c *call, q Q, r *setAttributesRequest) (*none, error) {
 	if len(r.Attributes) == 0 {
-		return nil, missing("Attribute.Name")
+		return nil, amazon.Missing("Attribute.Name")
 	}
 	err := q.Configure(c.Context(), func(s *queue.Settings) error { return view{c, q.Ref().Name, s}.apply(r.Attributes) })
-	return nil, c.audited("configure queue", q.Ref().Name, err)
+	return nil, c.Audited("configure queue", q.Ref().Name, err)
 }
 
 type getAttributesRequest struct {
@@ -203,7 +168,7 @@ type getAttributesRequest struct {
 	AttributeNames []string
 }
 
-func (r *getAttributesRequest) read(f form) { r.AttributeNames = f.texts("AttributeName") }
+func (r *getAttributesRequest) read(f amazon.Form) { r.AttributeNames = f.Texts("AttributeName") }
 
 type attributesResult struct {
 	Attributes textMap `json:",omitzero" xml:"Attribute"`

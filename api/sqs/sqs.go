@@ -7,11 +7,12 @@ package sqs
 
 import (
 	"cmp"
-	"net/http"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
-	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
 )
@@ -36,36 +37,30 @@ type receiver interface {
 	broker.Getter
 }
 
-// Config sets up the API. All but Broker may be left out.
-type Config struct {
-	Broker           Broker
-	PublicURL        string // the start of queue URLs; if empty, each request's Host is used
-	Region           string // the region in ARNs; us-east-1 if empty
-	StorageEncrypted bool   // the operator says that the disks are encrypted; otherwise no queue reports encryption
-	AttemptBytes     int64  // the memory for recent receive attempts; zero: 8 MiB
-}
-
-// API is the handler for the requests that its method Handles accepts.
+// API serves SQS.
 type API struct {
-	http.Handler
-	Config
+	Broker     Broker
 	attempts   *attempts
-	publicPath string // the path of Config.PublicURL, which a proxy may or may not remove
+	publicPath string // the path of the public URL, which a proxy may or may not remove
 }
 
-// New returns the API behind gate.
-func New(gate *exchange.Gate, c Config) *API {
-	c.PublicURL, c.Region = strings.TrimRight(c.PublicURL, "/"), cmp.Or(c.Region, "us-east-1")
-	api := &API{Config: c, attempts: newAttempts(cmp.Or(c.AttemptBytes, defaultAttemptBytes))}
-	api.Handler = gate.Handler(api.serve, Refuse)
+// New returns the API. attemptBytes is the memory for recent receive attempts; zero means 8 MiB.
+func New(b Broker, c amazon.Config, attemptBytes int64) *API {
+	api := &API{Broker: b, attempts: newAttempts(cmp.Or(attemptBytes, defaultAttemptBytes))}
 	if public, err := url.Parse(c.PublicURL); err == nil {
-		api.publicPath = public.Path
+		api.publicPath = strings.TrimRight(public.Path, "/")
 	}
 	return api
 }
 
-// anyScope marks the operations that any key may call, because every client needs them before it can send or consume.
-const anyScope auth.Scope = ""
+// Service describes the API to an amazon.Router.
+func (a *API) Service() *amazon.Service {
+	return &amazon.Service{
+		Name: "sqs", Version: "2012-11-05", Namespace: "http://queue.amazonaws.com/doc/2012-11-05/",
+		TargetPrefix: "AmazonSQS.", ShapePrefix: sqsShape, Kinds: kinds, KindOfCode: kindOfCode, Terms: terms,
+		Actions: slices.Collect(maps.Keys(operations)), Serve: a.serve,
+	}
+}
 
 type operation struct {
 	scope auth.Scope
@@ -74,11 +69,11 @@ type operation struct {
 
 var operations = map[string]operation{
 	"CreateQueue":                {auth.Admin, decoded(createQueue)},
-	"GetQueueUrl":                {anyScope, decoded(getQueueURL)},
-	"ListQueues":                 {anyScope, decoded(listQueues)},
+	"GetQueueUrl":                {amazon.AnyScope, decoded(getQueueURL)},
+	"ListQueues":                 {amazon.AnyScope, decoded(listQueues)},
 	"DeleteQueue":                {auth.Admin, onQueue(deleteQueue)},
 	"PurgeQueue":                 {auth.Admin, onQueue(purgeQueue)},
-	"GetQueueAttributes":         {anyScope, onQueue(getQueueAttributes)},
+	"GetQueueAttributes":         {amazon.AnyScope, onQueue(getQueueAttributes)},
 	"SetQueueAttributes":         {auth.Admin, onQueue(setQueueAttributes)},
 	"TagQueue":                   {auth.Admin, onQueue(tagQueue)},
 	"UntagQueue":                 {auth.Admin, onQueue(untagQueue)},
@@ -103,7 +98,7 @@ var operations = map[string]operation{
 // request is an operation's input. The JSON protocol fills it by field name, and the Query protocol calls its read method.
 type request[R any] interface {
 	*R
-	read(form)
+	read(amazon.Form)
 }
 
 // none is the result of an operation that has no output.
@@ -120,7 +115,7 @@ func decoded[R, O any, P request[R]](serve func(*call, P) (*O, error)) func(*cal
 		if err != nil {
 			return err
 		}
-		if err = reply(c, out); err != nil && c.undelivered != nil {
+		if err = amazon.Reply(&c.Call, out, c.replyBytes); err != nil && c.undelivered != nil {
 			c.undelivered()
 		}
 		return err
@@ -139,16 +134,25 @@ type queueAddress struct {
 }
 
 func (a *queueAddress) address() *queueAddress { return a }
-func (a *queueAddress) read(form)              {}
+func (a *queueAddress) read(amazon.Form)       {}
 
 // onQueue is decoded for a handler that also takes the queue which the request names. The handler's type parameter
 // says which methods it calls, and the compiler checks that queueHandle has them.
 func onQueue[R, O any, P queueRequest[R]](serve func(*call, queueHandle, P) (*O, error)) func(*call) error {
 	return decoded(func(c *call, in P) (*O, error) {
-		q, err := c.queueAt(cmp.Or(in.address().QueueURL, c.form.text("QueueUrl"), c.Request.URL.EscapedPath()))
+		q, err := c.queueAt(cmp.Or(in.address().QueueURL, c.Form.Text("QueueUrl"), c.Request.URL.EscapedPath()))
 		if err != nil {
 			return nil, err
 		}
 		return serve(c, q, in)
 	})
+}
+
+func readEntries[E any, P request[E]](f amazon.Form, name string) []E {
+	items := f.List(name)
+	entries := make([]E, len(items))
+	for i, item := range items {
+		P(&entries[i]).read(item)
+	}
+	return entries
 }

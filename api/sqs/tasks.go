@@ -5,6 +5,7 @@ import (
 
 	json "github.com/goccy/go-json/v2"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/jobs"
 )
@@ -26,7 +27,7 @@ type taskHandle struct {
 }
 
 func (c *call) handleOf(j jobs.Job) string {
-	text, _ := appendJSON(nil, &taskHandle{j.ID, c.arnOf(j.Queue)}) // strings always encode
+	text, _ := amazon.AppendJSON(nil, &taskHandle{j.ID, c.arnOf(j.Queue)}) // strings always encode
 	return base64.StdEncoding.EncodeToString(text)
 }
 
@@ -35,13 +36,13 @@ type startTaskRequest struct {
 	MaxNumberOfMessagesPerSecond *number
 }
 
-func (r *startTaskRequest) read(f form) {
-	*r = startTaskRequest{f.text("SourceArn"), f.text("DestinationArn"), f.number("MaxNumberOfMessagesPerSecond")}
+func (r *startTaskRequest) read(f amazon.Form) {
+	*r = startTaskRequest{f.Text("SourceArn"), f.Text("DestinationArn"), readNumber(f, "MaxNumberOfMessagesPerSecond")}
 }
 
 type taskHandleField struct{ TaskHandle string }
 
-func (h *taskHandleField) read(f form) { h.TaskHandle = f.text("TaskHandle") }
+func (h *taskHandleField) read(f amazon.Form) { h.TaskHandle = f.Text("TaskHandle") }
 
 func startMoveTask(c *call, r *startTaskRequest) (*taskHandleField, error) {
 	rate, err := r.MaxNumberOfMessagesPerSecond.within("MaxNumberOfMessagesPerSecond", 1, maxMoveRate, 0)
@@ -55,23 +56,23 @@ func startMoveTask(c *call, r *startTaskRequest) (*taskHandleField, error) {
 	var into string
 	switch {
 	case len(c.sourcesOf(q, "")) == 0:
-		return nil, invalidParameter.errorf("Source queue must be configured as a Dead Letter Queue.")
+		return nil, amazon.InvalidParameter.Errorf("Source queue must be configured as a Dead Letter Queue.")
 	case r.DestinationArn != "":
 		destination, err := c.queueByARN("DestinationArn", r.DestinationArn, noSuchResource)
 		if err != nil {
 			return nil, err
 		}
 		if into = destination.Ref().Name; into == q.Ref().Name || destination.Settings().FIFO != q.Settings().FIFO {
-			return nil, invalidParameter.errorf("DestinationArn must name another queue of the same type as the source: both FIFO, or both standard.")
+			return nil, amazon.InvalidParameter.Errorf("DestinationArn must name another queue of the same type as the source: both FIFO, or both standard.")
 		}
-	case c.caller.Prefix != "":
-		return nil, accessDenied.errorf("Dead letters could go back to a queue outside this key's prefix: give a DestinationArn.")
+	case c.Caller.Prefix != "":
+		return nil, amazon.AccessDenied.Errorf("Dead letters could go back to a queue outside this key's prefix: give a DestinationArn.")
 	}
 	job, err := q.Redrive(c.Context(), jobs.RedriveRequest{Into: into, Rate: rate})
 	if fault.CodeOf(err) == fault.Conflict {
-		return nil, invalidParameter.errorf("There is already a task running. A source queue can have only one active task at a time.")
+		return nil, amazon.InvalidParameter.Errorf("There is already a task running. A source queue can have only one active task at a time.")
 	}
-	return &taskHandleField{c.handleOf(job)}, c.audited("redrive queue", q.Ref().Name, err)
+	return &taskHandleField{c.handleOf(job)}, c.Audited("redrive queue", q.Ref().Name, err)
 }
 
 type listTasksRequest struct {
@@ -79,8 +80,8 @@ type listTasksRequest struct {
 	MaxResults *number
 }
 
-func (r *listTasksRequest) read(f form) {
-	*r = listTasksRequest{f.text("SourceArn"), f.number("MaxResults")}
+func (r *listTasksRequest) read(f amazon.Form) {
+	*r = listTasksRequest{f.Text("SourceArn"), readNumber(f, "MaxResults")}
 }
 
 type task struct {
@@ -107,7 +108,7 @@ func listMoveTasks(c *call, r *listTasksRequest) (*tasksResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	list, err := c.Broker.Jobs(c.Context(), c.caller.Tenant)
+	list, err := c.Broker.Jobs(c.Context(), c.Caller.Tenant)
 	result := new(tasksResult)
 	for _, j := range list {
 		if j.Kind == jobs.KindRedrive && j.QueueID == q.Ref().ID && len(result.Results) < limit {
@@ -121,7 +122,7 @@ func (c *call) showTask(j jobs.Job) task {
 	t := task{
 		Status: taskStatuses[j.State], SourceArn: c.arnOf(j.Queue), MaxNumberOfMessagesPerSecond: j.Rate,
 		ApproximateNumberOfMessagesMoved: j.Done, ApproximateNumberOfMessagesToMove: j.Total,
-		FailureReason: inSQSTerms(fault.Code(j.ErrorCode), j.Error), StartedTimestamp: int64(j.StartedAt),
+		FailureReason: terms.Explain(fault.Code(j.ErrorCode), j.Error), StartedTimestamp: int64(j.StartedAt),
 	}
 	if j.State == jobs.Running {
 		t.TaskHandle = c.handleOf(j)
@@ -130,7 +131,7 @@ func (c *call) showTask(j jobs.Job) task {
 		t.DestinationArn = c.arnOf(j.Into)
 	}
 	if fault.Code(j.ErrorCode) == fault.NoQueue {
-		t.FailureReason = noSuchQueue.code
+		t.FailureReason = noSuchQueue.Code
 	}
 	return t
 }
@@ -139,25 +140,25 @@ type cancelResult struct{ ApproximateNumberOfMessagesMoved int64 }
 
 func cancelMoveTask(c *call, r *taskHandleField) (*cancelResult, error) {
 	if r.TaskHandle == "" {
-		return nil, missing("TaskHandle")
+		return nil, amazon.Missing("TaskHandle")
 	}
 	var handle taskHandle
 	text, err := base64.StdEncoding.DecodeString(r.TaskHandle)
 	if err != nil || json.Unmarshal(text, &handle) != nil || handle.Source == "" {
-		return nil, invalidParameter.errorf("TaskHandle is not one that this server gave.")
+		return nil, amazon.InvalidParameter.Errorf("TaskHandle is not one that this server gave.")
 	}
 	q, err := c.queueByARN("TaskHandle", handle.Source, noSuchResource)
 	if err != nil {
 		return nil, err
 	}
-	switch job, err := c.Broker.Job(c.Context(), c.caller.Tenant, handle.ID); {
+	switch job, err := c.Broker.Job(c.Context(), c.Caller.Tenant, handle.ID); {
 	case err != nil && fault.CodeOf(err) != fault.NoJob:
 		return nil, err
 	case job.Kind != jobs.KindRedrive || job.QueueID != q.Ref().ID:
-		return nil, noSuchResource.errorf(noTaskMessage)
+		return nil, noSuchResource.Errorf(noTaskMessage)
 	case job.State != jobs.Running:
-		return nil, invalidParameter.errorf("Only a task that is running can be cancelled.")
+		return nil, amazon.InvalidParameter.Errorf("Only a task that is running can be cancelled.")
 	}
-	job, err := c.Broker.CancelJob(c.Context(), c.caller.Tenant, handle.ID)
-	return &cancelResult{job.Done}, c.audited("cancel job", handle.ID, err)
+	job, err := c.Broker.CancelJob(c.Context(), c.Caller.Tenant, handle.ID)
+	return &cancelResult{job.Done}, c.Audited("cancel job", handle.ID, err)
 }

@@ -14,6 +14,6 @@ func TestNativeNamesAreTranslatedAndTheUsersTextIsKept(t *testing.T) {
 		"dead_letter.queue must be another queue":                        "deadLetterTargetArn must be another queue.",
 		`the job left "job \" delay_seconds" and my-job`:                 `The task left "job \" delay_seconds" and my-job.`,
 	} {
-		require.Equal(t, want, inSQSTerms(fault.Invalid, detail))
+		require.Equal(t, want, terms.Explain(fault.Invalid, detail))
 	}
 }

@@ -82,7 +82,7 @@ func TestQueueURLs(t *testing.T) {
 	r := c.request(t.Context(), "CreateQueue", in{"QueueName": "q"})
 	r.Host = "localhost:1"
 	require.Equal(t, "http://localhost:1/000000000000/q", c.do(r).QueueURL)
-	c.Config.SQS.PublicURL, c.Config.SQS.Region = "https://queues.example/tierq/", "eu-west-1"
+	c.Config.Amazon.PublicURL, c.Config.Amazon.Region = "https://queues.example/tierq/", "eu-west-1"
 	c.Restart()
 	public := c.ok("GetQueueUrl", "", in{"QueueName": "q"}).QueueURL
 	require.Equal(t, "https://queues.example/tierq/000000000000/q", public)

@@ -4,8 +4,8 @@ package envelope
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -35,8 +35,8 @@ type attribute struct {
 	Value string `json:"Value"`
 }
 
-// SequenceNumber is how SNS prints the place of a message in a FIFO topic.
-func SequenceNumber(seq message.Seq) string { return fmt.Sprintf("%020d", seq) }
+// SequenceNumber is how SQS and SNS print the place of a FIFO message. It has twenty digits, so the texts sort as the numbers do.
+func SequenceNumber(seq message.Seq) string { return strconv.FormatUint(1e19+uint64(seq), 10) }
 
 // Raw returns the attributes of a message that is delivered without an envelope, which are all but the subject.
 func Raw(attributes []message.Attribute) []message.Attribute {

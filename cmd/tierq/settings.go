@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/urfave/cli/v3"
 
-	"github.com/tierq/tierq/api/sqs"
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/server/config"
 )
@@ -27,7 +27,7 @@ func serverConfig(c config.Config) server.Config {
 		Cluster: c.Cluster, DataDir: c.DataDir, RedisURL: c.RedisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
 		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults,
 		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
-		SQS: sqs.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
+		Amazon: amazon.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	}
 }
 

@@ -1,0 +1,42 @@
+package sns
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+)
+
+// A forwarder has a backlog while its queue is over quota or unreachable, and during a replay. Deleting the forwarder would
+// lose messages whose publishes were confirmed.
+
+const (
+	deliveryWait = 2 * time.Second
+	deliveryPoll = 20 * time.Millisecond
+)
+
+func backlog(s broker.Stats) int64 { return s.Ready + s.InFlight + s.Delayed + s.Unfiltered }
+
+// awaitDelivery waits a little for forwarders to deliver the messages that they have now, and fails if one does not.
+func (c *call) awaitDelivery(forwarders ...broker.Handle) error {
+	var deadline time.Time
+	for _, forwarder := range forwarders {
+		first, err := forwarder.Info(c.Context())
+		for now := first; err == nil && !hasDelivered(first.Stats, now.Stats); now, err = forwarder.Info(c.Context()) {
+			if deadline = cmp.Or(deadline, time.Now().Add(deliveryWait)); time.Now().After(deadline) {
+				return invalidState.Errorf("A subscription has %d published messages that its queue has yet to take, and they would be lost. "+
+					"Try again once the queue has room, or delete the queue to give them up.", backlog(now.Stats))
+			}
+			time.Sleep(deliveryPoll)
+		}
+		if err = unlessNotFound(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasDelivered does not need an empty backlog, which a busy topic may never have.
+func hasDelivered(first, now broker.Stats) bool {
+	return now.Unfiltered == 0 && backlog(now) <= int64(now.Totals.Sent-first.Totals.Sent)
+}
