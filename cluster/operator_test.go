@@ -138,6 +138,13 @@ func testPins(t *testing.T, r *rig) {
 	require.NoError(t, pin(wire.PinRequest{Queue: "later", Node: "n0"}))
 	assert.Equal(t, []string{"n0", "n0"}, ownersOf(later))
 
+	require.NoError(t, pin(wire.PinRequest{Queue: "reader", Node: "n2"}))
+	reader := r.subscribe(r.topic("later", native.Fields{"partitions": 2}), "reader", native.Fields{})
+	assert.Equal(t, []string{"n0", "n0"}, ownersOf(reader), "a subscription follows its topic's pin")
+	assert.ErrorContains(t, pin(wire.PinRequest{Queue: "reader", Node: "n1"}), `pin "later"`)
+	require.NoError(t, pin(wire.PinRequest{Queue: "later", Node: "n1"}))
+	assert.Equal(t, []string{"n1", "n1"}, ownersOf(reader))
+
 	earlier := r.queue("earlier", native.Fields{})
 	home := ownersOf(earlier)
 	away := map[bool]string{true: "n1", false: "n0"}[home[0] == "n0"]

@@ -29,6 +29,10 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"repeats are stored once":   repeatsAreStoredOnce,
 		"dead letters and redrives": deadLettersCross,
 		"replays":                   replaysCross,
+		"topic subscriptions":       subscriptionsAreQueues,
+		"topic jobs":                jobsReachOneSubscription,
+		"topic changes unannounced": publishesHonourUnannouncedChanges,
+		"topic forwarders":          forwardersDeliverOnceThroughAHandover,
 		"refusals":                  partitionRefusals,
 	} {
 		t.Run(name, func(sub *testing.T) {

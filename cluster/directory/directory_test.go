@@ -94,6 +94,8 @@ func TestDirectory(t *testing.T) {
 		"concurrent updates lose nothing":         testConcurrentUpdates,
 		"a failed or empty plan changes nothing":  testFailedPlan,
 		"other nodes follow the catalog":          testCatalog,
+		"a topic goes with its subscriptions":     testTopicDeletion,
+		"topics shut out older nodes":             testTopicsShutOutOlderNodes,
 		"a new node loads every page":             testPages,
 		"a view behind a compaction is reloaded":  testCompaction,
 		"a shard is owned as long as a lease":     testOwnership,

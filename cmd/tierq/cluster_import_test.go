@@ -116,6 +116,35 @@ func (r *importRig) fillTiers(q *client.Queue, n, size int) map[string]string {
 	return bodies
 }
 
+// fillTopic leaves a topic with two subscriptions, one of them ahead of the other. check reads them in the cluster.
+func (r *importRig) fillTopic() (check func()) {
+	ctx, bodies := r.Context(), map[string]string{}
+	publish := func(c *client.Client, body string) string {
+		ids, err := c.Topic("news").Publish(ctx, client.Outgoing{Body: []byte(body)})
+		require.NoError(r, err)
+		bodies[ids[0]] = body
+		return ids[0]
+	}
+	topic := r.from.Topic("news")
+	_, err := topic.Put(ctx, client.Settings{Partitions: new(2)})
+	require.NoError(r, err)
+	for _, name := range []string{"ahead", "behind"} {
+		_, err := topic.Subscribe(ctx, name, client.Settings{})
+		require.NoError(r, err)
+	}
+	old := publish(r.from, "old")
+	r.settled(r.from.Queue("ahead").Ack(ctx, r.receive(r.from.Queue("ahead"), 1)[0].Receipt))
+	_, err = topic.Move(ctx, "cold")
+	require.NoError(r, err)
+	publish(r.from, "recent")
+	return func() {
+		publish(r.to, "new")
+		r.requireBodies(r.to.Queue("behind"), bodies)
+		delete(bodies, old)
+		r.requireBodies(r.to.Queue("ahead"), bodies)
+	}
+}
+
 func (r *importRig) info(q *client.Queue) client.QueueInfo {
 	info, err := q.Info(r.Context())
 	require.NoError(r, err)
@@ -221,13 +250,14 @@ func importEverything(r *importRig) {
 	require.NoError(r, err)
 	_, err = r.to.CreateKey(ctx, client.KeyRequest{Tenant: "acme", Scopes: []string{"read"}})
 	require.NoError(r, err)
+	checkTopic := r.fillTopic()
 	before := r.info(work)
 	r.single.Kill() // so the latest changes are only in the journal
 
 	r.refused("a tenant named acme too")
 	output := mustRun(r.T, r.line()+" --merge-tenants")
-	require.Contains(r, output, "Queues: 5. Messages: 909. Keys: 1.")
-	require.Contains(r, output, "Archive files: 4.")
+	require.Contains(r, output, "Queues: 8. Messages: 911. Keys: 1.")
+	require.Contains(r, output, "Archive files: 6.")
 	require.Contains(r, output, "already had the tenant acme")
 
 	work, fifo = r.to.Queue("work"), r.to.Queue("order.fifo")
@@ -253,6 +283,7 @@ func importEverything(r *importRig) {
 	r.settled(fifo.Ack(ctx, head.Receipt))
 	r.requireBodies(fifo, map[string]string{order[1]: "second"})
 	r.requireBodies(r.to.Queue("tiers"), bodies)
+	checkTopic()
 	acme := r.dial(r.cluster.Nodes[0], key.Token)
 	daemontest.Await(r, "the key", func() bool {
 		_, err := acme.WhoAmI(ctx)
