@@ -54,7 +54,7 @@ func (r *Registry) DeleteTenant(name string, checkEmpty func() error) error {
 // CheckNoQueues refuses the deletion of a tenant that has queues.
 func CheckNoQueues(name string, queues int) error {
 	if queues > 0 {
-		return refuse(ErrConflict, "the tenant %s still has queues (%d): delete them first", name, queues)
+		return refuse(ErrConflict, "the tenant %s still has queues (%d), counting topics and subscriptions: delete them first", name, queues)
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func (d *forwardedBatch) rewrite(m *message.Message) (jobs.Queue, error) {
 	settings := target.settings.Load()
 	if m.Delay = settings.Delay; !settings.FIFO {
 		if m.DedupID = ""; d.settings.FIFO {
-			m.Group = ""
+			m.DedupID = message.FromFIFOTopic
 		}
 	}
 	return access{target}, nil

@@ -32,6 +32,7 @@ func TestCluster(t *testing.T) {
 		"erasure by id":      testErasureByID,
 		"erasure of a group": testErasureOfAGroupWhileANodeIsDown,
 		"erasure in outbox":  testAnErasureWaitsForDeadLettersOnTheirWay,
+		"erasure of a topic": testErasureOfATopic,
 		"identity":           testIdentity,
 		"two groups":         testShardsSpreadOverRedisGroups,
 	} {

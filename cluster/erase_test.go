@@ -211,6 +211,34 @@ func testErasureByID(t *testing.T, engines *clustertest.Engines) {
 	e.requireOnlyNeighbours()
 }
 
+func testErasureOfATopic(t *testing.T, engines *clustertest.Engines) {
+	e := newErasing(t, engines, "")
+	ctx, fed := t.Context(), e.q
+	topic := fed.Client.Topic("t")
+	require.NoError(t, topic.Put(ctx, native.Fields{"tiers": native.ManualMoves(), "partitions": 3}))
+	require.NoError(t, topic.Subscribe(ctx, "idle", native.Fields{}))
+	require.NoError(t, topic.Subscribe(ctx, "failing", native.Fields{"dead_letter": native.Fields{"queue": e.dead.Name, "max_receives": 1}}))
+	e.nodes[0].Forward(t, topic.Name, fed.Name, "")
+	e.q = topic
+	for _, tier := range []string{"cold", "warm", "hot"} {
+		if e.plant(tier, 4); tier != "hot" {
+			require.NoError(t, topic.Move(ctx, tier))
+		}
+	}
+	e.q = fed.Client.Queue("failing")
+	e.kill()
+	daemontest.Await(t, "the copies", func() bool { return e.counts(e.dead).Ready+e.counts(fed).Ready == 48 })
+	e.requireFound()
+
+	job, err := e.erase(topic, native.Fields{"group": e.group})
+	require.NoError(t, err)
+	require.Equal(t, 3*len(e.victims), e.requireDone(e.client(), job).Done, "in the topic, the dead-letter queue and the fed queue")
+	require.Empty(t, e.traces(e.stores()))
+	for _, q := range []native.Queue{fed, e.dead, fed.Client.Queue("idle")} {
+		require.Equal(t, len(e.neighbours), e.counts(q).Ready, q.Name)
+	}
+}
+
 func testErasureOfAGroupWhileANodeIsDown(t *testing.T, engines *clustertest.Engines) {
 	e := newErasing(t, engines, "")
 	e.plantEverywhere()

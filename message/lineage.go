@@ -96,3 +96,7 @@ func (id ID) WithoutRedrives() ID {
 	id.Seq &^= redriveMarks << redriveShift
 	return id
 }
+
+// FromFIFOTopic is the DedupID of the copy that a standard queue gets of a FIFO topic's message. SQS must not show that copy's
+// group, but the copy keeps it so that an erasure by group finds the copy.
+const FromFIFOTopic = "AWS.SNS.FIFO"

@@ -155,7 +155,9 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 	add("ApproximateFirstReceiveTimestamp", decimal(firstReceivedAt))
 	add("ApproximateReceiveCount", decimal(receives))
 	add(traceHeader, m.Trace)
-	add("MessageGroupId", m.Group)
+	if fifo || m.DedupID != message.FromFIFOTopic {
+		add("MessageGroupId", m.Group)
+	}
 	if fifo {
 		add("MessageDeduplicationId", dedupID)
 		add("SequenceNumber", envelope.SequenceNumber(m.Seq))

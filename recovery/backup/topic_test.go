@@ -14,7 +14,9 @@ import (
 	"github.com/tierq/tierq/test/native"
 )
 
-func (s *store) native() native.Client { return native.Client{URL: func() string { return s.server.URL }} }
+func (s *store) native() native.Client {
+	return native.Client{URL: func() string { return s.server.URL }}
+}
 
 func (s *store) publish(number int) error {
 	m := native.Content{Body: bodies(number, 1)[0], Group: "g", Attributes: map[string]string{"parity": []string{"even", "odd"}[number%2]}}
@@ -26,7 +28,7 @@ func TestARestoreKeepsTopicsAndTheirSubscriptions(t *testing.T) {
 	s, dir, ctx := start(t, server.Config{}), t.TempDir(), t.Context()
 	topic := s.native().Topic("t")
 	require.NoError(t, topic.Put(ctx, native.Fields{"fifo": true}))
-	require.NoError(t, topic.Subscribe(ctx, "ahead", nil))
+	require.NoError(t, topic.Subscribe(ctx, "ahead", native.Fields{}))
 	require.NoError(t, topic.Subscribe(ctx, "even", native.Fields{"filter": native.Fields{"parity": []string{"even"}}}))
 	require.NoError(t, s.native().Queue("fed").Put(ctx, native.Fields{"fifo": true}))
 	s.server.Forward(t, "t", "fed", "")

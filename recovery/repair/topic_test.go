@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,12 @@ func (r *rig) named(name string) *broker.Queue {
 	q, err := r.Broker.Queue(broker.DefaultTenant, name)
 	require.NoError(r.t, err)
 	return q
+}
+
+func (r *rig) stats(name string) broker.Stats {
+	info, err := r.named(name).Info(r.t.Context())
+	require.NoError(r.t, err)
+	return info.Stats
 }
 
 func (r *rig) topic() *broker.Queue { return r.named(message.TopicName("events")) }
@@ -94,8 +101,8 @@ func TestATopicOutlivesALostRedis(t *testing.T) {
 	r := newTopicRig(t)
 	require.NoError(t, os.RemoveAll(r.path("hot")))
 	require.Equal(t, all(span(21, 30)), all(r.repair(false)))
-	require.Len(t, r.notes, 2, "what is given up, and where the topic's knowledge ends")
 	require.Contains(t, r.said(), "messages of topic default/events, 10 in all")
+	require.Equal(t, [2]int{1, 1}, [2]int{strings.Count(r.said(), "in all"), strings.Count(r.said(), "is lost")}, "each loss is reported once")
 	r.wantSubscriptions(span(1, 20))
 }
 
@@ -111,10 +118,9 @@ func TestDamageInATopicIsScrubbedAndGivenUp(t *testing.T) {
 
 	r.Config.ScrubRate = 1 << 30
 	r.Restart()
+	require.EqualValues(t, 30, r.stats("idle").Ready)
 	require.NoError(t, r.Scrub.Pass(t.Context()))
-	info, err := r.named("idle").Info(t.Context())
-	require.NoError(t, err)
-	require.EqualValues(t, 10, info.Stats.Damaged)
+	require.EqualValues(t, 10, r.stats("idle").Damaged)
 	r.Stop()
 
 	require.Equal(t, all(span(1, 10)), all(r.repair(true)))
@@ -159,7 +165,7 @@ func TestAdoptedMessagesReachTheSubscriptions(t *testing.T) {
 			for _, seq := range []message.Seq{30, 31, 32, 35} {
 				block.Messages = append(block.Messages, message.Message{Seq: seq, SentAt: message.TimeOf(r.Clock.Now()), Body: bodyOf(seq)})
 			}
-			block.Messages[2].Attributes = []message.Attribute{{Name: "a", Type: "String", Value: []byte("b")}}
+			block.Messages[2].Attributes = []message.Attribute{{Name: "a", Value: "b"}}
 			adopted, err := state.Adopt(block)
 			require.NoError(t, err)
 			require.Equal(t, 3, adopted)
@@ -168,9 +174,7 @@ func TestAdoptedMessagesReachTheSubscriptions(t *testing.T) {
 	})
 	r.Restart()
 	for name, want := range map[string]int64{"idle": 33, "busy": 3, "none": 1} {
-		info, err := r.named(name).Info(t.Context())
-		require.NoError(t, err)
-		require.Equal(t, want, info.Stats.Ready, name)
+		require.Equal(t, want, r.stats(name).Ready, name)
 	}
 }
 
@@ -186,6 +190,9 @@ func TestARebuiltTopicKeepsItsMessagesForNewSubscriptions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newTopicRig(t)
+			r.Restart() // leaves the subscription's snapshot in RocksDB's log, where a repair can find it
+			require.NoError(t, r.named("none").Configure(t.Context(), func(s *queue.Settings) error { s.Visibility *= 2; return nil }))
+			r.Stop()
 			require.NoError(t, os.RemoveAll(r.path("warm", c.lost)))
 			require.True(t, new(r.check()).Has(check.LostState))
 			r.repair(false)

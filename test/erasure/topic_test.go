@@ -37,8 +37,8 @@ func TestErasingATopicLeavesNoTrace(t *testing.T) {
 			r.q = fed.Client.Topic("q")
 			require.NoError(t, r.q.Put(ctx, native.Fields{"tiers": native.ManualMoves(), "history_seconds": 3600}))
 			r.requireDone(r.begin(r.q, r.request("group"))) // the first erasure after a start clears more than it must
-			idle, nacking := r.subscribe("idle", nil), r.subscribe("nacking", nil)
-			acking, deleted := r.subscribe("acking", native.Fields{"history_seconds": 3600}), r.subscribe("deleted", nil)
+			idle, nacking := r.subscribe("idle", native.Fields{}), r.subscribe("nacking", native.Fields{})
+			acking, deleted := r.subscribe("acking", native.Fields{"history_seconds": 3600}), r.subscribe("deleted", native.Fields{})
 			failing := r.subscribe("failing", native.Fields{"dead_letter": native.Fields{"queue": "dead", "max_receives": 1}})
 			s.Forward(t, "q", fed.Name, "")
 			for _, tier := range []string{"cold", "warm", "hot"} {
@@ -88,7 +88,7 @@ func TestErasureFollowsATopicsCopiesAndStaysInItsPrefix(t *testing.T) {
 	require.Equal(t, 1, r.requireDone(r.begin(fed, native.Fields{"ids": []string{byID}})).Done)
 	r.requireErased()
 
-	inside, outside := r.subscribe("q-inside.fifo", nil), r.subscribe("outside.fifo", nil)
+	inside, outside := r.subscribe("q-inside.fifo", native.Fields{}), r.subscribe("outside.fifo", native.Fields{})
 	publish("copy")
 	r.requireDone(r.begin(fed, native.Fields{"group": "copy"}))
 	r.requireLive(0, fed)

@@ -1,8 +1,8 @@
 package identity
 
 import (
+	"crypto/rand"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,7 +10,7 @@ import (
 	"github.com/tierq/tierq/test/native"
 )
 
-func TestATenantCountsATopicOnceAndOutlivesIt(t *testing.T) {
+func TestATenantCountsATopicOnceAndIsNotDeletedBeforeIt(t *testing.T) {
 	node, s := startNode(t)
 	ctx, tenant := t.Context(), "/v1/tenants/shop"
 	require.NoError(t, s.Client.Call(ctx, http.MethodPut, tenant, native.Fields{"quota": native.Fields{"bytes": 25_000}}, nil))
@@ -22,7 +22,8 @@ func TestATenantCountsATopicOnceAndOutlivesIt(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		s.subscribe(topic, name, native.Fields{})
 	}
-	large := text(strings.Repeat("x", 10_000))
+	large := native.Outgoing{Content: native.Content{Binary: make([]byte, 10_000)}}
+	rand.Read(large.Binary) // so that it does not compress
 	s.send(topic, large)
 	s.send(topic, large)
 	_, err := topic.Send(ctx, large)

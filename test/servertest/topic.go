@@ -10,12 +10,15 @@ import (
 )
 
 // Forward subscribes a queue to a topic with raw delivery, as SNS does.
-func (s *Server) Forward(t testing.TB, topic, to, filter string) broker.Handle {
+func (s *Server) Forward(t testing.TB, topic, to, filter string) {
 	t.Helper()
-	forwarder, _, err := s.Broker.Service().PutForwarder(t.Context(), broker.DefaultTenant, topic, to, func(s *queue.Settings, _ bool) error {
+	var topics broker.TopicCatalog = s.Cluster
+	if s.Cluster == nil {
+		topics = s.Broker.Service()
+	}
+	_, _, err := topics.PutForwarder(t.Context(), broker.DefaultTenant, topic, to, func(s *queue.Settings, _ bool) error {
 		s.Subscription.Forward.Queue, s.Subscription.Filter = to, filter
 		return nil
 	})
 	require.NoError(t, err)
-	return forwarder
 }
