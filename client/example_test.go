@@ -49,3 +49,37 @@ func sendAndConsume(orders *client.Queue) error {
 		return nil
 	})
 }
+
+// This publishes two messages to a topic. Its subscription "billing" takes only one of them.
+func ExampleTopic() {
+	c, err := client.New(os.Getenv("TIERQ_URL"), client.Options{Token: os.Getenv("TIERQ_TOKEN")})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer c.Close()
+	if err := publishAndReceive(context.Background(), c); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// tea
+}
+
+func publishAndReceive(ctx context.Context, c *client.Client) error {
+	events := c.Topic("events")
+	if _, err := events.Put(ctx, client.Settings{}); err != nil {
+		return err
+	}
+	if _, err := events.Subscribe(ctx, "billing", client.Settings{Filter: []byte(`{"kind": ["order"]}`)}); err != nil {
+		return err
+	}
+	order := client.Outgoing{Body: []byte("tea"), Attributes: []client.Attribute{{Name: "kind", Value: "order"}}}
+	if _, err := events.Publish(ctx, order, client.Outgoing{Body: []byte("hello")}); err != nil {
+		return err
+	}
+	messages, _, err := c.Queue("billing").Receive(ctx, client.ReceiveOptions{Max: 10})
+	for _, m := range messages {
+		fmt.Printf("%s\n", m.Body)
+	}
+	return err
+}

@@ -71,7 +71,7 @@ func (w tappingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodPost && strings.HasPrefix(r.URL.Path, "/v1/queues/") {
+	if r.Method == http.MethodPost && (strings.HasPrefix(r.URL.Path, "/v1/queues/") || strings.HasPrefix(r.URL.Path, "/v1/topics/")) {
 		f.posts.Add(1)
 	}
 	if r.URL.Path == frame.Path {
@@ -130,7 +130,7 @@ func TestTheStream(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *front){
 		"shared": testCallsShareAStream, "fallback": testFallback, "refusals": testRefusalsMatch, "crossing": testCrossingReplyIsReleased,
 		"revoked": testRevokedKey, "lost": testLostStream, "silent": testSilentStream, "close": testClose, "restart": testRestart,
-		"renewal": testRenewal,
+		"renewal": testRenewal, "topic": testPublishingUsesTheStream,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &front{t: t, node: srv, conns: make(chan *tappedConn, 8)}
@@ -163,6 +163,35 @@ func TestAForwardProxyCarriesEveryCall(t *testing.T) {
 	output, err := child.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	require.Equal(t, new("http://tierq.invalid/v1/queues/orders/messages"), asked.Load())
+}
+
+func testPublishingUsesTheStream(t *testing.T, f *front) {
+	c, _ := f.open(client.Options{})
+	ctx, topic := t.Context(), c.Topic(strings.Repeat("t", 256))
+	_, err := topic.Publish(ctx, client.Outgoing{})
+	require.Equal(t, "topic_not_found", client.CodeOf(err))
+	_, err = topic.Put(ctx, client.Settings{})
+	require.NoError(t, err)
+	_, err = topic.Subscribe(ctx, "reader", client.Settings{})
+	require.NoError(t, err)
+	for range 2 {
+		_, err = topic.PublishOnce(ctx, "key", client.Outgoing{})
+		require.NoError(t, err)
+	}
+	producer := topic.Producer(client.ProducerOptions{})
+	for i := range 20 {
+		require.NoError(t, producer.SendAsync(ctx, numbered(i, ""), nil))
+	}
+	require.NoError(t, producer.Close(ctx))
+	require.Zero(t, f.posts.Load())
+	ready := map[string]int64{}
+	for info, err := range topic.Subscriptions(ctx) {
+		require.NoError(t, err)
+		ready[info.Name] = info.Stats.Ready
+	}
+	require.Equal(t, map[string]int64{"reader": 21}, ready)
+	require.NoError(t, topic.Unsubscribe(ctx, "reader"))
+	require.Equal(t, "queue_not_found", client.CodeOf(topic.Unsubscribe(ctx, "reader")))
 }
 
 func testCallsShareAStream(t *testing.T, f *front) {

@@ -44,6 +44,24 @@ func completeWith(list lister) cli.ShellCompleteFunc {
 	}
 }
 
+// completeSource offers the names of queues or, after --topic, those of topics.
+func completeSource(ctx context.Context, command *cli.Command) {
+	list := queueNames
+	if command.Bool("topic") {
+		list = topicNames
+	}
+	completeWith(list)(ctx, command)
+}
+
+func topicNames(ctx context.Context, c *client.Client) (names []string) {
+	for info, err := range c.Topics(ctx, "") {
+		if err == nil {
+			names = append(names, info.Name)
+		}
+	}
+	return names
+}
+
 func queueNames(ctx context.Context, c *client.Client) (names []string) {
 	for info, err := range c.Queues(ctx, "") {
 		if err == nil {

@@ -15,7 +15,7 @@ func eraseCommand() *cli.Command {
 		Name: "erase", Usage: "remove messages from every store, for good", ArgsUsage: "QUEUE",
 		Flags: queueFlags(
 			&cli.StringSliceFlag{Name: "id", Usage: "erase the message with this `ID`; repeat it, or separate ids with commas"},
-			textFlag("group", "erase every message of the group with this `NAME`"), noWaitFlag(), yesFlag(),
+			textFlag("group", "erase every message of the group with this `NAME`"), topicFlag(), noWaitFlag(), yesFlag(),
 		),
 		Action: remoteUntimed(erase),
 	}
@@ -33,7 +33,7 @@ func erase(ctx context.Context, command *cli.Command, c *client.Client) error {
 	if err := confirm(ctx, command, "erase "+target+" from "+name+" for good"); err != nil {
 		return err
 	}
-	id, err := c.Queue(name).Erase(ctx, request)
+	id, err := sourceOf(command, c).Erase(ctx, request)
 	if err != nil {
 		return err
 	}

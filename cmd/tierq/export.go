@@ -36,7 +36,7 @@ func export(ctx context.Context, command *cli.Command, c *client.Client) error {
 	var lines lineCounter
 	write := func(to io.Writer, bars *progressBars) error {
 		defer bars.clear()
-		return c.Queue(command.Args().First()).Export(ctx, filter, io.MultiWriter(to, &lines, bars.start("exporting", unknownTotal)))
+		return sourceOf(command, c).Export(ctx, filter, io.MultiWriter(to, &lines, bars.start("exporting", unknownTotal)))
 	}
 	path, err := config.ParsePath(command.String("output"))
 	if err != nil {

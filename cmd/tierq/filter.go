@@ -20,6 +20,7 @@ func filterFlags(own ...cli.Flag) []cli.Flag {
 		textFlag("to", "only messages sent before this `TIME`", "until"),
 		textFlag("group", "only messages of the group with this `NAME`"),
 		textFlag("state", "only messages in this `STATE`: "+strings.Join(messageStates, ", ")),
+		topicFlag(),
 	}, own...)...)
 }
 

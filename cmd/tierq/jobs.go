@@ -62,6 +62,9 @@ func cancelJob(ctx context.Context, command *cli.Command, c *client.Client) erro
 func jobRows(jobs ...client.Job) [][]string {
 	rows := [][]string{{"ID", "KIND", "QUEUE", "INTO", "STATE", "DONE", "TOTAL", "STARTED", "ERROR"}}
 	for _, j := range jobs {
+		if j.Topic {
+			j.Queue += " (topic)"
+		}
 		rows = append(rows, []string{
 			j.ID, j.Kind, j.Queue, orDash(j.Into), j.State, humanize.Comma(j.Done), humanize.Comma(j.Total), showTime(j.StartedAt), outcomeOf(j),
 		})

@@ -34,8 +34,10 @@ func rootCommand() *cli.Command {
 		Usage:   "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
 		Version: buildVersion(),
 		Commands: slices.Concat(
-			inCategory("Messages", sendCommand(), receiveCommand(), getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
+			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(), 
+getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
 			inCategory("Queues", queuesCommand(), statsCommand(), archiveCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
+			inCategory("Topics", topicsCommand(), subscribeCommand()),
 			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(),
 				backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand(), versionCommand()),
 		),
@@ -92,7 +94,9 @@ func applyConventions(command *cli.Command) {
 		}
 	}
 	if strings.HasPrefix(strings.TrimPrefix(command.ArgsUsage, "["), "QUEUE") {
-		command.ShellComplete = completeWith(queueNames)
+		command.ShellComplete = completeSource
+	} else if strings.HasPrefix(command.ArgsUsage, "TOPIC") {
+		command.ShellComplete = completeWith(topicNames)
 	}
 	for _, subcommand := range command.Commands {
 		applyConventions(subcommand)

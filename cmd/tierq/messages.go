@@ -18,19 +18,19 @@ const (
 	// previewLength is how many characters of a body or an error a list shows.
 	previewLength = 60
 
-	noMatches = "No messages match. Acknowledged ones are kept only if the queue has a --history."
+	noMatches = "No messages match. Acknowledged ones are kept only if the queue or topic has a --history."
 )
 
 func getCommand() *cli.Command {
 	return &cli.Command{
 		Name: "get", Usage: "look one message up, without leasing it", ArgsUsage: "QUEUE ID",
-		Flags:  queueFlags(boolFlag("raw", "write only the body, byte for byte")),
+		Flags:  queueFlags(boolFlag("raw", "write only the body, byte for byte"), topicFlag()),
 		Action: remote(getMessage),
 	}
 }
 
 func getMessage(ctx context.Context, command *cli.Command, c *client.Client) error {
-	m, err := c.Queue(command.Args().First()).Message(ctx, command.Args().Get(1))
+	m, err := sourceOf(command, c).Message(ctx, command.Args().Get(1))
 	switch out := command.Root().Writer; {
 	case err != nil:
 		return err
@@ -143,7 +143,7 @@ func browse(ctx context.Context, command *cli.Command, c *client.Client) error {
 	var page browsedPage
 	rows := [][]string{{"ID", "SENT", "STATE", "TIER", "RECEIVES", "GROUP", "LAST ERROR", "BODY"}}
 	for more := true; more; more = options.Limit > 0 && page.Cursor != "" { // the server may end a page early
-		messages, cursor, err := c.Queue(command.Args().First()).Browse(ctx, options)
+		messages, cursor, err := sourceOf(command, c).Browse(ctx, options)
 		if err != nil {
 			return err
 		}

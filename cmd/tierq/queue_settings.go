@@ -13,19 +13,42 @@ import (
 	"github.com/tierq/tierq/server/config"
 )
 
-func settingFlags() []cli.Flag {
-	return []cli.Flag{
-		boolFlag("fifo", "keep order within each group; fixed at creation"),
-		textFlag("partitions", "in a cluster, spread the queue over this `NUMBER` of shards, 1 to 64; fixed at creation"),
-		textFlag("visibility", "lease a received message for this `DURATION`"),
+// settingFlags adds the flags of the settings that a queue, a topic and a subscription all have.
+func settingFlags(own ...cli.Flag) []cli.Flag {
+	return append(own,
 		textFlag("retention", "drop a message this `DURATION` after it was sent; 0 keeps it until acknowledged"),
 		textFlag("history", "keep an acknowledged message until this `DURATION` after it was sent"),
 		textFlag("delay", "hold back a send that names no delay for this `DURATION`"),
-		textFlag("wait", "let a receive that names no wait last this `DURATION`"),
+		textFlag("quota-rate", "allow this `NUMBER` of sends and receives a second; 0 is no limit"),
+		&cli.StringSliceFlag{Name: "tag", Usage: "add or change a label, given as `NAME=VALUE`"},
+		&cli.StringSliceFlag{Name: "untag", Usage: "remove the label with this `NAME`"},
+yesFlag(),
+)
+}
+
+// storageFlags are for a queue or a topic.
+func storageFlags() []cli.Flag {
+	return []cli.Flag{
+		boolFlag("fifo", "keep order within each group; fixed at creation"),
+		textFlag("partitions", "in a cluster, spread the messages over this `NUMBER` of shards, 1 to 64; fixed at creation"),
 		textFlag("dedup-window", "remember dedup ids for this `DURATION`"),
 		boolFlag("content-dedup", "deduplicate by body; --content-dedup=false turns it off"),
 		boolFlag("dedup-per-group", "give each group its own dedup ids"),
 		textFlag("max-message-bytes", "refuse a message over this `SIZE`"),
+		textFlag("hot-age", "move messages out of Redis after this `DURATION`; 0 takes the server's"),
+		textFlag("hot-bytes", "keep at most this `SIZE` in Redis"),
+		textFlag("warm-age", "archive messages older than this `DURATION`"),
+		textFlag("warm-bytes", "keep at most this `SIZE` in RocksDB"),
+		textFlag("archive-schedule", "archive on this cron `SCHEDULE`, in UTC"),
+		textFlag("quota-bytes", "refuse sends beyond this `SIZE` of stored messages; 0 is no limit"),
+}
+}
+
+// deliveryFlags are for a queue or a subscription.
+func deliveryFlags() []cli.Flag {
+	return []cli.Flag{
+		textFlag("visibility", "lease a received message for this `DURATION`"),
+		textFlag("wait", "let a receive that names no wait last this `DURATION`"),
 		textFlag("group-max-in-flight", "lease at most this `NUMBER` of a group's messages; 0 is no limit"),
 		boolFlag("paused", "take sends, deliver nothing"),
 		textFlag("backoff", "wait this `DURATION` before the first retry; 0 removes the back-off"),
@@ -33,18 +56,10 @@ func settingFlags() []cli.Flag {
 		textFlag("backoff-factor", "multiply the wait by this `NUMBER` each time"),
 		textFlag("dead-letter", "move a message that keeps failing to this `QUEUE`; \"\" removes that"),
 		textFlag("max-receives", "move it after this `NUMBER` of receives"),
-		textFlag("hot-age", "move messages out of Redis after this `DURATION`; 0 takes the server's"),
-		textFlag("hot-bytes", "keep at most this `SIZE` in Redis"),
-		textFlag("warm-age", "archive messages older than this `DURATION`"),
-		textFlag("warm-bytes", "keep at most this `SIZE` in RocksDB"),
-		textFlag("archive-schedule", "archive on this cron `SCHEDULE`, in UTC"),
-		textFlag("quota-bytes", "refuse sends beyond this `SIZE` of stored messages; 0 is no limit"),
-		textFlag("quota-rate", "allow this `NUMBER` of sends and receives a second; 0 is no limit"),
-		&cli.StringSliceFlag{Name: "tag", Usage: "add or change a label, given as `NAME=VALUE`"},
-		&cli.StringSliceFlag{Name: "untag", Usage: "remove the label with this `NAME`"},
-		yesFlag(),
-	}
 }
+}
+
+func queueSettingFlags() []cli.Flag { return settingFlags(append(storageFlags(), deliveryFlags()...)...) }
 
 // readSettings returns the changes that the flags ask for. The API replaces the back-off, the dead-letter setting and the tags as
 // a whole, so those start from current.
@@ -112,16 +127,21 @@ func (r *flagReader) tags(current map[string]string) map[string]string {
 }
 
 // settingRows names each setting as its flag does.
-func settingRows(q client.QueueInfo) [][]string {
+func settingRows(name string, q client.Settings) [][]string {
 	yes := func(b *bool) string { return strconv.FormatBool(valueOf(b)) }
 	seconds := func(s *client.Seconds) string { return limit(s, showSeconds) }
 	backoff, deadLetter := valueOf(q.Backoff.Value), valueOf(q.DeadLetter.Value)
-	partitions := "-"
+	partitions, visibility := "-", "-"
+	if q.Visibility != nil { // a topic has none
+		visibility = showSeconds(*q.Visibility)
+	}
 	if count := valueOf(q.Partitions); count > 1 {
 		partitions = strconv.Itoa(count)
 	}
 	rows := slices.DeleteFunc([][]string{
-		{"fifo", yes(q.FIFO)}, {"partitions", partitions}, {"paused", yes(q.Paused)}, {"visibility", showSeconds(valueOf(q.Visibility))},
+		{"topic", orDash(valueOf(q.Topic))}, {"filter", orDash(string(q.Filter))},
+		{"filter-scope", orDash(valueOf(q.FilterScope))}, {"start", orDash(valueOf(q.Start))},
+		{"fifo", yes(q.FIFO)}, {"partitions", partitions}, {"paused", yes(q.Paused)}, {"visibility", visibility},
 		{"retention", seconds(q.Retention)}, {"history", seconds(q.History)}, {"delay", seconds(q.Delay)}, {"wait", seconds(q.Wait)},
 		{"dedup-window", seconds(q.DedupWindow)}, {"content-dedup", yes(q.ContentDedup)}, {"dedup-per-group", yes(q.DedupPerGroup)},
 		{"max-message-bytes", showSize(int64(valueOf(q.MaxMessageBytes)))}, {"group-max-in-flight", limit(q.GroupMaxInFlight, strconv.Itoa)},
@@ -132,8 +152,8 @@ func settingRows(q client.QueueInfo) [][]string {
 		{"archive-schedule", orDash(valueOf(q.Tiers.ArchiveSchedule))},
 		{"quota-bytes", limit(q.Quota.Bytes, showSize)}, {"quota-rate", limit(q.Quota.Rate, humanize.Ftoa)},
 	}, func(row []string) bool { return row[1] == "-" || row[1] == "false" })
-	for _, name := range slices.Sorted(maps.Keys(q.Tags)) {
-		rows = append(rows, []string{"tag", name + "=" + q.Tags[name]})
+	for _, tag := range slices.Sorted(maps.Keys(q.Tags)) {
+		rows = append(rows, []string{"tag", tag + "=" + q.Tags[tag]})
 	}
-	return append([][]string{{"name", q.Name}}, rows...)
+	return append([][]string{{"name", name}}, rows...)
 }

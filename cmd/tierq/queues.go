@@ -19,10 +19,10 @@ func queuesCommand() *cli.Command {
 			Flags: []cli.Flag{textFlag("prefix", "only those whose names start with `TEXT`")},
 		}, {
 			Name: "create", Usage: "create a queue or, if it exists, change the settings given", ArgsUsage: "NAME",
-			Flags: settingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
+			Flags: queueSettingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
 		}, {
 			Name: "set", Usage: "change the settings given", ArgsUsage: "QUEUE",
-			Flags: settingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
+			Flags: queueSettingFlags(), DisableSliceFlagSeparator: true, Action: remoteUntimed(putQueue),
 		}, {
 			Name: "show", Usage: "show a queue's settings and totals", ArgsUsage: "QUEUE", Action: remote(showQueue),
 		}, {
@@ -63,20 +63,24 @@ func putQueue(ctx context.Context, command *cli.Command, c *client.Client) error
 	if err != nil && (command.Name != "create" || client.CodeOf(err) != "queue_not_found") {
 		return err
 	}
-	settings, err := readSettings(command, current.Settings)
+	settings, err := confirmedSettings(ctx, command, current)
 	if err != nil {
 		return err
-	}
-	if dropped := droppedBy(settings, current); len(dropped) > 0 {
-		if err := confirm(ctx, command, fmt.Sprintf("drop from %s %s", current.Name, strings.Join(dropped, " and "))); err != nil {
-			return err
-		}
 	}
 	info, err := q.Put(ctx, settings)
 	if err != nil {
 		return err
 	}
-	return showReply(command, info, settingRows(info))
+	return showReply(command, info, settingRows(info.Name, info.Settings))
+}
+
+// confirmedSettings returns the changes that the flags ask for. It asks first if they would drop messages.
+func confirmedSettings(ctx context.Context, command *cli.Command, current client.QueueInfo) (client.Settings, error) {
+	settings, err := readSettings(command, current.Settings)
+	if dropped := droppedBy(settings, current); err == nil && len(dropped) > 0 {
+		err = confirm(ctx, command, fmt.Sprintf("drop from %s %s", current.Name, strings.Join(dropped, " and ")))
+	}
+	return settings, err
 }
 
 // droppedBy describes the messages that a shorter retention or history would remove from a queue.
@@ -98,7 +102,7 @@ func showQueue(ctx context.Context, command *cli.Command, c *client.Client) erro
 		return err
 	}
 	totals := info.Stats.Totals
-	return showReply(command, info, settingRows(info), [][]string{
+	return showReply(command, info, settingRows(info.Name, info.Settings), [][]string{
 		{"created", showTime(info.CreatedAt)}, {"modified", showTime(info.ModifiedAt)},
 		{"sent", humanize.Comma(totals.Sent)}, {"received", humanize.Comma(totals.Received)}, {"acknowledged", humanize.Comma(totals.Acknowledged)},
 		{"expired", humanize.Comma(totals.Expired)}, {"dead-lettered", humanize.Comma(totals.DeadLettered)},

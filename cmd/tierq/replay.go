@@ -74,13 +74,13 @@ func replay(ctx context.Context, command *cli.Command, c *client.Client) error {
 		return text
 	}
 	if command.Bool("dry-run") {
-		count, err := c.Queue(name).CountReplay(ctx, into, filter)
+		count, err := sourceOf(command, c).CountReplay(ctx, into, filter)
 		if err != nil {
 			return err
 		}
 		return show(command, map[string]int64{"messages": count}, sentence("would replay", replayed(count)))
 	}
-	id, err := c.Queue(name).Replay(ctx, into, filter, rate)
+	id, err := sourceOf(command, c).Replay(ctx, into, filter, rate)
 	if err != nil {
 		return err
 	}

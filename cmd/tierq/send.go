@@ -20,8 +20,28 @@ import (
 )
 
 func sendCommand() *cli.Command {
+	return sendingCommand("send", "QUEUE", func(c *client.Client, name string) destination {
+		q := c.Queue(name)
+		return destination{done: "sent", sendOnce: q.SendOnce, settings: func(ctx context.Context) (client.Settings, error) {
+			info, err := q.Info(ctx)
+			return info.Settings, err
+		}}
+	})
+}
+
+func publishCommand() *cli.Command {
+	return sendingCommand("publish", "TOPIC", func(c *client.Client, name string) destination {
+		topic := c.Topic(name)
+		return destination{done: "published", sendOnce: topic.PublishOnce, settings: func(ctx context.Context) (client.Settings, error) {
+			info, err := topic.Info(ctx)
+			return info.Settings, err
+		}}
+	})
+}
+
+func sendingCommand(verb, argument string, find func(c *client.Client, name string) destination) *cli.Command {
 	return &cli.Command{
-		Name: "send", Usage: "send arguments, or each line of a file or of standard input, in order", ArgsUsage: "QUEUE [MESSAGE...]",
+		Name: verb, Usage: verb + " arguments, or each line of a file or of standard input, in order", ArgsUsage: argument + " [MESSAGE...]",
 		Description: "Blank lines are skipped. After a failure it says which lines are confirmed, and how to resume.",
 		Flags: queueFlags(
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE` instead of standard input; a name that ends in .gz is decompressed", Validator: localPath},
@@ -33,12 +53,14 @@ func sendCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "attribute", Aliases: []string{"a"}, Usage: "add an attribute, given as `NAME=VALUE`"},
 			textFlag("delay", "deliver only after this `DURATION`"),
 			textFlag("ttl", "drop a message that is still there after this `DURATION`"),
-			textFlag("dedup-id", "store a single message only if this `ID` is new to the queue"),
+			textFlag("dedup-id", "store a single message only if this `ID` is new to the "+strings.ToLower(argument)),
 			textFlag("resume", "start at this `LINE`, or where a failed send said"),
 			boolFlag("ids", "print the id of each message as it is confirmed"),
 		),
 		DisableSliceFlagSeparator: true,
-		Action:                    remoteUntimed(send),
+		Action:                    remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
+return send(ctx, command, c, find(c, command.Args().First()))
+}),
 	}
 }
 
@@ -48,13 +70,13 @@ type sendReport struct {
 	Resume  string `json:"resume,omitempty"`   // after a failure
 }
 
-func send(ctx context.Context, command *cli.Command, c *client.Client) error {
+func send(ctx context.Context, command *cli.Command, c *client.Client, to destination) error {
 	signal.Ignore(syscall.SIGPIPE) // if the reader of --ids goes away, still report what was stored
 	r := &flagReader{Command: command}
 	arguments := r.messageArguments()
 	format, options := r.inputFormat()
 	s := &sender{
-		queue: c.Queue(command.Args().First()), defaults: r.messageDefaults(), sendsFinished: r.Bool("finished"),
+		to: to, defaults: r.messageDefaults(), sendsFinished: r.Bool("finished"),
 		next: valueOr(r, "resume", parseResumePoint, resumePoint{first: 1}), unit: "line",
 	}
 	if options.first = s.next.first; r.err != nil {
@@ -120,7 +142,7 @@ func reportSend(command *cli.Command, s *sender, err error) error {
 	case err == nil && command.Bool("ids"):
 		return nil
 	case err == nil:
-		return show(command, report, sentence("sent", showMessages(s.sent), "to", command.Args().First()))
+		return show(command, report, sentence(s.to.done, showMessages(s.sent), "to", command.Args().First()))
 	}
 	if err = explain(err); s.badLine > 0 {
 		err = fmt.Errorf("%s %d: %w", s.unit, s.badLine, err)
@@ -148,7 +170,7 @@ func (s *sender) outcome() string {
 		lines[0] = fmt.Sprintf("Confirmed: %s (%s).", span(s.first, p.first-1), showMessages(s.sent))
 	}
 	if p.last > 0 {
-		lines = append(lines, fmt.Sprintf("Unknown: %s. Resume within the queue's dedup window, and no message is stored twice.", span(p.first, p.last)))
+		lines = append(lines, fmt.Sprintf("Unknown: %s. Resume within the dedup window, and no message is stored twice.", span(p.first, p.last)))
 	}
 	lines = append(lines, fmt.Sprintf("Not sent: %s %d onwards.", unit, max(p.first, p.last+1)))
 	if s.badLine > 0 {

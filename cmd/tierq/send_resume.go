@@ -49,8 +49,8 @@ var errResumeTooLate = errors.New("the queue no longer remembers whether it stor
 // repeatDeadline returns when the queue will forget the call whose outcome is unknown. A later repeat could store it twice.
 func (s *sender) repeatDeadline(ctx context.Context) (time.Time, error) {
 	window := defaultDedupWindow
-	if info, err := s.queue.Info(ctx); err == nil {
-		window, _ = valueOf(info.DedupWindow).Duration() // an error gives zero, which refuses
+	if settings, err := s.to.settings(ctx); err == nil {
+		window, _ = valueOf(settings.DedupWindow).Duration() // an error gives zero, which refuses
 	} else if client.CodeOf(err) != "forbidden" {
 		return time.Time{}, err
 	}

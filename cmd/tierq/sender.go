@@ -22,10 +22,17 @@ const (
 	readAhead = 2*batchBytes + maxJSONLine
 )
 
+// destination is the queue or the topic that a sender stores messages in.
+type destination struct {
+	done string // the verb of the report
+	sendOnce func(ctx context.Context, key string, messages ...client.Outgoing) ([]string, error)
+	settings func(ctx context.Context) (client.Settings, error)
+}
+
 // sender stores messages in order, one call at a time, and stops at the first failure.
 // So the confirmed messages are always exactly those before next.first.
 type sender struct {
-	queue         *client.Queue
+	to destination
 	defaults      client.Outgoing
 	sendsFinished bool
 	confirmed     func(batch []entry, ids []string) error
@@ -175,7 +182,7 @@ func (s *sender) sendOnce(ctx context.Context, batch []entry, triedAt wire.Time)
 	}
 	if len(kept) > 0 {
 		// The key includes the content, so that the lines of a different file are not taken for repeats after a --resume.
-		ids, err = s.queue.SendOnce(ctx, fmt.Sprintf("%s-%d-%d-%x", s.next.run, batch[0].line, len(kept), content.Sum64()), messages...)
+		ids, err = s.to.sendOnce(ctx, fmt.Sprintf("%s-%d-%d-%x", s.next.run, batch[0].line, len(kept), content.Sum64()), messages...)
 	}
 	return kept, ids, err
 }

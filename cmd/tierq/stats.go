@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -14,6 +16,7 @@ import (
 const (
 	tableQueues  = 50
 	overviewPage = 1000
+	topicsTimeout = 5 * time.Second
 )
 
 var queueOrders = []string{"ready", "name", "in_flight", "delayed", "oldest", "bytes", "send_rate"}
@@ -25,7 +28,7 @@ func statsCommand() *cli.Command {
 			textFlag("search", "only queues with this `TEXT` in their names"),
 			textFlag("sort", "order queues by this `COLUMN`: "+strings.Join(queueOrders, ", ")),
 			textFlag("limit", fmt.Sprintf("show this `NUMBER` of queues; 0 is all (default: %d, and all with --json)", tableQueues)),
-			watchFlag(), intervalFlag(),
+			topicFlag(), watchFlag(), intervalFlag(),
 		),
 		Action: remoteUntimed(runStats),
 	}
@@ -41,10 +44,22 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 	if r.err != nil {
 		return r.err
 	}
+	if command.Bool("topic") {
+		if !command.Args().Present() {
+			return usageError(command, errors.New(`--topic needs a name; "tierq topics" lists them all`))
+		}
+		return showTopicStats(ctx, command, c)
+	}
 	if name := command.Args().First(); name != "" {
 		return showOrWatch(ctx, command, queueTables, func() (*client.QueueFigures, error) { return fetchQueueFigures(ctx, c, name) })
 	}
-	return showOrWatch(ctx, command, overviewTables, func() (*client.Overview, error) { return fetchOverview(ctx, c, options) })
+	tables := func(o *client.Overview) [][][]string {
+		if command.Bool("json") {
+			return nil
+		}
+		return append(overviewTables(o), topicTables(ctx, c, options)...)
+	}
+	return showOrWatch(ctx, command, tables, func() (*client.Overview, error) { return fetchOverview(ctx, c, options) })
 }
 
 // fetchOverview fetches pages until it has options.Limit queues, or all of them if that is 0.
@@ -64,6 +79,32 @@ func fetchOverview(ctx context.Context, c *client.Client, options client.Overvie
 			return &page, nil
 		}
 	}
+}
+
+// topicTables lists the topics that match the search. Their exact counts need storage, which the overview does not, so a
+// failure is only noted.
+func topicTables(ctx context.Context, c *client.Client, options client.OverviewOptions) [][][]string {
+	ctx, cancel := context.WithTimeout(ctx, topicsTimeout)
+	defer cancel()
+	var (
+		topics []client.TopicInfo
+		note   [][]string
+	)
+	for topic, err := range c.Topics(ctx, "") {
+		if err != nil {
+			note = sentence("Topics could not be listed:", err.Error())
+		} else if strings.Contains(strings.ToLower(topic.Name), strings.ToLower(options.Search)) {
+			if options.Limit > 0 && len(topics) == options.Limit {
+				note = sentence(`There are more topics: use --search, --limit or "tierq topics".`)
+				break
+			}
+			topics = append(topics, topic)
+		}
+	}
+	if len(topics) == 0 {
+		return [][][]string{note}
+	}
+	return [][][]string{topicRows(topics...), note}
 }
 
 // fetchQueueFigures takes exact counts from the queue itself, and the rest from the overview.

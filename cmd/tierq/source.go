@@ -1,0 +1,30 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/tierq/tierq/client"
+)
+
+// source is a queue or a topic, for the commands that work on the stored messages of either.
+type source interface {
+	Message(ctx context.Context, id string) (client.Found, error)
+	Browse(ctx context.Context, options client.BrowseOptions) ([]client.Found, string, error)
+	Export(ctx context.Context, f client.Filter, w io.Writer) error
+	Replay(ctx context.Context, into string, f client.Filter, rate int) (string, error)
+	CountReplay(ctx context.Context, into string, f client.Filter) (int64, error)
+	Erase(ctx context.Context, request client.EraseRequest) (string, error)
+}
+
+func topicFlag() cli.Flag { return boolFlag("topic", "take QUEUE as the name of a topic") }
+
+// sourceOf returns the queue or, with --topic, the topic that the command's first argument names.
+func sourceOf(command *cli.Command, c *client.Client) source {
+	if command.Bool("topic") {
+		return c.Topic(command.Args().First())
+	}
+	return c.Queue(command.Args().First())
+}
