@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
@@ -16,19 +18,44 @@ type Survey struct {
 	Tenants map[string]Flow // with the share of queues that have been deleted
 }
 
-// Reading is one queue in a Survey.
+// Reading is one queue, topic or forwarder in a Survey.
 type Reading struct {
 	Ref             message.QueueRef
 	FIFO, Paused    bool
 	Stale           bool // in a cluster, a partition did not report: its share is old, or missing
 	DeadLetterQueue string
+	History         time.Duration
 	Topic           string // of a subscription or a forwarder
-	Dropped         int64  // see Stats
+	Filter          string `cbor:"-"` // it may be long, and every node of a cluster has it
+	ForwardsTo      string // the queue of a forwarder
 	Counts          queue.Counts
 	ReadySince      message.Time // when the message that has been ready longest became so; zero if none is ready
+	AckedAt         message.Time // of the survey that last found new acks; zero if none has since the broker opened
 	Tiers           [message.Tiers]TierStats
 	Flow            Flow
 	Lifetime        Flow // since the queue was made
+}
+
+// NewReading returns a Reading that has counted nothing yet.
+func NewReading(ref message.QueueRef, s *queue.Settings) Reading {
+	return Reading{
+		Ref: ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: cmp.Or(s.Subscription.Forward.DeadLetters, s.DeadLetter.Queue),
+		History: s.History, Topic: s.Subscription.Topic, Filter: s.Subscription.Filter, ForwardsTo: s.Subscription.Forward.Queue,
+	}
+}
+
+// TenantShare is the part of a flow of this queue that counts for its tenant. A publish is sent once, however many subscriptions
+// take it. Only consumers acknowledge, and only what waits for one expires.
+func (r *Reading) TenantShare(f Flow) Flow {
+	switch kind := r.Ref.Kind(); {
+	case kind == message.KindTopic:
+		return Flow{Sent: f.Sent, Dropped: f.Dropped}
+	case kind == message.KindForwarder:
+		return Flow{DeadLettered: f.DeadLettered, Undelivered: f.Undelivered}
+	case r.Topic != "":
+		f.Sent = 0
+	}
+	return f
 }
 
 // Add counts another queue, or partition, in with this one.
@@ -38,7 +65,7 @@ func (r *Reading) Add(s Reading) {
 	r.Counts.Delayed += s.Counts.Delayed
 	r.Counts.Damaged += s.Counts.Damaged
 	r.Counts.History += s.Counts.History
-	r.Dropped += s.Dropped
+	r.AckedAt = max(r.AckedAt, s.AckedAt)
 	if s.ReadySince != 0 && (r.ReadySince == 0 || s.ReadySince < r.ReadySince) {
 		r.ReadySince = s.ReadySince
 	}
@@ -46,29 +73,34 @@ func (r *Reading) Add(s Reading) {
 }
 
 // Flow counts messages since the broker opened. It never falls.
-type Flow struct{ Sent, Acknowledged, Expired, DeadLettered int64 }
+type Flow struct {
+	Sent, Acknowledged, Expired, DeadLettered int64
+	Dropped                                   int64 // by a topic: see Stats
+	Undelivered                               int64 // given up by a forwarder
+}
 
-func flowOf(t queue.Totals) Flow { return Flow{t.Sent, t.Acknowledged, t.Expired, t.DeadLettered} }
+// combine applies op to each count of two flows.
+func (f Flow) combine(g Flow, op func(a, b int64) int64) Flow {
+	return Flow{
+		op(f.Sent, g.Sent), op(f.Acknowledged, g.Acknowledged), op(f.Expired, g.Expired), op(f.DeadLettered, g.DeadLettered),
+		op(f.Dropped, g.Dropped), op(f.Undelivered, g.Undelivered),
+	}
+}
 
 // Plus is the sum of two flows.
-func (f Flow) Plus(g Flow) Flow {
-	return Flow{f.Sent + g.Sent, f.Acknowledged + g.Acknowledged, f.Expired + g.Expired, f.DeadLettered + g.DeadLettered}
-}
+func (f Flow) Plus(g Flow) Flow { return f.combine(g, func(a, b int64) int64 { return a + b }) }
 
 // Since is what has been added to an earlier flow.
-func (f Flow) Since(g Flow) Flow {
-	return Flow{f.Sent - g.Sent, f.Acknowledged - g.Acknowledged, f.Expired - g.Expired, f.DeadLettered - g.DeadLettered}
-}
+func (f Flow) Since(g Flow) Flow { return f.combine(g, func(a, b int64) int64 { return a - b }) }
 
 // AtLeast is the greater of each count.
-func (f Flow) AtLeast(g Flow) Flow {
-	return Flow{max(f.Sent, g.Sent), max(f.Acknowledged, g.Acknowledged), max(f.Expired, g.Expired), max(f.DeadLettered, g.DeadLettered)}
-}
+func (f Flow) AtLeast(g Flow) Flow { return f.combine(g, func(a, b int64) int64 { return max(a, b) }) }
 
 // surveyed is what a queue remembers between surveys.
 type surveyed struct {
 	atOpen   Flow // its totals when the broker opened
 	recorded Flow // how much of its flow is in the ledger
+	ackedAt  message.Time
 	oldest   message.Seq
 	oldestAt message.Time
 }
@@ -94,11 +126,14 @@ func (l *ledger) copy() map[string]Flow {
 	return maps.Clone(l.flows)
 }
 
-// Survey locks one queue at a time, and changes none.
+// Survey locks one queue at a time, and commits nothing.
 func (b *Broker) Survey() Survey {
 	queues := b.catalog.all()
 	readings := make([]Reading, 0, len(queues))
 	for _, q := range queues {
+		if q.topic != nil {
+			q.retireFinished()
+		}
 		if r, exists := q.reading(); exists && q.outbox == nil {
 			readings = append(readings, r)
 		}
@@ -131,19 +166,34 @@ func (q *Queue) reading() (r Reading, exists bool) {
 	if q.deleted {
 		return r, false
 	}
-	s := q.state.Settings()
-	return Reading{
-		Ref: q.ref, FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue, Topic: s.Subscription.Topic, Dropped: q.state.Dropped(),
-		Counts: q.state.Counts(), ReadySince: q.state.ReadySince(q.peekSentAt), Tiers: q.tierStats(), Flow: q.recordFlow(), Lifetime: flowOf(q.state.Totals()),
-	}, true
+	r = NewReading(q.ref, new(q.state.Settings()))
+	r.Counts, r.ReadySince, r.Tiers = q.state.Counts(), q.state.ReadySince(q.peekSentAt), q.tierStats()
+	r.Flow, r.Lifetime = q.recordFlow(), q.lifetimeFlow()
+	r.AckedAt = q.surveyed.ackedAt
+	return r, true
+}
+
+// lifetimeFlow is the flow of a locked queue since it was made.
+func (q *Queue) lifetimeFlow() Flow {
+	t := q.state.Totals()
+	f := Flow{Sent: t.Sent, Acknowledged: t.Acknowledged, Expired: t.Expired, DeadLettered: t.DeadLettered, Dropped: q.state.Dropped()}
+	if q.ref.Kind() == message.KindForwarder {
+		f.Expired, f.Undelivered = 0, t.Expired
+	}
+	return f
 }
 
 // recordFlow brings the ledger up to date with a locked queue, and returns its flow.
 func (q *Queue) recordFlow() Flow {
-	flow := flowOf(q.state.Totals()).Since(q.surveyed.atOpen)
-	if flow != q.surveyed.recorded {
-		q.b.ledger.add(q.ref.Tenant, flow.Since(q.surveyed.recorded))
+	flow := q.lifetimeFlow().Since(q.surveyed.atOpen)
+	added := flow.Since(q.surveyed.recorded)
+	if added != (Flow{}) {
+		r := NewReading(q.ref, new(q.state.Settings()))
+		q.b.ledger.add(q.ref.Tenant, r.TenantShare(added))
 		q.surveyed.recorded = flow
+	}
+	if added.Acknowledged > 0 {
+		q.surveyed.ackedAt = q.b.clock.now()
 	}
 	return flow
 }

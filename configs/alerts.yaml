@@ -146,3 +146,39 @@ groups:
         annotations:
           summary: Messages of tenant {{ $labels.tenant }} have expired unacknowledged.
           description: They reached their TTL or their queue's retention.
+
+  # Not every topic and subscription has series. If none of a tenant's explains its total, the alert names only the tenant.
+  - name: tierq-topics
+    rules:
+      - alert: TierqTopicDropping
+        expr: |
+          max without (instance) (increase(tierq_topic_dropped_total[15m])) > 0
+            or ignoring (topic) max without (instance) (increase(tierq_tenant_dropped_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: No subscription takes some messages of {{ $labels.tenant }}/{{ or $labels.topic "a topic" }}, so they are dropped.
+          description: Add a subscription, widen a filter, or give the topic a history.
+      - alert: TierqSubscriptionForgotten
+        expr: max without (instance) (tierq_subscription_held_bytes and tierq_subscription_forgotten == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The subscription {{ $labels.subscription }} holds about {{ $value | humanize1024 }}B
+            of {{ $labels.tenant }}/{{ $labels.topic }}, and nobody consumes it.
+          description: Consume, purge or delete it, or give it a retention.
+      - alert: TierqSNSDeliveriesFailing
+        expr: |
+          max without (instance) (increase(tierq_subscription_undelivered_total[15m])) > 0
+            or ignoring (topic, subscription, forwards_to) max without (instance) (increase(tierq_tenant_undelivered_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: SNS messages for {{ $labels.tenant }}/{{ or $labels.forwards_to "a queue" }} could not be delivered, and are lost.
+          description: The queue is missing or cannot take them. Mend it, or give the subscription a redrive policy.
+      - alert: TierqSNSDeliveriesWaiting
+        expr: max without (instance) (tierq_subscription_lag_seconds{forwards_to!=""}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages of {{ $labels.tenant }}/{{ $labels.topic }} are waiting to reach the queue {{ $labels.forwards_to }}.
+          description: Nothing is lost. The queue may be over its quota, or in a shard that no node serves.

@@ -60,7 +60,7 @@ func (h *history) record(s *snapshot, now message.Time) {
 	h.server.add(s.point(Subject{}, now))
 	for _, cache := range h.caches() {
 		for _, subject := range cache.Keys() {
-			if p := s.point(subject, now); subject.queue != 0 && p.Queues == 0 {
+			if p := s.point(subject, now); subject.queue != 0 && p.Queues+p.Topics == 0 {
 				cache.Remove(subject)
 			} else if series, kept := cache.Peek(subject); kept {
 				series.add(p)
@@ -127,7 +127,8 @@ func (t tally) activity() float64 {
 
 // rankSubjects lists the queues and the tenants that could get a series, busiest first.
 func (s *snapshot) rankSubjects() (queues, tenants []Subject) {
-	rows := sortDescending(s.rows, func(r row) float64 { return r.tally().activity() })
+	charted := only(s.rows, func(r row) bool { return r.isQueue() || r.isTopic() })
+	rows := sortDescending(charted, func(r row) float64 { return r.tally().activity() })
 	for _, r := range rows[:min(len(rows), maxSeries)] {
 		queues = append(queues, QueueSubject(r.Ref))
 	}

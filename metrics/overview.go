@@ -23,9 +23,7 @@ var sortKeys = map[string]func(row) float64{
 	"in_flight": func(r row) float64 { return float64(r.Counts.InFlight) },
 	"delayed":   func(r row) float64 { return float64(r.Counts.Delayed) },
 	"oldest":    oldness,
-	"bytes": func(r row) float64 {
-		return float64(r.Tiers[message.Hot].Bytes + r.Tiers[message.Warm].Bytes + r.Tiers[message.Cold].Bytes)
-	},
+	"bytes":     func(r row) float64 { return float64(r.bytes()) },
 	"send_rate": func(r row) float64 { return r.sendRate },
 }
 
@@ -41,8 +39,10 @@ func oldness(r row) float64 {
 // Sorts lists the values of Page.Sort.
 func Sorts() []string { return append([]string{ByName}, slices.Sorted(maps.Keys(sortKeys))...) }
 
-// Page picks the queues that an overview lists.
+// Page picks what an overview lists, which by default is queues.
 type Page struct {
+	Topics        bool   // list topics
+	Topic         string // list this topic and its subscriptions
 	Search        string // part of a name, in any letter case
 	Sort          string
 	Descending    bool
@@ -55,11 +55,16 @@ func (sm *Sampler) Overview(v Viewer, page Page) wire.Overview {
 	listed := s.page(v.subject(), page)
 	overview := wire.Overview{Totals: s.tallyOf(v.subject()).figures(now), Matched: listed.matched}
 	for _, r := range listed.rows {
-		overview.Queues = append(overview.Queues, wire.QueueFigures{
-			Name: r.Ref.Name, FIFO: r.FIFO, Paused: r.Paused, Stale: r.Stale, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: r.isDeadLetter,
-			Figures: r.tally().figures(now),
-		})
+		if r.isTopic() {
+			overview.Topics = append(overview.Topics, r.topicFigures(v, now))
+		} else {
+			overview.Queues = append(overview.Queues, r.queueFigures(now))
+		}
 	}
+	if topic := s.topic(v.Tenant, page.Topic); topic != nil && v.sees(topic.Ref) {
+		overview.Topics = append(overview.Topics, topic.topicFigures(v, now))
+	}
+	overview.Forgotten = s.forgotten(v.subject(), now)
 	if v.Operator {
 		for _, name := range sm.tenantNames(s) {
 			overview.Tenants = append(overview.Tenants, wire.TenantFigures{Name: name, Figures: s.tenants[name].figures(now)})
@@ -67,6 +72,13 @@ func (sm *Sampler) Overview(v Viewer, page Page) wire.Overview {
 		overview.Server = sm.serverFigures(s.server.figures(now))
 	}
 	return overview
+}
+
+func (r listedRow) queueFigures(now message.Time) wire.QueueFigures {
+	return wire.QueueFigures{
+		Name: r.Ref.ShortName(), FIFO: r.FIFO, Paused: r.Paused, Stale: r.Stale, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: r.isDeadLetter,
+		Subscription: r.subscriptionFigures(now), Figures: r.tally().figures(now),
+	}
 }
 
 type pageKey struct {
@@ -77,7 +89,7 @@ type pageKey struct {
 func (s *snapshot) page(subject Subject, page Page) listing {
 	return s.pages.get(pageKey{subject, page}, func() listing {
 		rows := s.rowsOf(subject)
-		matches := page.sorted(matching(rows, page.Search))
+		matches := page.sorted(page.matching(rows))
 		rest := matches[min(page.Offset, len(matches)):]
 		return newListing(rest[:min(page.Limit, len(rest))], deadLetterQueuesOf(rows), len(matches))
 	})
@@ -90,12 +102,22 @@ func (sm *Sampler) tenantNames(s *snapshot) []string {
 	return slices.Compact(names)
 }
 
-// matching returns a new slice of the rows whose names contain search, in any letter case.
-func matching(rows []row, search string) []row {
-	search = strings.ToLower(search)
-	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
-		return search != "" && !strings.Contains(strings.ToLower(r.Ref.Name), search)
+// matching returns a new slice of the rows that the page is a part of.
+func (p Page) matching(rows []row) []row {
+	search := strings.ToLower(p.Search)
+	return only(rows, func(r row) bool {
+		return p.lists(r) && (search == "" || strings.Contains(strings.ToLower(cmp.Or(r.ForwardsTo, r.Ref.ShortName())), search))
 	})
+}
+
+func (p Page) lists(r row) bool {
+	switch {
+	case p.Topics:
+		return r.isTopic()
+	case p.Topic != "":
+		return r.Topic == p.Topic
+	}
+	return r.isQueue()
 }
 
 // sorted orders rows as the page asks. Rows with equal keys stay in order of name.
@@ -145,7 +167,7 @@ func (sm *Sampler) Archive(ctx context.Context, subject Subject) (archive wire.A
 			continue
 		}
 		if err := sm.config.Tiers.Segments(ctx, r.Ref, count); err != nil {
-			return archive, fmt.Errorf("list the segments of queue %s: %w", r.Ref, err)
+			return archive, fmt.Errorf("list the segments of %s %s: %w", r.Ref.Kind(), r.Ref.ShortName(), err)
 		}
 	}
 	for _, date := range slices.Sorted(maps.Keys(days)) {

@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"slices"
-
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/message"
 )
@@ -20,7 +18,7 @@ func newLevel(prefix string, labels ...string) level {
 		tierMessages: gauge(prefix+"tier_messages", "Live messages in each tier.", with("tier")...),
 		tierBytes:    gauge(prefix+"tier_bytes", "Compressed bytes in each tier, with history and what is yet to be reclaimed.", with("tier")...),
 		oldest:       gauge(prefix+"oldest_ready_seconds", "Age of the oldest ready message, or 0.", labels...),
-		sent:         counter(prefix+"sent_total", "Messages added, by sends, dead-lettering, redrives and replays.", labels...),
+		sent:         counter(prefix+"sent_total", "Messages added, by sends, publishes, dead-lettering, redrives and replays.", labels...),
 		acknowledged: counter(prefix+"acknowledged_total", "Messages acknowledged.", labels...),
 		expired:      counter(prefix+"expired_total", "Messages dropped for their age or TTL.", labels...),
 		deadLettered: counter(prefix+"dead_lettered_total", "Messages moved to a dead-letter queue.", labels...),
@@ -72,35 +70,56 @@ func (sm *Sampler) collectQueues(out sink, v Viewer) {
 		out.put(tenantQueues, float64(s.tenants[name].queues), name)
 		tenantLevel.putDepths(out, s.tenants[name], now, name)
 		tenantLevel.putFlow(out, s.tenantFlows[name], name)
+		putTopicTotals(out, s.tenants[name], s.tenantFlows[name], name)
 	}
-	exported := s.exported.get(subject, func() listing {
-		rows := s.rowsOf(subject)
-		dead := deadLetterQueuesOf(rows)
-		return newListing(mostBackedUp(rows, dead, sm.config.MetricQueues), dead, len(rows))
-	})
-	for _, r := range exported.rows {
+	chosen := s.exported.get(subject, func() exported { return chooseExported(s.rowsOf(subject), sm.config.MetricQueues) })
+	for _, r := range chosen.queues.rows {
 		queueLevel.putDepths(out, r.tally(), now, r.Ref.Tenant, r.Ref.Name)
 		queueLevel.putFlow(out, r.Flow, r.Ref.Tenant, r.Ref.Name)
 		out.put(queuePaused, oneIf(r.Paused), r.Ref.Tenant, r.Ref.Name)
 		out.put(queueIsDeadLetter, oneIf(r.isDeadLetter), r.Ref.Tenant, r.Ref.Name)
 	}
+	for _, r := range chosen.topics {
+		putTopic(out, r)
+	}
+	for _, r := range chosen.subscriptions {
+		putSubscription(out, r, now)
+	}
 }
 
-// mostBackedUp picks at most limit queues. Up to half are those with the oldest messages, so that deep queues cannot hide a short
-// one that is stuck. The rest are those with the most ready messages.
-func mostBackedUp(rows []row, dead deadLetterQueues, limit int) []row {
+// exported is the rows that have Prometheus series of their own.
+type exported struct {
+	queues                listing
+	topics, subscriptions []row
+}
+
+// chooseExported picks at most limit rows of each kind. The queues and subscriptions with the oldest messages come first, so that
+// deep ones cannot hide a short one that is stuck.
+func chooseExported(rows []row, limit int) exported {
+	dead := deadLetterQueuesOf(rows)
+	stuck := func(r row) float64 { return oldness(r) * oneIf(!r.Paused && !dead.has(r)) }
+	dropped := func(r row) float64 { return float64(r.Flow.Dropped) }
+	return exported{
+		queues:        newListing(choose(only(rows, row.isQueue), limit, stuck, sortKeys["ready"]), dead, len(rows)),
+		topics:        choose(only(rows, row.isTopic), limit, dropped, sortKeys["bytes"]),
+		subscriptions: choose(only(rows, row.isSubscription), limit, oldness, heldBytes),
+	}
+}
+
+// choose picks at most limit rows: up to half with the highest urgency above zero, and the rest with the greatest size.
+func choose(rows []row, limit int, urgency, size func(row) float64) []row {
 	if len(rows) <= limit {
 		return rows
 	}
-	stuck := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.ReadySince == 0 || r.Paused || dead.has(r) })
+	urgent := only(rows, func(r row) bool { return urgency(r) > 0 })
 	chosen := map[message.QueueID]bool{}
-	for _, r := range sortDescending(stuck, oldness)[:min(len(stuck), limit/2)] {
+	for _, r := range sortDescending(urgent, urgency)[:min(len(urgent), limit/2)] {
 		chosen[r.Ref.ID] = true
 	}
-	for _, r := range sortDescending(rows, func(r row) float64 { return float64(r.Counts.Ready) })[:limit] {
+	for _, r := range sortDescending(rows, size)[:limit] {
 		if len(chosen) < limit {
 			chosen[r.Ref.ID] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !chosen[r.Ref.ID] })
+	return only(rows, func(r row) bool { return chosen[r.Ref.ID] })
 }

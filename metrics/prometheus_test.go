@@ -137,6 +137,8 @@ func TestAlertRules(t *testing.T) {
 func TestTheRulesAndTheManualNameWhatIsExported(t *testing.T) {
 	r := start(t, server.Config{MetricQueues: 1, ScrubRate: 1 << 20})
 	r.fill("q", 1)
+	r.topic("t")
+	r.forward("t", "sns", "q")
 	r.overview()
 	r.overview() // on the same connection, so the first has been counted
 	text := r.ok(operator, "GET", "/metrics", "") + r.clusterLines()

@@ -1,13 +1,14 @@
 // Package metrics samples a running server's figures and sums them up, for the
 // console, the command line and Prometheus.
 //
-// Invariant: sampling changes nothing and waits for no commit. All callers share one snapshot of the queues,
+// Invariant: sampling commits nothing and waits for no commit. All callers share one snapshot of the queues,
 // which is taken again only after something has changed, and a viewer sees only sums of the queues that it
 // may see. The history takes a fixed amount of memory, whatever the number of queues and tenants.
 package metrics
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -57,7 +58,7 @@ type Config struct {
 	Cluster      func(context.Context) wire.Cluster // nil on a single node
 	Version      string
 	Memory       int64 // the server's budget, of which history takes under 3%
-	MetricQueues int   // how many queues get Prometheus series of their own
+	MetricQueues int   // how many queues, and how many topics and subscriptions, get Prometheus series of their own
 }
 
 // Viewer is the caller. Unless it is the operator, it sees only the queues of its tenant that have its prefix.
@@ -67,6 +68,10 @@ type Viewer struct {
 }
 
 func (v Viewer) subject() Subject { return Subject{Tenant: v.Tenant, Prefix: v.Prefix} }
+
+func (v Viewer) sees(q message.QueueRef) bool {
+	return q.Tenant == v.Tenant && strings.HasPrefix(q.Name, v.Prefix)
+}
 
 // Sampler keeps the latest snapshot of the queues and their recent history. It is safe for concurrent use.
 type Sampler struct {
@@ -140,7 +145,7 @@ func (sm *Sampler) current() (*snapshot, message.Time) {
 // refresh takes a new snapshot, unless nothing has changed. One with non-zero rates is always replaced, since rates decay.
 func (sm *Sampler) refresh(now message.Time) {
 	stamp, taken := sm.config.Queues.Stamp(), time.Now() // read first, so that a change during the survey makes the snapshot stale
-	if s := sm.latest; s != nil && s.stamp == stamp && s.server.sendRate+s.server.ackRate == 0 {
+	if s := sm.latest; s != nil && s.stamp == stamp && !s.hasRates {
 		return
 	}
 	sm.latest = nil // so that two snapshots are not in memory at once

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/mover/diskguard"
 )
@@ -49,10 +50,14 @@ func (sm *Sampler) scrubFigures() wire.ScrubFigures {
 func moverFigures(a mover.Activity) wire.MoverFigures {
 	m := wire.MoverFigures{Lag: wire.SecondsOf(slices.Max(a.Lag[:])), NextArchiveAt: wire.Time(a.NextArchive), Busy: a.Busy}
 	for _, r := range a.Recent {
-		m.Recent = append(m.Recent, wire.Move{
+		move := wire.Move{
 			At: wire.Time(r.At), Kind: r.Kind, Tenant: r.Queue.Tenant, Queue: r.Queue.Name,
 			Messages: r.Messages, Bytes: r.Bytes, Seconds: wire.SecondsOf(r.Took), Error: r.Error,
-		})
+		}
+		if r.Queue.Kind() == message.KindTopic {
+			move.Queue, move.Topic = "", r.Queue.ShortName()
+		}
+		m.Recent = append(m.Recent, move)
 	}
 	return m
 }

@@ -15,16 +15,37 @@ import (
 type Subject struct {
 	Tenant string
 	Prefix string          // of the queues' names
-	queue  message.QueueID // if set, this one alone, whose name is Prefix
+	queue  message.QueueID // if set, this one alone, whose stored name is Prefix
 }
 
-// QueueSubject selects one queue. It does not match a later queue of the same name.
+// QueueSubject selects one queue or topic. It does not match a later one of the same name.
 func QueueSubject(q message.QueueRef) Subject { return Subject{q.Tenant, q.Name, q.ID} }
 
-// row is a queue in a snapshot.
+// row is a queue, a topic or a forwarder in a snapshot.
 type row struct {
 	*broker.Reading
 	sendRate, ackRate float64
+	fanOut            *fanOut // of a topic, and shared by its subscriptions; otherwise nil
+}
+
+func (r row) isQueue() bool { return r.Ref.Kind() == message.KindQueue }
+func (r row) isTopic() bool { return r.Ref.Kind() == message.KindTopic }
+
+// isSubscription is true of forwarders too.
+func (r row) isSubscription() bool { return r.Topic != "" }
+
+func (r row) bytes() int64 {
+	return r.Tiers[message.Hot].Bytes + r.Tiers[message.Warm].Bytes + r.Tiers[message.Cold].Bytes
+}
+
+// only returns a new slice of the rows that pass a test.
+func only(rows []row, passes func(row) bool) (passed []row) {
+	for _, r := range rows {
+		if passes(r) {
+			passed = append(passed, r)
+		}
+	}
+	return passed
 }
 
 // snapshot has the figures of every queue at about one instant. It never changes once it is shared.
@@ -32,6 +53,7 @@ type snapshot struct {
 	stamp       broker.Stamp
 	taken       time.Time
 	rows        []row // by tenant, then name
+	hasRates    bool  // some row has a rate above zero
 	server      tally
 	tenants     map[string]tally // those that have queues
 	tenantFlows map[string]broker.Flow
@@ -41,7 +63,8 @@ type snapshot struct {
 	busiest  func() (queues, tenants []Subject)
 	tallies  memo[Subject, tally]
 	pages    memo[pageKey, listing]
-	exported memo[Subject, listing] // the queues that have Prometheus series
+	exported memo[Subject, exported]
+	holders  memo[Subject, []row]
 }
 
 // maxListings is how many pages, and how many viewers' choices of series, a snapshot remembers.
@@ -67,7 +90,7 @@ func newListing(chosen []row, dead deadLetterQueues, matched int) listing {
 }
 
 // counters are those of a queue's totals from which rates are computed.
-type counters struct{ sent, acknowledged int64 }
+type counters struct{ sent, acknowledged, dropped int64 }
 
 // baseline has the queues' counters at a sample. Rates are measured from it.
 type baseline struct {
@@ -77,13 +100,18 @@ type baseline struct {
 
 func newSnapshot(survey broker.Survey, since baseline, now message.Time) *snapshot {
 	s := &snapshot{rows: make([]row, len(survey.Queues)), tenants: map[string]tally{}, tenantFlows: survey.Tenants}
-	s.tallies.limit, s.pages.limit, s.exported.limit = maxSeries, maxListings, maxListings
+	s.tallies.limit, s.pages.limit, s.exported.limit, s.holders.limit = maxSeries, maxListings, maxListings, maxListings
 	seconds := max(1, now.Sub(since.at).Seconds())
 	for i := range survey.Queues {
 		r := &survey.Queues[i]
 		was := since.flows[r.Ref.ID]
-		s.rows[i] = row{r, float64(r.Flow.Sent-was.sent) / seconds, float64(r.Flow.Acknowledged-was.acknowledged) / seconds}
+		s.rows[i] = row{Reading: r, sendRate: float64(r.Flow.Sent-was.sent) / seconds, ackRate: float64(r.Flow.Acknowledged-was.acknowledged) / seconds}
+		s.hasRates = s.hasRates || s.rows[i].sendRate+s.rows[i].ackRate != 0
+		if s.rows[i].isTopic() {
+			s.rows[i].fanOut = &fanOut{topic: &s.rows[i], dropRate: float64(r.Flow.Dropped-was.dropped) / seconds}
+		}
 	}
+	s.linkSubscriptions()
 	for rest := s.rows; len(rest) > 0; {
 		tenant := rest[0].Ref.Tenant
 		own := s.rowsOf(Subject{Tenant: tenant})
@@ -98,7 +126,7 @@ func (s *snapshot) listFlows() map[message.QueueID]counters {
 	flows := map[message.QueueID]counters{}
 	for _, r := range s.rows {
 		if r.Flow != (broker.Flow{}) {
-			flows[r.Ref.ID] = counters{r.Flow.Sent, r.Flow.Acknowledged}
+			flows[r.Ref.ID] = counters{r.Flow.Sent, r.Flow.Acknowledged, r.Flow.Dropped}
 		}
 	}
 	return flows
@@ -109,10 +137,7 @@ func (s *snapshot) rowsOf(subject Subject) []row {
 	if subject == (Subject{}) {
 		return s.rows
 	}
-	rows := s.rows[sort.Search(len(s.rows), func(i int) bool {
-		ref := s.rows[i].Ref
-		return cmp.Or(strings.Compare(ref.Tenant, subject.Tenant), strings.Compare(ref.Name, subject.Prefix)) >= 0
-	}):]
+	rows := s.rowsFrom(subject.Tenant, subject.Prefix)
 	if subject.queue != 0 {
 		if len(rows) > 0 && rows[0].Ref.ID == subject.queue {
 			return rows[:1]
@@ -124,6 +149,14 @@ func (s *snapshot) rowsOf(subject Subject) []row {
 	})]
 }
 
+// rowsFrom returns the rows from a stored name on, through those of the last tenant.
+func (s *snapshot) rowsFrom(tenant, name string) []row {
+	return s.rows[sort.Search(len(s.rows), func(i int) bool {
+		ref := s.rows[i].Ref
+		return cmp.Or(strings.Compare(ref.Tenant, tenant), strings.Compare(ref.Name, name)) >= 0
+	}):]
+}
+
 func (s *snapshot) tallyOf(subject Subject) tally {
 	switch subject {
 	case Subject{}:
@@ -131,10 +164,13 @@ func (s *snapshot) tallyOf(subject Subject) tally {
 	case Subject{Tenant: subject.Tenant}:
 		return s.tenants[subject.Tenant]
 	}
-	if subject.queue != 0 {
-		return sum(s.rowsOf(subject))
+	if subject.queue == 0 {
+		return s.tallies.get(subject, func() tally { return sum(s.rowsOf(subject)) })
 	}
-	return s.tallies.get(subject, func() tally { return sum(s.rowsOf(subject)) })
+	if rows := s.rowsOf(subject); len(rows) > 0 {
+		return rows[0].tally()
+	}
+	return tally{}
 }
 
 // deadLetterQueues are those that any of the rows sends its dead letters to.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/metrics"
@@ -31,10 +32,24 @@ func getOverview(c *call, _ *wire.Empty) error {
 		return err
 	}
 	overview := c.Metrics.Overview(c.viewer(), page)
-	return c.replyLarge(&overview, figuresBytes*(len(overview.Queues)+len(overview.Tenants)))
+	rows := len(overview.Queues) + 2*len(overview.Topics) + len(overview.Forgotten) + len(overview.Tenants) // a topic has its holder
+	return c.replyLarge(&overview, (figuresBytes+metrics.FilterBytes)*rows)
 }
 
 func (c *call) overviewPage() (page metrics.Page, err error) {
+	switch list := c.query.Get("list"); {
+	case list != "" && list != "queues" && list != "topics":
+		return page, invalid(`list must be "queues" or "topics", not %.40q`, list)
+	case list != "" && c.query.Get("topic") != "":
+		return page, invalid("give list or topic, not both")
+	default:
+		page.Topics, page.Topic = list == "topics", c.query.Get("topic")
+	}
+	if page.Topic != "" {
+		if _, err := c.subjectNamed(c.Broker.Topic, page.Topic); err != nil {
+			return page, err
+		}
+	}
 	page.Search = strings.TrimSpace(c.query.Get("search"))
 	if page.Sort = cmp.Or(c.query.Get("sort"), metrics.ByName); !slices.Contains(metrics.Sorts(), page.Sort) {
 		return page, invalid("sort must be one of %s, not %.40q", strings.Join(metrics.Sorts(), ", "), page.Sort)
@@ -54,29 +69,34 @@ func (c *call) overviewPage() (page metrics.Page, err error) {
 	return page, err
 }
 
-// subject returns what the query asks about: one queue, the whole server, or by default all of the caller's queues.
+// subject returns what the query asks about: one queue or topic, the whole server, or by default all that the caller may see.
 func (c *call) subject() (s metrics.Subject, err error) {
-	switch name, scope := c.query.Get("queue"), c.query.Get("scope"); {
+	switch queue, topic, scope := c.query.Get("queue"), c.query.Get("topic"), c.query.Get("scope"); {
 	case scope != "" && scope != "tenant" && scope != "server":
 		return s, invalid(`scope must be "tenant" or "server", not %.40q`, scope)
-	case scope == "server" && name != "":
-		return s, invalid("give queue or scope=server, not both")
+	case scope == "server" && queue+topic != "", queue != "" && topic != "":
+		return s, invalid("give only one of queue, topic and scope=server")
 	case scope == "server" && !c.caller.Operator:
 		return s, fault.New(exchange.Forbidden, "only the operator may see the whole server")
 	case scope == "server":
 		return s, nil
-	case name == "":
-		return metrics.Subject{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix}, nil
-	default:
-		if err := c.caller.Allow(auth.Read, name); err != nil {
-			return s, err
-		}
-		q, err := c.Broker.Queue(c.caller.Tenant, name)
-		if err != nil {
-			return s, err
-		}
-		return metrics.QueueSubject(q.Ref()), nil
+	case queue != "":
+		return c.subjectNamed(c.Broker.Queue, queue)
+	case topic != "":
+		return c.subjectNamed(c.Broker.Topic, topic)
 	}
+	return metrics.Subject{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix}, nil
+}
+
+func (c *call) subjectNamed(find func(tenant, name string) (broker.Handle, error), name string) (s metrics.Subject, err error) {
+	if err := c.caller.Allow(auth.Read, name); err != nil {
+		return s, err
+	}
+	q, err := find(c.caller.Tenant, name)
+	if err != nil {
+		return s, err
+	}
+	return metrics.QueueSubject(q.Ref()), nil
 }
 
 func getSeries(c *call, _ *wire.Empty) error {

@@ -1,8 +1,9 @@
 package wire
 
-// Figures sum up one or more queues.
+// Figures sum up one or more queues and topics.
 type Figures struct {
-	Queues      int64   `json:"queues"`
+	Queues      int64   `json:"queues"` // with the subscriptions
+	Topics      int64   `json:"topics,omitzero"`
 	Ready       int64   `json:"ready"`
 	InFlight    int64   `json:"in_flight"`
 	Delayed     int64   `json:"delayed"`
@@ -16,21 +17,46 @@ type Figures struct {
 
 // Overview is the state of all the queues that the caller may see.
 type Overview struct {
-	Totals  Figures         `json:"totals"`  // the sum over all the caller's queues, whatever the search
-	Matched int             `json:"matched"` // how many queues match the search, on all pages
-	Queues  []QueueFigures  `json:"queues"`
-	Tenants []TenantFigures `json:"tenants,omitzero"` // for the operator
-	Server  *ServerFigures  `json:"server,omitzero"`  // for the operator
+	Totals    Figures         `json:"totals"`  // the sum over all the caller's queues, whatever the search
+	Matched   int             `json:"matched"` // how many rows match the search, on all pages
+	Queues    []QueueFigures  `json:"queues"`
+	Topics    []TopicFigures  `json:"topics,omitzero"`
+	Forgotten []QueueFigures  `json:"forgotten,omitzero"` // the forgotten subscriptions that hold the most bytes
+	Tenants   []TenantFigures `json:"tenants,omitzero"`   // for the operator
+	Server    *ServerFigures  `json:"server,omitzero"`    // for the operator
 }
 
 // QueueFigures is a queue's row in an Overview.
 type QueueFigures struct {
-	Name            string `json:"name"`
-	FIFO            bool   `json:"fifo"`
-	Paused          bool   `json:"paused"`
-	Stale           bool   `json:"stale,omitzero"`
-	DeadLetterQueue string `json:"dead_letter_queue,omitzero"`
-	IsDeadLetter    bool   `json:"is_dead_letter"` // another queue sends its dead letters here
+	Name            string               `json:"name"`
+	FIFO            bool                 `json:"fifo"`
+	Paused          bool                 `json:"paused"`
+	Stale           bool                 `json:"stale,omitzero"`
+	DeadLetterQueue string               `json:"dead_letter_queue,omitzero"`
+	IsDeadLetter    bool                 `json:"is_dead_letter"` // another queue sends its dead letters here
+	Subscription    *SubscriptionFigures `json:"subscription,omitzero"`
+	Figures
+}
+
+// SubscriptionFigures are what a subscription's row has besides a queue's.
+type SubscriptionFigures struct {
+	Topic       string `json:"topic"`
+	Filter      string `json:"filter,omitzero"` // the start of the policy's text
+	Lag         int64  `json:"lag"`             // messages that it has yet to finish with
+	HeldBytes   int64  `json:"held_bytes"`      // about how many of the topic's bytes those take
+	Forgotten   bool   `json:"forgotten"`
+	ForwardsTo  string `json:"forwards_to,omitzero"` // the queue of an SNS subscription
+	Undelivered int64  `json:"undelivered,omitzero"` // by an SNS subscription, since the server started
+}
+
+// TopicFigures is a topic's row in an Overview. Its Ready counts the messages that some subscription has yet to finish with.
+type TopicFigures struct {
+	Name          string        `json:"name"`
+	FIFO          bool          `json:"fifo"`
+	Stale         bool          `json:"stale,omitzero"`
+	Subscriptions int           `json:"subscriptions"`
+	DropRate      float64       `json:"drop_rate"`       // messages a second that no subscription takes and no history keeps
+	Holder        *QueueFigures `json:"holder,omitzero"` // the subscription that holds the most of its bytes
 	Figures
 }
 
@@ -87,6 +113,7 @@ type Move struct {
 	Kind     string  `json:"kind"`
 	Tenant   string  `json:"tenant,omitzero"` // empty, like Queue, if the move served several queues
 	Queue    string  `json:"queue,omitzero"`
+	Topic    string  `json:"topic,omitzero"` // in place of Queue
 	Messages int64   `json:"messages"`
 	Bytes    int64   `json:"bytes"`
 	Seconds  Seconds `json:"seconds"`

@@ -11,7 +11,7 @@ tests:
       - {series: 'tierq_ready{instance="restarted"}', values: 1 0 1+0x8}
     promql_expr_test:
       - eval_time: 1m
-        expr: &firing count by (alertname, instance, tier, kind, tenant, queue) (ALERTS{alertstate="firing"})
+        expr: &firing count by (alertname, instance, tier, kind, tenant, queue, topic, subscription) (ALERTS{alertstate="firing"})
         exp_samples: []
       - eval_time: 5m
         expr: *firing
@@ -221,3 +221,61 @@ tests:
           - {labels: '{alertname="TierqNotReady", instance="cut-off"}', value: 1}
           - {labels: '{alertname="TierqShardsUnserved"}', value: 1}
           - {labels: '{alertname="TierqNodeFailsItsShards", instance="b"}', value: 1}
+
+  - name: a topic that drops messages, or its tenant if the topic has no series
+    interval: 1m
+    input_series:
+      - {series: 'tierq_topic_dropped_total{instance="a", tenant="acme", topic="unheard"}', values: 0 0 1+0x30}
+      - {series: 'tierq_topic_dropped_total{instance="b", tenant="acme", topic="unheard"}', values: 0 0 1+0x30}
+      - {series: 'tierq_topic_dropped_total{instance="a", tenant="acme", topic="mended"}', values: 7+0x30}
+      - {series: 'tierq_tenant_dropped_total{instance="a", tenant="acme"}', values: 7 7 8+0x30}
+      - {series: 'tierq_tenant_dropped_total{instance="a", tenant="large"}', values: 0 0 1+0x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqTopicDropping", tenant="acme", topic="unheard"}', value: 1}
+          - {labels: '{alertname="TierqTopicDropping", tenant="large"}', value: 1}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples: []
+
+  - name: a forgotten subscription by name, but not one that is only behind
+    interval: 1m
+    input_series:
+      - {series: 'tierq_subscription_held_bytes{instance="a", tenant="acme", topic="orders", subscription="old"}', values: 3221225472+0x30}
+      - {series: 'tierq_subscription_forgotten{instance="a", tenant="acme", topic="orders", subscription="old"}', values: 1+0x30}
+      - {series: 'tierq_subscription_held_bytes{instance="b", tenant="acme", topic="orders", subscription="old"}', values: 3221225472+0x30}
+      - {series: 'tierq_subscription_forgotten{instance="b", tenant="acme", topic="orders", subscription="old"}', values: 1+0x30}
+      - {series: 'tierq_subscription_held_bytes{instance="a", tenant="acme", topic="orders", subscription="slow"}', values: 3221225472+0x30}
+      - {series: 'tierq_subscription_forgotten{instance="a", tenant="acme", topic="orders", subscription="slow"}', values: 1 0+0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: TierqSubscriptionForgotten
+        exp_alerts:
+          - exp_labels: {severity: warning, tenant: acme, topic: orders, subscription: old}
+            exp_annotations:
+              summary: The subscription old holds about 3GiB of acme/orders, and nobody consumes it.
+              description: Consume, purge or delete it, or give it a retention.
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqSubscriptionForgotten", tenant="acme", topic="orders", subscription="old"}', value: 1}
+
+  - name: SNS deliveries that are lost or wait, but not a native subscription's backlog
+    interval: 1m
+    input_series:
+      - {series: 'tierq_subscription_undelivered_total{tenant="acme", subscription="lost", forwards_to="gone"}', values: 0+1x30}
+      - {series: 'tierq_tenant_undelivered_total{tenant="acme"}', values: 0+1x30}
+      - {series: 'tierq_tenant_undelivered_total{tenant="large"}', values: 0+1x30}
+      - {series: 'tierq_subscription_lag_seconds{subscription="blocked", forwards_to="full"}', values: 0+60x30}
+      - {series: 'tierq_subscription_lag_seconds{subscription="prompt", forwards_to="fine"}', values: 1+0x30}
+      - {series: 'tierq_subscription_lag_seconds{subscription="native"}', values: 0+60x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TierqSNSDeliveriesFailing", tenant="acme", subscription="lost"}', value: 1}
+          - {labels: '{alertname="TierqSNSDeliveriesFailing", tenant="large"}', value: 1}
+          - {labels: '{alertname="TierqSNSDeliveriesWaiting", subscription="blocked"}', value: 1}
