@@ -583,6 +583,8 @@ paths:
       summary: Sum up the caller's queues, and search and sort them
       x-scope: read
       parameters:
+        - {name: list, in: query, schema: {type: string, default: queues, enum: [queues, topics]}}
+        - {name: topic, in: query, description: "In place of list: this topic, with its subscriptions as the queues.", schema: {type: string}}
         - {name: search, in: query, description: "Part of a name, in any letter case.", schema: {type: string}}
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, ready, in_flight, delayed, oldest, bytes, send_rate]}}
         - {name: order, in: query, description: By default names rise and numbers fall., schema: {type: string, enum: [asc, desc]}}
@@ -598,7 +600,10 @@ paths:
       operationId: getSeries
       summary: Get the figures of the last day
       x-scope: read
-      parameters: [{$ref: "#/components/parameters/SubjectQueue"}, {$ref: "#/components/parameters/SubjectScope"}]
+      parameters:
+        - {$ref: "#/components/parameters/SubjectQueue"}
+        - {$ref: "#/components/parameters/SubjectTopic"}
+        - {$ref: "#/components/parameters/SubjectScope"}
       responses:
         "200":
           description: Points, oldest first. The last is the present.
@@ -609,7 +614,10 @@ paths:
       operationId: getArchive
       summary: Sum up the cold tier by date
       x-scope: read
-      parameters: [{$ref: "#/components/parameters/SubjectQueue"}, {$ref: "#/components/parameters/SubjectScope"}]
+      parameters:
+        - {$ref: "#/components/parameters/SubjectQueue"}
+        - {$ref: "#/components/parameters/SubjectTopic"}
+        - {$ref: "#/components/parameters/SubjectScope"}
       responses:
         "200":
           description: Days, oldest first.
@@ -829,6 +837,7 @@ components:
     Group: {name: group, in: query, schema: {type: string}}
     State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
     SubjectQueue: {name: queue, in: query, description: One queue in place of all the caller's., schema: {type: string}}
+    SubjectTopic: {name: topic, in: query, description: Only this topic., schema: {type: string}}
     SubjectScope: {name: scope, in: query, description: Only the operator may ask for server., schema: {type: string, default: tenant, enum: [tenant, server]}}
     JobID: {name: id, in: path, required: true, schema: {type: string}}
   responses:
@@ -1094,6 +1103,7 @@ components:
       type: object
       required: [queues, ready, in_flight, delayed, damaged, history, oldest_ready_seconds, send_rate, ack_rate, tiers]
       properties:
+        topics: {type: integer, format: int64, minimum: 0}
         queues: {type: integer, format: int64, minimum: 0}
         ready: {type: integer, format: int64, minimum: 0}
         in_flight: {type: integer, format: int64, minimum: 0}
@@ -1116,6 +1126,31 @@ components:
             stale: {type: boolean, description: "In a cluster, a partition did not report: its share of the figures is old, or missing."}
             dead_letter_queue: {type: string}
             is_dead_letter: {type: boolean, description: "Another queue sends its dead letters here."}
+            subscription: {$ref: "#/components/schemas/SubscriptionFigures"}
+    SubscriptionFigures:
+      type: object
+      additionalProperties: false
+      required: [topic, lag, held_bytes, forgotten]
+      properties:
+        topic: {type: string}
+        filter: {type: string, description: "The text of the policy, cut to 500 bytes."}
+        lag: {type: integer, format: int64, minimum: 0, description: Messages that it has yet to finish with.}
+        held_bytes: {type: integer, format: int64, minimum: 0, description: About how many of the topic's bytes those take.}
+        forgotten: {type: boolean, description: Its messages have had no consumer for a day.}
+        forwards_to: {type: string, description: The queue of an SNS subscription.}
+        undelivered: {type: integer, format: int64, minimum: 0, description: Given up by an SNS subscription since the server started.}
+    TopicFigures:
+      allOf:
+        - {$ref: "#/components/schemas/Figures"}
+        - type: object
+          required: [name, fifo, subscriptions, drop_rate]
+          properties:
+            name: {type: string}
+            fifo: {type: boolean}
+            stale: {type: boolean}
+            subscriptions: {type: integer, minimum: 0}
+            drop_rate: {type: number, minimum: 0, description: Messages a second that no subscription takes and no history keeps.}
+            holder: {$ref: "#/components/schemas/QueueFigures"}
     TenantFigures:
       allOf:
         - {$ref: "#/components/schemas/Figures"}
@@ -1138,6 +1173,8 @@ components:
         totals: {$ref: "#/components/schemas/Figures"}
         matched: {type: integer, format: int64, minimum: 0, description: "By the search, on all pages."}
         queues: {type: array, items: {$ref: "#/components/schemas/QueueFigures"}}
+        topics: {type: array, items: {$ref: "#/components/schemas/TopicFigures"}}
+        forgotten: {type: array, items: {$ref: "#/components/schemas/QueueFigures"}, description: The three that hold the most bytes.}
         tenants: {type: array, items: {$ref: "#/components/schemas/TenantFigures"}, description: "Like server, only for the operator."}
         server: {$ref: "#/components/schemas/ServerFigures"}
     ServerFigures:
@@ -1194,6 +1231,7 @@ components:
         kind: {type: string, enum: [demote, recompress, archive, merge, rewrite-block, rewrite-segment, reclaim]}
         tenant: {type: string}
         queue: {type: string, description: "Left out if the move served several."}
+        topic: {type: string, description: In place of queue.}
         messages: {type: integer, format: int64, minimum: 0}
         bytes: {type: integer, format: int64, minimum: 0}
         seconds: {type: number, minimum: 0}

@@ -157,7 +157,7 @@ func (q *Queue) apply(e journal.Entry) error {
 func (q *Queue) resume() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.surveyed.atOpen = flowOf(q.state.Totals())
+	q.surveyed.atOpen = q.lifetimeFlow()
 	q.state.PresumeLeased(q.b.clock.now())
 	q.state.Upgrade()
 	q.state.ReleaseAllHolds()

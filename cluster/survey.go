@@ -115,8 +115,7 @@ func (c *Cluster) Survey() (survey broker.Survey) {
 	before := c.surveys.parts
 	c.surveys.parts = map[message.QueueID]broker.Reading{}
 	for _, record := range c.dir.AllQueues() {
-		s := &record.Settings
-		whole := broker.Reading{Ref: record.Ref(), FIFO: s.FIFO, Paused: s.Paused, DeadLetterQueue: s.DeadLetter.Queue, Topic: s.Subscription.Topic}
+		whole := broker.NewReading(record.Ref(), &record.Settings)
 		for _, part := range record.Parts {
 			whole.Stale = whole.Stale || !reported[part.Shard]
 			last, known := before[part.ID]
@@ -143,7 +142,7 @@ func (c *surveyState) advance(last, now broker.Reading, counting bool) broker.Re
 	now.Lifetime = now.Lifetime.AtLeast(last.Lifetime)
 	if now.Flow = last.Flow; counting {
 		added := now.Lifetime.Since(last.Lifetime)
-		now.Flow, c.tenantFlows[now.Ref.Tenant] = now.Flow.Plus(added), c.tenantFlows[now.Ref.Tenant].Plus(added)
+		now.Flow, c.tenantFlows[now.Ref.Tenant] = now.Flow.Plus(added), c.tenantFlows[now.Ref.Tenant].Plus(now.TenantShare(added))
 	}
 	return now
 }

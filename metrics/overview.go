@@ -61,7 +61,7 @@ func (sm *Sampler) Overview(v Viewer, page Page) wire.Overview {
 			overview.Queues = append(overview.Queues, r.queueFigures(now))
 		}
 	}
-	if topic := s.topic(v.Tenant, page.Topic); topic != nil && v.sees(topic.Ref) {
+	if topic := s.topic(v.Tenant, page.Topic); topic != nil && v.subject().canName(*topic) {
 		overview.Topics = append(overview.Topics, topic.topicFigures(v, now))
 	}
 	overview.Forgotten = s.forgotten(v.subject(), now)
@@ -88,7 +88,7 @@ type pageKey struct {
 
 func (s *snapshot) page(subject Subject, page Page) listing {
 	return s.pages.get(pageKey{subject, page}, func() listing {
-		rows := s.rowsOf(subject)
+		rows := s.listable(subject)
 		matches := page.sorted(page.matching(rows))
 		rest := matches[min(page.Offset, len(matches)):]
 		return newListing(rest[:min(page.Limit, len(rest))], deadLetterQueuesOf(rows), len(matches))

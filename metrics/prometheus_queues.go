@@ -72,7 +72,7 @@ func (sm *Sampler) collectQueues(out sink, v Viewer) {
 		tenantLevel.putFlow(out, s.tenantFlows[name], name)
 		putTopicTotals(out, s.tenants[name], s.tenantFlows[name], name)
 	}
-	chosen := s.exported.get(subject, func() exported { return chooseExported(s.rowsOf(subject), sm.config.MetricQueues) })
+	chosen := s.exported.get(subject, func() exported { return chooseExported(s.listable(subject), sm.config.MetricQueues) })
 	for _, r := range chosen.queues.rows {
 		queueLevel.putDepths(out, r.tally(), now, r.Ref.Tenant, r.Ref.Name)
 		queueLevel.putFlow(out, r.Flow, r.Ref.Tenant, r.Ref.Name)

@@ -8,7 +8,6 @@ package metrics
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -68,10 +67,6 @@ type Viewer struct {
 }
 
 func (v Viewer) subject() Subject { return Subject{Tenant: v.Tenant, Prefix: v.Prefix} }
-
-func (v Viewer) sees(q message.QueueRef) bool {
-	return q.Tenant == v.Tenant && strings.HasPrefix(q.Name, v.Prefix)
-}
 
 // Sampler keeps the latest snapshot of the queues and their recent history. It is safe for concurrent use.
 type Sampler struct {

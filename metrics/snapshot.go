@@ -149,6 +149,19 @@ func (s *snapshot) rowsOf(subject Subject) []row {
 	})]
 }
 
+// canName reports whether the subject's prefix covers a row of its tenant. It must cover a forwarder's queue too.
+func (subject Subject) canName(r row) bool {
+	return strings.HasPrefix(r.Ref.Name, subject.Prefix) && (r.ForwardsTo == "" || strings.HasPrefix(r.ForwardsTo, subject.Prefix))
+}
+
+// listable is those of a subject's rows that a viewer may see by name. The caller must not change the result.
+func (s *snapshot) listable(subject Subject) []row {
+	if subject.Prefix == "" {
+		return s.rowsOf(subject)
+	}
+	return only(s.rowsOf(subject), subject.canName)
+}
+
 // rowsFrom returns the rows from a stored name on, through those of the last tenant.
 func (s *snapshot) rowsFrom(tenant, name string) []row {
 	return s.rows[sort.Search(len(s.rows), func(i int) bool {

@@ -78,7 +78,7 @@ func (r row) isForgotten(now message.Time) bool {
 // forgotten lists those of a subject's forgotten subscriptions that hold the most.
 func (s *snapshot) forgotten(subject Subject, now message.Time) (figures []wire.QueueFigures) {
 	holders := s.holders.get(subject, func() []row {
-		return sortDescending(only(s.rowsOf(subject), func(r row) bool { return heldBytes(r) > 0 }), heldBytes)
+		return sortDescending(only(s.listable(subject), func(r row) bool { return heldBytes(r) > 0 }), heldBytes)
 	})
 	for _, r := range holders {
 		if len(figures) < forgottenShown && r.isForgotten(now) {
@@ -109,7 +109,7 @@ func (r row) topicFigures(v Viewer, now message.Time) wire.TopicFigures {
 		Name: r.Ref.ShortName(), FIFO: r.FIFO, Stale: r.Stale, Subscriptions: r.fanOut.subscriptions,
 		DropRate: roundRate(r.fanOut.dropRate), Figures: r.tally().figures(now),
 	}
-	if holder := r.fanOut.holder; holder != nil && v.sees(holder.Ref) {
+	if holder := r.fanOut.holder; holder != nil && v.subject().canName(*holder) {
 		figures.Holder = new(listedRow{row: *holder}.queueFigures(now))
 	}
 	return figures

@@ -107,7 +107,9 @@ func (mv *move) size() (messages, bytes int64) {
 
 func (l *moveLog) begin(mv *move) {
 	text := mv.kind
-	if q := mv.soleQueue(); q.Name != "" {
+	if q := mv.soleQueue(); q.Kind() == message.KindTopic {
+		text += " topic " + q.Tenant + "/" + q.ShortName()
+	} else if q.Name != "" {
 		text += " " + q.String()
 	}
 	l.mu.Lock()

@@ -85,9 +85,9 @@ var routes = []route{
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", auth.Admin, decoded(cancelJob), nil},
 
-	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"search", "sort", "order", "offset", "limit"}},
-	{http.MethodGet, "/v1/series", auth.Read, decoded(getSeries), []string{"queue", "scope"}},
-	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "scope"}},
+	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"list", "topic", "search", "sort", "order", "offset", "limit"}},
+	{http.MethodGet, "/v1/series", auth.Read, decoded(getSeries), []string{"queue", "topic", "scope"}},
+	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "topic", "scope"}},
 	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), nil},
 
 	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},
