@@ -74,8 +74,10 @@ func (c *call) subject() (s metrics.Subject, err error) {
 	switch queue, topic, scope := c.query.Get("queue"), c.query.Get("topic"), c.query.Get("scope"); {
 	case scope != "" && scope != "tenant" && scope != "server":
 		return s, invalid(`scope must be "tenant" or "server", not %.40q`, scope)
-	case scope == "server" && queue+topic != "", queue != "" && topic != "":
-		return s, invalid("give only one of queue, topic and scope=server")
+	case queue != "" && topic != "":
+		return s, invalid("give queue or topic, not both")
+	case scope == "server" && queue+topic != "":
+		return s, invalid("give a name or scope=server, not both")
 	case scope == "server" && !c.caller.Operator:
 		return s, fault.New(exchange.Forbidden, "only the operator may see the whole server")
 	case scope == "server":
