@@ -41,6 +41,9 @@ func TestEveryPageFitsInEachThemeAndWidth(t *testing.T) {
 			{"replay", "#/queues/orders?tenant=shop", "Replay", "dialog"},
 			{"dead-letters", "#/queues/orders-dead?tenant=shop", "", "td.bad"},
 			{"message", "#/queues/orders-dead?tenant=shop", "20", "dialog"},
+			{"topics", "#/topics?tenant=shop", "", ".bar rect"},
+			{"topic", "#/topics/order-events?tenant=shop", "", `[aria-label=Subscriptions] code`},
+			{"subscription", "#/queues/analytics-trial?tenant=shop", "", ".banner"},
 			{"jobs", "#/jobs?tenant=shop", "", "progress"},
 			{"server", "#/server", "", "[aria-label=Tenants] .bar rect"},
 			{"empty", "", "", ".empty"},
@@ -95,12 +98,14 @@ type traffic struct {
 	bodies *corpus.Generator
 }
 
-func (s traffic) produce(q *client.Queue, count, size int) {
+func (s traffic) produce(q *client.Queue, count, size int) { s.send(q, s.generate(count, size)...) }
+
+func (s traffic) generate(count, size int) []client.Outgoing {
 	messages := make([]client.Outgoing, count)
 	for i := range messages {
 		messages[i] = client.Outgoing{Body: s.bodies.JSON(size), Group: "store-" + strconv.Itoa(i%7)}
 	}
-	s.send(q, messages...)
+	return messages
 }
 
 func (s traffic) consume(q *client.Queue, count int) {
@@ -120,6 +125,12 @@ func startShop(t *testing.T) *testServer {
 	s := traffic{operator.in("shop"), corpus.New(1)}
 	kept := new(client.Seconds(30 * 86400))
 	audit := s.create("audit-log", client.Settings{History: kept})
+	events := s.topic("order-events")
+	billing := s.subscribe(events, "billing", "")
+	s.subscribe(events, "analytics-trial", "")
+	s.subscribe(events, "fraud-checks", `{"total": [{"numeric": [">", 500]}], "country": [{"anything-but": "DE"}]}`)
+	s.publish(events, s.generate(300, 900)...)
+	s.consume(billing, 300)
 	for day := range days {
 		count := 650 + int(250*math.Sin(float64(day)))
 		s.produce(audit, count, 2000)
@@ -141,6 +152,8 @@ func startShop(t *testing.T) *testServer {
 		s.consume(orders, max(60, 560-40*i))
 		s.produce(emails, max(90, 700-35*i), 500)
 		s.consume(emails, 130+wave/4)
+		s.publish(events, s.generate(20, 900)...)
+		s.consume(billing, 18)
 		s.produce(payments, 7, 300)
 		s.consume(payments, 7)
 		if i > 27 {

@@ -1,33 +1,36 @@
-// What can be done to a queue's messages. Each function takes the queue's name.
+// What can be done to messages. A function takes a target if a topic allows it too, and otherwise the queue's name.
 
-import {change, path} from './api.js';
-import {attempt, openForm} from './dialog.js';
+import {change, get, path} from './api.js';
+import {attempt, openForm, toast} from './dialog.js';
 import {filterFields} from './filter.js';
-import {plural} from './format.js';
-import {go, link} from './route.js';
+import {count, plural} from './format.js';
+import {go, listLink} from './route.js';
 import {session} from './session.js';
 import {duration, integer, pairs} from './values.js';
 import {button} from './widgets.js';
 
+const namedAtMost = 20;
+
 const rateField = {name: 'rate', label: 'Messages a second', kind: integer, placeholder: 'No limit'};
 
 /** send asks for the queue too if none is given. */
-export function send(name) {
+export function send({kind = 'queue', name} = {}) {
+  const [verb, done] = kind === 'topic' ? ['Publish', 'Published'] : ['Send', 'Sent'];
   openForm({
-    title: name ? `Send to ${name}` : 'Send a message',
+    title: name ? `${verb} to ${name}` : 'Send a message',
     fields: [
       !name && {name: 'queue', label: 'Queue', value: session.identity.prefix, required: true, wide: true},
       {name: 'body', label: 'Body', lines: 7, verbatim: true},
-      {name: 'group', label: 'Group', hint: 'The unit of order in a FIFO queue.'},
+      {name: 'group', label: 'Group', hint: `The unit of order in a FIFO ${kind}.`},
       {name: 'dedup_id', label: 'Deduplication id'},
-      {name: 'delay_seconds', label: 'Delay', kind: duration, placeholder: "The queue's"},
+      {name: 'delay_seconds', label: 'Delay', kind: duration, placeholder: `The ${kind}'s`},
       {name: 'ttl_seconds', label: 'Time to live', kind: duration, placeholder: 'No limit'},
       {name: 'attributes', label: 'Attributes', kind: pairs, lines: 2, placeholder: 'name=value, one to a line'},
     ].filter(Boolean),
-    verb: 'Send',
+    verb,
     async run({queue = name, ...message}) {
-      const {ids} = await change('POST', path`queues/${queue}/messages`, {messages: [message]});
-      return `Sent ${ids[0]}.`;
+      const {ids} = await change('POST', path`${kind}s/${queue}/messages`, {messages: [message]});
+      return `${done} ${ids[0]}.`;
     },
   });
 }
@@ -38,14 +41,14 @@ export const pauseButton = ({name, paused}) => button(paused ? 'Resume' : 'Pause
   return paused ? `Resumed ${name}.` : `Paused ${name}. It takes sends and delivers nothing.`;
 }), {'data-key': 'pause'});
 
-export function move(name) {
+export function move({kind, name}) {
   openForm({
     title: `Move ${name} to a colder tier`,
     intro: 'All that was sent until now moves. Consumers still receive it, in the same order. Nothing moves back.',
     fields: [{name: 'to', label: 'Tier', wide: true, options: [['warm', 'Warm: RocksDB'], ['cold', 'Cold: gzip archive']]}],
     verb: 'Move',
     async run(request) {
-      await change('POST', path`queues/${name}/moves`, request);
+      await change('POST', path`${kind}s/${name}/moves`, request);
       return `Moved ${name} to ${request.to}.`;
     },
   });
@@ -66,12 +69,12 @@ export function redrive(name) {
 }
 
 /** replay starts from the filter of the message browser. */
-export function replay(name, filter) {
-  const post = request => change('POST', path`queues/${name}/replays`, request);
+export function replay({kind, name}, filter) {
+  const post = request => change('POST', path`${kind}s/${name}/replays`, request);
   openForm({
     title: `Replay from ${name}`,
     intro: 'A job sends a copy of each matching message, from any tier. The originals stay as they are.',
-    fields: [...filterFields(filter), {name: 'into', label: 'Into queue', value: name, required: true}, rateField],
+    fields: [...filterFields(filter), {name: 'into', label: 'Into queue', value: kind === 'queue' ? name : undefined, required: true}, rateField],
     verb: 'Start replay',
     preview: {
       label: 'Dry run',
@@ -99,20 +102,33 @@ function destroy({name, verb, intro, run}) {
   });
 }
 
-export const purge = name => destroy({
+export const purge = ({name, topic}) => destroy({
   name,
   verb: 'Purge',
-  intro: 'Every message that is not yet acknowledged is removed, from every tier. Its history and settings stay.',
+  intro: topic
+    ? `It gives up every message that it has not yet acknowledged. The other subscriptions of ${topic} keep theirs.`
+    : 'Every message that is not yet acknowledged is removed, from every tier. Its history and settings stay.',
   run: async () => `Purged ${plural((await change('POST', path`queues/${name}/purge`)).purged, 'message')}.`,
 });
 
-export const remove = name => destroy({
-  name,
+// removal says what goes when a target is deleted.
+async function removal({kind, name, topic}) {
+  if (topic) return `The subscription and its backlog are removed. The topic ${topic} and its other subscriptions stay.`;
+  const own = `The ${kind}, its settings and all of its messages are removed.`;
+  const {subscriptions = []} = kind === 'topic' ? await get(path`topics/${name}/stats`) : {};
+  if (!subscriptions.length) return own;
+  const named = subscriptions.slice(0, namedAtMost).map(one => one.forward ? `SNS to ${one.forward.queue}` : one.name).join(', ');
+  const more = subscriptions.length > namedAtMost ? ` and ${count(subscriptions.length - namedAtMost)} more` : '';
+  return `${own} With it goes every subscription: ${named}${more}.`;
+}
+
+export const remove = target => removal(target).then(intro => destroy({
+  name: target.name,
   verb: 'Delete',
-  intro: 'The queue, its settings and all of its messages are removed.',
+  intro,
   async run() {
-    await change('DELETE', path`queues/${name}`);
-    go(link(''));
-    return `Deleted ${name}.`;
+    await change('DELETE', path`${target.kind}s/${target.name}`);
+    go(listLink(target.kind));
+    return `Deleted ${target.name}.`;
   },
-});
+}), problem => toast(problem.message, 'bad'));

@@ -4,7 +4,7 @@ import {getRecent, orIfUnavailable} from './api.js';
 import {byteUnits, ceiling, frame} from './chart.js';
 import {h, svg} from './dom.js';
 import {bytes, count, plural} from './format.js';
-import {queueLink} from './route.js';
+import {targetLink} from './route.js';
 import {texture} from './tiers.js';
 import {card, empty, table} from './widgets.js';
 
@@ -13,18 +13,18 @@ const fewestDays = 14;
 
 export const loadDays = async params => (await getRecent(30, 'archive', params).catch(orIfUnavailable({days: null}))).days;
 
-/** archiveCard links each day to its messages, if the days are those of one queue. */
-export function archiveCard(days, queue) {
+/** archiveCard links each day to its messages, if the days are those of one target. */
+export function archiveCard(days, target) {
   const title = 'Archive by date';
   if (!days) return card(title, null, empty('Not available now', 'A shard that holds part of it is not being served.'));
   if (!days.length) return card(title, null, empty('Nothing is archived', 'Messages turn cold on the archive schedule, once they reach the warm age.'));
   const newestFirst = days.toSorted((a, b) => b.date.localeCompare(a.date));
   const sum = name => days.reduce((total, one) => total + one[name], 0);
-  const dayLink = ({date}) => queueLink(queue, {from: new Date(date).toJSON(), to: new Date(Date.parse(date) + day).toJSON(), order: 'oldest'});
+  const dayLink = ({date}) => targetLink(target, {from: new Date(date).toJSON(), to: new Date(Date.parse(date) + day).toJSON(), order: 'oldest'});
   return card(title, h('small', `${plural(sum('messages'), 'message')}, ${bytes(sum('bytes'))}`),
     columns(newestFirst),
     h('details', h('summary', `List ${plural(days.length, 'day')}`), table([
-      {title: 'Date (UTC)', cell: one => queue ? h('a', {href: dayLink(one)}, one.date) : one.date},
+      {title: 'Date (UTC)', cell: one => target ? h('a', {href: dayLink(one)}, one.date) : one.date},
       {title: 'Files', class: 'number', cell: one => count(one.segments)},
       {title: 'Messages', class: 'number', cell: one => count(one.messages)},
       {title: 'Bytes', class: 'number', cell: one => bytes(one.bytes)},

@@ -32,16 +32,19 @@ function trend({paused, ready, send_rate: sent, ack_rate: acknowledged}) {
   return badge(acknowledged ? 'Holding level' : 'Not being consumed', 'warn');
 }
 
+// A subscription has no bytes of its own.
+const measureOf = queue => queue.subscription ? 'messages' : 'bytes';
+
 const backlogCard = queue => h('article.card.backlog', {'data-key': queue.name},
   h('header', h('h2', queueName(queue.name)), trend(queue)),
   h('dl.headline',
     h('div', h('dt', 'Oldest has waited'), h('dd.late', duration(queue.oldest_ready_seconds))),
     h('div', h('dt', 'Ready'), h('dd', count(queue.ready)))),
-  tierBar(queue, 'bytes'),
-  tierAmounts(queue, 'bytes'),
+  tierBar(queue, measureOf(queue)),
+  tierAmounts(queue, measureOf(queue)),
   h('div.actions',
     h('a.button', {href: queueLink(queue.name, {state: 'ready', order: 'oldest'})}, 'See oldest'),
-    can('admin') && [pauseButton(queue), button('Move', () => move(queue.name))]));
+    can('admin') && [pauseButton(queue), !queue.subscription && button('Move', () => move({...queue, kind: 'queue'}))]));
 
 /** otherTenants tells the operator of backlogs outside the tenant in view. */
 export function otherTenants(tenants = [], present) {

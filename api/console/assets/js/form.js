@@ -43,6 +43,7 @@ function readField(element, {label, kind = text, check, verbatim}) {
 /** isEdited reports whether a field differs from what the form opened with. */
 export function isEdited(form, name) {
   const element = form.elements.namedItem(name);
+  if (element.type === 'select-one') return !element.selectedOptions[0].defaultSelected;
   return element.type === 'checkbox' ? element.checked !== element.defaultChecked : element.value !== element.defaultValue;
 }
 

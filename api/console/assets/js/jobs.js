@@ -1,19 +1,31 @@
 // Jobs, with their progress.
 
-import {change, get, path} from './api.js';
+import {change, get, orIfUnavailable, path} from './api.js';
 import {ask, attempt} from './dialog.js';
 import {h} from './dom.js';
 import {count, instant, rate, sentence} from './format.js';
 import {can} from './session.js';
-import {badge, button, queueName, table} from './widgets.js';
+import {badge, button, card, queueName, table, targetName} from './widgets.js';
 
 const tones = {running: 'busy', done: 'good', failed: 'bad', cancelled: 'plain'};
 
 export const loadJobs = async () => (await get('jobs')).jobs;
 
+const latestShown = 3;
+
+const sourceOf = job => ({kind: job.topic ? 'topic' : 'queue', name: job.queue});
+
+/** loadLatestJobs lists the running jobs that read or fill a target, and the last few that did. */
+export async function loadLatestJobs({kind, name}) {
+  const concerns = job => (sourceOf(job).kind === kind && job.queue === name) || (kind === 'queue' && job.into === name);
+  return (await loadJobs().catch(orIfUnavailable([]))).filter(concerns).filter((job, i) => i < latestShown || job.state === 'running');
+}
+
+export const latestJobsCard = jobs => jobs.length > 0 && card('Latest jobs', null, jobsTable(jobs));
+
 export const jobsTable = jobs => table([
   {title: 'Job', cell: job => h('span', {title: job.id}, sentence(job.kind))},
-  {title: 'Queue', cell: job => [queueName(job.queue), job.into && [' → ', queueName(job.into)]]},
+  {title: 'Queue', cell: job => [targetName(sourceOf(job)), job.topic && badge('Topic'), job.into && [' → ', queueName(job.into)]]},
   {title: 'State', cell: job => badge(sentence(job.state), tones[job.state])},
   {title: 'Progress', cell: progress},
   {title: 'Limit', class: 'number minor', cell: job => job.rate ? rate(job.rate) : h('span.faint', 'None')},

@@ -2,7 +2,7 @@
 
 import {h} from './dom.js';
 import {bytes, count, duration, instant, percent, plural, relative, sentence} from './format.js';
-import {banner, card, empty, facts, table} from './widgets.js';
+import {badge, banner, card, empty, facts, table} from './widgets.js';
 
 const lowDisk = 0.1;
 const movesShown = 12;
@@ -49,12 +49,15 @@ export const upkeepCard = server => card('Upkeep', null, facts([
   server.version && ['Version', server.version],
 ]));
 
+const moved = ({tenant, queue, topic}) =>
+  tenant ? [h('span.faint', `${tenant} / `), queue ?? [topic, badge('Topic')]] : h('span.faint', 'Several');
+
 export function movesCard({mover}) {
   const moves = mover.recent.slice(0, movesShown);
   return card('Latest moves', null, moves.length ? table([
     {title: 'At (UTC)', cell: move => instant(move.at)},
     {title: 'Move', cell: move => sentence(move.kind)},
-    {title: 'Queue', cell: move => move.queue ? [h('span.faint', `${move.tenant} / `), move.queue] : h('span.faint', 'Several')},
+    {title: 'Queue', cell: moved},
     {title: 'Messages', class: 'number', cell: move => count(move.messages)},
     {title: 'Bytes', class: 'number', cell: move => bytes(move.bytes)},
     {title: 'Took', class: 'number', cell: move => duration(move.seconds)},

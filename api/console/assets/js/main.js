@@ -11,6 +11,8 @@ import {jobsPage} from './pages/jobs.js';
 import {overviewPage} from './pages/overview.js';
 import {queuePage} from './pages/queue.js';
 import {serverPage} from './pages/server.js';
+import {topicPage} from './pages/topic.js';
+import {topicsPage} from './pages/topics.js';
 import {route} from './route.js';
 import {can, session} from './session.js';
 import {applyTheme, topBar} from './shell.js';
@@ -30,6 +32,7 @@ function page() {
   if (!can('read')) return unreadablePage();
   if (!section) return overviewPage(params);
   if (section === 'queues' && name) return queuePage(params, name);
+  if (section === 'topics') return name ? topicPage(params, name) : topicsPage(params);
   if (section === 'jobs') return jobsPage();
   if (section === 'server' && session.identity.operator) return serverPage();
   if (section === 'cluster' && session.identity.operator) return clusterPage();

@@ -15,7 +15,13 @@ export function queryString(params) {
 /** link is the address of a page, in the present tenant unless params names another. */
 export const link = (path, params) => `#/${path}${queryString({tenant: route().params.tenant, ...params})}`;
 
-export const queueLink = (name, params) => link(`queues/${name}`, params);
+/** targetLink is the address of a target's page. A target is a queue or a topic: {kind, name}. The two may share a name. */
+export const targetLink = ({kind, name}, params) => link(`${kind}s/${name}`, params);
+
+export const queueLink = (name, params) => targetLink({kind: 'queue', name}, params);
+
+/** listLink is the address of the page that lists a kind of target. */
+export const listLink = kind => link(kind === 'topic' ? 'topics' : '');
 
 export function go(address) {
   location.hash = address;

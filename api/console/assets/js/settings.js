@@ -1,16 +1,21 @@
-// A queue's settings: shown, edited and given to a new queue, all from one table.
+// The settings of queues, topics and subscriptions: shown, edited and given to a new one, all from one table.
 
 import {change, get, path} from './api.js';
 import {ask, openForm} from './dialog.js';
 import {h} from './dom.js';
 import {field, isEdited} from './form.js';
-import {go, queueLink} from './route.js';
+import {go, targetLink} from './route.js';
 import {session} from './session.js';
-import {duration, integer, number, pairs, size, text} from './values.js';
+import {duration, integer, number, pairs, policy, size, text} from './values.js';
 import {card, facts, queueName} from './widgets.js';
 
 // A dot in a name leads into an object. zero says what an empty field stands for.
+// A queue has every setting but the filter. A topic has none about delivery, and a subscription none about storage.
 const sections = {
+  Filter: [
+    {name: 'filter', label: 'Filter policy', kind: policy, lines: 3, zero: 'Every message', hint: 'JSON, such as {"region": ["eu"]}.'},
+    {name: 'filter_scope', label: 'Filter reads', kind: text, options: [['attributes', 'The attributes'], ['body', 'The JSON body']]},
+  ],
   Delivery: [
     {name: 'visibility_seconds', label: 'Lease', kind: duration, hint: 'Such as 30s, 5m or 1d 12h.'},
     {name: 'delay_seconds', label: 'Delay', kind: duration, zero: 'None'},
@@ -44,23 +49,35 @@ const sections = {
   ],
 };
 
-const settings = Object.values(sections).flat();
+const aboutFilter = /^filter/;
+const aboutDelivery = /^(visibility|dead_letter|backoff|group_max|wait)/;
+const aboutStorage = /^(tiers|max_message|quota\.bytes|dedup|content_dedup)/;
+
+const roleOf = ({kind, topic}) => topic ? 'subscription' : kind;
+const lacks = {queue: [aboutFilter], topic: [aboutFilter, aboutDelivery], subscription: [aboutStorage]};
+
+const allSettings = Object.values(sections).flat();
+const settingsOf = target => allSettings.filter(({name}) => !lacks[roleOf(target)].some(names => names.test(name)));
 
 // The server takes these only whole, and null removes them. Each exists if the field named here does.
 const wholes = {dead_letter: 'queue', backoff: 'initial_seconds'};
 
-const valueOf = (queue, name) => name.split('.').reduce((object, key) => object?.[key], queue);
+const valueOf = (target, name) => name.split('.').reduce((object, key) => object?.[key], target);
 
-function layout(queue) {
-  const fieldOf = setting => field(queue
-    ? {...setting, value: valueOf(queue, setting.name) || (setting.zero ? undefined : valueOf(queue, setting.name)), placeholder: setting.zero}
+// layout shows a target's values, unless it is yet to be made and so has no name.
+function layout(target) {
+  const settings = settingsOf(target);
+  const fieldOf = setting => field(target.name
+    ? {...setting, value: valueOf(target, setting.name) || (setting.zero ? undefined : valueOf(target, setting.name)), placeholder: setting.zero}
     : {...setting, placeholder: setting.lines ? setting.zero : 'Default'});
-  return Object.entries(sections).map(([title, members], i) =>
-    h('details.wide', {open: i === 0}, h('summary', title), h('div.fields', members.map(fieldOf))));
+  return Object.entries(sections)
+    .map(([title, members]) => [title, members.filter(setting => settings.includes(setting))])
+    .filter(([, members]) => members.length)
+    .map(([title, members], i) => h('details.wide', {open: i === 0}, h('summary', title), h('div.fields', members.map(fieldOf))));
 }
 
 // changes holds only what was edited, so that it cannot undo what someone else changed meanwhile.
-function changes(values, form) {
+function changes(settings, values, form) {
   const request = {};
   for (const setting of settings.filter(({name}) => isEdited(form, name))) {
     const [outer, inner] = setting.name.split('.');
@@ -73,11 +90,11 @@ function changes(values, form) {
 
 function zeroOf({label, kind, zero}) {
   if (!zero) throw new Error(`${label} needs a value.`);
-  return kind.parse(kind === text || kind === pairs ? '' : '0');
+  return kind.parse([text, pairs, policy].includes(kind) ? '' : '0');
 }
 
 function whole(outer, values, form) {
-  const members = settings.filter(({name}) => name.startsWith(`${outer}.`));
+  const members = allSettings.filter(({name}) => name.startsWith(`${outer}.`));
   const lead = members.find(({name}) => name === `${outer}.${wholes[outer]}`);
   if (values[lead.name]) return Object.fromEntries(members.map(({name}) => [name.split('.')[1], values[name]]));
   const stray = members.find(({name}) => values[name] && isEdited(form, name));
@@ -86,59 +103,70 @@ function whole(outer, values, form) {
 }
 
 // PUT both creates and changes, and neither form may do the other's job.
-const exists = async name => (await get('queues', {prefix: name, limit: 1})).queues[0]?.name === name;
+const exists = async ({kind, name}) => (await get(`${kind}s`, {prefix: name, limit: 1}))[`${kind}s`][0]?.name === name;
 
-export function create() {
+// fixedFields are the settings that cannot change later. A subscription inherits its topic's.
+const fixedFields = ({topic}) => topic ? [
+  {name: 'start', label: 'Start', options: [['now', 'Now'], ['oldest', 'At the oldest kept message']]},
+] : [
+  {name: 'fifo', label: 'FIFO', check: true, hint: 'Keeps order in each group. Fixed from now on.'},
+  session.identity.cluster &&
+    {name: 'partitions', label: 'Partitions', kind: integer, placeholder: '1', hint: 'Up to 64, to spread it over nodes. Fixed from now on.'},
+].filter(Boolean);
+
+/** create takes {kind}, with the topic if the new queue is to be a subscription. */
+export function create(draft) {
+  const {kind, topic} = draft;
+  const settings = settingsOf(draft);
   const basics = [
     {name: 'name', label: 'Name', value: session.identity.prefix, required: true, wide: true, hint: 'Letters, digits, _ and -, with dots between them.'},
-    {name: 'fifo', label: 'FIFO', check: true, hint: 'Keeps order in each group. Fixed from now on.'},
-    session.identity.cluster &&
-      {name: 'partitions', label: 'Partitions', kind: integer, placeholder: '1', hint: 'Up to 64, to spread it over nodes. Fixed from now on.'},
-  ].filter(Boolean);
+    ...fixedFields(draft),
+  ];
   openForm({
-    title: 'New queue',
+    title: `New ${roleOf(draft)}`,
     fields: [...basics, ...settings],
-    layout: [basics.map(field), layout()],
+    layout: [basics.map(field), layout(draft)],
     verb: 'Create',
-    async run({name, fifo, partitions, ...values}, form) {
-      const request = {...changes(values, form), fifo: fifo || undefined, partitions};
-      if (await exists(name)) throw new Error(`There is already a queue named ${name}.`);
-      await change('PUT', path`queues/${name}`, request);
-      go(queueLink(name));
+    async run({name, fifo, partitions, start, ...values}, form) {
+      const request = {...changes(settings, values, form), fifo: fifo || undefined, partitions, start};
+      if (await exists({kind, name})) throw new Error(`There is already a ${kind} named ${name}.`);
+      await change('PUT', topic ? path`topics/${topic}/subscriptions/${name}` : path`${kind}s/${name}`, request);
+      go(targetLink({kind, name}));
       return `Created ${name}.`;
     },
   });
 }
 
 // losses says what a request would drop.
-function losses(queue, {retention_seconds: retention, history_seconds: history}) {
+function losses(target, {retention_seconds: retention, history_seconds: history}) {
   return [
-    retention > 0 && retention < (queue.retention_seconds || Infinity) && `Messages older than ${duration.show(retention)} are dropped.`,
-    history < queue.history_seconds && `Acknowledged messages older than ${duration.show(history)} are dropped.`,
+    retention > 0 && retention < (target.retention_seconds || Infinity) && `Messages older than ${duration.show(retention)} are dropped.`,
+    history < target.history_seconds && `Acknowledged messages older than ${duration.show(history)} are dropped.`,
   ].filter(Boolean).join(' ');
 }
 
-export function edit(queue) {
+export function edit(target) {
+  const settings = settingsOf(target);
   openForm({
-    title: `Settings of ${queue.name}`,
+    title: `Settings of ${target.name}`,
     fields: settings,
-    layout: layout(queue),
+    layout: layout(target),
     verb: 'Save',
     async run(values, form) {
-      const request = changes(values, form);
-      const lost = losses(queue, request);
+      const request = changes(settings, values, form);
+      const lost = losses(target, request);
       if (lost && !await ask('Drop older messages?', `${lost} This cannot be undone.`, 'Save and drop')) return null;
-      if (!await exists(queue.name)) throw new Error(`${queue.name} has been deleted.`);
-      await change('PUT', path`queues/${queue.name}`, request);
-      return `Saved ${queue.name}.`;
+      if (!await exists(target)) throw new Error(`${target.name} has been deleted.`);
+      await change('PUT', path`${target.kind}s/${target.name}`, request);
+      return `Saved ${target.name}.`;
     },
   });
 }
 
 /** settingsCard lists the settings of delivery, and any other that is set. */
-export function settingsCard(queue) {
-  return card('Settings', null, facts(settings.map(setting => {
-    const value = valueOf(queue, setting.name);
+export function settingsCard(target) {
+  return card('Settings', null, facts(settingsOf(target).map(setting => {
+    const value = valueOf(target, setting.name);
     if (!value) return sections.Delivery.includes(setting) && [setting.label, setting.zero ?? setting.kind.show(0)];
     const shown = setting.check ? 'Yes' : setting.kind.show(value);
     return shown && [setting.label, setting.name === 'dead_letter.queue' ? queueName(value) : shown];

@@ -36,7 +36,8 @@ export function topBar({tenants, loadedAt, signOut}) {
 function navigation({operator, cluster}) {
   const [present = ''] = route().segments;
   const item = (path, label) => h('a', {href: link(path), 'aria-current': path === present && 'page'}, label);
-  return h('nav', item('', 'Overview'), item('jobs', 'Jobs'), operator && item('server', 'Server'), operator && cluster && item('cluster', 'Cluster'));
+  return h('nav', item('', 'Overview'), item('topics', 'Topics'), item('jobs', 'Jobs'),
+    operator && item('server', 'Server'), operator && cluster && item('cluster', 'Cluster'));
 }
 
 function tenantChoice(tenants, identity) {

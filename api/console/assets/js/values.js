@@ -66,3 +66,15 @@ export const pairs = {
   },
   show: object => Object.entries(object).map(entry => entry.join('=')).join('\n'),
 };
+
+/** A policy is a subscription's filter. The server checks what the object says. */
+export const policy = {
+  parse(text) {
+    try {
+      return JSON.parse(text || '{}');
+    } catch (error) {
+      throw new Error(`this is not JSON. ${error.message}`);
+    }
+  },
+  show: object => Object.keys(object).length ? JSON.stringify(object) : '',
+};

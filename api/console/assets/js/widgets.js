@@ -2,7 +2,7 @@
 
 import {h} from './dom.js';
 import {count, duration, rate} from './format.js';
-import {queueLink} from './route.js';
+import {targetLink} from './route.js';
 import {canSee, session} from './session.js';
 
 /** A queue is behind once its oldest ready message has waited this many seconds. */
@@ -16,7 +16,9 @@ export const banner = (tone, ...content) => h(`p.banner.${tone}`, {role: tone ==
 
 export const empty = (title, ...advice) => h('div.empty', h('strong', title), advice.map(part => h('p', part)));
 
-export const queueName = name => canSee(name) ? h('a.name', {href: queueLink(name)}, name) : name;
+export const targetName = target => canSee(target.name) ? h('a.name', {href: targetLink(target)}, target.name) : target.name;
+export const queueName = name => targetName({kind: 'queue', name});
+export const topicName = name => targetName({kind: 'topic', name});
 
 export const heading = (title, detail, ...actions) =>
   h('div.heading', h('div', h('h1', {tabindex: -1}, title), detail && h('p', detail)), h('div.actions', actions));
@@ -33,6 +35,7 @@ export const queueBadges = queue => [
   queue.paused && badge('Paused', 'warn'),
   queue.stale && badge('Figures incomplete', 'warn'),
   queue.is_dead_letter && badge('Dead letters', 'bad'),
+  queue.subscription?.forgotten && badge('Forgotten', 'bad'),
 ];
 
 /** table draws rows by columns of {title, cell, class, sort}, where sort is a value of aria-sort. */
@@ -52,18 +55,19 @@ export function oldestAge({ready, oldest_ready_seconds: age, is_dead_letter: dea
   return h('span', {class: age >= behindAfter && !dead && 'late'}, duration(Math.floor(age)));
 }
 
+/** tileRow shows headline figures, given by their labels. */
+export const tileRow = values => h('dl.tiles', Object.entries(values).map(([label, value]) => h('div', {'data-key': label}, h('dt', label), h('dd', value))));
+
 /** tiles shows the headline figures of a queue, a tenant or the server. */
-export function tiles(figures) {
-  const tile = (label, value) => h('div', {'data-key': label}, h('dt', label), h('dd', value));
-  return h('dl.tiles',
-    tile('Ready', count(figures.ready)),
-    tile('Oldest ready', oldestAge(figures)),
-    tile('In flight', count(figures.in_flight)),
-    tile('Delayed', count(figures.delayed)),
-    tile('In history', count(figures.history)),
-    tile('Sent', rate(figures.send_rate)),
-    tile('Acknowledged', rate(figures.ack_rate)));
-}
+export const tiles = figures => tileRow({
+  Ready: count(figures.ready),
+  'Oldest ready': oldestAge(figures),
+  'In flight': count(figures.in_flight),
+  Delayed: count(figures.delayed),
+  'In history': count(figures.history),
+  Sent: rate(figures.send_rate),
+  Acknowledged: rate(figures.ack_rate),
+});
 
 export const damageBanner = ({damaged}) => damaged > 0 &&
   banner('bad', `Damaged messages, which cannot be read back: ${count(damaged)}. `, h('code', 'tierq check'), ' names the files.');

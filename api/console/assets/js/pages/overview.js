@@ -2,29 +2,34 @@
 
 import {archiveCard, loadDays} from '../archive.js';
 import {backlog, loadOldest, otherTenants} from '../backlog.js';
-import {bytes, plural} from '../format.js';
+import {bytes, census} from '../format.js';
+import {listCard, loadList} from '../list.js';
 import {diskBanner} from '../machine.js';
-import {loadQueues, queuesCard} from '../queues.js';
+import {queueList} from '../queues.js';
 import {can, session} from '../session.js';
 import {create} from '../settings.js';
+import {forgottenBanner} from '../subscriptions.js';
 import {total} from '../tiers.js';
 import {flowRow, loadPoints, tierRow} from '../trends.js';
 import {button, damageBanner, heading, tiles} from '../widgets.js';
 
 export async function overviewPage(params) {
-  const [overview, oldest, points, days] = await Promise.all([loadQueues(params), loadOldest(), loadPoints({scope: 'tenant'}), loadDays({scope: 'tenant'})]);
-  const {totals, server, tenants} = overview;
+  const [overview, oldest, points, days] = await Promise.all([
+    loadList(queueList, params), loadOldest(), loadPoints({scope: 'tenant'}), loadDays({scope: 'tenant'}),
+  ]);
+  const {totals, server, tenants, forgotten = []} = overview;
   const tenant = params.tenant ?? session.identity.tenant;
-  const summary = `${plural(totals.queues, 'queue')} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
-  const inUse = totals.queues > 0;
+  const summary = `${census(totals)} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
+  const inUse = totals.queues > 0 || totals.topics > 0;
   return [
-    heading('Overview', summary, can('admin') && button('New queue', create, {class: 'primary'})),
+    heading('Overview', summary, can('admin') && button('New queue', () => create({kind: 'queue'}), {class: 'primary'})),
     server && diskBanner(server),
     damageBanner(totals),
+    forgotten.map(forgottenBanner),
     backlog(oldest),
     otherTenants(tenants, tenant),
     inUse && [tiles({...totals, is_dead_letter: oldest[0]?.is_dead_letter}), tierRow(totals, points)],
-    queuesCard(overview, params),
+    listCard(queueList, params, overview.queues, overview.matched),
     inUse && [flowRow(points), archiveCard(days)],
   ];
 }

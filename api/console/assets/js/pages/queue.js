@@ -1,50 +1,49 @@
-// One queue: its figures, its messages, and all that can be done to it.
+// One queue or subscription: its figures, its messages, and all that can be done to it.
 
 import {move, pauseButton, purge, redrive, remove, replay, send} from '../actions.js';
-import {get, orIfUnavailable, path} from '../api.js';
+import {get, path} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {browserCard, loadMessages} from '../browser.js';
 import {h} from '../dom.js';
 import {filterOf} from '../filter.js';
 import {count} from '../format.js';
-import {jobsTable, loadJobs} from '../jobs.js';
+import {latestJobsCard, loadLatestJobs} from '../jobs.js';
 import {placementCard} from '../placement.js';
 import {can} from '../session.js';
 import {edit, settingsCard} from '../settings.js';
-import {total} from '../tiers.js';
-import {flowRow, loadPoints, tierRow} from '../trends.js';
-import {button, card, damageBanner, heading, queueBadges, queueName, tiles} from '../widgets.js';
+import {forgottenBanner, subscriptionCard} from '../subscriptions.js';
+import {flowRow, loadPoints, messagesChart, tierRow} from '../trends.js';
+import {button, damageBanner, heading, queueBadges, queueName, tiles, topicName} from '../widgets.js';
 
-const jobsShown = 3;
 const namesakesFetched = 100;
 
 export async function queuePage(params, name) {
-  const [stored, allJobs] = await Promise.all([get(path`queues/${name}`), loadJobs().catch(orIfUnavailable([]))]);
-  const jobs = allJobs.filter(job => job.queue === name || job.into === name).filter((job, i) => i < jobsShown || job.state === 'running');
-  // The list of messages holds still, unless a job has ended or the queue has filled or emptied.
-  const version = [...jobs.map(job => job.state), total(stored.stats, 'messages') > 0].join();
+  const target = {kind: 'queue', name};
+  const [stored, jobs] = await Promise.all([get(path`queues/${name}`), loadLatestJobs(target)]);
   const [namesakes, points, days, page] = await Promise.all([
     get('overview', {search: name, sort: 'name', order: 'asc', limit: namesakesFetched}),
-    loadPoints({queue: name}), loadDays({queue: name}), loadMessages(name, params, version),
+    loadPoints({queue: name}), loadDays({queue: name}), loadMessages({...stored, ...target}, params, jobs),
   ]);
   const listed = namesakes.queues.find(other => other.name === name);
-  const queue = {...stored, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};
+  const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};
   const figures = {send_rate: 0, ack_rate: 0, ...points.at(-1), ...listed, ...queue.stats};
   return [
     heading([name, queueBadges(queue)], summary(queue), actions(queue, params)),
     damageBanner(figures),
+    queue.subscription?.forgotten && forgottenBanner(queue),
     tiles(figures),
-    jobs.length > 0 && card('Latest jobs', null, jobsTable(jobs)),
-    tierRow(figures, points),
+    latestJobsCard(jobs),
+    queue.topic ? h('div.row', subscriptionCard(queue), messagesChart(points)) : tierRow(figures, points),
     browserCard(queue, params, page),
     flowRow(points),
     queue.placement && placementCard(queue.placement),
-    h('div.row', archiveCard(days, name), settingsCard(queue)),
+    h('div.row', !queue.topic && archiveCard(days, queue), settingsCard(queue)),
   ];
 }
 
-function summary({stats: {totals}, dead_letter: deadLetter}) {
+function summary({stats: {totals}, dead_letter: deadLetter, topic}) {
   return [
+    topic && ['A subscription of the topic ', topicName(topic), '. '],
     `So far ${count(totals.sent)} sent, ${count(totals.acknowledged)} acknowledged, ${count(totals.expired)} expired`,
     ` and ${count(totals.dead_lettered)} dead-lettered`,
     deadLetter && [' to ', queueName(deadLetter.queue)],
@@ -52,17 +51,17 @@ function summary({stats: {totals}, dead_letter: deadLetter}) {
 }
 
 function actions(queue, params) {
-  const {name} = queue;
+  const {name, topic} = queue;
   return [
-    can('send') && button('Send', () => send(name), {class: 'primary'}),
+    can('send') && !topic && button('Send', () => send(queue), {class: 'primary'}),
     can('admin') && [
       queue.is_dead_letter && button('Redrive', () => redrive(name)),
       pauseButton(queue),
-      button('Move', () => move(name)),
-      button('Replay', () => replay(name, filterOf(params))),
+      !topic && button('Move', () => move(queue)),
+      button('Replay', () => replay(queue, filterOf(params))),
       button('Edit', () => edit(queue)),
-      button('Purge', () => purge(name), {class: 'danger'}),
-      button('Delete', () => remove(name), {class: 'danger'}),
+      button('Purge', () => purge(queue), {class: 'danger'}),
+      button('Delete', () => remove(queue), {class: 'danger'}),
     ],
   ];
 }

@@ -3,7 +3,7 @@
 import {get} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {h} from '../dom.js';
-import {count, plural} from '../format.js';
+import {census, count, plural} from '../format.js';
 import {diskBanner, moverCard, movesCard, roomCard, upkeepCard} from '../machine.js';
 import {figureColumns} from '../queues.js';
 import {link} from '../route.js';
@@ -15,7 +15,7 @@ export async function serverPage() {
   const [{server, tenants = []}, points, days] = await Promise.all([get('overview', {limit: 1}), loadPoints(whole), loadDays(whole)]);
   return [
     heading('Server', [
-      `${plural(server.totals.queues, 'queue')} in ${plural(tenants.length, 'tenant')}`,
+      `${census(server.totals)} in ${plural(tenants.length, 'tenant')}`,
       server.node && ` across the cluster. Mover, room, upkeep and moves are those of node ${server.node}.`,
     ]),
     diskBanner(server),
