@@ -49,7 +49,7 @@ func refuseRunning(j index.Job) error {
 	if j.State != index.JobRunning {
 		return nil
 	}
-	return fmt.Errorf("job %s (%s of %s/%s) is still running: start the single node, and wait for the job or cancel it", j.ID, j.Kind, j.Tenant, j.Queue)
+	return fmt.Errorf("job %s (%s of %s) is still running: start the single node, and wait for the job or cancel it", j.ID, j.Kind, queueOf(j))
 }
 
 func (s *Source) readQueues(state *index.State) error {

@@ -106,6 +106,41 @@ func TestATopicOutlivesALostRedis(t *testing.T) {
 	r.wantSubscriptions(span(1, 20))
 }
 
+// Only the topic knows the groups of the leased messages that are lost, and their groups must not stay blocked.
+func TestAFIFOSubscriptionOutlivesALostRedis(t *testing.T) {
+	t.Parallel()
+	r := &rig{Server: servertest.Start(t, server.Config{}), t: t}
+	_, _, err := r.Broker.Service().PutTopic(t.Context(), broker.DefaultTenant, "events", func(s *queue.Settings, _ bool) error {
+		s.FIFO = true
+		return nil
+	})
+	require.NoError(t, err)
+	publish := func(groups ...string) {
+		for _, group := range groups {
+			_, err := r.topic().Send(t.Context(), []message.Message{{Body: []byte(group), Group: group[:1]}}, "")
+			require.NoError(t, err)
+		}
+	}
+	busy := r.subscribe("busy", queue.Subscription{})
+	publish("a1")
+	require.NoError(t, r.topic().Move(t.Context(), message.Warm))
+	publish("a2", "b1", "b2")
+	require.NotEmpty(t, r.receive(busy, 10))
+	r.Stop()
+	require.NoError(t, os.RemoveAll(r.path("hot")))
+	require.Equal(t, all(span(2, 4)), all(r.repair(false)))
+
+	r.Restart()
+	publish("a3", "b3")
+	var got []string
+	for batch := r.receive(r.named("busy"), 1); len(batch) > 0; batch = r.receive(r.named("busy"), 1) {
+		got = append(got, string(batch[0].Message.Body))
+		_, err := r.named("busy").Ack(t.Context(), []string{batch[0].Receipt}, queue.AckLatest)
+		require.NoError(t, err)
+	}
+	require.ElementsMatch(t, []string{"a1", "a3", "b3"}, got)
+}
+
 func TestDamageInATopicIsScrubbedAndGivenUp(t *testing.T) {
 	t.Parallel()
 	r := newTopicRig(t)
