@@ -41,7 +41,6 @@ func Run(t *testing.T, s Server) {
 		{"erasure from a dead-letter queue", erasureFromADeadLetterQueue},
 		{"erasure catches moving messages", erasureCatchesMovingMessages},
 		{"erasure by id covers a topic", func(s *fixture) { erasureCoversATopic(s, false) }},
-		{"erasure by group covers a topic", func(s *fixture) { erasureCoversATopic(s, true) }},
 		{"erasure from a subscription's dead-letter queue", erasureFromATopicsDeadLetters},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(&fixture{Server: s, t: t, prefix: fmt.Sprint("case", i, "-")}) })

@@ -28,6 +28,7 @@ func startNode(t *testing.T) (*servertest.Server, *fixture) {
 func TestOneNode(t *testing.T) {
 	_, s := startNode(t)
 	Run(t, s.Server)
+	erasureCoversATopic(s, true) // a cluster has a test of its own for a group
 }
 
 func TestARebuiltIndexKeepsIDsAndTTLs(t *testing.T) {
