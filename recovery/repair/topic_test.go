@@ -102,7 +102,9 @@ func TestATopicOutlivesALostRedis(t *testing.T) {
 	require.NoError(t, os.RemoveAll(r.path("hot")))
 	require.Equal(t, all(span(21, 30)), all(r.repair(false)))
 	require.Contains(t, r.said(), "messages of topic default/events, 10 in all")
-	require.Equal(t, [2]int{1, 1}, [2]int{strings.Count(r.said(), "in all"), strings.Count(r.said(), "is lost")}, "each loss is reported once")
+	for _, loss := range []string{"in all", "is lost"} {
+		require.Equal(t, 1, strings.Count(r.said(), loss), "each loss is reported once")
+	}
 	r.wantSubscriptions(span(1, 20))
 }
 
