@@ -1,4 +1,4 @@
-// Package history records what the clients of one queue were told, and checks
+// Package history records what the clients of one queue or topic were told, and checks
 // it against the server's promises.
 //
 // Invariant: it reports only what no ordering of concurrent calls can explain.
@@ -23,13 +23,14 @@ import (
 
 // The broken promises that Check reports.
 var (
-	ErrLost       = errors.New("confirmed message lost")
-	ErrAltered    = errors.New("message altered")
-	ErrInvented   = errors.New("delivery of a message that was never accepted")
-	ErrReturned   = errors.New("acknowledged message returned")
-	ErrIdentity   = errors.New("ids and messages do not pair one to one")
-	ErrTornBatch  = errors.New("batch stored in part")
-	ErrOutOfOrder = errors.New("message overtook an earlier one of its group")
+	ErrLost        = errors.New("confirmed message lost")
+	ErrAltered     = errors.New("message altered")
+	ErrInvented    = errors.New("delivery of a message that was never accepted")
+	ErrReturned    = errors.New("acknowledged message returned")
+	ErrIdentity    = errors.New("ids and messages do not pair one to one")
+	ErrTornBatch   = errors.New("batch stored in part")
+	ErrTornPublish = errors.New("publish reached only some subscriptions")
+	ErrOutOfOrder  = errors.New("message overtook an earlier one of its group")
 
 	ErrSharedLease = errors.New("two consumers held one lease")
 	ErrSharedGroup = errors.New("two consumers held one FIFO group")
@@ -112,6 +113,7 @@ type Totals struct{ Sent, Acknowledged, Nacked, Released, Extended int }
 type History struct {
 	order     Order
 	transfers bool
+	forwarded bool
 	elapsed   func() time.Duration
 
 	mu           sync.Mutex // guards the fields below
@@ -150,6 +152,14 @@ func New(order Order) *History {
 func NewWithTransfers() *History {
 	h := New(Standard)
 	h.transfers = true
+	return h
+}
+
+// NewForwarded returns the history of a standard queue that an SNS subscription feeds.
+// Its messages have ids of their own, and may arrive some time after their publish.
+func NewForwarded() *History {
+	h := New(Standard)
+	h.forwarded = true
 	return h
 }
 
@@ -193,6 +203,11 @@ func overlapping(spans []*span, s span) (count int) {
 
 // Send records a send about to be made. Pass its result to the returned function.
 func (h *History) Send(messages []native.Outgoing) func(ids []string, err error) {
+	batch := h.beginSend(messages)
+	return func(ids []string, err error) { h.endSend(batch, ids, err) }
+}
+
+func (h *History) beginSend(messages []native.Outgoing) []*record {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	batch, began := make([]*record, len(messages)), h.now()
@@ -207,15 +222,19 @@ func (h *History) Send(messages []native.Outgoing) func(ids []string, err error)
 		h.byBody[m.Body], h.newest[m.Group] = batch[i], batch[i]
 	}
 	h.batches = append(h.batches, batch)
-	return func(ids []string, err error) {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		for i, r := range batch {
-			r.sent.ended = h.now()
-			if r.send = outcomeOf(err); r.send == confirmed {
-				h.totals.Sent++
-				h.identify(r, ids[i])
-			}
+	return batch
+}
+
+func (h *History) endSend(batch []*record, ids []string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i, r := range batch {
+		r.sent.ended = h.now()
+		if r.send = outcomeOf(err); r.send != confirmed {
+			continue
+		}
+		if h.totals.Sent++; !h.forwarded {
+			h.identify(r, ids[i])
 		}
 	}
 }
@@ -308,9 +327,10 @@ func (h *History) CheckExcusing(reported int) error {
 	return h.summary()
 }
 
-// summary gives a few faults of each kind, so that a common one does not hide a rare one.
+// ofEachKind is how many faults of a kind are shown, so that a common one does not hide a rare one.
+const ofEachKind = 3
+
 func (h *History) summary() error {
-	const ofEachKind = 3
 	if len(h.faults) == 0 {
 		return nil
 	}

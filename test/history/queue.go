@@ -36,17 +36,28 @@ func NewBatch(group string, count, size int) []native.Outgoing {
 
 // Produce sends a batch once.
 func (q Queue) Produce(ctx context.Context, batch []native.Outgoing) error {
-	ended := q.History.Send(batch)
-	ids, err := q.Send(ctx, batch...)
-	ended(ids, err)
-	return err
+	return produce(ctx, q.Queue, q.History.Send, batch)
 }
 
 // ProduceOnce sends a batch under an idempotency key. If the outcome is unknown, it repeats
 // the send until it succeeds or the function again returns false.
 func (q Queue) ProduceOnce(ctx context.Context, batch []native.Outgoing, again func() bool) error {
+	return produceOnce(ctx, q.Queue, q.History.Send, batch, again)
+}
+
+// A recorder is History.Send or Topic.Publish.
+type recorder func([]native.Outgoing) func(ids []string, err error)
+
+func produce(ctx context.Context, q native.Queue, record recorder, batch []native.Outgoing) error {
+	ended := record(batch)
+	ids, err := q.Send(ctx, batch...)
+	ended(ids, err)
+	return err
+}
+
+func produceOnce(ctx context.Context, q native.Queue, record recorder, batch []native.Outgoing, again func() bool) error {
 	ctx = native.WithIdempotencyKey(ctx, strconv.FormatUint(batches.Add(1), 10))
-	ended := q.History.Send(batch)
+	ended := record(batch)
 	ids, err := q.Send(ctx, batch...)
 	for Unknown(err) && again() {
 		var repeated error

@@ -98,7 +98,7 @@ func (h *History) readySince(d *delivery) (since moment, sure bool) {
 	// A lease that nobody heard of would show in the count, unless the count has started again since.
 	unbroken := d.count == count && (!h.transfers || between == 0 && (previous == nil || previous.queue == d.queue))
 	crashed := overlapping(h.crashes, span{d.inLineFrom(), d.began}) > 0
-	return since, unbroken && !crashed && r.send == confirmed
+	return since, unbroken && !crashed && r.send == confirmed && (previous != nil || !h.forwarded)
 }
 
 // unlocksBy is the latest that a delivery can have kept the rest of its FIFO group waiting.

@@ -20,7 +20,7 @@ func poison(batch []native.Outgoing) []native.Outgoing {
 	return batch
 }
 
-func isPoison(m native.Message) bool { return m.Attributes["poison"] != "" }
+func (q *queue) failsOn(m native.Message) bool { return !q.tolerant && m.Attributes["poison"] != "" }
 
 // sendPoison puts failing messages at the head of the queues that have no dead letters. In the standard
 // queue some share the busiest group with good ones. In the FIFO queue they would rightly stop it, so they get their own.
@@ -54,7 +54,7 @@ var handlings = [][]history.Answer{
 func (l *Load) consumer(q *queue) func(context.Context, *rand.Rand) error {
 	var former []native.Message
 	return func(ctx context.Context, random *rand.Rand) error {
-		if q != l.purged && q.backlog.Load() < shallow {
+		if q.backlog.Load() < q.floor {
 			return nil
 		}
 		messages, err := q.Lease(ctx, 1+random.IntN(24))
@@ -70,11 +70,11 @@ func (l *Load) consumer(q *queue) func(context.Context, *rand.Rand) error {
 		}
 		former = messages
 
-		failing := slices.DeleteFunc(slices.Clone(messages), func(m native.Message) bool { return !isPoison(m) })
+		failing := slices.DeleteFunc(slices.Clone(messages), func(m native.Message) bool { return !q.failsOn(m) })
 		if err := q.Settle(ctx, history.NackFor(0), failing); err != nil {
 			return err
 		}
-		good := slices.DeleteFunc(slices.Clone(messages), isPoison)
+		good := slices.DeleteFunc(slices.Clone(messages), q.failsOn)
 		if len(good) == 0 || random.IntN(4) > 0 {
 			return q.Settle(ctx, history.Ack, good)
 		}

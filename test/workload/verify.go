@@ -20,14 +20,17 @@ func (l *Load) Finish() Totals {
 	l.stop()
 	l.awaitJobs()
 	// A drain outlasts a short lease, and must not make dead letters while it counts.
-	require.NoError(l.t, l.retried.Put(l.t.Context(), native.Fields{"dead_letter": nil}))
-	daemontest.Await(l.t, "the last dead letters to leave", func() bool { return l.stats(l.retried).InFlight == 0 })
-	if l.config.Settle != nil {
-		l.config.Settle()
+	for _, q := range []*queue{l.retried, l.filtered} {
+		require.NoError(l.t, q.Put(l.t.Context(), native.Fields{"dead_letter": nil}))
+		daemontest.Await(l.t, "the last dead letters to leave", func() bool { return l.stats(q.Queue.Queue).InFlight == 0 })
 	}
+	l.settle()
 	// One fault can show differently in each queue, so all of them are checked before the test fails.
 	var broken []error
 	for _, queues := range l.byHistory() {
+		if queues[0] == l.forwarded {
+			l.awaitTopicsFinished()
+		}
 		counted, name := l.count(queues), queues[0].Name
 		if drained := l.drain(queues); drained != counted {
 			broken = append(broken, fmt.Errorf("broken promise: queue %s counted %d messages, but a drain found %d", name, counted, drained))
@@ -36,9 +39,28 @@ func (l *Load) Finish() Totals {
 			broken = append(broken, fmt.Errorf("queue %s: %w", name, err))
 		}
 	}
+	for _, t := range l.topics() {
+		if err := t.Check(); err != nil {
+			broken = append(broken, fmt.Errorf("topic %s: %w", t.Name, err))
+		}
+	}
 	require.NoError(l.t, errors.Join(broken...))
 	l.awaitNothingStored()
 	return l.Totals()
+}
+
+func (l *Load) settle() {
+	if l.config.Settle != nil {
+		l.config.Settle()
+	}
+}
+
+// awaitTopicsFinished returns once every published message has been forwarded. The other subscriptions must have been drained.
+func (l *Load) awaitTopicsFinished() {
+	for _, t := range l.topics() {
+		daemontest.Await(l.t, "every subscription to finish with topic "+t.Name, func() bool { return l.stats(t.Queue).Live() == 0 })
+	}
+	l.settle()
 }
 
 func (l *Load) awaitJobs() {
@@ -49,7 +71,7 @@ func (l *Load) awaitJobs() {
 	})
 }
 
-func (l *Load) stats(q *queue) native.Stats {
+func (l *Load) stats(q native.Queue) native.Stats {
 	stats, err := q.Stats(l.t.Context())
 	require.NoError(l.t, err)
 	require.Zero(l.t, stats.Damaged, "broken promise: damaged messages in queue %s", q.Name)
@@ -58,7 +80,7 @@ func (l *Load) stats(q *queue) native.Stats {
 
 func (l *Load) count(queues []*queue) (live int) {
 	for _, q := range queues {
-		stats, stored := l.stats(q), 0
+		stats, stored := l.stats(q.Queue.Queue), 0
 		for _, tier := range stats.Tiers {
 			stored += tier.Messages
 		}
@@ -93,11 +115,14 @@ func (l *Load) awaitNothingStored() {
 }
 
 func (l *Load) leftovers() []string {
-	left := l.target.Leftovers()
+	left, all := l.target.Leftovers(), []native.Queue{l.events.Queue, l.ledger.Queue}
 	for _, q := range slices.Concat(l.byHistory()...) {
+		all = append(all, q.Queue.Queue)
+	}
+	for _, q := range all {
 		for name, tier := range l.stats(q).Tiers {
 			if tier.Bytes != 0 {
-				left = append(left, fmt.Sprintf("%d bytes of queue %s in %s", tier.Bytes, q.Name, name))
+				left = append(left, fmt.Sprintf("%d bytes of %s in %s", tier.Bytes, q.Name, name))
 			}
 		}
 	}

@@ -37,15 +37,16 @@ type Config struct {
 	UnsteadyClock bool          // deduplication windows may end early. Tell the load of each step with StepClock.
 
 	Token      string               // the bearer token of every call
-	Partitions int                  // of three of a cluster's queues, and zero for one node. Each batch is of one group, and so stays atomic.
+	Partitions int                  // of most of a cluster's queues, and zero for one node. Each batch is of one group, and so stays atomic.
 	Observe    func(native.Outcome) // is told of every call, on its goroutine
 	Settle     func()               // Finish calls it before it counts; it returns once no message is between two queues
 }
 
-// Totals count what the server confirmed.
+// Totals count what the server confirmed. A published message counts as sent once for each queue that it goes to.
 type Totals struct {
 	Sent, Acknowledged, Nacked, Released, Extended int
 	Moves, Purges, DeadLetters, Redrives           int
+	Published, TopicMoves                          int
 }
 
 // Add sums two totals.
@@ -53,13 +54,17 @@ func (a Totals) Add(b Totals) Totals {
 	return Totals{
 		a.Sent + b.Sent, a.Acknowledged + b.Acknowledged, a.Nacked + b.Nacked, a.Released + b.Released, a.Extended + b.Extended,
 		a.Moves + b.Moves, a.Purges + b.Purges, a.DeadLetters + b.DeadLetters, a.Redrives + b.Redrives,
+		a.Published + b.Published, a.TopicMoves + b.TopicMoves,
 	}
 }
 
 // lease is short, since a lease whose reply was lost holds up its FIFO group.
 const lease = 250 * time.Millisecond
 
-// Load is clients at work on five queues. They ride out outages.
+// dedupWindow outlasts any outage.
+const dedupWindow = 2 * daemontest.Timeout
+
+// Load is clients at work on five queues, and on two topics that feed five more. They ride out outages.
 type Load struct {
 	t      *testing.T
 	target Target
@@ -68,7 +73,11 @@ type Load struct {
 
 	standard, ordered, purged, retried, dead *queue
 
-	moves, purges, deadLetters, redrives atomic.Int64
+	events, ledger               *topic
+	filtered, lagging, forwarded *queue // fed by events
+	sequenced, emptied           *queue // fed by ledger
+
+	moves, purges, deadLetters, redrives, published, topicMoves atomic.Int64
 
 	stopped atomic.Bool
 	workers sync.WaitGroup
@@ -76,8 +85,10 @@ type Load struct {
 
 type queue struct {
 	history.Queue
-	backlog atomic.Int64 // as the watcher last saw it
-	replies atomic.Int64 // counts the receives that brought messages
+	floor    int64        // its consumers leave this many messages waiting
+	tolerant bool         // its consumers do not fail on poison
+	backlog  atomic.Int64 // as the watcher last saw it
+	replies  atomic.Int64 // counts the receives that brought messages
 }
 
 // Start makes the queues, or takes over the empty ones of an earlier load, and sets the clients to work.
@@ -87,8 +98,10 @@ func Start(t *testing.T, target Target, c Config) *Load {
 	l.standard = l.open("standard", history.New(history.Standard), history.Rules{Backoff: lease}, l.partitioned(native.Fields{}))
 	l.ordered = l.open("ordered", history.New(history.FIFO), history.Rules{}, l.partitioned(native.Fields{"fifo": true}))
 	l.purged = l.open("purged", history.New(history.FIFO), history.Rules{}, native.Fields{"fifo": true})
+	l.purged.floor = 0
 	l.dead = l.open("dead", history.NewWithTransfers(), history.Rules{}, native.Fields{})
 	l.retried = l.open("retried", l.dead.History, history.Rules{MaxReceives: 2}, l.partitioned(native.Fields{}))
+	l.openTopics()
 	t.Cleanup(l.stop)
 	l.sendPoison()
 	l.startClients()
@@ -102,8 +115,19 @@ func (l *Load) partitioned(settings native.Fields) native.Fields {
 	return settings
 }
 
+func (l *Load) client() native.Client {
+	return native.Client{URL: l.target.URL, Token: l.config.Token, Observe: l.config.Observe}
+}
+
 func (l *Load) open(name string, h *history.History, rules history.Rules, settings native.Fields) *queue {
-	client := native.Client{URL: l.target.URL, Token: l.config.Token, Observe: l.config.Observe}
+	q := l.newQueue(name, h, rules, settings)
+	settings["dedup_window_seconds"] = dedupWindow.Seconds()
+	require.NoError(l.t, q.Put(l.t.Context(), settings))
+	return q
+}
+
+// newQueue adds what the rules say to the settings, with which the caller then creates the queue.
+func (l *Load) newQueue(name string, h *history.History, rules history.Rules, settings native.Fields) *queue {
 	rules.Visibility = lease
 	if l.config.Partitions > 0 {
 		rules.UnseenLease = lease
@@ -114,15 +138,12 @@ func (l *Load) open(name string, h *history.History, rules history.Rules, settin
 	if rules.MaxReceives > 0 {
 		settings["dead_letter"] = native.Fields{"queue": l.dead.Name, "max_receives": rules.MaxReceives}
 	}
-	q := &queue{Queue: history.Queue{Queue: client.Queue(name), History: h, Rules: rules}}
-	settings["dedup_window_seconds"] = 2 * daemontest.Timeout.Seconds()
-	require.NoError(l.t, q.Put(l.t.Context(), settings))
-	return q
+	return &queue{Queue: history.Queue{Queue: l.client().Queue(name), History: h, Rules: rules}, floor: shallow}
 }
 
-// byHistory lists the queues, with those that share a history together.
+// byHistory lists the queues, with those that share a history together. The forwarded queue is the last.
 func (l *Load) byHistory() [][]*queue {
-	return [][]*queue{{l.standard}, {l.ordered}, {l.purged}, {l.retried, l.dead}}
+	return [][]*queue{{l.standard}, {l.ordered}, {l.purged}, {l.retried, l.filtered, l.dead}, {l.lagging}, {l.sequenced}, {l.emptied}, {l.forwarded}}
 }
 
 // outages are the only refusals that a fault may cause.
@@ -157,6 +178,7 @@ func (l *Load) Totals() Totals {
 	totals := Totals{
 		Moves: int(l.moves.Load()), Purges: int(l.purges.Load()),
 		DeadLetters: int(l.deadLetters.Load()), Redrives: int(l.redrives.Load()),
+		Published: int(l.published.Load()), TopicMoves: int(l.topicMoves.Load()),
 	}
 	for _, queues := range l.byHistory() {
 		h := queues[0].History.Totals()
@@ -165,12 +187,13 @@ func (l *Load) Totals() Totals {
 	return totals
 }
 
-// AwaitProgress returns once sends, acks and a move have succeeded again. It calls onPoll while it waits.
+// AwaitProgress returns once sends, publishes, acks and a move have succeeded again. It calls onPoll while it waits.
 func (l *Load) AwaitProgress(onPoll func()) {
 	l.t.Helper()
 	before := l.Totals()
-	l.await("sends, acks and moves to succeed", onPoll, func(now Totals) bool {
-		return now.Sent >= before.Sent+100 && now.Acknowledged >= before.Acknowledged+20 && now.Moves > before.Moves
+	l.await("sends, publishes, acks and moves to succeed", onPoll, func(now Totals) bool {
+		return now.Sent >= before.Sent+150 && now.Published > before.Published &&
+			now.Acknowledged >= before.Acknowledged+20 && now.Moves > before.Moves
 	})
 }
 
@@ -178,7 +201,8 @@ func (l *Load) AwaitProgress(onPoll func()) {
 func (l *Load) AwaitVariety(onPoll func()) {
 	l.t.Helper()
 	l.await("every kind of work to succeed", onPoll, func(now Totals) bool {
-		return min(now.Sent, now.Acknowledged, now.Nacked, now.Released, now.Extended, now.Moves, now.Purges, now.DeadLetters, now.Redrives) > 0
+		return min(now.Sent, now.Acknowledged, now.Nacked, now.Released, now.Extended,
+			now.Moves, now.Purges, now.DeadLetters, now.Redrives, now.Published, now.TopicMoves) > 0
 	})
 }
 
