@@ -17,6 +17,9 @@ import (
 // loss is what the suite prints when it catches a loss.
 const loss = `broken promise.*(damaged|refuses its own data|exited)|confirmed message lost|acknowledged message returned`
 
+// lossInLagging is what the suite prints when the slowest subscription has lost messages.
+const lossInLagging = `queue lagging has \d+ damaged|damaged messages in queue lagging|queue lagging.*\n.*confirmed message lost`
+
 // TestControls shows that the suite can fail: it runs it against binaries that each have one flaw.
 // The evidence tells a catch of that flaw from a failure for some other reason.
 func TestControls(t *testing.T) {
@@ -26,6 +29,7 @@ func TestControls(t *testing.T) {
 		"rocksdb-unsynced": {"TestPowerCuts", loss},
 		"archive-unsynced": {"TestPowerCuts", loss},
 		"early-drop":       {"TestCrashes", loss},
+		"early-reclaim":    {"TestDeliveryRules", lossInLagging},
 		"short-lease":      {"TestDeliveryRules", history.ErrSharedLease.Error()},
 		"counted-release":  {"TestDeliveryRules", history.ErrMiscounted.Error()},
 		"short-delay":      {"TestDeliveryRules", history.ErrEarly.Error()},

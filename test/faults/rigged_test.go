@@ -25,6 +25,7 @@ var patches = []daemontest.Patch{
 	{File: "broker/settle.go", Before: "q.state.Release(decrypted)", After: "q.releaseUnlessRigged(decrypted)"},
 	{File: "queue/receive.go", Before: "now.Add(visibility)", After: `now.Add(shortenedBy("short-lease", visibility))`},
 	{File: "queue/settle.go", Before: "wait = *delay", After: `wait = shortenedBy("short-delay", *delay)`},
+	{File: "broker/topic.go", Before: "q.state.Reclaim(progress)", After: "q.state.Reclaim(progress); q.state.ReclaimEarlyIfRigged(progress)"},
 	{File: "queue/schedule.go", Before: "(sc.turn + i)", After: "(sc.turnUnlessRigged() + i)"},
 }
 

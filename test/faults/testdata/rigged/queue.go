@@ -3,6 +3,8 @@ package queue
 import (
 	"os"
 	"time"
+
+	"github.com/tierq/tierq/message"
 )
 
 var riggedFlaw = os.Getenv("RIGGED_FLAW")
@@ -12,6 +14,23 @@ func shortenedBy(flaw string, d time.Duration) time.Duration {
 		return d / 5
 	}
 	return d
+}
+
+// ReclaimEarlyIfRigged has a standard topic let go of the messages that only its slowest subscription still needs.
+func (q *Queue) ReclaimEarlyIfRigged(progress map[message.QueueID]*Progress) {
+	if riggedFlaw != "early-reclaim" || q.settings.FIFO {
+		return
+	}
+	var slowest *Progress
+	for _, p := range progress {
+		if p != nil && (slowest == nil || p.live.Len() > slowest.live.Len()) {
+			slowest = p
+		}
+	}
+	if slowest != nil {
+		slowest.live = new(message.Set)
+	}
+	q.Reclaim(progress)
 }
 
 func (sc *scheduler) turnUnlessRigged() source {
