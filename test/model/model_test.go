@@ -2,76 +2,66 @@ package model_test
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/hot"
-	"github.com/tierq/tierq/hot/hottest"
-	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/model"
 	"github.com/tierq/tierq/test/native"
-	"github.com/tierq/tierq/test/servertest"
 )
 
 var (
-	seed  = flag.Uint64("seed", 0, "seed of the random operations; 0 draws one")
-	steps = flag.Int("steps", 1500, "operations on each kind of queue")
+	seed   = flag.Uint64("seed", rand.Uint64(), "seed of the random operations")
+	steps  = flag.Int("steps", 1000, "operations on each kind of queue and topic")
+	traced = flag.Int("traced", 40, "how many of the last operations a failure shows")
 )
 
-// operations has each operation with its share of the steps.
-var operations = []struct {
-	weight int
-	do     func(*run)
-}{
-	{40, (*run).send}, {50, (*run).receive}, {20, (*run).ack}, {20, (*run).nack}, {10, (*run).extend}, {8, (*run).release},
-	{6, (*run).remove}, {1, (*run).purge}, {24, (*run).advance}, {8, (*run).configure},
-	{10, (*run).move}, {3, (*run).settle}, {2, (*run).restart}, {3, (*run).crash}, {3, (*run).drainDeadLetters},
+// deliveryOperations are the same for a queue and a subscription.
+var deliveryOperations = []operation[*run]{
+	{50, (*run).receive}, {20, (*run).ack}, {20, (*run).nack}, {10, (*run).extend}, {8, (*run).release},
+	{6, (*run).remove}, {1, (*run).purge}, {8, (*run).configure}, {2, (*run).drainDeadLetters}, {3, (*run).redrive},
 }
+
+var queueOperations = slices.Concat(deliveryOperations, []operation[*run]{
+	{40, (*run).send}, {24, (*run).advance}, {10, (*run).move}, {3, (*run).settle}, {2, (*run).restart}, {3, (*run).crash},
+})
 
 func TestServerMatchesModel(t *testing.T) {
-	seed := *seed
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("repeat with: go test ./test/model -seed %d -steps %d", seed, *steps)
-	for name, fifo := range map[string]bool{"standard": false, "fifo": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRun(t, seed, fifo)
-			for r.step = range *steps {
-				r.operate()
-				r.model.Tick()
-				r.awaitDeadLetters()
-				r.compareStats()
-				r.compareLookUp(r.anyMessage())
-			}
-			r.restart()
-			for _, m := range r.sent {
-				r.compareLookUp(m)
-			}
-			r.drainDeadLetters()
-		})
+	t.Logf("repeat with: go test ./test/model -seed %d -steps %d", *seed, *steps)
+	for kind, check := range map[string]func(*testing.T, bool){"queue": checkQueue, "topic": checkTopic} {
+		for order, fifo := range map[string]bool{"standard": false, "fifo": true} {
+			t.Run(order+"_"+kind, func(t *testing.T) {
+				t.Parallel()
+				check(t, fifo)
+			})
+		}
 	}
 }
 
-// run is one server and one model, taken through the same operations.
+func checkQueue(t *testing.T, fifo bool) {
+	r := newWorld(t).addQueue("work", fifo)
+	r.entry = r.queue
+	require.NoError(t, r.queue.Put(t.Context(), native.Fields{"fifo": fifo, "tiers": native.ManualMoves()}))
+	r.configure()
+	for r.step = range *steps {
+		choose(r.world, queueOperations)(r)
+		r.tick()
+		r.compare()
+	}
+	r.restart()
+	r.compareEveryMessage()
+	r.drainDeadLetters()
+}
+
+// run is a queue or subscription and its model, taken through the same operations.
 type run struct {
-	t           *testing.T
-	random      *rand.Rand
-	server      *servertest.Server
-	usurper     *hot.Store // a second connection to the server's Redis
-	start       time.Time
+	*world
 	queue, dead native.Queue
 	model       model.Queue
 
-	step     int
-	trace    []string
-	sent     []*model.Message // gone ones too
+	ids      []string // of gone messages too
 	byID     map[string]*model.Message
 	receipts []receipt // oldest first
 }
@@ -81,55 +71,49 @@ type receipt struct {
 	text string
 }
 
-func newRun(t *testing.T, seed uint64, fifo bool) *run {
-	r := &run{t: t, random: rand.New(rand.NewPCG(seed, 0)), byID: map[string]*model.Message{}}
-	redis := hottest.Start(t)
-	r.server, r.usurper = servertest.Start(t, server.Config{RedisURL: redis.URL()}), hottest.Open(t, redis, "")
-	r.start = r.server.Clock.Now()
-	client := native.Client{URL: func() string { return r.server.URL }}
-	r.queue, r.dead = client.Queue("work"), client.Queue("dead")
-	for _, q := range []native.Queue{r.dead, r.queue} {
-		require.NoError(t, q.Put(t.Context(), native.Fields{"fifo": fifo, "tiers": native.ManualMoves()}))
-	}
-	r.model.FIFO = fifo
-	r.configure()
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the last operations:\n%s", strings.Join(r.trace[max(0, len(r.trace)-40):], "\n"))
-		}
-	})
+// addQueue makes a run with its dead-letter queue. The caller creates the queue itself.
+func (w *world) addQueue(name string, fifo bool) *run {
+	r := &run{world: w, queue: w.client.Queue(name), dead: w.client.Queue(name + "-dead"), byID: map[string]*model.Message{}}
+	r.model.FIFO, r.model.Now = fifo, w.now
+	require.NoError(w.t, r.dead.Put(w.t.Context(), native.Fields{"fifo": fifo, "tiers": native.ManualMoves()}))
+	w.queues = append(w.queues, r)
 	return r
 }
 
-func (r *run) operate() {
-	total := 0
-	for _, op := range operations {
-		total += op.weight
-	}
-	n := r.random.IntN(total)
-	for _, op := range operations {
-		if n -= op.weight; n < 0 {
-			op.do(r)
-			return
+func (r *run) tick() {
+	r.model.Now = r.now
+	r.model.Tick()
+	r.awaitDeadLetters()
+}
+
+// noteArrivals indexes the model's messages by their ids. A redriven message takes the place of its former self.
+func (r *run) noteArrivals() {
+	for _, m := range r.model.Messages {
+		if r.byID[m.ID] == nil {
+			r.ids = append(r.ids, m.ID)
 		}
+		r.byID[m.ID] = m
 	}
 }
 
-func (r *run) note(format string, args ...any) {
-	r.trace = append(r.trace, fmt.Sprintf("step %d at %ds: ", r.step, r.model.Now)+fmt.Sprintf(format, args...))
+func (r *run) compare() {
+	r.compareStats()
+	r.compareLookUp(r.queue, r.anyMessage())
 }
 
-func (r *run) oneIn(n int) bool { return r.random.IntN(n) == 0 }
-
-func pick[T any](r *run, choices ...T) T { return choices[r.random.IntN(len(choices))] }
+func (r *run) compareEveryMessage() {
+	for _, id := range r.ids {
+		r.compareLookUp(r.queue, r.byID[id])
+	}
+}
 
 // anyMessage picks a message that is there or, now and then, any ever sent. It is nil before the first send.
 func (r *run) anyMessage() *model.Message {
 	switch {
-	case len(r.sent) == 0:
+	case len(r.ids) == 0:
 		return nil
 	case len(r.model.Messages) == 0 || r.oneIn(4):
-		return pick(r, r.sent...)
+		return r.byID[pick(r, r.ids...)]
 	}
 	return pick(r, r.model.Messages...)
 }
@@ -146,33 +130,9 @@ func (r *run) compareStats() {
 	if over := got.OldestReady - want.OldestReady; over > 0 && over <= 1+want.OldestReady/8 {
 		want.OldestReady = got.OldestReady
 	}
-	require.Equal(r.t, want, got)
+	require.Equal(r.t, want, got, "the counts of %s", r.queue.Name)
 
 	stats, err = r.dead.Stats(r.t.Context())
 	require.NoError(r.t, err)
 	require.Equal(r.t, native.Counts{Ready: len(r.model.DeadLetters)}, stats.Counts, "dead letters")
-}
-
-func (r *run) compareLookUp(m *model.Message) {
-	if m == nil {
-		return
-	}
-	got, err := r.queue.Get(r.t.Context(), m.ID)
-	if m.State == model.Gone {
-		require.Equal(r.t, "message_not_found", native.Code(err), "%s is gone, but got %+v, %v", m.ID, got, err)
-		return
-	}
-	require.NoError(r.t, err, "%s is %s", m.ID, m.State)
-	r.compareMessage(m, got)
-	require.Equal(r.t, m.State, got.State, m.ID)
-	require.Equal(r.t, native.Tiers[m.Tier], got.Tier, m.ID)
-}
-
-func (r *run) compareMessage(want *model.Message, got native.Message) {
-	require.Equal(r.t, want.ID, got.ID)
-	require.Equal(r.t, want.Content, got.Content, want.ID)
-	require.WithinDuration(r.t, r.start.Add(time.Duration(want.SentAt)*time.Second), got.SentAt, time.Millisecond, want.ID)
-	if want.State != model.Acknowledged { // history keeps no counts
-		require.Equal(r.t, want.Receives, got.Receives, "receive count of %s", want.ID)
-	}
 }

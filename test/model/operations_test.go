@@ -1,10 +1,6 @@
 package model_test
 
 import (
-	"fmt"
-	"strings"
-	"time"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/test/model"
@@ -12,51 +8,14 @@ import (
 )
 
 func (r *run) send() {
-	// Spells without groups take a standard queue on and off its ungrouped path.
-	groups := []string{"", "a", "a", "b", "c", "d"}
-	if r.step/200%2 == 1 {
-		groups = []string{""}
-	}
-	batch := make([]native.Outgoing, pick(r, 1, 1, 2, 3, 5, 8, 30))
-	for i := range batch {
-		batch[i] = r.compose(fmt.Sprintf("%d.%d ", r.step, i), pick(r, groups...))
-	}
-	ids, err := r.queue.Send(r.t.Context(), batch...)
-	r.note("send: %v", ids)
-	require.NoError(r.t, err)
-	require.Len(r.t, ids, len(batch))
-	for i, out := range batch {
+	r.sendBatch(r.queue, r.model.Delay, func(out native.Outgoing, id string) {
 		m := r.model.Send(out)
 		if m.ID == "" {
-			require.Nil(r.t, r.byID[ids[i]], "a new message was given the used id %s", ids[i])
-			m.ID, r.byID[ids[i]], r.sent = ids[i], m, append(r.sent, m)
+			require.Nil(r.t, r.byID[id], "a new message was given the used id %s", id)
+			m.ID, r.byID[id], r.ids = id, m, append(r.ids, id)
 		}
-		require.Equal(r.t, m.ID, ids[i], "id of a duplicate")
-	}
-}
-
-func (r *run) compose(name, group string) native.Outgoing {
-	out := native.Outgoing{Content: native.Content{Body: name, Group: group}}
-	switch r.random.IntN(12) {
-	case 0:
-		out.Body, out.Binary = "", append([]byte{0xff, 0}, name...)
-	case 1:
-		out.Body = strings.Repeat(name, 5000) // a few of these fill a block
-	case 2, 3:
-		out.Attributes = map[string]string{"name": name, "é": "\"\n"}
-	}
-	delay := r.model.Delay
-	if r.oneIn(6) {
-		delay = pick(r, 0, 1, 5, 20)
-		out.Delay = &delay
-	}
-	if r.oneIn(6) {
-		out.TTL = delay + pick(r, 1, 5, 20, 100)
-	}
-	if r.oneIn(6) {
-		out.DedupID = fmt.Sprint("id", r.random.IntN(20))
-	}
-	return out
+		require.Equal(r.t, m.ID, id, "id of a duplicate")
+	})
 }
 
 func (r *run) remove() {
@@ -79,18 +38,15 @@ func (r *run) purge() {
 	r.model.Purge()
 }
 
-func (r *run) advance() { r.pass(pick(r, 1, 1, 2, 3, 5, 10)) }
+const longestHistory = 100
 
-func (r *run) pass(seconds int) {
-	r.note("advance %ds", seconds)
-	r.server.Clock.Advance(time.Duration(seconds) * time.Second)
-	r.model.Now += seconds
-}
+func (r *run) configure() { require.NoError(r.t, r.queue.Put(r.t.Context(), r.chooseSettings())) }
 
-func (r *run) configure() {
+// chooseSettings gives the model new settings, and returns the request that gives them to the server.
+func (r *run) chooseSettings() native.Fields {
 	s := model.Settings{
 		FIFO: r.model.FIFO, Paused: r.oneIn(12),
-		Visibility: pick(r, 2, 5, 30), Retention: pick(r, 0, 0, 0, 4, 30, 200), History: pick(r, 0, 0, 20, 100),
+		Visibility: pick(r, 2, 5, 30), Retention: pick(r, 0, 0, 0, 4, 30, 200), History: pick(r, 0, 0, 20, longestHistory),
 		Delay: pick(r, 0, 0, 0, 3), DedupWindow: pick(r, 5, 60),
 		Backoff: pick(r, 0, 0, 1, 2), MaxBackoff: 4, MaxReceives: pick(r, 0, 1, 2, 3, 5),
 	}
@@ -108,9 +64,15 @@ func (r *run) configure() {
 	if s.MaxReceives > 0 {
 		request["dead_letter"] = native.Fields{"queue": r.dead.Name, "max_receives": s.MaxReceives}
 	}
+	if r.entry.Name != r.queue.Name { // these are a topic's settings
+		s.History, s.Delay, s.DedupWindow = 0, 0, 0
+		delete(request, "history_seconds")
+		delete(request, "delay_seconds")
+		delete(request, "dedup_window_seconds")
+	}
 	r.note("configure %+v", s)
-	require.NoError(r.t, r.queue.Put(r.t.Context(), request))
 	r.model.Settings = s
+	return request
 }
 
 func (r *run) move() {
@@ -122,39 +84,27 @@ func (r *run) move() {
 	}
 }
 
-// settle reclaims and merges now, which no client may notice.
-func (r *run) settle() {
-	r.note("settle")
-	require.NoError(r.t, r.server.Broker.RunPending(r.t.Context()))
-}
-
-func (r *run) restart() {
-	r.note("restart")
-	r.server.Restart()
-}
-
-// crash is a restart that must replay the journal. A clean stop writes a last
-// checkpoint, but a server that finds itself fenced does not.
-func (r *run) crash() {
-	r.note("crash")
-	ctx := r.t.Context()
-	head, err := r.usurper.Head(ctx)
+// redrive sends the dead letters back, in the order in which the server lists them.
+func (r *run) redrive() {
+	listed, err := r.dead.Export(r.t.Context(), nil)
 	require.NoError(r.t, err)
-	_, err = r.usurper.Claim(ctx, head.Store, head.Commit)
+	job, err := r.dead.RunJob(r.t.Context(), "redrives", native.Fields{})
 	require.NoError(r.t, err)
-	_, err = r.queue.Send(ctx, native.Outgoing{Content: native.Content{Body: "must not be stored"}})
-	require.Error(r.t, err)
-	r.server.Restart()
-	stats, err := r.queue.Stats(ctx)
-	require.NoError(r.t, err)
-	if stats.InFlight > r.model.Stats().InFlight { // what was reserved for consumers is back after the longest lease
-		r.pass(31)
+	require.Equal(r.t, "done", job.State, job.Error)
+	for _, m := range listed {
+		r.note("redrive %s", m.ID)
+		require.Contains(r.t, r.model.DeadLetters, r.byID[m.ID])
+		r.model.Redrive(r.byID[m.ID])
 	}
+	r.noteArrivals()
 }
 
 func (r *run) drainDeadLetters() {
 	r.note("drain %d dead letters", len(r.model.DeadLetters))
-	var got []native.Content
+	var want, got []native.Content
+	for _, m := range r.model.DeadLetters {
+		want = append(want, m.Content)
+	}
 	for request := (native.Fields{"max": 1000}); ; {
 		reply, err := r.dead.Receive(r.t.Context(), request)
 		require.NoError(r.t, err)
@@ -168,6 +118,6 @@ func (r *run) drainDeadLetters() {
 		}
 		request["ack"] = receipts
 	}
-	require.ElementsMatch(r.t, r.model.DeadLetters, got)
+	require.ElementsMatch(r.t, want, got)
 	r.model.DeadLetters = nil
 }

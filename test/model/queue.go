@@ -1,5 +1,5 @@
 // Package model is a queue simple enough to be checked by eye: a slice of
-// messages and a clock in whole seconds. Its test compares the server with it.
+// messages and a clock in whole seconds. A topic feeds such queues. Its test compares the server with both.
 //
 // Invariant: it shares no code with the server. Where the rules leave a choice,
 // as between groups, it checks the server's choice instead of predicting it.
@@ -44,6 +44,8 @@ type Message struct {
 	leases, lastFail int  // how many leases it has had, and which of them last failed
 	late             bool // it was not ready from its send
 	retainedFrom     int  // its send or, if its delay outlasted the retention, the end of that
+
+	copies []*Message // of a published message, in the subscriptions
 }
 
 // Receipt names one delivery.
@@ -62,28 +64,42 @@ type Queue struct {
 	Settings
 	Now         int
 	Messages    []*Message // that are not gone, oldest first
-	DeadLetters []native.Content
+	DeadLetters []*Message
 	originals   map[string]original // by deduplication id
+	topic       *Queue              // the log of a subscription's topic
+}
+
+// retention is the shorter of a subscription's own and its topic's.
+func (q *Queue) retention() int {
+	if q.topic == nil || q.topic.Retention == 0 || q.Retention > 0 && q.Retention < q.topic.Retention {
+		return q.Retention
+	}
+	return q.topic.Retention
 }
 
 // Tick applies the clock.
 func (q *Queue) Tick() {
+	retention := q.retention()
 	for _, m := range q.Messages {
 		if m.State == InFlight && m.until <= q.Now {
 			q.giveBack(m, m.until, q.backoff(m))
 		}
-		if end := m.SentAt + q.Retention; m.State == Delayed && m.Receives == 0 && q.Retention > 0 && end <= min(m.until, q.Now) {
+		if end := m.SentAt + retention; m.State == Delayed && m.Receives == 0 && retention > 0 && end <= min(m.until, q.Now) {
 			m.retainedFrom = m.until
 		}
 		if m.State == Delayed && m.until <= q.Now {
 			m.State, m.readyAt = Ready, m.until
 		}
 		age := q.Now - m.SentAt
-		expired := (m.TTL > 0 && age >= m.TTL) || (q.Retention > 0 && q.Now-m.retainedFrom >= q.Retention)
+		expired := (m.TTL > 0 && age >= m.TTL) || (retention > 0 && q.Now-m.retainedFrom >= retention)
 		if (m.live() && expired) || (m.State == Acknowledged && age >= q.History) {
 			m.State = Gone
 		}
 	}
+	q.dropGone()
+}
+
+func (q *Queue) dropGone() {
 	q.Messages = slices.DeleteFunc(q.Messages, func(m *Message) bool { return m.State == Gone })
 }
 
@@ -164,7 +180,19 @@ func (q *Queue) Lease(m *Message, visibility int) Receipt {
 // DeadLetter moves a message to the dead-letter queue.
 func (q *Queue) DeadLetter(m *Message) {
 	m.State = Gone
-	q.DeadLetters = append(q.DeadLetters, m.Content)
+	q.DeadLetters = append(q.DeadLetters, m)
+}
+
+// Redrive takes a dead letter back as a new message with the same ID, unless its TTL has ended.
+func (q *Queue) Redrive(dead *Message) {
+	m := &Message{Outgoing: native.Outgoing{Content: dead.Content}, ID: dead.ID, State: Ready, SentAt: q.Now, retainedFrom: q.Now, readyAt: q.Now}
+	if dead.TTL > 0 {
+		if m.TTL = dead.SentAt + dead.TTL - q.Now; m.TTL <= 0 {
+			return
+		}
+	}
+	q.DeadLetters = slices.DeleteFunc(q.DeadLetters, func(other *Message) bool { return other == dead })
+	q.Messages = append(q.Messages, m)
 }
 
 // refusal says why the receipt does not name a delivery in flight, or "" if it does.
