@@ -181,7 +181,7 @@ func (q *Queue) try(op operation, need queue.CatchUp) (journal.Commit, outcome, 
 	}
 	var ch journal.Change
 	at, result := q.b.clock.instant(), ran
-	switch more := need >= queue.CatchUpExpiry && q.pull(at.Now); {
+	switch more := need >= queue.CatchUpExpiry && q.pull(); {
 	case !q.advance(at, need) || more:
 		result = behind
 	case q.sub != nil && need >= queue.CatchUpExpiry && q.sub.backfill.hasHeadStart():

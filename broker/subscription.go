@@ -63,12 +63,12 @@ func (q *Queue) changeLog(ch *journal.Change, change func()) {
 }
 
 // pull takes one step of messages from a locked subscription's topic, and reports whether there are more.
-func (q *Queue) pull(now message.Time) (more bool) {
+func (q *Queue) pull() (more bool) {
 	if q.sub == nil || !q.sub.behind.Load() {
 		return false
 	}
 	q.withLog(func() {
-		result := q.state.Pull(now, q.ref.ID, q.log.state)
+		result := q.state.Pull(q.ref.ID, q.log.state)
 		more = result == queue.MoreToPull
 		if q.sub.behind.Store(more); result == queue.NeedsFilter {
 			q.startBackfill()

@@ -81,9 +81,9 @@ func (q *Queue) backfillStep(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	_, err = q.beginWith(ctx, queue.CatchUpLeases, func(now message.Time, _ *journal.Change) error {
+	_, err = q.beginWith(ctx, queue.CatchUpLeases, func(_ message.Time, _ *journal.Change) error {
 		if q.state.Settings().Subscription == settings {
-			q.withLog(func() { q.state.PullFiltered(now, q.ref.ID, q.log.state, matching, seqs[len(seqs)-1]+1) })
+			q.withLog(func() { q.state.PullFiltered(q.ref.ID, q.log.state, matching, seqs[len(seqs)-1]+1) })
 		}
 		return nil
 	})

@@ -51,7 +51,7 @@ const (
 )
 
 // Pull makes live a bounded share of the messages that the topic has for this subscription, whose id is given.
-func (q *Queue) Pull(now message.Time, id message.QueueID, topic *Queue) PullResult {
+func (q *Queue) Pull(id message.QueueID, topic *Queue) PullResult {
 	if q.CountUnfiltered(id, topic) > 0 {
 		return NeedsFilter
 	}
@@ -59,7 +59,7 @@ func (q *Queue) Pull(now message.Time, id message.QueueID, topic *Queue) PullRes
 	if seqs.Empty() && topic.settings.Retention == q.topicRetention {
 		return CaughtUp
 	}
-	if q.pull(now, topic, seqs, topic.nextSeq); q.nextSeq < topic.nextSeq {
+	if q.pull(topic, seqs, topic.nextSeq); q.nextSeq < topic.nextSeq {
 		return MoreToPull
 	}
 	return CaughtUp
@@ -84,11 +84,11 @@ func (q *Queue) Unfiltered(id message.QueueID, topic *Queue) []message.Seq {
 
 // PullFiltered makes live the matching messages below a sequence number, and passes over the others.
 // It may stop early, and Unfiltered then lists the rest again.
-func (q *Queue) PullFiltered(now message.Time, id message.QueueID, topic *Queue, matching *message.Set, below message.Seq) {
+func (q *Queue) PullFiltered(id message.QueueID, topic *Queue, matching *message.Set, below message.Seq) {
 	if below > q.nextSeq {
 		matching.Clip(q.nextSeq, below-1)
 		matching.Intersect(topic.topic.Inboxes[id].Seqs) // some may have been withdrawn since they were read
-		q.pull(now, topic, matching, below)
+		q.pull(topic, matching, below)
 	}
 }
 
@@ -99,11 +99,11 @@ func (q *Queue) PullAll(id message.QueueID, topic *Queue) {
 }
 
 // pull records that the subscription takes seqs, which it may change. It may stop short of below.
-func (q *Queue) pull(now message.Time, topic *Queue, seqs *message.Set, below message.Seq) {
+func (q *Queue) pull(topic *Queue, seqs *message.Set, below message.Seq) {
 	b := &pulledBatch{Seqs: seqs, Below: below, LastSentAt: topic.lastSentAt, Retention: topic.settings.Retention}
 	if first := seqs.Min(); first != 0 {
 		if b.Since = topic.SentAt(first); topic.lastTimed >= first || q.settings.Delay > 0 {
-			topic.findTimers(now, b, q.settings.Delay)
+			topic.findTimers(b, q.settings.Delay)
 		}
 	}
 	b.LastGrouped = min(topic.lastGrouped, b.Below-1)
@@ -115,13 +115,13 @@ func (q *Queue) pull(now message.Time, topic *Queue, seqs *message.Set, below me
 
 // findTimers adds the delays and deadlines of a batch's messages, and cuts the batch short if there are too many.
 // No message is ready sooner than minDelay after its send.
-func (l *log) findTimers(now message.Time, b *pulledBatch, minDelay time.Duration) {
+func (l *log) findTimers(b *pulledBatch, minDelay time.Duration) {
 	seq := b.Seqs.Min()
 	for steps := 0; seq != 0 && steps < timersPerPull; steps++ {
 		first, run := l.sendRunOf(seq)
 		last, due := l.delayOf(seq)
 		last = min(last, run.Last, b.Below-1)
-		if due = max(due, run.At.Add(minDelay)); due > max(now, run.At) {
+		if due = max(due, run.At.Add(minDelay)); due > run.At { // even a delay that is over decides when retention starts
 			b.Delays = append(b.Delays, timedSpan{Due: due, Span: span{First: seq, Count: last - seq + 1}})
 		}
 		if run.Deadline != 0 { // the timer is that of the whole run, so that pruning the page finds it

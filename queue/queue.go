@@ -53,6 +53,9 @@ func (q *Queue) ModifiedAt() message.Time { return q.modifiedAt }
 
 // Configure replaces the settings, which must be valid.
 func (q *Queue) Configure(now message.Time, s Settings) {
+	if q.topic != nil && s.History != q.settings.History {
+		q.recordRetired()
+	}
 	q.record(Record{Kind: configured, At: now, Settings: &s})
 }
 

@@ -40,6 +40,7 @@ const (
 	pulled                         // Pulled
 	dropped                        // Seqs
 	withdrawn                      // Seqs, From: the subscription whose inbox loses them
+	retired                        // Listed
 )
 
 // Record is one change to a queue, as the journal stores it.
@@ -58,6 +59,7 @@ type Record struct {
 	Matches     []Match         `cbor:"12,keyasint,omitempty"`
 	Inbox       *inbox          `cbor:"13,keyasint,omitempty"`
 	Pulled      *pulledBatch    `cbor:"14,keyasint,omitempty"`
+	Listed      *listed         `cbor:"15,keyasint,omitempty"`
 }
 
 // TakeChanges returns the records made since the last call. The caller must
@@ -84,7 +86,7 @@ func (q *Queue) Upgrade() {
 
 // Apply applies a record from the journal of an earlier run.
 func (q *Queue) Apply(r *Record) error {
-	if r.Kind < configured || r.Kind > withdrawn {
+	if r.Kind < configured || r.Kind > retired {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -158,6 +160,8 @@ func (q *Queue) apply(r *Record) {
 		for _, seq := range r.Seqs {
 			q.expire(seq)
 		}
+	case retired:
+		q.applyRetire(r.Listed)
 	case withdrawn:
 		q.applyWithdraw(r.From, r.Seqs)
 	}

@@ -218,6 +218,26 @@ func (q *Queue) Retire(progress map[message.QueueID]*Progress) {
 	q.retireAllBut(q.unfinished(progress))
 }
 
+// listed is the messages that a topic lists at one moment.
+type listed struct {
+	_              struct{} `cbor:",toarray"`
+	Ready, History *message.Set
+}
+
+// recordRetired records what Retire has done so far. Under a new length of history, recovery would reach another result:
+// it would list messages again that had already gone.
+func (q *Queue) recordRetired() {
+	q.record(Record{Kind: retired, Listed: &listed{Ready: q.ready.Clone(), History: q.history.Clone()}})
+}
+
+func (q *Queue) applyRetire(l *listed) {
+	q.retireAllBut(l.Ready)
+	over := q.history.Clone()
+	over.RemoveSet(l.History)
+	q.history.RemoveSet(over)
+	q.prunable.AddSet(over)
+}
+
 func (q *Queue) retireAllBut(unfinished *message.Set) {
 	finished := q.ready.Clone()
 	finished.RemoveSet(unfinished)
