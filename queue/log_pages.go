@@ -207,14 +207,15 @@ func (l *log) groupRunOf(seq message.Seq) pageGroup {
 
 // prunePages deletes pages in which nothing is kept. No rule reads them again, so it needs no record.
 // It stops at a page with a message in pinned, which is no longer kept but whose group is yet to be looked up.
-func (l *log) prunePages(live, pinned *message.Set) {
+// It reports whether another call would get further.
+func (l *log) prunePages(live, pinned *message.Set) (more bool) {
 	if l.topicID != 0 && l.deadlines.due() == 0 { // all that a subscription stores for a page is the timers of its deadlines
 		l.prunable = message.Set{}
 	}
 	for range prunedAtOnce {
 		seq := l.prunable.Min()
 		if seq == 0 {
-			break
+			return false
 		}
 		p := l.pageOf(seq)
 		if p == nil {
@@ -224,7 +225,7 @@ func (l *log) prunePages(live, pinned *message.Set) {
 			continue
 		}
 		if pinned != nil && pinned.Count(p.First, p.last()) > 0 {
-			break
+			return false
 		}
 		l.prunable.RemoveRange(p.First, p.last())
 		l.pruneChunk(live, p.First)
@@ -233,6 +234,7 @@ func (l *log) prunePages(live, pinned *message.Set) {
 			l.deletePage(p)
 		}
 	}
+	return !l.prunable.Empty()
 }
 
 func (l *log) deletePage(p *page) {

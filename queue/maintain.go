@@ -15,9 +15,12 @@ func (q *Queue) Maintain() (more bool) {
 	} else if q.topic != nil {
 		finishedHeads = q.topic.pinned
 	}
-	q.prunePages(&q.live, finishedHeads)
+	morePages := q.prunePages(&q.live, finishedHeads)
 	q.indexGroups(&q.live)
 	moreLanes, moreLeases := q.lanes.writeChanged(pagedAtOnce), q.writeLeases(pagedAtOnce/8)
+	if q.topic != nil { // its pinned pages wait for the next checkpoint
+		return morePages || q.GroupIndexBehind()
+	}
 	return moreLanes || moreLeases || q.NeedsMaintenance()
 }
 

@@ -18,12 +18,12 @@ func TestAFilterDoesNotPullWhatWasWithdrawnWhileItRead(t *testing.T) {
 	sub.ReadFrom(func(read func(*Queue)) { read(topic.Queue) })
 	topic.Subscribe(id, sub.Queue, sub.Settings().Subscription)
 	read := topic.Kept()
-	sub.PullFiltered(topic.now, id, topic.Queue, read.Clone(), 2)
+	sub.PullFiltered(id, topic.Queue, read.Clone(), 2)
 
 	unpulled := sub.Unpulled(id, topic.Queue, []message.Seq{1, 3, 9})
 	require.Equal(t, []message.Seq{3}, unpulled)
 	topic.Withdraw(id, unpulled)
 	topic.crash()
-	sub.PullFiltered(topic.now, id, topic.Queue, read, 5)
+	sub.PullFiltered(id, topic.Queue, read, 5)
 	require.Equal(t, []message.Seq{1, 2, 4}, sub.Select(Selection{}))
 }
