@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"testing"
 
 	json "github.com/goccy/go-json/v2"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/tierq/tierq/internal/wire"
 )
+
+const formType = "Content-Type: application/x-www-form-urlencoded"
 
 func checkTopics(t *testing.T, d *described) {
 	const topic, subscription = "/v1/topics/q", "/v1/topics/q/subscriptions/billing" // a queue is called q too
@@ -49,8 +52,22 @@ func checkTopics(t *testing.T, d *described) {
 	d.call("DELETE /v1/topics/q-2/subscriptions/billing", "", 404)
 	d.call("DELETE "+topic+"/subscriptions/dead", "", 404)
 	d.call("DELETE "+subscription, "", 204)
+	checkForwarder(t, d)
 	d.call("DELETE "+topic, "", 204)
 	d.call("GET /v1/queues/email", "", 404)
+}
+
+// checkForwarder subscribes a queue through SNS and deletes the queue, so that a publish cannot be delivered.
+func checkForwarder(t *testing.T, d *described) {
+	const arn = "arn:aws:%s:us-east-1:000000000000:%s"
+	d.call("PUT /v1/queues/fed", "", 200)
+	d.ok("POST /", fmt.Sprintf("Action=Subscribe&Version=2010-03-31&Protocol=sqs&TopicArn="+arn+"&Endpoint="+arn, "sns", "q-2", "sqs", "fed"), formType)
+	d.call("DELETE /v1/queues/fed", "", 204)
+	d.call("POST /v1/topics/q-2/messages", batchOf(1, "lost"), 200)
+	shown := parse[wire.TopicStats](t, d.call("GET /v1/topics/q-2/stats", "", 200)).Subscriptions[0]
+	require.Equal(t, &wire.Forward{Queue: "fed", Dropped: 1}, shown.Forward)
+	require.NotContains(t, shown.Name, "+")
+	require.JSONEq(t, `{"subscriptions":[]}`, d.call("GET /v1/topics/q-2/subscriptions", "", 200))
 }
 
 // checkRepeatable puts settings twice, and then puts the settings that a GET shows. Only the first call may change anything.
@@ -91,7 +108,7 @@ func checkTopicRefusals(t *testing.T, s *testServer) {
 	}
 	requireProblem(t, s.do(subscription, `{"start":"oldest"}`), 409, "conflict", "start cannot change")
 	requireProblem(t, s.do("PUT /v1/topics/q/subscriptions/dead", ""), 409, "conflict", "is not a subscription")
-	refused := s.do("POST /", "Action=SendMessage&MessageBody=x&QueueUrl="+s.URL+"/000000000000/billing", "Content-Type: application/x-www-form-urlencoded")
+	refused := s.do("POST /", "Action=SendMessage&MessageBody=x&QueueUrl="+s.URL+"/000000000000/billing", formType)
 	require.Equal(t, 400, refused.status)
 	require.Contains(t, refused.body, "publish to the topic")
 }
