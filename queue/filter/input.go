@@ -16,6 +16,9 @@ const reservedPrefix = "AWS.SNS."
 // maxKeptBuffer is the largest buffer that an Input keeps for the next message.
 const maxKeptBuffer = 64 << 10
 
+// usualAttributeBytes holds the attributes of most messages.
+const usualAttributeBytes = 512
+
 // lenient accepts what consumers' parsers accept, and spares the decoder a table of every name in an object.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
@@ -60,14 +63,19 @@ func (in *Input) root(scope Scope) (value, bool) {
 	return s.document.root(), true
 }
 
+// reserve makes room in an empty document at once, since growing in steps would allocate several times as much.
+func (d *document) reserve(n int) {
+	if cap(*d) < n {
+		*d = make(document, 0, n)
+	}
+}
+
 func (d *document) setBody(body []byte) {
 	source := strings.TrimLeft(strings.TrimPrefix(view(body), byteOrderMark), jsonSpace)
 	if !strings.HasPrefix(source, "{") {
 		return
 	}
-	if most := maxExpansion * len(source); cap(*d) < most {
-		*d = make(document, 0, most) // growing in steps would allocate several times as much
-	}
+	d.reserve(maxExpansion * len(source))
 	if d.appendJSON(source, lenient...) != nil {
 		*d = (*d)[:0]
 	}
@@ -81,6 +89,7 @@ func (d *document) setAttributes(attributes []message.Attribute) {
 			continue
 		}
 		if start == 0 {
+			d.reserve(usualAttributeBytes)
 			start = d.begin(object)
 		}
 		before := len(*d)
