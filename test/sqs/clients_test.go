@@ -27,7 +27,7 @@ func (u user) command(program string, args ...string) *exec.Cmd {
 	return awstest.Command(u.t, u.server.URL(), u.key, program, args...)
 }
 
-// The scripts make their own assertions, and put their messages in each tier in turn.
+// The scripts make their own assertions. Those for SQS put their messages in each tier in turn.
 func TestScripts(t *testing.T) {
 	script := func(program, name string) func(*testing.T, user) {
 		return func(t *testing.T, u user) {
@@ -35,8 +35,10 @@ func TestScripts(t *testing.T) {
 		}
 	}
 	tenantTests{
-		"boto3":      script(python, "python/query_protocol.py"),
-		"JavaScript": script("node", "js/consumer.js"),
+		"boto3":          script(python, "python/query_protocol.py"),
+		"JavaScript":     script("node", "js/consumer.js"),
+		"boto3 SNS":      script(python, "python/topics.py"),
+		"JavaScript SNS": script("node", "js/topics.js"),
 	}.run(t)
 }
 
