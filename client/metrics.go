@@ -14,6 +14,8 @@ type (
 	Figures = wire.Figures
 	// QueueFigures is a queue's Name and Figures.
 	QueueFigures = wire.QueueFigures
+	// SubscriptionFigures are a subscription's Topic and Lag, and whether it seems Forgotten.
+	SubscriptionFigures = wire.SubscriptionFigures
 	// TenantFigures is a tenant's Name and Figures.
 	TenantFigures = wire.TenantFigures
 	// ServerFigures has the server's Totals, and the state of its Disk, Mover and Scrub.

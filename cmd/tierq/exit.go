@@ -51,7 +51,7 @@ func exitStatus(err error) int {
 
 var adviceByCode = map[string]string{
 	"queue_not_found":   `see "tierq queues list", or make it with "tierq queues create NAME"`,
-	"topic_not_found": `see "tierq topics list", or make it with "tierq topics create NAME"`,
+	"topic_not_found":   `see "tierq topics list", or make it with "tierq topics create NAME"`,
 	"message_not_found": `it may have been acknowledged or have expired; "tierq browse QUEUE" shows what is there`,
 	"job_not_found":     `see "tierq jobs list"`,
 	"tenant_not_found":  `see "tierq tenants list"`,

@@ -34,8 +34,8 @@ func rootCommand() *cli.Command {
 		Usage:   "a message queue that keeps fresh messages in Redis, older ones in RocksDB and the oldest in gzip files",
 		Version: buildVersion(),
 		Commands: slices.Concat(
-			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(), 
-getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
+			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(),
+				getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
 			inCategory("Queues", queuesCommand(), statsCommand(), archiveCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),
 			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(),

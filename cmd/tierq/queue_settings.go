@@ -22,8 +22,8 @@ func settingFlags(own ...cli.Flag) []cli.Flag {
 		textFlag("quota-rate", "allow this `NUMBER` of sends and receives a second; 0 is no limit"),
 		&cli.StringSliceFlag{Name: "tag", Usage: "add or change a label, given as `NAME=VALUE`"},
 		&cli.StringSliceFlag{Name: "untag", Usage: "remove the label with this `NAME`"},
-yesFlag(),
-)
+		yesFlag(),
+	)
 }
 
 // storageFlags are for a queue or a topic.
@@ -41,7 +41,7 @@ func storageFlags() []cli.Flag {
 		textFlag("warm-bytes", "keep at most this `SIZE` in RocksDB"),
 		textFlag("archive-schedule", "archive on this cron `SCHEDULE`, in UTC"),
 		textFlag("quota-bytes", "refuse sends beyond this `SIZE` of stored messages; 0 is no limit"),
-}
+	}
 }
 
 // deliveryFlags are for a queue or a subscription.
@@ -56,10 +56,12 @@ func deliveryFlags() []cli.Flag {
 		textFlag("backoff-factor", "multiply the wait by this `NUMBER` each time"),
 		textFlag("dead-letter", "move a message that keeps failing to this `QUEUE`; \"\" removes that"),
 		textFlag("max-receives", "move it after this `NUMBER` of receives"),
-}
+	}
 }
 
-func queueSettingFlags() []cli.Flag { return settingFlags(append(storageFlags(), deliveryFlags()...)...) }
+func queueSettingFlags() []cli.Flag {
+	return settingFlags(append(storageFlags(), deliveryFlags()...)...)
+}
 
 // readSettings returns the changes that the flags ask for. The API replaces the back-off, the dead-letter setting and the tags as
 // a whole, so those start from current.

@@ -58,9 +58,9 @@ func sendingCommand(verb, argument string, find func(c *client.Client, name stri
 			boolFlag("ids", "print the id of each message as it is confirmed"),
 		),
 		DisableSliceFlagSeparator: true,
-		Action:                    remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
-return send(ctx, command, c, find(c, command.Args().First()))
-}),
+		Action: remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
+			return send(ctx, command, c, find(c, command.Args().First()))
+		}),
 	}
 }
 

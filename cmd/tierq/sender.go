@@ -24,7 +24,7 @@ const (
 
 // destination is the queue or the topic that a sender stores messages in.
 type destination struct {
-	done string // the verb of the report
+	done     string // the verb of the report
 	sendOnce func(ctx context.Context, key string, messages ...client.Outgoing) ([]string, error)
 	settings func(ctx context.Context) (client.Settings, error)
 }
@@ -32,7 +32,7 @@ type destination struct {
 // sender stores messages in order, one call at a time, and stops at the first failure.
 // So the confirmed messages are always exactly those before next.first.
 type sender struct {
-	to destination
+	to            destination
 	defaults      client.Outgoing
 	sendsFinished bool
 	confirmed     func(batch []entry, ids []string) error

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	tableQueues  = 50
-	overviewPage = 1000
+	tableQueues   = 50
+	overviewPage  = 1000
 	topicsTimeout = 5 * time.Second
 )
 
@@ -54,8 +55,8 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 		return showOrWatch(ctx, command, queueTables, func() (*client.QueueFigures, error) { return fetchQueueFigures(ctx, c, name) })
 	}
 	tables := func(o *client.Overview) [][][]string {
-		if command.Bool("json") {
-			return nil
+		if command.Bool("json") || o.Totals.Topics == 0 {
+			return overviewTables(o)
 		}
 		return append(overviewTables(o), topicTables(ctx, c, options)...)
 	}
@@ -121,6 +122,7 @@ func fetchQueueFigures(ctx context.Context, c *client.Client, name string) (*cli
 	for _, q := range alike.Queues {
 		if q.Name == name {
 			figures.SendRate, figures.AckRate, figures.IsDeadLetter = q.SendRate, q.AckRate, q.IsDeadLetter
+			figures.Subscription = cmp.Or(q.Subscription, figures.Subscription)
 		}
 	}
 	return &figures, nil
@@ -128,8 +130,13 @@ func fetchQueueFigures(ctx context.Context, c *client.Client, name string) (*cli
 
 func figuresOf(q client.QueueInfo) client.QueueFigures {
 	s := q.Stats
+	var subscription *client.SubscriptionFigures
+	if q.Topic != nil {
+		subscription = &client.SubscriptionFigures{Topic: *q.Topic, Lag: unfinished(s)}
+	}
 	return client.QueueFigures{
-		Name: q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
+		Subscription: subscription,
+		Name:         q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
 		Figures: client.Figures{
 			Queues: 1, Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed, Damaged: s.Damaged, History: s.History,
 			OldestReady: s.OldestReady, Tiers: s.Tiers,

@@ -135,6 +135,8 @@ func queueNotes(q client.QueueFigures) string {
 	note(q.Damaged > 0, humanize.Comma(q.Damaged)+" DAMAGED")
 	note(q.Paused, "paused")
 	note(q.Stale, "figures incomplete")
+	note(valueOf(q.Subscription).Forgotten, "FORGOTTEN")
+	note(q.Subscription != nil, "fed by "+valueOf(q.Subscription).Topic)
 	note(q.FIFO, "fifo")
 	note(q.IsDeadLetter, "dead letters")
 	note(q.DeadLetterQueue != "", "fails to "+q.DeadLetterQueue)

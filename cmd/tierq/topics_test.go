@@ -50,6 +50,9 @@ func TestTopics(t *testing.T) {
 		require.Regexp(t, `DROPPED.*\nq +3 +4 +1 +3 `, mustRun(t, line))
 	}
 	require.Regexp(t, `\nall +3 +0 +0 `, mustRun(t, "stats q --topic"))
+	for _, line := range []string{"queues", "stats", "stats all"} {
+		require.Regexp(t, `\nall .*fed by q`, mustRun(t, line))
+	}
 	require.Len(t, runJSON[client.TopicStats](t, "topics stats q").Subscriptions, 3)
 	require.Contains(t, mustRun(t, "erase q --topic -y --id "+id), "erased from q;")
 	for _, command := range []string{"publish", "subscribe", "topics stats", "browse --topic"} {
