@@ -154,7 +154,8 @@ func (c *Cluster) SetPin(ctx context.Context, r wire.PinRequest) error {
 // shardsToPin lists the shards of the existing queues that a pin covers. A shard moves whole, so it refuses shards that also hold
 // other queues, unless withNeighbours is set.
 func (c *Cluster) shardsToPin(pin directory.Pin, withNeighbours bool) ([]string, error) {
-	if q := c.dir.Queue(pin.Tenant, pin.Queue); q != nil && q.IsSubscription() && c.dir.Queue(pin.Tenant, message.TopicName(pin.Queue)) == nil {
+	q, topic := c.dir.Queue(pin.Tenant, pin.Queue), c.dir.Queue(pin.Tenant, message.TopicName(pin.Queue))
+	if q != nil && q.IsSubscription() && topic == nil {
 		return nil, fault.New(fault.Invalid, "%q is a subscription, which stays with its topic: pin %q", pin.Queue, pinName(q))
 	}
 	own, neighbours := map[string]bool{}, map[string]int{}

@@ -135,9 +135,11 @@ func (v *servedShard) install(ctx context.Context, ref message.QueueRef) (*broke
 
 // currentRecords returns the record of the queue or topic that stores a partition's messages, and those of its subscriptions.
 // The broker then has no deleted partition with any of their names. The caller holds installing.
-func (v *servedShard) currentRecords(ctx context.Context, ref message.QueueRef) (log *directory.Queue, subscriptions []*directory.Queue, err error) {
+func (v *servedShard) currentRecords(ctx context.Context, ref message.QueueRef) (*directory.Queue, []*directory.Queue, error) {
 	dir := v.c.dir
 	for {
+		var log *directory.Queue
+		var subscriptions []*directory.Queue
 		record := dir.Queue(ref.Tenant, ref.Name)
 		if record != nil {
 			log, subscriptions = dir.Queue(ref.Tenant, record.LogName()), dir.Subscriptions(ref.Tenant, record.LogName())

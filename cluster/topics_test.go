@@ -93,7 +93,8 @@ func subscriptionsAreQueues(t *testing.T, r *rig) {
 
 	_, err := late.Send(ctx, native.Outgoing{Content: native.Content{Body: "x"}})
 	assert.ErrorContains(t, err, "publish to the topic")
-	assert.ErrorContains(t, late.Put(ctx, native.Fields{"dead_letter": native.Fields{"queue": "events+topic", "max_receives": 1}}), "dead_letter")
+	err = late.Put(ctx, native.Fields{"dead_letter": native.Fields{"queue": "events+topic", "max_receives": 1}})
+	assert.ErrorContains(t, err, "dead_letter")
 	for _, kind := range []string{"replays", "redrives"} {
 		_, err = late.RunJob(ctx, kind, native.Fields{"into": "events+topic"})
 		assert.Equal(t, "invalid_request", native.Code(err), kind)
