@@ -56,7 +56,7 @@ test-faults: ## As root: kill, cut the power, and fill and damage disks under lo
 test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under load (ARGS: see test/cluster/doc.go)
 	@scripts/setup cluster
 	$(GO) test -tags faults -exec 'unshare --mount --net' -count=1 -timeout 0 -v ./test/cluster $(ARGS)
-	$(if $(ARGS),,@scripts/setup test && $(GO) test -tags faults -count=1 -timeout 0 -run TestAgainstACluster ./test/sqs)
+	$(if $(ARGS),,@scripts/setup test && $(GO) test -tags faults -count=1 -timeout 0 -run TestAgainstACluster ./test/sqs ./test/sns)
 
 test-install: ## As root: install the last commit on a fresh Debian, and serve through nginx
 	@scripts/setup install

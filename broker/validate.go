@@ -33,7 +33,7 @@ func CheckSend(settings *queue.Settings, messages []message.Message, idempotency
 		if err := checkMessage(m, settings); err != nil {
 			return fault.Check(fmt.Errorf("messages[%d]: %w", i, err))
 		}
-		if m.Size() > settings.MaxMessageBytes {
+		if size := m.Size(); size > settings.MaxMessageBytes && size > limitWithSubject(m, settings) {
 			return fault.New(fault.TooLarge, "messages[%d] has %d bytes of body and attributes; this queue takes at most %d",
 				i, m.Size(), settings.MaxMessageBytes)
 		}
@@ -43,6 +43,17 @@ func CheckSend(settings *queue.Settings, messages []message.Message, idempotency
 		return fault.New(fault.TooLarge, "the messages of one call have at most %d bytes in all", MaxBatchBytes)
 	}
 	return nil
+}
+
+// limitWithSubject is the size that a message may have. SNS does not count a subject, which a topic stores as an attribute.
+func limitWithSubject(m *message.Message, settings *queue.Settings) int {
+	const maxSubjectBytes = 400
+	i := slices.IndexFunc(m.Attributes, func(a message.Attribute) bool { return a.Name == message.SubjectAttribute })
+	if i < 0 || !settings.Topic {
+		return settings.MaxMessageBytes
+	}
+	subject := len(message.SubjectAttribute) + len("String") + min(len(m.Attributes[i].Value), maxSubjectBytes)
+	return min(settings.MaxMessageBytes+subject, MaxMessageBytes)
 }
 
 // CheckBatch refuses a call with n items, if that is fewer than least or too many.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
 )
 
@@ -21,9 +22,9 @@ func TestReceiveAttemptsStayWithinTheirMemory(t *testing.T) {
 	}
 	before, a := liveHeap(), newAttempts(memory)
 	for i := range 3 * memory / attemptBytes {
-		deliveries := make([]broker.Delivery, maxEntries)
+		deliveries := make([]broker.Delivery, amazon.MaxEntries)
 		for j := range deliveries {
-			deliveries[j].Receipt = fmt.Sprintf("%0*d", receiptBytes, i*maxEntries+j)
+			deliveries[j].Receipt = fmt.Sprintf("%0*d", receiptBytes, i*amazon.MaxEntries+j)
 		}
 		a.remember(attemptKey{1, fmt.Sprintf("%0*d", longestID, i)}, deliveries)
 		a.noteChange(deliveries[0].Receipt)

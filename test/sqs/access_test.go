@@ -50,7 +50,7 @@ func badCredentials(t *testing.T, u user) {
 	require.Contains(t, text, strings.TrimPrefix(u.server.URL(), "http://"), "says which host the server saw")
 	require.NotContains(t, text, u.key.Secret)
 	refused(t, unknownKey, send("NOSUCHKEY", u.key.Secret))
-	refused(t, refusal{403, "MissingAuthenticationToken"},
+	refused(t, awstest.Refusal{Status: 403, Code: "MissingAuthenticationToken"},
 		failure(u.ListQueues(t.Context(), &sqs.ListQueuesInput{}, func(o *sqs.Options) { o.Credentials = nil })))
 	require.Zero(t, q.counts())
 }
@@ -60,13 +60,13 @@ func presignedURL(t *testing.T, u user) {
 	presign := func(at time.Time) string {
 		request, err := http.NewRequest(http.MethodGet, *q.url+"?Action=SendMessage&MessageBody=a%20b%2B%C3%A9~&X-Amz-Expires=3600", nil)
 		require.NoError(t, err)
-		signed, _, err := v4.NewSigner().PresignHTTP(t.Context(), u.credentials(), request, fmt.Sprintf("%x", sha256.Sum256(nil)), "sqs", region, at)
+		signed, _, err := v4.NewSigner().PresignHTTP(t.Context(), u.key.Credentials(), request, fmt.Sprintf("%x", sha256.Sum256(nil)), "sqs", region, at)
 		require.NoError(t, err)
 		return signed
 	}
 	get := func(address string, status int, content string) {
 		t.Helper()
-		response, err := direct.Get(address)
+		response, err := awstest.Direct.Get(address)
 		require.NoError(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
@@ -76,7 +76,7 @@ func presignedURL(t *testing.T, u user) {
 	}
 	valid := presign(time.Now().Add(-30 * time.Minute)) // older than the clock skew allowed for a signed header
 	get(valid, http.StatusOK, "<MessageId>")
-	get(strings.Replace(valid, "MessageBody=a", "MessageBody=z", 1), http.StatusForbidden, badSignature.code)
+	get(strings.Replace(valid, "MessageBody=a", "MessageBody=z", 1), http.StatusForbidden, badSignature.Code)
 	get(presign(time.Now().Add(-2*time.Hour)), http.StatusForbidden, "<ErrorResponse")
 	require.Equal(t, []string{"a b+é~"}, bodies(q.receive(10)))
 }
@@ -100,8 +100,8 @@ func signedGzip(t *testing.T, u user) {
 				request.Header.Set("X-Amz-Target", "AmazonSQS.SendMessage")
 			}
 			digest := fmt.Sprintf("%x", sha256.Sum256([]byte(signed)))
-			require.NoError(t, v4.NewSigner().SignHTTP(t.Context(), u.credentials(), request, digest, "sqs", region, time.Now()))
-			response, err := direct.Do(request)
+			require.NoError(t, v4.NewSigner().SignHTTP(t.Context(), u.key.Credentials(), request, digest, "sqs", region, time.Now()))
+			response, err := awstest.Direct.Do(request)
 			require.NoError(t, err)
 			require.NoError(t, response.Body.Close())
 			require.Equal(t, status, response.StatusCode, contentType)
@@ -114,7 +114,7 @@ func revokedKey(t *testing.T, u user) {
 	consumer := u.server.newUser(t, u.tenant, "", "consume")
 	q := u.create("orders", nil)
 	poll := q.as(consumer).startPoll(t.Context())
-	require.NoError(t, u.server.operator.Call(t.Context(), http.MethodDelete, "/v1/keys/"+consumer.key.ID, nil, nil))
+	require.NoError(t, u.server.Operator.Call(t.Context(), http.MethodDelete, "/v1/keys/"+consumer.key.ID, nil, nil))
 	q.send("a")
 	refused(t, unknownKey, (<-poll).err)
 	refused(t, unknownKey, failure(consumer.find("orders")))
@@ -158,14 +158,14 @@ func queueQuota(t *testing.T, u user) {
 
 func tenantQuota(t *testing.T, u user) {
 	q, quiet := u.create("slow", nil), u.server.newTenant(t)
-	require.NoError(t, u.server.operator.Call(t.Context(), http.MethodPut, "/v1/tenants/"+u.tenant, native.Fields{"quota": onceInAWhile}, nil))
+	require.NoError(t, u.server.Operator.Call(t.Context(), http.MethodPut, "/v1/tenants/"+u.tenant, native.Fields{"quota": onceInAWhile}, nil))
 	q.send("a")
 	requireThrottled(t, failure(q.trySend(sqs.SendMessageInput{MessageBody: new("b")})))
 	quiet.create("slow", nil).send("a", "b")
 }
 
 // requireHidden checks that the stranger's call is refused in the same words whether or not the owner's "orders" exists.
-func requireHidden(t *testing.T, want refusal, reference string, call func(reference *string) error) {
+func requireHidden(t *testing.T, want awstest.Refusal, reference string, call func(reference *string) error) {
 	t.Helper()
 	present := refused(t, want, call(&reference))
 	absent := refused(t, want, call(new(strings.Replace(reference, "orders", "absent", 1))))

@@ -111,5 +111,5 @@ func TestAWSCLI(t *testing.T) {
 	_, err := cli("get-queue-url", "--queue-name", "absent").Output()
 	exit, ok := errors.AsType[*exec.ExitError](err)
 	require.True(t, ok, err)
-	require.Contains(t, string(exit.Stderr), noSuchQueue.code)
+	require.Contains(t, string(exit.Stderr), noSuchQueue.Code)
 }

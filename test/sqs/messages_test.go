@@ -138,7 +138,7 @@ func batches(t *testing.T, s stage) {
 	})
 	require.NoError(t, err)
 	require.Len(t, changed.Successful, 2)
-	requireOnlyBadFailed(t, badReceipt.code, changed.Failed)
+	requireOnlyBadFailed(t, badReceipt.Code, changed.Failed)
 	second := q.next()
 	require.Equal(t, "second", *second.Body)
 

@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/test/awstest"
 )
 
 // tenantTests are tests by name.
@@ -19,14 +21,7 @@ type tenantTests map[string]func(*testing.T, user)
 
 // run runs them all at once on one server, each in a tenant of its own.
 func (all tenantTests) run(t *testing.T) {
-	t.Parallel()
-	s := startServer(t)
-	for name, run := range all {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			run(t, s.newTenant(t))
-		})
-	}
+	awstest.RunInTenants(t, func(t *testing.T, s awstest.Server) user { return server{s}.newTenant(t) }, all)
 }
 
 func TestQueues(t *testing.T) {
@@ -71,7 +66,7 @@ func lifeCycle(t *testing.T, u user) {
 	require.Equal(t, q.url, u.create("orders", nil).url)
 	require.Equal(t, q.url, u.create("orders", attrs{"VisibilityTimeout": "45"}).url)
 	_, err = u.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("orders"), Attributes: attrs{"VisibilityTimeout": "46"}})
-	refused(t, refusal{400, "QueueAlreadyExists"}, err)
+	refused(t, awstest.Refusal{Status: 400, Code: "QueueAlreadyExists"}, err)
 	require.ErrorAs(t, err, new(*types.QueueNameExists))
 
 	q.send("a")
@@ -159,15 +154,15 @@ func badRequests(t *testing.T, u user) {
 		}
 		return failure(u.SendMessageBatch(t.Context(), in))
 	}
-	refused(t, refusal{400, simple + "EmptyBatchRequest"}, batch("x"))
-	refused(t, refusal{400, simple + "TooManyEntriesInBatchRequest"}, batch("x", strings.Split("abcdefghijk", "")...))
-	refused(t, refusal{400, simple + "BatchEntryIdsNotDistinct"}, batch("x", "a", "a"))
-	refused(t, refusal{400, simple + "InvalidBatchEntryId"}, batch("x", "a b"))
-	refused(t, refusal{400, simple + "BatchRequestTooLong"}, batch(strings.Repeat("x", 600_000), "a", "b"))
+	refused(t, awstest.Refusal{Status: 400, Code: simple + "EmptyBatchRequest"}, batch("x"))
+	refused(t, awstest.Refusal{Status: 400, Code: simple + "TooManyEntriesInBatchRequest"}, batch("x", strings.Split("abcdefghijk", "")...))
+	refused(t, awstest.Refusal{Status: 400, Code: simple + "BatchEntryIdsNotDistinct"}, batch("x", "a", "a"))
+	refused(t, awstest.Refusal{Status: 400, Code: simple + "InvalidBatchEntryId"}, batch("x", "a b"))
+	refused(t, awstest.Refusal{Status: 400, Code: simple + "BatchRequestTooLong"}, batch(strings.Repeat("x", 600_000), "a", "b"))
 
-	badValue, missing := refusal{400, "InvalidAttributeValue"}, refusal{400, "MissingParameter"}
-	refused(t, refusal{400, "InvalidAttributeName"}, q.set(attrs{"Colour": "red"}))
-	refused(t, refusal{400, "InvalidAttributeName"}, q.set(attrs{"ContentBasedDeduplication": "true"}))
+	badValue, missing := awstest.Refusal{Status: 400, Code: "InvalidAttributeValue"}, awstest.Refusal{Status: 400, Code: "MissingParameter"}
+	refused(t, awstest.Refusal{Status: 400, Code: "InvalidAttributeName"}, q.set(attrs{"Colour": "red"}))
+	refused(t, awstest.Refusal{Status: 400, Code: "InvalidAttributeName"}, q.set(attrs{"ContentBasedDeduplication": "true"}))
 	refused(t, badValue, q.set(attrs{"DelaySeconds": "1", "VisibilityTimeout": "43201"}))
 	refused(t, badParameter, q.set(attrs{"RedrivePolicy": redrivePolicy(fifo.arn(), 1)}))
 	// These would claim a protection that is not there.
@@ -177,7 +172,7 @@ func badRequests(t *testing.T, u user) {
 	refused(t, badParameter, failure(u.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("a b")})))
 	refused(t, badParameter, failure(u.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("plain.fifo")})))
 	refused(t, missing, failure(q.trySend(sqs.SendMessageInput{MessageBody: new("")})))
-	refused(t, refusal{400, "InvalidMessageContents"}, failure(q.trySend(sqs.SendMessageInput{MessageBody: new("\x01")})))
+	refused(t, awstest.Refusal{Status: 400, Code: "InvalidMessageContents"}, failure(q.trySend(sqs.SendMessageInput{MessageBody: new("\x01")})))
 	refused(t, badParameter, failure(q.trySend(sqs.SendMessageInput{MessageBody: new("x"), DelaySeconds: 901})))
 	refused(t, badParameter, failure(q.tryReceive(t.Context(), sqs.ReceiveMessageInput{MaxNumberOfMessages: 11})))
 	refused(t, badParameter, failure(q.tryReceive(t.Context(), sqs.ReceiveMessageInput{WaitTimeSeconds: 21})))

@@ -2,30 +2,19 @@ package sqs
 
 import (
 	"context"
-	"errors"
-	"net/http"
-	"net/url"
 	"path"
 	"strconv"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"github.com/aws/smithy-go"
-	transport "github.com/aws/smithy-go/endpoints"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/test/awstest"
-	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
 const region = awstest.Region
-
-// direct ignores any proxy in the environment.
-var direct = &http.Client{Timeout: daemontest.Timeout, Transport: &http.Transport{}}
 
 // user is the holder of one key, with a client for each API.
 type user struct {
@@ -37,33 +26,10 @@ type user struct {
 	native native.Client
 }
 
-// endpoint lets a client follow a server across restarts.
-type endpoint func() string
-
-func (e endpoint) ResolveEndpoint(context.Context, sqs.EndpointParameters) (transport.Endpoint, error) {
-	parsed, err := url.Parse(e())
-	if err != nil {
-		return transport.Endpoint{}, err
-	}
-	return transport.Endpoint{URI: *parsed}, nil
-}
-
 // through returns the user with an SDK client that calls the given address, and never retries.
-func (u user) through(address endpoint) user {
-	u.Client = sqs.New(sqs.Options{
-		Region:             region,
-		EndpointResolverV2: address,
-		HTTPClient:         direct,
-		Retryer:            aws.NopRetryer{},
-		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return u.credentials(), nil
-		}),
-	})
+func (u user) through(address func() string) user {
+	u.Client = u.key.SQS(address)
 	return u
-}
-
-func (u user) credentials() aws.Credentials {
-	return aws.Credentials{AccessKeyID: u.key.ID, SecretAccessKey: u.key.Secret}
 }
 
 // attrs are a queue's attributes.
@@ -206,37 +172,20 @@ func redrivePolicy(targetARN string, maxReceives int) string {
 	return `{"deadLetterTargetArn":"` + targetARN + `","maxReceiveCount":` + strconv.Itoa(maxReceives) + `}`
 }
 
-// refusal is an error as the SDK reports it.
-type refusal struct {
-	status int
-	code   string // the Query protocol's, which reaches a JSON client in the x-amzn-query-error header
-}
-
 const simple = "AWS.SimpleQueueService."
 
 var (
-	noSuchQueue  = refusal{400, simple + "NonExistentQueue"}
-	badParameter = refusal{400, "InvalidParameterValue"}
-	badReceipt   = refusal{404, "ReceiptHandleIsInvalid"}
-	notFound     = refusal{404, "ResourceNotFoundException"}
-	badSignature = refusal{403, "SignatureDoesNotMatch"}
-	unknownKey   = refusal{403, "InvalidClientTokenId"}
-	denied       = refusal{403, "AccessDenied"}
-	throttled    = refusal{403, "RequestThrottled"}
+	noSuchQueue  = awstest.Refusal{Status: 400, Code: simple + "NonExistentQueue"}
+	badParameter = awstest.Refusal{Status: 400, Code: "InvalidParameterValue"}
+	badReceipt   = awstest.Refusal{Status: 404, Code: "ReceiptHandleIsInvalid"}
+	notFound     = awstest.Refusal{Status: 404, Code: "ResourceNotFoundException"}
+	badSignature = awstest.Refusal{Status: 403, Code: "SignatureDoesNotMatch"}
+	unknownKey   = awstest.Refusal{Status: 403, Code: "InvalidClientTokenId"}
+	denied       = awstest.Refusal{Status: 403, Code: "AccessDenied"}
+	throttled    = awstest.Refusal{Status: 403, Code: "RequestThrottled"}
 )
 
-// refused asserts that err is the refusal, and returns its message.
-func refused(t *testing.T, want refusal, err error) string {
-	t.Helper()
-	response, ok := errors.AsType[*awshttp.ResponseError](err)
-	require.True(t, ok, "want %v, got %v", want, err)
-	api, ok := errors.AsType[smithy.APIError](err)
-	require.True(t, ok, "want %v, got %v", want, err)
-	require.Equal(t, want, refusal{response.HTTPStatusCode(), api.ErrorCode()}, err)
-	require.NotEmpty(t, response.ServiceRequestID())
-	require.NotEmpty(t, api.ErrorMessage())
-	return api.ErrorMessage()
-}
+var refused = awstest.Refused
 
 // failure drops a call's output.
 func failure[T any](_ T, err error) error { return err }
