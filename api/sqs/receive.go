@@ -23,7 +23,7 @@ const (
 )
 
 // base64Marker is added to a message whose body SQS can carry only in base64, even if the receive asked for no attributes.
-var base64Marker = message.Attribute{Name: "tierq.body-encoding", Type: amazon.StringType, Value: "base64"}
+var base64Marker = message.Attribute{Name: message.BodyEncodingAttribute, Type: amazon.StringType, Value: "base64"}
 
 type receiveRequest struct {
 	queueAddress
