@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tierq/tierq/internal/wire"
@@ -56,6 +57,7 @@ func moverFigures(a mover.Activity) wire.MoverFigures {
 		}
 		if r.Queue.Kind() == message.KindTopic {
 			move.Queue, move.Topic = "", r.Queue.ShortName()
+			move.Error = strings.ReplaceAll(r.Error, "queue "+r.Queue.String(), "topic "+move.Tenant+"/"+move.Topic)
 		}
 		m.Recent = append(m.Recent, move)
 	}

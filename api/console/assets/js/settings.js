@@ -163,12 +163,14 @@ export function edit(target) {
   });
 }
 
-/** settingsCard lists the settings of delivery, and any other that is set. */
+const alwaysShown = [...sections.Filter, ...sections.Delivery];
+
+/** settingsCard lists the filter and the settings of delivery, and any other that is set. */
 export function settingsCard(target) {
   return card('Settings', null, facts(settingsOf(target).map(setting => {
     const value = valueOf(target, setting.name);
-    if (!value) return sections.Delivery.includes(setting) && [setting.label, setting.zero ?? setting.kind.show(0)];
-    const shown = setting.check ? 'Yes' : setting.kind.show(value);
-    return shown && [setting.label, setting.name === 'dead_letter.queue' ? queueName(value) : shown];
+    const shown = value && (setting.check ? 'Yes' : setting.kind.show(value));
+    if (!shown) return alwaysShown.includes(setting) && [setting.label, setting.zero ?? setting.kind.show(0)];
+    return [setting.label, setting.name === 'dead_letter.queue' ? queueName(value) : shown];
   })));
 }
