@@ -73,7 +73,7 @@
 #default-history: 0s
 
 # Give this number of the most backed-up queues their own series at /metrics.
-# Each such queue has 18 series.
+# Each such queue has 18 series, and as many topics and subscriptions have up to 9.
 # Tenants' totals cover all queues, whatever this number is.
 #metrics-queues: 100
 

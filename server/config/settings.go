@@ -147,7 +147,7 @@ var settings = append([]*setting{{
 }, {
 	name:     "metrics-queues",
 	summary:  "give this `NUMBER` of the most backed-up queues their own series at /metrics",
-	details:  "Each such queue has 18 series. Tenants' totals cover all queues, whatever this number is.",
+	details:  "Each such queue has 18 series, and as many topics and subscriptions have up to 9. Tenants' totals cover all queues, whatever this number is.",
 	fallback: "100",
 	set:      number(0, 10_000, func(c *Config) *int { return &c.MetricQueues }),
 }, {
