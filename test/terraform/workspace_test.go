@@ -1,13 +1,15 @@
 package terraform
 
 import (
+	"bufio"
 	"crypto/rand"
 	"flag"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -46,10 +48,7 @@ func newWorkspace(t *testing.T, name string, settings ...string) workspace {
 	require.NoError(t, os.CopyFS(w.dir, os.DirFS(filepath.Join("testdata", name))))
 	provider, err := os.ReadFile("testdata/provider.tf")
 	require.NoError(t, err)
-	w.write("provider.tf", string(provider))
-	// An override needs no "tofu init", and spares each command a checksum of the provider, which has over a gigabyte.
-	plugin := filepath.Dir(installed(t, "aws-provider/plugins/*/hashicorp/aws/*/*/terraform-provider-aws*"))
-	w.write("tofurc", fmt.Sprintf("provider_installation {\n  dev_overrides {\n    \"hashicorp/aws\" = %q\n  }\n}\n", plugin))
+	require.NoError(t, os.WriteFile(filepath.Join(w.dir, "provider.tf"), provider, 0o600)) //nolint:gosec // the test's own folder
 
 	// Go's HTTP client sends every request to the proxy, except those for loopback.
 	proxy := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
@@ -58,10 +57,11 @@ func newWorkspace(t *testing.T, name string, settings ...string) workspace {
 	}))
 	t.Cleanup(proxy.Close)
 	w.env = []string{
-		"TF_CLI_CONFIG_FILE=" + filepath.Join(w.dir, "tofurc"), "TF_VAR_tierq_url=" + server.URL(),
+		"TMPDIR=" + w.dir, "TF_VAR_tierq_url=" + server.URL(),
 		"TF_CLI_ARGS=-no-color", "TF_INPUT=0", "HTTP_PROXY=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL,
 		"GOGC=400", // most of the processor time goes to the provider's schema, which each command loads
 	}
+	w.env = append(w.env, w.startProvider())
 	return w
 }
 
@@ -76,17 +76,38 @@ func installed(t *testing.T, pattern string) string {
 	return found[0]
 }
 
-func (w workspace) write(name, text string) {
+// command prepares a program from .tools.
+func (w workspace) command(pattern string, args ...string) *exec.Cmd {
 	w.t.Helper()
-	require.NoError(w.t, os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o600))
+	cmd := awstest.Command(w.t, w.native.URL(), w.key, installed(w.t, pattern), args...)
+	cmd.Dir, cmd.Env = w.dir, append(cmd.Env, w.env...)
+	return cmd
+}
+
+// startProvider runs the provider until the test ends, and returns the variable that leads OpenTofu to it. OpenTofu would
+// otherwise start it several times in each command, for seconds each time, and need a registry or a mirror to find it.
+func (w workspace) startProvider() string {
+	w.t.Helper()
+	limited := w.command("aws-provider/plugins/*/hashicorp/aws/*/*/terraform-provider-aws*")
+	provider := exec.CommandContext(w.t.Context(), limited.Path, "-debug") // without the time limit of one command
+	provider.Env = append(limited.Env, "TF_LOG_SDK=off", "TF_LOG_PROVIDER=off")
+	stdout, err := provider.StdoutPipe()
+	require.NoError(w.t, err)
+	require.NoError(w.t, provider.Start())
+	w.t.Cleanup(func() { _ = provider.Wait() }) // the end of the context kills it
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if variable := strings.TrimSpace(lines.Text()); strings.HasPrefix(variable, "TF_REATTACH_PROVIDERS=") {
+			return strings.NewReplacer("'", "", "registry.terraform.io/", "").Replace(variable)
+		}
+	}
+	require.FailNow(w.t, "the provider ended without printing its address")
+	return ""
 }
 
 // tofu runs a command of OpenTofu that must succeed.
 func (w workspace) tofu(args ...string) {
 	w.t.Helper()
-	cmd := awstest.Command(w.t, w.native.URL(), w.key, installed(w.t, "opentofu/bin/tofu"), args...)
-	cmd.Dir, cmd.Env = w.dir, append(cmd.Env, w.env...)
-	awstest.Succeed(w.t, cmd)
+	awstest.Succeed(w.t, w.command("opentofu/bin/tofu", args...))
 }
 
 // apply applies the configuration, and requires that a plan then finds nothing to change.
