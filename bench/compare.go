@@ -77,7 +77,7 @@ func resolve(row plan.Row, programs driver.Programs) (comparison, error) {
 		case c.workload.RunsOn(d):
 			c.Systems, c.drivers = append(c.Systems, system.Name), append(c.drivers, d)
 		case len(row.Systems) > 0:
-			return c, fmt.Errorf("it runs only on tierq, not on %s", system.Name)
+			return c, fmt.Errorf("it does not run on %s", system.Name)
 		}
 	}
 	return c, nil

@@ -50,6 +50,8 @@ func newCommand() *cli.Command {
 			&cli.BoolFlag{Name: "riding", Destination: &s.Riding, Usage: "let acknowledgements ride on the next receive"},
 			&cli.IntFlag{Name: "producers", Value: 8, Destination: &s.Producers, Validator: plan.Within(1, 10_000), Usage: "concurrent senders"},
 			&cli.IntFlag{Name: "consumers", Value: 8, Destination: &s.Consumers, Validator: plan.Within(1, 10_000), Usage: "concurrent receivers"},
+			&cli.IntFlag{Name: "subscriptions", Value: 10, Destination: &s.Subscriptions, Validator: plan.Within(1, 1000), Usage: "subscriptions of a topic that are consumed, each by --consumers"},
+			&cli.IntFlag{Name: "crowd", Value: 1000, Destination: &s.Crowd, Validator: plan.Within(1, 10_000), Usage: "all the subscriptions of the crowd and filtered workloads"},
 			&cli.IntFlag{Name: "count", Destination: &s.Count, Validator: plan.Within(1, load.MaxCount), DefaultText: "the workload's own, or by --duration", Usage: "messages in a run"},
 			&cli.StringFlag{Name: "memory", Destination: &s.Memory, Usage: "tierq's --memory"},
 			&cli.DurationFlag{Name: "duration", Value: 20 * time.Second, Destination: &s.Duration, Validator: plan.Within(time.Millisecond, time.Hour), Usage: "how long a steady run sends"},

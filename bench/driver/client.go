@@ -10,16 +10,27 @@ import (
 type tierqGo struct {
 	*tierqServer
 	producers, consumers sharedClient
+	label                func(*client.Outgoing)
 }
 
 func (d *tierqGo) Producer(context.Context) (Producer, error) {
-	queue, err := d.producers.open(d.tierqServer)
-	return &goProducer{sharedClient: &d.producers, queue: queue}, err
+	c, err := d.producers.open(d.tierqServer)
+	if err != nil {
+		return nil, err
+	}
+	p := &goProducer{sharedClient: &d.producers, send: c.Queue(queueName).Send, label: d.label}
+	if d.subscription != "" {
+		p.send = c.Topic(topicName).Publish
+	}
+	return p, nil
 }
 
 func (d *tierqGo) Consumer(_ context.Context, batch int) (Consumer, error) {
-	queue, err := d.consumers.open(d.tierqServer)
-	return &goConsumer{sharedClient: &d.consumers, queue: queue, next: client.ReceiveOptions{Max: batch, Wait: new(pollWait)}}, err
+	c, err := d.consumers.open(d.tierqServer)
+	if err != nil {
+		return nil, err
+	}
+	return &goConsumer{sharedClient: &d.consumers, queue: c.Queue(d.queue()), next: client.ReceiveOptions{Max: batch, Wait: new(pollWait)}}, nil
 }
 
 // sharedClient lasts from its first user's open to its last user's Close. One goroutine makes those calls.
@@ -28,14 +39,14 @@ type sharedClient struct {
 	users  int
 }
 
-func (s *sharedClient) open(server *tierqServer) (_ *client.Queue, err error) {
+func (s *sharedClient) open(server *tierqServer) (_ *client.Client, err error) {
 	if s.users == 0 {
 		if s.client, err = client.New(server.URL(), client.Options{Token: server.setup.RootToken}); err != nil {
 			return nil, err
 		}
 	}
 	s.users++
-	return s.client.Queue(queueName), nil
+	return s.client, nil
 }
 
 func (s *sharedClient) Close() error {
@@ -47,7 +58,8 @@ func (s *sharedClient) Close() error {
 
 type goProducer struct {
 	*sharedClient
-	queue *client.Queue
+	send  func(context.Context, ...client.Outgoing) ([]string, error)
+	label func(*client.Outgoing)
 	batch []client.Outgoing
 }
 
@@ -55,8 +67,11 @@ func (p *goProducer) Send(ctx context.Context, bodies [][]byte) error {
 	p.batch = p.batch[:0]
 	for _, body := range bodies {
 		p.batch = append(p.batch, client.Outgoing{Body: body})
+		if p.label != nil {
+			p.label(&p.batch[len(p.batch)-1])
+		}
 	}
-	_, err := p.queue.Send(ctx, p.batch...)
+	_, err := p.send(ctx, p.batch...)
 	return err
 }
 

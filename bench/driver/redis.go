@@ -87,9 +87,13 @@ func (d *redisStreams) Producer(ctx context.Context) (Producer, error) {
 }
 
 func (d *redisStreams) Consumer(ctx context.Context, batch int) (Consumer, error) {
+	return d.consumerOf(ctx, queueName, batch)
+}
+
+func (d *redisStreams) consumerOf(ctx context.Context, group string, batch int) (Consumer, error) {
 	client := d.connect()
 	read := redis.XReadGroupArgs{
-		Group: queueName, Consumer: rand.Text(), Streams: []string{queueName, ">"}, Count: int64(batch), Block: pollWait,
+		Group: group, Consumer: rand.Text(), Streams: []string{queueName, ">"}, Count: int64(batch), Block: pollWait,
 	}
 	return &redisConsumer{Client: client, read: read}, client.Ping(ctx).Err()
 }
@@ -136,12 +140,14 @@ func (c *redisConsumer) Ack(ctx context.Context) error {
 	return err
 }
 
-// settling starts a pipeline that acknowledges the held entries and deletes them, as a queue must.
+// settling starts a pipeline that acknowledges the held entries. The queue's own group deletes them too, as a queue must.
 func (c *redisConsumer) settling(ctx context.Context) redis.Pipeliner {
 	pipeline := c.Pipeline()
 	if len(c.held) > 0 {
-		pipeline.XAck(ctx, queueName, queueName, c.held...)
-		pipeline.XDel(ctx, queueName, c.held...)
+		pipeline.XAck(ctx, queueName, c.read.Group, c.held...)
+		if c.read.Group == queueName {
+			pipeline.XDel(ctx, queueName, c.held...)
+		}
 		c.held = nil
 	}
 	return pipeline

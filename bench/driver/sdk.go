@@ -33,7 +33,7 @@ func (d *tierqSDK) Start(ctx context.Context, group *process.Group, dir string) 
 	}
 	operator := d.connect()
 	defer operator.Close()
-	return operator.Call(ctx, http.MethodPost, "/v1/keys", wire.KeyRequest{Tenant: "default", Scopes: []string{"send", "consume", "read"}}, &d.key)
+	return operator.Call(ctx, http.MethodPost, "/v1/keys", wire.KeyRequest{Tenant: "default", Scopes: []string{"send", "consume", "read", "admin"}}, &d.key)
 }
 
 func (d *tierqSDK) Producer(ctx context.Context) (Producer, error) { return d.open(ctx, 0) }
@@ -49,7 +49,7 @@ func (d *tierqSDK) open(ctx context.Context, batch int) (*sdkConn, error) {
 		Region: "us-east-1", BaseEndpoint: new(d.URL()), HTTPClient: c, Retryer: aws.NopRetryer{},
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return key, nil }),
 	})
-	found, err := c.sdk.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: new(queueName)})
+	found, err := c.sdk.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: new(d.queue())})
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,8 @@ type tierqServer struct {
 	redis   string
 	port    port
 	setup   Setup
+	// subscription, if set, is consumed in place of the queue.
+	subscription string
 }
 
 // onTierq returns the New function of a System whose driver is built around a tierqServer.
@@ -80,7 +82,7 @@ func (s *tierqServer) URL() string { return "http://" + s.port.address() }
 func (s *tierqServer) connect() *Conn { return s.Connect("", "") }
 
 func (s *tierqServer) Connect(queue, token string) *Conn {
-	queue, token = cmp.Or(queue, queueName), cmp.Or(token, s.setup.RootToken)
+	queue, token = cmp.Or(queue, s.queue()), cmp.Or(token, s.setup.RootToken)
 	header := http.Header{"Content-Type": {wire.JSON{}.ContentType()}}
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)

@@ -11,11 +11,13 @@ import (
 type ledger struct {
 	bodies *Bodies
 
-	mu      sync.Mutex // guards the fields below
-	limit   int        // no number is issued at or past it
-	spare   int        // how many may stay in the queue
-	seen    bitset.BitSet
-	current tally
+	mu        sync.Mutex // guards the fields below
+	limit     int        // no number is issued at or past it
+	spare     int        // how many may stay in the queue
+	seen      bitset.BitSet
+	current   tally
+	from      int       // the first number that may come back
+	followers []*ledger // those of subscriptions, which expect whatever this one issues
 }
 
 type tally struct {
@@ -30,6 +32,16 @@ func (l *ledger) issue(n int) (first, count int) {
 	count = min(n, l.limit-first)
 	l.current.issued += count
 	return first, count
+}
+
+// follow returns a subscription's ledger, which expects every number that l issues from now on.
+func (l *ledger) follow() *ledger {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := l.current.issued
+	follower := &ledger{bodies: l.bodies, limit: n, from: n, current: tally{issued: n, received: n}}
+	l.followers = append(l.followers, follower)
+	return follower
 }
 
 // issueBodies issues up to one number for each buffer, and returns the buffers that it filled with their bodies.
@@ -49,6 +61,11 @@ func (l *ledger) allow(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.limit = l.current.issued + n
+	for _, follower := range l.followers {
+		follower.mu.Lock()
+		follower.limit, follower.current.issued = l.limit, l.limit
+		follower.mu.Unlock()
+	}
 }
 
 func (l *ledger) issuing() bool {
@@ -79,7 +96,7 @@ func (l *ledger) checkOff(body []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case !intact || int(n) >= l.current.issued:
+	case !intact || int(n) < l.from || int(n) >= l.current.issued:
 		l.current.altered++
 	case l.seen.Test(uint(n)):
 		l.current.duplicates++
@@ -108,7 +125,7 @@ func (l *ledger) checkComplete() error {
 func (l *ledger) missing() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var first uint
+	first := uint(l.from)
 	for l.seen.Test(first) {
 		first++
 	}

@@ -26,6 +26,8 @@ const MaxCount = math.MaxInt32
 // Options shape a run.
 type Options struct {
 	Batch, Producers, Consumers int
+	Subscriptions               int           // those of a topic that are consumed, each by Consumers
+	Crowd                       int           // all the subscriptions of a crowded topic
 	ReceiveBatch                int           // zero: Batch
 	Riding                      bool          // acknowledgements are sent with the next receive, not in a call of their own
 	Memory                      string        // tierq's --memory; empty: its default
@@ -51,12 +53,16 @@ const (
 	anyQueue needs = iota
 	tierqOnly
 	tierqWithKeys
+	anyTopic
+	tierqTopics
 )
 
 // RunsOn says whether d can run the workload.
 func (w Workload) RunsOn(d driver.Driver) bool {
 	_, isTierq := d.(driver.Tierq)
-	return isTierq || w.needs == anyQueue
+	_, fansOut := d.(driver.FanOut)
+	_, hasTopics := d.(driver.Topics)
+	return map[needs]bool{anyQueue: true, tierqOnly: isTierq, tierqWithKeys: isTierq, anyTopic: fansOut, tierqTopics: hasTopics}[w.needs]
 }
 
 // Workloads lists every workload.
@@ -74,6 +80,11 @@ var Workloads = []Workload{
 	{"polls", withPeakMemory(polls), tierqOnly, 10_000},
 	{"archive", archive, tierqOnly, 500_000},
 	{"wide", withPeakMemory(wide), tierqOnly, 200_000},
+	{"fan-out", withPeakMemory(fanOut), anyTopic, 100_000},
+	{"topic-disk", topicDisk, tierqTopics, 300_000},
+	{"crowd", withPeakMemory(crowd), tierqTopics, 100_000},
+	{"behind", withPeakMemory(behind), tierqTopics, 1_000_000},
+	{"filtered", withPeakMemory(filtered), tierqTopics, 100_000},
 }
 
 // run is one workload on one fresh server.
@@ -81,7 +92,10 @@ type run struct {
 	Options
 	figures
 	driver   driver.Driver
-	tierq    driver.Tierq // nil for a peer
+	tierq    driver.Tierq  // nil for a peer
+	fanOut   driver.FanOut // nil for a system without a topic
+	topics   driver.Topics // nil but for the Go client
+	readers  []*run        // the subscriptions that are consumed, if any
 	server   *process.Group
 	dataDir  string
 	ledger   *ledger
@@ -91,7 +105,7 @@ type run struct {
 // Run measures d on a new folder under parent, and leaves neither processes nor files behind.
 func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Options, parent string) (_ []report.Metric, err error) {
 	if !w.RunsOn(d) {
-		return nil, fmt.Errorf("%s runs only on tierq", w.Name)
+		return nil, fmt.Errorf("%s does not run on this system", w.Name)
 	}
 	tierq, isTierq := d.(driver.Tierq)
 	if isTierq {
@@ -117,6 +131,8 @@ func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Op
 		dataDir: filepath.Join(dir, "data"),
 		ledger:  &ledger{bodies: bodies, limit: MaxCount},
 	}
+	r.fanOut, _ = d.(driver.FanOut)
+	r.topics, _ = d.(driver.Topics)
 	defer func() {
 		if err != nil && ctx.Err() == nil {
 			err = fmt.Errorf("%w\nthe server's log ends:\n%s", err, r.server.LogTail())
@@ -133,6 +149,10 @@ func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Op
 		return nil, r.err
 	}
 	t, _ := r.ledger.status()
+	for _, follower := range r.ledger.followers {
+		followed, _ := follower.status()
+		t.received, t.duplicates = t.received+followed.received-follower.from, t.duplicates+followed.duplicates
+	}
 	r.note("messages", float64(t.received))
 	r.note("duplicates", float64(t.duplicates))
 	return r.metrics, r.awaitEmpty(ctx)

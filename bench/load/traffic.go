@@ -31,19 +31,24 @@ func (r *run) exchange(ctx context.Context, producerCount, consumerCount int, se
 	if err != nil {
 		return traffic{}, err
 	}
-	consumers, err := connect(consumerCount, func() (driver.Consumer, error) { return r.driver.Consumer(ctx, cmp.Or(r.ReceiveBatch, r.Batch)) })
-	defer closeAll(consumers)
-	if err != nil {
-		return traffic{}, err
+	readers := r.consumed()
+	var consumers []driver.Consumer
+	defer func() { closeAll(consumers) }()
+	for _, reader := range readers {
+		opened, err := connect(consumerCount, func() (driver.Consumer, error) { return reader.driver.Consumer(ctx, cmp.Or(r.ReceiveBatch, r.Batch)) })
+		if consumers = append(consumers, opened...); err != nil {
+			return traffic{}, err
+		}
 	}
 
 	before, _ := r.ledger.status()
+	receivedBefore := r.received()
 	start := time.Now()
 	if sendFor > 0 {
 		defer time.AfterFunc(sendFor, r.ledger.stopIssuing).Stop()
 	}
 	sends := make([][]time.Duration, producerCount)
-	ends := make([]time.Time, producerCount+consumerCount)
+	ends := make([]time.Time, producerCount+len(consumers))
 	workers, ctx := errgroup.WithContext(ctx)
 	for i, p := range producers {
 		workers.Go(func() (err error) {
@@ -57,20 +62,36 @@ func (r *run) exchange(ctx context.Context, producerCount, consumerCount int, se
 			c = driver.AckingSeparately(c)
 		}
 		workers.Go(func() (err error) {
-			ends[producerCount+i], err = r.consume(ctx, c)
+			ends[producerCount+i], err = readers[i/consumerCount].consume(ctx, c)
 			return err
 		})
 	}
 	err = workers.Wait()
 	t := traffic{elapsed: slices.MaxFunc(ends, time.Time.Compare).Sub(start), sends: slices.Concat(sends...)}
 	after, _ := r.ledger.status()
-	if t.messages = after.received - before.received; consumerCount == 0 {
+	if t.messages = r.received() - receivedBefore; consumerCount == 0 {
 		t.messages = after.issued - before.issued
 	}
 	if producerCount > 0 {
 		t.sending = slices.MaxFunc(ends[:producerCount], time.Time.Compare).Sub(start)
 	}
 	return t, err
+}
+
+// consumed returns the runs whose queues are consumed: the readers of a topic, or else r itself.
+func (r *run) consumed() []*run {
+	if r.readers != nil {
+		return r.readers
+	}
+	return []*run{r}
+}
+
+func (r *run) received() (sum int) {
+	for _, reader := range r.consumed() {
+		t, _ := reader.ledger.status()
+		sum += t.received
+	}
+	return sum
 }
 
 func (r *run) produce(ctx context.Context, p driver.Producer) ([]time.Duration, error) {

@@ -8,7 +8,7 @@ import (
 
 // Names lists the groups and then the rows.
 func Names() []string {
-	names := []string{core, ordinary, riding}
+	names := []string{core, ordinary, riding, topics}
 	for _, row := range Rows {
 		names = append(names, row.Name)
 	}
@@ -24,7 +24,7 @@ func Named(names []string) ([]Row, error) {
 	}
 	return slices.DeleteFunc(slices.Clone(Rows), func(row Row) bool {
 		return !slices.ContainsFunc(names, func(name string) bool {
-			return name == row.Name || name == row.Group || name == core && row.Group != ""
+			return name == row.Name || name == row.Group || name == core && (row.Group == ordinary || row.Group == riding)
 		})
 	}), nil
 }

@@ -30,23 +30,24 @@ const (
 // Row is one workload, in one shape, on the systems that it compares.
 type Row struct {
 	Name, Workload  string
-	Group           string // ordinary, riding or none
+	Group           string // ordinary, riding, topics or none
 	Systems, Bodies []string
 	Size, Runs      int
 	load.Options
 }
 
-// The groups of rows. Core is the other two together.
+// The groups of rows. Core is the first two together.
 const (
 	ordinary = "ordinary"
 	riding   = "riding"
 	core     = "core"
+	topics   = "topics"
 
 	coreBacklog = 2_000_000
 )
 
 // Rows is the whole benchmark. What a row leaves at zero comes from the flags' defaults.
-var Rows = slices.Concat(ordinaryRows, ridingRows(), otherRows)
+var Rows = slices.Concat(ordinaryRows, ridingRows(), otherRows, topicRows())
 
 // ordinaryRows acknowledge in a call of their own.
 var ordinaryRows = []Row{
@@ -93,6 +94,24 @@ var otherRows = []Row{
 	{Name: "wide", Workload: "wide", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 200_000}},
 }
 
+// topicRows have two consumers for each subscription that is consumed.
+func topicRows() []Row {
+	both, alone := []string{tierqGo, redis}, []string{tierqGo}
+	rows := []Row{
+		{Name: "fan-out-100", Workload: "fan-out", Systems: both, Options: load.Options{Count: 150_000}},
+		{Name: "fan-out-10", Workload: "fan-out", Systems: both, Options: load.Options{Count: 40_000, Batch: 10}},
+		{Name: "fan-out-sns", Workload: "fan-out", Systems: []string{tierqSDK}, Options: load.Options{Count: 10_000, Batch: 10}},
+		{Name: "topic-disk", Workload: "topic-disk", Runs: 1, Systems: alone, Options: load.Options{Count: 300_000}},
+		{Name: "crowd", Workload: "crowd", Runs: 1, Systems: alone, Options: load.Options{Count: 150_000, Crowd: 1000}},
+		{Name: "filtered", Workload: "filtered", Runs: 1, Systems: alone, Options: load.Options{Count: 100_000, Crowd: 1000}},
+		{Name: "behind", Workload: "behind", Runs: 1, Size: 100, Systems: alone, Options: load.Options{Count: 10_000_000}},
+	}
+	for i := range rows {
+		rows[i].Group, rows[i].Subscriptions, rows[i].Consumers = topics, 10, 2
+	}
+	return rows
+}
+
 // Over fills what r leaves at zero from defaults, and scales its count.
 func (r Row) Over(defaults Row, scale float64) Row {
 	if r.Bodies == nil {
@@ -102,6 +121,9 @@ func (r Row) Over(defaults Row, scale float64) Row {
 	r.Batch = cmp.Or(r.Batch, defaults.Batch)
 	r.Producers, r.Consumers = cmp.Or(r.Producers, defaults.Producers), cmp.Or(r.Consumers, defaults.Consumers)
 	r.Duration, r.Patience, r.Settle = defaults.Duration, defaults.Patience, defaults.Settle
+	if r.Crowd > 0 {
+		r.Crowd = max(1, int(float64(r.Crowd)*scale))
+	}
 	if r.Count > 0 {
 		r.Count = max(1, int(float64(r.Count)*scale))
 	}
@@ -121,6 +143,9 @@ func (r Row) Shape() string {
 	parts := []string{fmt.Sprintf("bodies of %s, batches of %d, producers %d, consumers %d", humanize.IBytes(uint64(r.Size)), r.Batch, r.Producers, r.Consumers)}
 	if r.ReceiveBatch > 0 {
 		parts = append(parts, fmt.Sprint("receives of ", r.ReceiveBatch))
+	}
+	if r.Group == topics {
+		parts = append(parts, fmt.Sprint("subscriptions ", max(r.Subscriptions, r.Crowd)))
 	}
 	if r.Riding {
 		parts = append(parts, "acknowledgements ride on receives")

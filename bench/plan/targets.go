@@ -52,7 +52,7 @@ func (s source) in(row string) source {
 }
 
 func targets() []target {
-	return slices.Concat(redisTargets(), peerTargets(), depthTargets())
+	return slices.Concat(redisTargets(), peerTargets(), depthTargets(), topicTargets())
 }
 
 // againstRedis are the multiples of Redis's rate that tierq must reach, and those that it aims for.
@@ -107,6 +107,27 @@ func peerTargets() []target {
 		atLeast("batch 100, incompressible", random, 2, random.on(redis)...),
 		atLeast("FIFO, 10,000 groups, dedup ids", plain.in("fifo"), 0.5, plain),
 		idle,
+	}
+}
+
+func topicTargets() []target {
+	const deliveries = "deliveries/s"
+	of := func(row, metric string) source { return source{row, "json", tierqGo, metric} }
+	beside := func(name, row, phase string) target {
+		return atLeast(name, of(row, phase+" "+deliveries), 0.8, of(row, "alone "+deliveries))
+	}
+	large, small := of("fan-out-100", deliveries), of("fan-out-10", deliveries)
+	return []target{
+		atLeast("fan-out, batch 100", large, 1, large.on(redis)...),
+		atLeast("fan-out, batch 10", small, 1, small.on(redis)...),
+		atMost("disk, topic", of("topic-disk", "topic bytes/message"), 1.2, of("topic-disk", "queue bytes/message")),
+		atMost("disk, topic with groups", of("topic-disk", "grouped topic bytes/message"), 1.2, of("topic-disk", "grouped queue bytes/message")),
+		beside("fan-out beside idle subscriptions", "crowd", "crowded"),
+		beside("fan-out beside a backlog in cold", "behind", "lagging"),
+		beside("fan-out beside its drain", "behind", "draining"),
+		atMost("memory, idle subscriptions", of("crowd", peak), 512),
+		atMost("memory, filtered subscriptions", of("filtered", peak), 512),
+		atMost("memory, a subscription far behind", of("behind", peak), 512),
 	}
 }
 
