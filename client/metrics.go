@@ -45,13 +45,13 @@ func (c *Client) Overview(ctx context.Context, o OverviewOptions) (overview Over
 
 // ArchiveOptions say whose archive to sum. The zero value means all the queues that the client may see.
 type ArchiveOptions struct {
-	Queue      string
-	AllTenants bool // for the operator; not with Queue
+	Queue, Topic string // at most one of them
+	AllTenants   bool   // for the operator; not with Queue or Topic
 }
 
 // Archive sums the cold tier by date.
 func (c *Client) Archive(ctx context.Context, o ArchiveOptions) (archive Archive, err error) {
-	query := map[string]string{"queue": o.Queue}
+	query := map[string]string{"queue": o.Queue, "topic": o.Topic}
 	if o.AllTenants {
 		query["scope"] = "server"
 	}

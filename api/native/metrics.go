@@ -46,7 +46,7 @@ func (c *call) overviewPage() (page metrics.Page, err error) {
 		page.Topics, page.Topic = list == "topics", c.query.Get("topic")
 	}
 	if page.Topic != "" {
-		if _, err := c.subjectNamed(c.Broker.Topic, page.Topic); err != nil {
+		if _, err := c.subjectNamed(c.findTopic, page.Topic); err != nil {
 			return page, err
 		}
 	}
@@ -85,7 +85,7 @@ func (c *call) subject() (s metrics.Subject, err error) {
 	case queue != "":
 		return c.subjectNamed(c.Broker.Queue, queue)
 	case topic != "":
-		return c.subjectNamed(c.Broker.Topic, topic)
+		return c.subjectNamed(c.findTopic, topic)
 	}
 	return metrics.Subject{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix}, nil
 }

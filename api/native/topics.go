@@ -25,8 +25,10 @@ func onTopic[R any](serve func(*call, broker.Handle, *R) error) func(*call) erro
 }
 
 // topic finds the topic that the path names.
-func (c *call) topic() (broker.Handle, error) {
-	topic, err := c.Broker.Topic(c.caller.Tenant, c.param("topic"))
+func (c *call) topic() (broker.Handle, error) { return c.findTopic(c.caller.Tenant, c.param("topic")) }
+
+func (c *call) findTopic(tenant, name string) (broker.Handle, error) {
+	topic, err := c.Broker.Topic(tenant, name)
 	return topic, asNoTopic(err)
 }
 

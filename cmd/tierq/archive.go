@@ -13,7 +13,7 @@ import (
 func archiveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "archive", Usage: "show the cold tier by the date on which its messages were sent", ArgsUsage: "[QUEUE]",
-		Flags:  queueFlags(boolFlag("all-tenants", "as the operator, count the whole server")),
+		Flags:  queueFlags(boolFlag("all-tenants", "as the operator, count the whole server"), topicFlag()),
 		Action: remote(showArchive),
 	}
 }
@@ -22,6 +22,9 @@ func showArchive(ctx context.Context, command *cli.Command, c *client.Client) er
 	options := client.ArchiveOptions{Queue: command.Args().First(), AllTenants: command.Bool("all-tenants")}
 	if options.AllTenants && options.Queue != "" {
 		return usageError(command, errors.New("give either a QUEUE or --all-tenants"))
+	}
+	if command.Bool("topic") {
+		options.Queue, options.Topic = "", options.Queue
 	}
 	archive, err := c.Archive(ctx, options)
 	if err != nil {

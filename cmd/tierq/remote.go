@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -85,6 +86,9 @@ func checkArguments(command *cli.Command) error {
 		if !strings.HasPrefix(name, "[") && given.Get(i) == "" {
 			return usageError(command, fmt.Errorf("expected one %s", name))
 		}
+	}
+	if command.Bool("topic") && !given.Present() {
+		return usageError(command, errors.New("--topic needs the topic's name as an argument"))
 	}
 	if given.Len() > len(names) && !strings.HasSuffix(command.ArgsUsage, "...]") {
 		return usageError(command, fmt.Errorf("unexpected argument %.24q", given.Get(len(names))))

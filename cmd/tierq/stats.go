@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -46,9 +45,6 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 		return r.err
 	}
 	if command.Bool("topic") {
-		if !command.Args().Present() {
-			return usageError(command, errors.New(`--topic needs a name; "tierq topics" lists them all`))
-		}
 		return showTopicStats(ctx, command, c)
 	}
 	if name := command.Args().First(); name != "" {

@@ -36,12 +36,15 @@ func TestTopics(t *testing.T) {
 		"topics set q --visibility 1m":                        "visibility",
 		"topics set q --retention 1h":                         "add --yes",
 		"topics delete q":                                     "3 messages, and its subscriptions (3)",
+		"stats --topic":                                       "needs the topic",
 		"send all x":                                          "publish to the topic",
 	} {
 		mustFail(t, line, exitBadInput, want)
 	}
 
 	require.Regexp(t, `cold +3 `, mustRun(t, "move q --topic --to cold"))
+	require.Regexp(t, `total +1 +3 `, mustRun(t, "archive q --topic"))
+	mustFail(t, "archive absent --topic", exitNotFound, "topic_not_found")
 	require.Equal(t, "tea", mustRun(t, "get --topic q --raw "+id))
 	require.Contains(t, mustRun(t, "browse q --topic"), id)
 	require.Contains(t, mustRun(t, "export q --topic"), id)

@@ -38,7 +38,7 @@ export const unreadablePage = () => [
 
 export function problemPage(problem) {
   const lasting = problem.status >= 400 && problem.status < 429;
-  const home = link('', problem.code === 'queue_not_found' ? {} : {tenant: ''});
+  const home = link('', ['queue_not_found', 'topic_not_found'].includes(problem.code) ? {} : {tenant: ''});
   return h('div.card', empty(lasting ? 'There is nothing to show here' : 'The figures could not be loaded', problem.message,
     lasting ? h('a', {href: home}, 'Go to the overview') : 'The console keeps trying.'));
 }
