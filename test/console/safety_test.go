@@ -84,7 +84,7 @@ func TestAKeyIsOfferedOnlyWhatItMayDo(t *testing.T) {
 	b := s.browse("")
 	b.signIn(reader.Token)
 	b.seeAll(queueNames, "orders")
-	require.Equal(t, []string{"Overview", "Jobs"}, b.texts("nav a"))
+	require.Equal(t, []string{"Overview", "Topics", "Jobs"}, b.texts("nav a"))
 	require.Empty(t, b.texts(actions+", .backlog button, select"))
 	b.press("orders")
 	b.press("2030-01-01")
