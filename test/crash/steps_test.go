@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/server"
+	"github.com/tierq/tierq/test/history"
 	"github.com/tierq/tierq/test/native"
 	"github.com/tierq/tierq/test/servertest"
 )
@@ -49,26 +51,62 @@ func TestCrashAtEveryStep(t *testing.T) {
 	for _, step := range mover.Steps {
 		t.Run(string(step), func(t *testing.T) {
 			t.Parallel()
-			r := &rig{t: t, wire: &tripwire{step: step}, dir: t.TempDir()}
-			r.node = servertest.Start(t, server.Config{DataDir: r.dir, Hook: r.wire.hook})
-			r.queue = newRecorded(t, func() string { return r.node.URL }, "ordered")
+			r := newRig(t, step)
+			queue := newRecorded(t, r.url, "ordered")
+			r.log, r.produce, r.readers = queue.Queue.Queue, queue.Produce, []*recorded{queue}
+			r.run()
+		})
+	}
+}
 
-			r.tourEveryMove()
-			require.True(t, r.wire.disarmed, "the tour never reached the step")
-			r.queue.drainAndCheck(t)
-			r.settle()
-			r.wantNothingStored()
+// The tour is that of the slower of two subscriptions, since the other has always finished.
+func TestCrashAtEveryStepOfATopic(t *testing.T) {
+	for _, step := range mover.Steps {
+		t.Run(string(step), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, step)
+			topic := &history.Topic{Queue: native.Client{URL: r.url}.Topic("events")}
+			require.NoError(t, topic.Put(t.Context(), native.Fields{"fifo": true}))
+			for _, name := range []string{"slow", "quick"} {
+				require.NoError(t, topic.Subscribe(t.Context(), name, native.Fields{}))
+				reader := newRecorded(t, r.url, name)
+				topic.Subscriptions = append(topic.Subscriptions, history.Subscription{Name: name, History: reader.History})
+				r.readers = append(r.readers, reader)
+			}
+			r.log, r.produce = topic.Queue, topic.Produce
+			r.run()
 		})
 	}
 }
 
 type rig struct {
-	t     *testing.T
-	dir   string
-	wire  *tripwire
-	node  *servertest.Server
-	queue *recorded
-	live  int
+	t    *testing.T
+	dir  string
+	wire *tripwire
+	node *servertest.Server
+
+	log     native.Queue // the queue or topic that stores the messages
+	produce func(context.Context, []native.Outgoing) error
+	readers []*recorded // the tour consumes from the first, and the others keep up with the sends
+	live    int
+}
+
+func newRig(t *testing.T, step mover.Step) *rig {
+	r := &rig{t: t, wire: &tripwire{step: step}, dir: t.TempDir()}
+	r.node = servertest.Start(t, server.Config{DataDir: r.dir, Hook: r.wire.hook})
+	return r
+}
+
+func (r *rig) url() string { return r.node.URL }
+
+func (r *rig) run() {
+	r.tourEveryMove()
+	require.True(r.t, r.wire.disarmed, "the tour never reached the step")
+	for _, reader := range r.readers {
+		reader.drainAndCheck(r.t)
+	}
+	r.settle()
+	r.wantNothingStored()
 }
 
 // tourEveryMove causes each kind of move, each while some messages are acknowledged and others are not.
@@ -87,24 +125,28 @@ func (r *rig) tourEveryMove() {
 	r.consume(30)
 	r.settle() // rewrite-block
 	r.send(10)
-	r.survive(func() error { return r.queue.Put(r.t.Context(), native.Fields{"tiers": native.Fields{"hot_bytes": 1}}) })
+	r.survive(func() error { return r.log.Put(r.t.Context(), native.Fields{"tiers": native.Fields{"hot_bytes": 1}}) })
 	r.settle() // demote verbatim, recompress
 }
 
 func (r *rig) send(n int) {
-	require.NoError(r.t, r.queue.send(r.t.Context(), "group", n))
+	require.NoError(r.t, r.produce(r.t.Context(), history.NewBatch("group", n, 300)))
+	for _, reader := range r.readers[1:] {
+		_, err := reader.Consume(r.t.Context(), n)
+		require.NoError(r.t, err)
+	}
 	r.live += n
 }
 
 func (r *rig) consume(n int) {
-	got, err := r.queue.Consume(r.t.Context(), n)
+	got, err := r.readers[0].Consume(r.t.Context(), n)
 	require.NoError(r.t, err)
 	require.Len(r.t, got, n)
 	r.live -= n
 }
 
 func (r *rig) move(tier string) {
-	r.survive(func() error { return r.queue.Move(r.t.Context(), tier) })
+	r.survive(func() error { return r.log.Move(r.t.Context(), tier) })
 }
 
 func (r *rig) settle() {
@@ -117,7 +159,7 @@ func (r *rig) survive(work func() error) {
 	if r.wire.down() {
 		r.node.Restart()
 		r.wire.disarm()
-		stats, statsErr := r.queue.Stats(r.t.Context())
+		stats, statsErr := r.readers[0].Stats(r.t.Context())
 		require.NoError(r.t, statsErr)
 		require.Equal(r.t, r.live, stats.Ready)
 		err = work()
@@ -127,7 +169,7 @@ func (r *rig) survive(work func() error) {
 
 // wantNothingStored checks that the interrupted move left no copy behind, known to the index or not.
 func (r *rig) wantNothingStored() {
-	stats, err := r.queue.Stats(r.t.Context())
+	stats, err := r.log.Stats(r.t.Context())
 	require.NoError(r.t, err)
 	for name, tier := range stats.Tiers {
 		require.Zero(r.t, tier, name)
