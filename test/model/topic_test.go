@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/test/model"
 	"github.com/tierq/tierq/test/native"
 )
@@ -168,6 +167,7 @@ func (r *topicRun) configure() {
 		"retention_seconds": s.Retention, "history_seconds": s.History, "delay_seconds": s.Delay, "dedup_window_seconds": s.DedupWindow,
 	}))
 	r.model.Log.Settings = s
+	r.compareAll() // A subscription learns of the new one when it is next read, or a moment later, but not from an ack.
 }
 
 func (r *topicRun) move() {
@@ -179,8 +179,8 @@ func (r *topicRun) move() {
 
 // topicStats are the numbers that the server must report of a topic.
 type topicStats struct {
-	Ready, History, Published, Dropped int
-	Tiers                              [3]int
+	Unfinished, History, Published, Dropped int
+	InTiers                                 [3]int
 }
 
 func (r *topicRun) compareAll() {
@@ -190,14 +190,14 @@ func (r *topicRun) compareAll() {
 	}
 	log := r.model.Log.Stats()
 	want := topicStats{log.Ready, len(r.model.Log.Messages) - log.Ready, r.model.Published, r.model.Dropped, log.Tiers}
-	topic, err := r.server.Broker.Service().Topic(auth.DefaultTenant, r.topic.Name)
-	require.NoError(r.t, err)
-	info, err := topic.Info(r.t.Context())
-	require.NoError(r.t, err)
-	stats := info.Stats
-	got := topicStats{Ready: int(stats.Ready), History: int(stats.History), Published: int(stats.Totals.Sent), Dropped: int(stats.Dropped)}
-	for i, tier := range stats.Tiers {
-		got.Tiers[i] = int(tier.Messages)
+	var reply struct {
+		topicStats
+		native.Stats
+	}
+	require.NoError(r.t, r.topic.Call(r.t.Context(), http.MethodGet, "/stats", nil, &reply))
+	got := reply.topicStats
+	for i, tier := range native.Tiers {
+		got.InTiers[i] = reply.Tiers[tier].Messages
 	}
 	require.Equal(r.t, want, got, "the topic's counts")
 	if len(r.published) > 0 {

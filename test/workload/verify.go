@@ -58,7 +58,7 @@ func (l *Load) settle() {
 // awaitTopicsFinished returns once every published message has been forwarded. The other subscriptions must have been drained.
 func (l *Load) awaitTopicsFinished() {
 	for _, t := range l.topics() {
-		daemontest.Await(l.t, "every subscription to finish with topic "+t.Name, func() bool { return l.stats(t.Queue).Live() == 0 })
+		daemontest.Await(l.t, "every subscription to finish with topic "+t.Name, func() bool { return inTiers(l.stats(t.Queue)) == 0 })
 	}
 	l.settle()
 }
@@ -80,14 +80,18 @@ func (l *Load) stats(q native.Queue) native.Stats {
 
 func (l *Load) count(queues []*queue) (live int) {
 	for _, q := range queues {
-		stats, stored := l.stats(q.Queue.Queue), 0
-		for _, tier := range stats.Tiers {
-			stored += tier.Messages
-		}
-		require.Equal(l.t, stats.Live(), stored, "broken promise: the tiers' counts of queue %s do not add up", q.Name)
+		stats := l.stats(q.Queue.Queue)
+		require.Equal(l.t, stats.Live(), inTiers(stats), "broken promise: the tiers' counts of queue %s do not add up", q.Name)
 		live += stats.Live()
 	}
 	return live
+}
+
+func inTiers(stats native.Stats) (messages int) {
+	for _, tier := range stats.Tiers {
+		messages += tier.Messages
+	}
+	return messages
 }
 
 // drain returns how many messages it found.
