@@ -20,6 +20,9 @@ const loss = `broken promise.*(damaged|refuses its own data|exited)|confirmed me
 // lossInLagging is what the suite prints when the slowest subscription has lost messages.
 const lossInLagging = `queue lagging has \d+ damaged|damaged messages in queue lagging|queue lagging.*\n.*confirmed message lost`
 
+// secondCopy is what the suite prints when SNS has put a message into its queue twice.
+const secondCopy = `queue forwarded: \d+ broken promises:\s+(ids and messages do not pair|acknowledged message returned)`
+
 // TestControls shows that the suite can fail: it runs it against binaries that each have one flaw.
 // The evidence tells a catch of that flaw from a failure for some other reason.
 func TestControls(t *testing.T) {
@@ -30,6 +33,7 @@ func TestControls(t *testing.T) {
 		"archive-unsynced": {"TestPowerCuts", loss},
 		"early-drop":       {"TestCrashes", loss},
 		"early-reclaim":    {"TestDeliveryRules", lossInLagging},
+		"forward-twice":    {"TestDeliveryRules", secondCopy},
 		"short-lease":      {"TestDeliveryRules", history.ErrSharedLease.Error()},
 		"counted-release":  {"TestDeliveryRules", history.ErrMiscounted.Error()},
 		"short-delay":      {"TestDeliveryRules", history.ErrEarly.Error()},

@@ -26,6 +26,7 @@ var patches = []daemontest.Patch{
 	{File: "queue/receive.go", Before: "now.Add(visibility)", After: `now.Add(shortenedBy("short-lease", visibility))`},
 	{File: "queue/settle.go", Before: "wait = *delay", After: `wait = shortenedBy("short-delay", *delay)`},
 	{File: "broker/topic.go", Before: "q.state.Reclaim(progress)", After: "q.state.Reclaim(progress); q.state.ReclaimEarlyIfRigged(progress)"},
+	{File: "queue/queue.go", Before: "Forwarded(seqs []message.Seq) {", After: "Forwarded(seqs []message.Seq) { seqs = allUnlessRigged(seqs);"},
 	{File: "queue/schedule.go", Before: "(sc.turn + i)", After: "(sc.turnUnlessRigged() + i)"},
 }
 

@@ -33,6 +33,14 @@ func (q *Queue) ReclaimEarlyIfRigged(progress map[message.QueueID]*Progress) {
 	q.Reclaim(progress)
 }
 
+// allUnlessRigged leaves the last of several forwarded messages in its forwarder, which then delivers it again.
+func allUnlessRigged(seqs []message.Seq) []message.Seq {
+	if riggedFlaw == "forward-twice" && len(seqs) > 10 {
+		return seqs[:len(seqs)-1]
+	}
+	return seqs
+}
+
 func (sc *scheduler) turnUnlessRigged() source {
 	if riggedFlaw == "retries-first" {
 		return fromRetries
