@@ -44,7 +44,8 @@ func parsePolicy(text string) (document policyDocument, statements []statement, 
 	for _, text := range texts {
 		var s statement
 		if err := json.Unmarshal(text, &s); err != nil || s.Effect != "Allow" {
-			return document, nil, BadValue(Policy, "tierq does not enforce policies, so each statement's Effect must be Allow; limit access with a key's scopes and prefix")
+			return document, nil, BadValue(Policy, "tierq does not enforce policies, so each statement's Effect must be Allow; "+
+				"limit access with a key's scopes and prefix")
 		}
 		s.text = text
 		statements = append(statements, s)

@@ -5,8 +5,9 @@ import "github.com/goccy/go-json/jsontext"
 // A delivery policy is about HTTP endpoints, which tierq does not have. It is stored so that it reads back as it does from SNS.
 
 const (
-	deliveryPolicy       = "DeliveryPolicy"
-	defaultRetryPolicy   = `{"minDelayTarget":20,"maxDelayTarget":20,"numRetries":3,"numMaxDelayRetries":0,"numNoDelayRetries":0,"numMinDelayRetries":0,"backoffFunction":"linear"}`
+	deliveryPolicy     = "DeliveryPolicy"
+	defaultRetryPolicy = `{"minDelayTarget":20,"maxDelayTarget":20,"numRetries":3,"numMaxDelayRetries":0,` +
+		`"numNoDelayRetries":0,"numMinDelayRetries":0,"backoffFunction":"linear"}`
 	defaultRequestPolicy = `{"headerContentType":"text/plain; charset=UTF-8"}`
 )
 

@@ -47,7 +47,8 @@ func createQueue(c *call, r *createRequest) (*urlResult, error) {
 func (c *call) initSettings(s *queue.Settings, r *createRequest) error {
 	stem, fifo := strings.CutSuffix(r.QueueName, ".fifo")
 	if !amazon.IsName(stem) {
-		return amazon.InvalidParameter.Errorf("A queue's name is 1 to %d letters, digits, hyphens and underscores, with .fifo at the end for a FIFO queue.", amazon.MaxNameLength)
+		return amazon.InvalidParameter.Errorf("A queue's name is 1 to %d letters, digits, hyphens and underscores, with .fifo at the end for a FIFO queue.",
+			amazon.MaxNameLength)
 	}
 	if fifo != strings.EqualFold(r.Attributes[fifoQueue], "true") {
 		return amazon.InvalidParameter.Errorf("A queue's name must end in .fifo if the attribute FifoQueue is true, and only then.")

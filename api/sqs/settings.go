@@ -62,7 +62,10 @@ var settable = map[string]setting{
 		func(v view) bool { return v.extras().Get(throughputLimit) == "true" },
 		func(v view, on bool) { v.extras().Set(throughputLimit, strconv.FormatBool(on)) }),
 
-	amazon.Policy: {show: func(v view) string { return v.extras().Get(amazon.Policy) }, set: func(v view, _, value string) error { return v.extras().SetPolicy(value) }},
+	amazon.Policy: {
+		show: func(v view) string { return v.extras().Get(amazon.Policy) },
+		set:  func(v view, _, value string) error { return v.extras().SetPolicy(value) },
+	},
 	redrivePolicy: {show: showRedrivePolicy, set: setRedrivePolicy},
 	redriveAllow:  {show: func(v view) string { return v.extras().Get(redriveAllow) }, set: setRedriveAllow},
 
