@@ -26,8 +26,9 @@ type Stats struct {
 	OldestReady                                time.Duration
 	Totals                                     queue.Totals
 	Tiers                                      [message.Tiers]TierStats
-	Dropped                                    int64 // of a topic: published, but taken by no subscription and kept in no history
-	Unfiltered                                 int64 // of a subscription: older than it, and yet to be read by its filter
+	ByPriority                                 [message.Priorities]int64 // the messages that are ready, in flight, delayed or damaged
+	Dropped                                    int64                     // of a topic: published, but taken by no subscription and kept in no history
+	Unfiltered                                 int64                     // of a subscription: older than it, and yet to be read by its filter
 }
 
 // TierStats is a queue's share of a tier: its live messages, and the bytes
@@ -37,8 +38,12 @@ type TierStats struct{ Messages, Bytes int64 }
 // Plus is the stats of two partitions together.
 func (s Stats) Plus(t Stats) Stats {
 	a, b := s.Totals, t.Totals
+	for p, depth := range t.ByPriority {
+		s.ByPriority[p] += depth
+	}
 	return Stats{
-		Ready: s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
+		ByPriority: s.ByPriority,
+		Ready:      s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
 		Damaged: s.Damaged + t.Damaged, History: s.History + t.History, Dropped: s.Dropped + t.Dropped, Unfiltered: s.Unfiltered + t.Unfiltered,
 		OldestReady: max(s.OldestReady, t.OldestReady), Tiers: SumTiers(s.Tiers, t.Tiers),
 		Totals: queue.Totals{
@@ -63,7 +68,7 @@ func (q *Queue) Info(ctx context.Context) (info Info, err error) {
 		s, c := q.state, q.state.Counts()
 		info = Info{Ref: q.ref, Settings: s.Settings(), CreatedAt: s.CreatedAt(), ModifiedAt: s.ModifiedAt(), Stats: Stats{
 			Ready: c.Ready, InFlight: c.InFlight, Delayed: c.Delayed, Damaged: c.Damaged, History: c.History,
-			OldestReady: s.OldestReady(now), Totals: s.Totals(), Tiers: q.tierStats(), Dropped: s.Dropped(),
+			OldestReady: s.OldestReady(now), Totals: s.Totals(), Tiers: q.tierStats(), Dropped: s.Dropped(), ByPriority: s.DepthByPriority(),
 		}}
 		if q.sub != nil {
 			q.withLog(func() { info.Stats.Unfiltered = s.CountUnfiltered(q.ref.ID, q.log.state) })

@@ -37,6 +37,9 @@ func settingsBytes(s *queue.Settings) (bytes int64) {
 			bytes += int64(entryBytes + len(key) + len(value))
 		}
 	}
+	for _, name := range s.PausedGroups {
+		bytes += int64(entryBytes + len(name))
+	}
 	const filterCopies = 8 // a parsed filter is several times its text
 	return stateCopies*bytes + filterCopies*int64(len(s.Subscription.Filter))
 }

@@ -231,7 +231,9 @@ func (q *Queue) deliver(ctx context.Context, a attempt, limit budget) ([]Deliver
 		}
 	}
 	if !q.settings.Load().FIFO { // the order of the grants mattered only for choosing which to give back
-		slices.SortFunc(deliveries, func(a, b Delivery) int { return cmp.Compare(a.Message.Seq, b.Message.Seq) })
+		slices.SortFunc(deliveries, func(a, b Delivery) int {
+			return cmp.Or(cmp.Compare(b.Message.Priority, a.Message.Priority), cmp.Compare(a.Message.Seq, b.Message.Seq))
+		})
 	}
 	if len(deliveries) > 0 {
 		return deliveries, nil

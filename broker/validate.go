@@ -78,11 +78,15 @@ func checkMessage(m *message.Message, settings *queue.Settings) error {
 	if m.TTL > 0 && m.Delay == QueueDelay && m.TTL <= settings.Delay {
 		return fmt.Errorf("ttl_seconds counts from the send, so it must be more than the queue's delay_seconds, which is %g", settings.Delay.Seconds())
 	}
+	if m.Priority > 0 && settings.FIFO {
+		return errors.New("priority is for standard queues and topics: a FIFO one keeps the order of sending")
+	}
 	if len(m.Trace) > maxTrace {
 		return fmt.Errorf("the trace header has more than %d bytes", maxTrace)
 	}
 	return errors.Join(
 		queue.CheckDuration("ttl_seconds", m.TTL, 0, queue.MaxRetention),
+		queue.CheckCount("priority", int(m.Priority), 0, message.MaxPriority),
 		queue.CheckLabel("group", m.Group),
 		queue.CheckLabel("dedup_id", m.DedupID),
 		checkAttributes(m.Attributes),

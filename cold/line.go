@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// LineFormat is the newest version of a segment's lines. Only a message that has come from another queue needs it.
+	// LineFormat is the newest version of a segment's lines. Only a message that NeedsFormat2 gets it.
 	LineFormat  = 2
 	plainFormat = 1
 	timeLayout  = "2006-01-02T15:04:05.000Z"
@@ -40,6 +40,8 @@ type line struct {
 	Group            string            `json:"group,omitzero"`
 	DedupID          string            `json:"dedup_id,omitzero"`
 	DelaySeconds     float64           `json:"delay_seconds,omitzero"`
+	DeliverAt        string            `json:"deliver_at,omitzero"`
+	Priority         message.Priority  `json:"priority,omitzero"`
 	TTLSeconds       float64           `json:"ttl_seconds,omitzero"`
 	Sender           string            `json:"sender,omitzero"`
 	Trace            string            `json:"trace,omitzero"`
@@ -86,7 +88,10 @@ func newLine(q message.QueueRef, m *message.Message) *line {
 		Format: plainFormat, Tenant: q.Tenant, Queue: q.Name,
 		ID: m.ID(q.ID).String(), Number: m.Seq, SentAt: formatTime(m.SentAt),
 		Group: m.Group, DedupID: m.DedupID, Sender: m.Sender, Trace: m.Trace,
-		DelaySeconds: toSeconds(m.Delay), TTLSeconds: toSeconds(m.TTL),
+		DelaySeconds: toSeconds(m.Delay), TTLSeconds: toSeconds(m.TTL), DeliverAt: formatTime(m.DeliverAt), Priority: m.Priority,
+	}
+	if m.NeedsFormat2() {
+		l.Format = LineFormat
 	}
 	if utf8.Valid(m.Body) {
 		l.Body = new(string(m.Body))
@@ -133,7 +138,7 @@ func representable(m *message.Message) bool {
 		o.ID.Seq > math.MaxInt64) {
 		return false
 	}
-	return allText(m.Group, m.DedupID, m.Sender, m.Trace) && inCalendar(m.SentAt) && inCalendar(m.GetLineage().ExpiresAt)
+	return allText(m.Group, m.DedupID, m.Sender, m.Trace) && inCalendar(m.SentAt) && inCalendar(m.DeliverAt) && inCalendar(m.GetLineage().ExpiresAt)
 }
 
 func allText(texts ...string) bool {
@@ -191,15 +196,16 @@ func (l *line) message() (message.Message, error) {
 		return block.Messages[0], nil
 	}
 	sentAt, timeErr := parseTime(l.SentAt)
+	deliverAt, dueErr := parseTime(l.DeliverAt)
 	origin, originErr := l.Origin.origin()
 	m := message.Message{
 		Seq: l.Number, SentAt: sentAt, Attributes: l.attributes(), Origin: origin,
 		Group: l.Group, DedupID: l.DedupID,
 		Sender: l.Sender, Trace: l.Trace,
-		Delay: fromSeconds(l.DelaySeconds), TTL: fromSeconds(l.TTLSeconds),
+		Delay: fromSeconds(l.DelaySeconds), TTL: fromSeconds(l.TTLSeconds), DeliverAt: deliverAt, Priority: min(l.Priority, message.MaxPriority),
 	}
 	lineageErr := l.readLineage(&m)
-	return m, errors.Join(timeErr, originErr, lineageErr)
+	return m, errors.Join(timeErr, dueErr, originErr, lineageErr)
 }
 
 func (l *line) attributes() []message.Attribute {
@@ -251,7 +257,7 @@ func fromSeconds(s float64) time.Duration {
 // addLineage adds the fields of format 2, which say where a message has been. holder is the queue that stores it now.
 func (l *line) addLineage(holder message.QueueID, m *message.Message) {
 	history := m.GetLineage()
-	l.Format, l.Redrives, l.ExpiresAt = LineFormat, history.Redrives, formatTime(history.ExpiresAt)
+	l.Redrives, l.ExpiresAt = history.Redrives, formatTime(history.ExpiresAt)
 	l.FormerIDs, l.CopyOf = formatIDs(history.FormerIDs), formatIDs(history.CopyOf)
 	if m.Identity != (message.ID{}) {
 		l.StoredID = message.ID{Queue: holder, Seq: m.Seq}.String()

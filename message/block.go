@@ -18,7 +18,7 @@ import (
 const (
 	trailerSize  = 38
 	blockVersion = 2
-	// plainVersion is written if no message has moved, so that only blocks that need version 2 have it.
+	// plainVersion is written unless a message needs version 2.
 	plainVersion = 1
 	// maxRawSize is far above any block that tierq writes; it bounds what a forged size can allocate.
 	maxRawSize = 64 << 20
@@ -101,7 +101,7 @@ func NewDraft(messages []Message, codec Codec) Draft {
 	*buf = append(*buf, make([]byte, trailerSize)...) // so that a clone, which need not be zeroed first, has room for the trailer
 	version := byte(plainVersion)
 	for i := range messages {
-		if messages[i].HasMoved() {
+		if messages[i].NeedsFormat2() {
 			version = blockVersion
 		}
 	}

@@ -34,7 +34,7 @@ func (l Lineage) Equal(other Lineage) bool {
 		slices.Equal(l.FormerIDs, other.FormerIDs) && slices.Equal(l.CopyOf, other.CopyOf)
 }
 
-// HasMoved reports whether the message has fields that only a move or a replay gives it. They need newer stored formats.
+// HasMoved reports whether the message has fields that only a move or a replay gives it.
 func (m *Message) HasMoved() bool { return m.Identity != ID{} || m.Lineage != nil }
 
 // SentID is the id that the message's send or replay gave it. That is its ID, unless it is a dead letter with no Identity.
@@ -59,7 +59,7 @@ func (m *Message) PrepareMove(holder QueueID) {
 		l.FormerIDs = append(slices.Clone(l.FormerIDs), ID{Queue: holder, Seq: m.Seq})
 	}
 	l.ExpiresAt = m.Deadline()
-	m.Delay, m.TTL, m.Origin = 0, 0, nil
+	m.Delay, m.DeliverAt, m.TTL, m.Origin = 0, 0, 0, nil
 	m.SetLineage(l)
 }
 

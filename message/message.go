@@ -48,7 +48,29 @@ type Message struct {
 	Origin     *Origin       `cbor:"11,keyasint,omitempty"` // set on dead letters
 	Identity   ID            `cbor:"12,keyasint,omitzero"`  // the id that its send returned, once it has left that queue
 	Lineage    *Lineage      `cbor:"13,keyasint,omitempty"`
+	DeliverAt  Time          `cbor:"14,keyasint,omitempty"` // in place of Delay
+	Priority   Priority      `cbor:"15,keyasint,omitempty"`
 }
+
+// Priority orders the messages of a standard queue. A higher one is delivered first.
+type Priority uint8
+
+// Priorities run from zero, the default, through MaxPriority.
+const (
+	MaxPriority = 9
+	Priorities  = MaxPriority + 1
+)
+
+// DelayFrom is how long the message waits if it is sent at the given time.
+func (m *Message) DelayFrom(sentAt Time) time.Duration {
+	if m.DeliverAt != 0 {
+		return max(0, m.DeliverAt.Sub(sentAt))
+	}
+	return m.Delay
+}
+
+// NeedsFormat2 reports whether the message has fields that version 1 of the stored formats lacks.
+func (m *Message) NeedsFormat2() bool { return m.HasMoved() || m.Priority != 0 || m.DeliverAt != 0 }
 
 // ID is the id by which users know the message, given the queue that holds it.
 func (m *Message) ID(holder QueueID) ID {
@@ -94,7 +116,7 @@ func (m *Message) Size() int {
 
 // Footprint estimates the memory that the decoded message occupies.
 func (m *Message) Footprint() int {
-	const perMessage, perAttribute, perID = 184, 48, 16
+	const perMessage, perAttribute, perID = 200, 48, 16
 	n := perMessage + perAttribute*len(m.Attributes) + m.Size() + len(m.Group) + len(m.DedupID) + len(m.Sender) + len(m.Trace)
 	if m.Origin != nil {
 		n += perMessage + len(m.Origin.Error)

@@ -22,7 +22,7 @@ func Pick(data []byte, id ID) (Message, error) {
 	}
 	r, m := recordReader{rest: s.raw}, Message{Seq: t.First, SentAt: t.SentAt}
 	for range t.Count {
-		flags := r.number()
+		flags := r.flags()
 		m.Seq += Seq(r.number())
 		m.SentAt += Time(r.number())
 		body := r.bytes()
@@ -30,7 +30,7 @@ func Pick(data []byte, id ID) (Message, error) {
 			r.skipOptional(flags)
 			continue
 		}
-		if r.readOptional(&m, flags); r.failed || flags&^knownFlags != 0 {
+		if r.readOptional(&m, flags); r.failed {
 			return Message{}, errBadRecord
 		}
 		if m.Body = bytes.Clone(body); t.Queue == id.Queue {

@@ -9,7 +9,7 @@ import (
 // A record is one message in a block's payload. Numbers are unsigned varints and
 // text is a length then bytes. A step is the difference from the previous record.
 //
-//	flags, sequence number step, time step, body,
+//	flags (one byte), sequence number step, time step, body,
 //	then, for each flag set, in this order:
 //	  attributes  count, then name, type and value of each
 //	  group       text
@@ -18,6 +18,7 @@ import (
 //	  source      sender, trace
 //	  origin      queue id, sequence number, queue name, sent at, first received at, receives, error
 //	  lineage     identity, redrives, expires at, then the count and the ids of former ids and of originals
+//	  schedule    priority, deliver at
 const (
 	hasAttributes = 1 << iota
 	hasGroup
@@ -25,8 +26,8 @@ const (
 	hasTiming
 	hasSource
 	hasOrigin
-	hasLineage // from version 2 on
-	knownFlags = hasLineage<<1 - 1
+	hasLineage  // from version 2 on
+	hasSchedule // likewise
 
 	minRecordSize = 4
 )
@@ -82,6 +83,10 @@ func appendRecord(b []byte, m, previous *Message) []byte {
 		b = appendNumbers(b, uint64(m.Identity.Queue), uint64(m.Identity.Seq), uint64(l.Redrives), uint64(l.ExpiresAt))
 		b = appendIDs(appendIDs(b, l.FormerIDs), l.CopyOf)
 	}
+	if m.Priority != 0 || m.DeliverAt != 0 {
+		b[flags] |= hasSchedule
+		b = appendNumbers(b, uint64(m.Priority), uint64(m.DeliverAt))
+	}
 	return b
 }
 
@@ -111,8 +116,8 @@ func appendTexts(b []byte, texts ...string) []byte {
 func readRecords(raw []byte, messages []Message, seq Seq, sentAt Time) error {
 	r := recordReader{rest: raw}
 	for i := range messages {
-		flags, next := r.number(), seq+Seq(r.number())
-		if flags&^knownFlags != 0 || i > 0 && next <= seq {
+		flags, next := r.flags(), seq+Seq(r.number())
+		if i > 0 && next <= seq {
 			return errBadRecord
 		}
 		seq, sentAt = next, sentAt+Time(r.number())
@@ -166,6 +171,21 @@ func (r *recordReader) readOptional(m *Message, flags uint64) {
 		m.Identity = r.id()
 		m.SetLineage(Lineage{Redrives: int(r.number()), ExpiresAt: Time(r.number()), FormerIDs: r.ids(), CopyOf: r.ids()})
 	}
+	if flags&hasSchedule != 0 {
+		priority := r.number()
+		m.Priority, m.DeliverAt = Priority(priority), Time(r.number())
+		r.failed = r.failed || priority > MaxPriority
+	}
+}
+
+func (r *recordReader) flags() uint64 {
+	if len(r.rest) == 0 {
+		r.failed = true
+		return 0
+	}
+	flags := r.rest[0]
+	r.rest = r.rest[1:]
+	return uint64(flags)
 }
 
 func (r *recordReader) id() ID { return ID{Queue: QueueID(r.number()), Seq: Seq(r.number())} }

@@ -87,6 +87,20 @@ func (s *Set) Clip(first, last Seq) {
 	}
 }
 
+// Between returns a new set of the numbers from first through last. It is quick for a short range of a large set.
+func (s *Set) Between(first, last Seq) *Set {
+	const short = 1 << 16
+	between := new(Set)
+	if last-first < short {
+		between.AddRange(first, last)
+		between.Intersect(s)
+	} else {
+		between = s.Clone()
+		between.Clip(first, last)
+	}
+	return between
+}
+
 // Has reports whether seq is in the set.
 func (s *Set) Has(seq Seq) bool { return s.read().Contains(uint64(seq)) }
 

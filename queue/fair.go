@@ -49,24 +49,24 @@ type levels struct {
 }
 
 // sortIntoLevels moves the oldest unsorted messages onto their levels.
-func (sc *scheduler) sortIntoLevels() {
-	if sc.levels == nil {
-		sc.levels = new(levels)
+func (sc *scheduler) sortIntoLevels(ln *line) {
+	if ln.levels == nil {
+		ln.levels = new(levels)
 	}
-	seqs := sc.fresh.Slice(0, sc.sub.log.NextSeq(), 4*sortStep)
-	sc.fresh.RemoveRange(seqs[0], seqs[len(seqs)-1])
+	seqs := ln.fresh.Slice(0, sc.sub.log.NextSeq(), 4*sortStep)
+	ln.fresh.RemoveRange(seqs[0], seqs[len(seqs)-1])
 	for len(seqs) > 0 {
 		run, n := sc.sub.log.groupRunOf(seqs[0]), 1
 		for n < len(seqs) && seqs[n] <= run.Last && seqs[n] == seqs[n-1]+1 {
 			n++
 		}
-		if sc.sub.ready.Has(seqs[0]) || n > 1 { // a message that has finished may have lost its page
-			sc.levels.place(run.Group, span{First: seqs[0], Count: message.Seq(n)}, &sc.sub.ready)
+		if (sc.sub.ready.Has(seqs[0]) || n > 1) && !sc.paused[run.Group] { // a message that has finished may have lost its page
+			ln.levels.place(run.Group, span{First: seqs[0], Count: message.Seq(n)}, &sc.sub.ready)
 		}
 		seqs = seqs[n:]
 	}
-	if len(sc.levels.places) > maxPlaces {
-		sc.levels.forget()
+	if len(ln.levels.places) > maxPlaces {
+		ln.levels.forget()
 	}
 }
 
@@ -205,17 +205,17 @@ func (ls *levels) forget() {
 
 // resortIfDrained starts the levels afresh once the backlog is a small part of what they have served.
 // A group that never quite drains would otherwise stay on the highest level that it ever reached.
-func (sc *scheduler) resortIfDrained() {
-	ls := sc.levels
+func (sc *scheduler) resortIfDrained(ln *line) {
+	ls := ln.levels
 	if ls == nil || ls.picks < sortStep {
 		return
 	}
 	if left := sc.sub.ready.Len(); left <= maxResorted && ls.picks >= 4*left {
 		for _, track := range ls.tracks {
 			if track != nil {
-				sc.fresh.AddSet(track)
+				ln.fresh.AddSet(track)
 			}
 		}
-		sc.levels = nil
+		ln.levels = nil
 	}
 }

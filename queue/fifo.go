@@ -124,12 +124,12 @@ func (sc *scheduler) chooseInOrder(limit int) (seqs []message.Seq) {
 		if sc.owed > 0 {
 			sc.turn = fromFresh
 		}
-		head, from := sc.next()
+		head, from := sc.next(&sc.line)
 		if head == 0 {
 			if sc.steps--; sc.steps < 0 || !sc.sub.findHeads() {
 				break
 			}
-		} else if l := sc.sub.laneHeadedBy(head); l != nil {
+		} else if l := sc.sub.laneHeadedBy(head); l != nil && !sc.paused[l.group] {
 			if from == fromRetries {
 				sc.owed = 0 // no fresh message is waiting, so none is owed a turn
 			}

@@ -22,6 +22,9 @@ func deliverable(r *rig, groups map[message.Seq]string) (byGroup map[string][]me
 		if _, ok := r.leases.bySeq[seq]; ok {
 			inFlight[g]++
 		}
+		if slices.Contains(r.settings.PausedGroups, g) {
+			continue
+		}
 		if !r.ready.Has(seq) {
 			stopped[g] = r.settings.FIFO
 		} else if !stopped[g] {
@@ -40,9 +43,10 @@ func deliverable(r *rig, groups map[message.Seq]string) (byGroup map[string][]me
 
 type randomRun struct {
 	*rig
-	random *rand.Rand
-	groups map[message.Seq]string
-	held   []Receipt
+	random   *rand.Rand
+	groups   map[message.Seq]string
+	held     []Receipt
+	priority map[message.Seq]message.Priority // nil in a run without priorities
 }
 
 func (r *randomRun) sendSome() {
@@ -57,9 +61,60 @@ func (r *randomRun) sendSome() {
 			messages[i].TTL = time.Duration(1+r.random.IntN(60)) * time.Second
 		}
 	}
-	for i, seq := range r.send(messages...) {
-		r.groups[seq] = messages[i].Group
+	if rarity := []int{0, 1, 3, 500}[r.random.IntN(4)]; r.priority != nil && rarity > 0 {
+		for i := range messages {
+			if r.random.IntN(rarity) == 0 {
+				messages[i].Priority = message.Priority(r.random.IntN(message.Priorities))
+			}
+		}
 	}
+	for i, seq := range r.send(messages...) {
+		if r.groups[seq] = messages[i].Group; r.priority != nil {
+			r.priority[seq] = messages[i].Priority
+		}
+	}
+}
+
+// prioritiesOf lists the priorities of messages, highest first.
+func (r *randomRun) prioritiesOf(seqs []message.Seq) (priorities []message.Priority) {
+	for _, seq := range seqs {
+		priorities = append(priorities, r.priority[seq])
+	}
+	slices.Sort(priorities)
+	slices.Reverse(priorities)
+	return priorities
+}
+
+// mostUrgent lists the priorities that receives should deliver, in order, given what each group may deliver.
+func (r *randomRun) mostUrgent(allowed map[string][]message.Seq) (priorities []message.Priority) {
+	inFlight := map[string]int{}
+	for seq := range r.leases.bySeq {
+		inFlight[r.groups[seq]]++
+	}
+	for g, seqs := range allowed {
+		room := len(seqs)
+		if r.settings.GroupCap > 0 && g != "" {
+			room = min(room, max(0, r.settings.GroupCap-inFlight[g]))
+		}
+		priorities = append(priorities, r.prioritiesOf(seqs)[:room]...)
+	}
+	slices.Sort(priorities)
+	slices.Reverse(priorities)
+	return priorities
+}
+
+func (r *randomRun) checkDepths() {
+	var want [message.Priorities]int64
+	for seq := range r.live.From(0) {
+		want[r.priority[seq]]++
+	}
+	require.Equal(r.t, want, r.DepthByPriority())
+}
+
+func (r *randomRun) togglePause() {
+	s, name := r.Settings().Clone(), strconv.Itoa(1+r.random.IntN(3))
+	s.PauseGroup(name, !slices.Contains(s.PausedGroups, name))
+	r.Configure(r.now, s)
 }
 
 func (r *randomRun) receiveSome() {
@@ -68,13 +123,14 @@ func (r *randomRun) receiveSome() {
 		require.True(r.t, r.Deliverable(), "a waiting poll would not be woken")
 	}
 	limit := 1 + r.random.IntN(700)
-	receipts := r.lease(limit)
+	urgent, receipts := r.mostUrgent(allowed), r.lease(limit)
 	require.Equal(r.t, total > 0, len(receipts) > 0)
-	if r.settings.FIFO && r.readyUnsorted() || r.settings.GroupCap > 0 && r.Deliverable() { // a Lease may run out of steps
+	if r.settings.FIFO && r.readyUnsorted() || (r.settings.GroupCap > 0 || r.priority != nil) && r.Deliverable() { // a Lease may run out of steps
 		require.LessOrEqual(r.t, len(receipts), min(limit, total))
 	} else {
 		require.Len(r.t, receipts, min(limit, total))
 	}
+	require.True(r.t, slices.Equal(urgent[:len(receipts)], r.prioritiesOf(seqsOf(receipts))), "a more urgent message was passed over")
 	for _, seq := range seqsOf(receipts) {
 		g := r.groups[seq]
 		i := slices.Index(allowed[g], seq)
@@ -133,8 +189,11 @@ func (r *randomRun) step() {
 		r.Release(r.takeHeld())
 	case n < 86:
 		r.Remove([]message.Seq{r.live.Next(message.Seq(r.random.Uint64N(uint64(r.nextSeq))))})
+	case n < 88:
+		r.togglePause()
 	case n < 90:
 		r.checkSelection()
+		r.checkDepths()
 	case n < 92:
 		r.Shrink()
 	case n < 96:
@@ -156,6 +215,9 @@ func TestLanesAgreeWithAFullScan(t *testing.T) {
 		for seed := range uint64(2) {
 			t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
 				r := &randomRun{rig: newRig(t, edit), random: rand.New(rand.NewPCG(seed, 1)), groups: map[message.Seq]string{}}
+				if seed%2 == 1 && !r.settings.FIFO {
+					r.priority = map[message.Seq]message.Priority{}
+				}
 				for range 320 {
 					r.step()
 				}

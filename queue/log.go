@@ -12,10 +12,11 @@ type log struct {
 	settings *Settings
 	tables   *tableSet
 
-	nextSeq     message.Seq
-	lastSentAt  message.Time
-	lastGrouped message.Seq // the newest message with a group
-	deadlines   timers      // when TTLs end
+	nextSeq         message.Seq
+	lastSentAt      message.Time
+	lastGrouped     message.Seq // the newest message with a group
+	lastPrioritized message.Seq // no later message has a priority
+	deadlines       timers      // when TTLs end
 
 	history      message.Set  // acknowledged, and still kept
 	historySince message.Time // no message in the history was sent before this
@@ -43,6 +44,7 @@ type logReader interface {
 	NextSeq() message.Seq
 	sendOf(message.Seq) pageSend
 	groupRunOf(message.Seq) pageGroup
+	prioritiesFrom(message.Seq) ([]prioritySpan, message.Seq)
 	hasGroupsFrom(message.Seq) bool
 	upgraded() bool
 }
@@ -66,7 +68,7 @@ func (l *log) hasGroupsFrom(seq message.Seq) bool { return l.lastGrouped >= seq 
 func (l *log) upgraded() bool { return l.aliasedFrom != 0 }
 
 // appendBatch gives a batch the next sequence numbers, and returns the first of them.
-func (l *log) appendBatch(now message.Time, b *batch) message.Seq {
+func (l *log) appendBatch(now message.Time, b *batch, priorities []prioritySpan) message.Seq {
 	first := l.nextSeq
 	l.lastSentAt = max(now, l.lastSentAt)
 	last := first - 1
@@ -89,6 +91,9 @@ func (l *log) appendBatch(now message.Time, b *batch) message.Seq {
 		}
 		l.openPage.addSend(messages, l.lastSentAt, deadline)
 		l.nextSeq += run.Count
+	}
+	if len(priorities) > 0 {
+		l.openPage.priorities, l.lastPrioritized = append(l.openPage.priorities, priorities...), l.nextSeq-1
 	}
 	l.storeDedup(now, b.Dedup)
 	if l.openPage.full() {

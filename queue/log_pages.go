@@ -18,13 +18,15 @@ const (
 	cachedPages = 4
 )
 
-// page gives the send time, deadline and group of a span of messages, so that no delivery rule needs a body.
+// page gives the send time, deadline, group and priority of a span of messages, so that no delivery rule needs a body.
 // Its key is its last sequence number. It is stored once full, and deleted once none of its messages is kept.
 type page struct {
 	_      struct{} `cbor:",toarray"`
 	First  message.Seq
 	Sends  []pageSend
 	Groups []pageGroup
+
+	priorities []prioritySpan // a snapshot stores those of the open page apart, since the array above is fixed
 }
 
 // A run ends at Last and starts after the one before it.
@@ -48,8 +50,8 @@ func (p *page) has(seq message.Seq) bool {
 }
 
 func (p *page) bytes() int64 {
-	const fixed, sendBytes, groupBytes = 64, 24, 16
-	return int64(fixed + sendBytes*cap(p.Sends) + groupBytes*cap(p.Groups))
+	const fixed, sendBytes, groupBytes, priorityBytes = 88, 24, 16, 24
+	return int64(fixed + sendBytes*cap(p.Sends) + groupBytes*cap(p.Groups) + priorityBytes*cap(p.priorities))
 }
 
 func (p *page) addSend(s span, at, deadline message.Time) {
@@ -71,7 +73,7 @@ func (p *page) addGroup(last message.Seq, g group) {
 }
 
 func (p *page) full() bool {
-	return len(p.Sends)+len(p.Groups) >= pageRuns || p.last()-p.First >= pageMessages
+	return len(p.Sends)+len(p.Groups)+len(p.priorities)/4 >= pageRuns || p.last()-p.First >= pageMessages
 }
 
 // A page's row is varints, except for the group hashes. A step is the difference from the run before, or from the page's
@@ -80,6 +82,7 @@ func (p *page) full() bool {
 //	the byte 2, first number, count of sends, count of groups
 //	for each send:  step of the last number, step of the time, deadline
 //	for each group: step of the last number, the hash in 8 bytes, little-endian
+//	for each span of a priority, to the end of the row: step of the first number, count, priority
 const pageFormat = 2
 
 func (p *page) encode() []byte {
@@ -93,6 +96,10 @@ func (p *page) encode() []byte {
 	last := p.First
 	for _, run := range p.Groups {
 		row, last = binary.LittleEndian.AppendUint64(appendVarints(row, uint64(run.Last-last)), uint64(run.Group)), run.Last
+	}
+	last = p.First
+	for _, run := range p.priorities {
+		row, last = appendVarints(row, uint64(run.Span.First-last), uint64(run.Span.Count), uint64(run.Priority)), run.Span.First
 	}
 	return row
 }
@@ -115,6 +122,11 @@ func (p *page) decode(row []byte) {
 	for i := range p.Groups {
 		last += message.Seq(r.next())
 		p.Groups[i], r = pageGroup{Last: last, Group: group(binary.LittleEndian.Uint64(r))}, r[8:]
+	}
+	p.priorities = slices.Grow(p.priorities, len(r)/3)
+	for first := p.First; len(r) > 0; {
+		first += message.Seq(r.next())
+		p.priorities = append(p.priorities, prioritySpan{Span: span{First: first, Count: message.Seq(r.next())}, Priority: message.Priority(r.next())})
 	}
 }
 
@@ -151,7 +163,7 @@ func (l *log) readPage(seq message.Seq) *page {
 	if l.withTopic != nil {
 		l.withTopic(func(topic *Queue) {
 			if p := topic.pageOf(seq); p != nil {
-				*read = page{First: p.First, Sends: slices.Clone(p.Sends), Groups: slices.Clone(p.Groups)}
+				*read = page{First: p.First, Sends: slices.Clone(p.Sends), Groups: slices.Clone(p.Groups), priorities: slices.Clone(p.priorities)}
 			}
 		})
 		return read

@@ -35,9 +35,11 @@ func (q *Queue) CacheBytes() int64 {
 	for _, p := range q.pages {
 		bytes += p.bytes()
 	}
-	if sc := q.scheduler; sc != nil && sc.levels != nil {
-		bytes += int64(len(sc.levels.places)) * placeBytes
-	}
+	q.scheduler.eachLine(func(ln *line) {
+		if ln.levels != nil {
+			bytes += int64(len(ln.levels.places)) * placeBytes
+		}
+	})
 	return bytes
 }
 
@@ -45,9 +47,11 @@ func (q *Queue) CacheBytes() int64 {
 func (q *Queue) Shrink() {
 	q.pages = nil
 	q.lanes.pageOut(pagedAtOnce)
-	if sc := q.scheduler; sc != nil && sc.levels != nil {
-		sc.levels.forget()
-	}
+	q.scheduler.eachLine(func(ln *line) {
+		if ln.levels != nil {
+			ln.levels.forget()
+		}
+	})
 }
 
 // InFlightBytes is the memory of the messages in flight.
@@ -65,11 +69,15 @@ func (s *subscription) InFlightBytes() int64 {
 }
 
 // SchedulerBytes is the memory of the sets that order delivery, which are not in a snapshot. It is slow if they are large.
-func (s *subscription) SchedulerBytes() int64 { return s.scheduler.setBytes() }
+func (s *subscription) SchedulerBytes() (bytes int64) {
+	s.scheduler.eachLine(func(ln *line) { bytes += ln.bytes() })
+	return bytes
+}
 
 // releaseIdleMemory lets a queue that has drained hold no more than a new one.
 func (q *Queue) releaseIdleMemory() {
 	q.pruneCohorts()
+	q.trimPriorities()
 	if !q.needsScheduler() {
 		q.dropScheduler()
 	} else if q.scheduler != nil {

@@ -9,19 +9,20 @@ import (
 // A subscription's log has no pages, group index or aliases of its own, and reads those of its topic (topic.go).
 // Its nextSeq is a cursor: it has pulled all that the topic had for it below that sequence number.
 
-// timersPerPull bounds the delays and deadlines that one pull sets.
-const timersPerPull = 1024
+// One pull sets timersPerPull delays and deadlines at most, and reads the priorities of pagesPerPull pages.
+const timersPerPull, pagesPerPull = 1024, 16
 
 // pulledBatch is all that a subscription takes from its topic in one step, so that recovery need not ask the topic again.
 type pulledBatch struct {
-	Seqs        *message.Set  `cbor:"1,keyasint"`
-	Below       message.Seq   `cbor:"2,keyasint"`
-	LastSentAt  message.Time  `cbor:"8,keyasint,omitempty"`
-	Since       message.Time  `cbor:"3,keyasint,omitempty"` // when the first of them was sent
-	LastGrouped message.Seq   `cbor:"4,keyasint,omitempty"`
-	Retention   time.Duration `cbor:"5,keyasint,omitempty"` // the topic's
-	Delays      []timedSpan   `cbor:"6,keyasint,omitempty"`
-	Deadlines   []timedSpan   `cbor:"7,keyasint,omitempty"`
+	Seqs        *message.Set   `cbor:"1,keyasint"`
+	Below       message.Seq    `cbor:"2,keyasint"`
+	LastSentAt  message.Time   `cbor:"8,keyasint,omitempty"`
+	Since       message.Time   `cbor:"3,keyasint,omitempty"` // when the first of them was sent
+	LastGrouped message.Seq    `cbor:"4,keyasint,omitempty"`
+	Retention   time.Duration  `cbor:"5,keyasint,omitempty"` // the topic's
+	Delays      []timedSpan    `cbor:"6,keyasint,omitempty"`
+	Priorities  []prioritySpan `cbor:"9,keyasint,omitempty"` // they too may cover other messages
+	Deadlines   []timedSpan    `cbor:"7,keyasint,omitempty"`
 }
 
 // A timedSpan may cover messages that the subscription does not have.
@@ -102,6 +103,9 @@ func (q *Queue) PullAll(id message.QueueID, topic *Queue) {
 func (q *Queue) pull(topic *Queue, seqs *message.Set, below message.Seq) {
 	b := &pulledBatch{Seqs: seqs, Below: below, LastSentAt: topic.lastSentAt, Retention: topic.settings.Retention}
 	if first := seqs.Min(); first != 0 {
+		if topic.lastPrioritized >= first {
+			topic.findPriorities(b)
+		}
 		if b.Since = topic.SentAt(first); topic.lastTimed >= first || q.settings.Delay > 0 {
 			topic.findTimers(b, q.settings.Delay)
 		}
@@ -129,6 +133,24 @@ func (l *log) findTimers(b *pulledBatch, minDelay time.Duration) {
 		}
 		seq = b.Seqs.Next(last + 1)
 	}
+	b.cutAt(seq)
+}
+
+// findPriorities adds the priorities of a batch's messages, and cuts the batch short if that takes too many pages.
+func (l *log) findPriorities(b *pulledBatch) {
+	seq := b.Seqs.Min()
+	for pages := 0; seq != 0 && seq <= l.lastPrioritized; pages++ {
+		if pages == pagesPerPull {
+			b.cutAt(seq)
+			return
+		}
+		spans, last := l.prioritiesFrom(seq)
+		b.Priorities, seq = append(b.Priorities, spans...), b.Seqs.Next(last+1)
+	}
+}
+
+// cutAt leaves the messages from seq on for the next pull. Zero leaves none.
+func (b *pulledBatch) cutAt(seq message.Seq) {
 	if seq != 0 {
 		b.Below = seq
 		b.Seqs.Clip(0, seq-1)
@@ -139,6 +161,7 @@ func (q *Queue) applyPull(b *pulledBatch) {
 	if q.live.Empty() {
 		q.liveSince = b.Since
 	}
+	atOnce := len(b.Priorities) == 0 && q.scheduler.takesAtOnce(q.nextSeq, b.Below)
 	q.nextSeq, q.lastGrouped, q.topicRetention = b.Below, b.LastGrouped, b.Retention
 	q.lastSentAt = max(q.lastSentAt, b.LastSentAt)
 	prompt := b.Seqs
@@ -155,9 +178,10 @@ func (q *Queue) applyPull(b *pulledBatch) {
 	q.totals.Sent += b.Seqs.Len()
 	q.live.AddSet(b.Seqs)
 	q.ready.AddSet(prompt)
-	if q.scheduler != nil && !q.settings.FIFO {
+	if atOnce {
 		q.scheduler.fresh.AddSet(prompt)
 	}
+	q.countPriorities(b.Priorities, b.Seqs)
 }
 
 // rewindCursor lets a subscription pull from the start again. Its topic has put its live messages back in the inbox.

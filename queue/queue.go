@@ -20,7 +20,11 @@
 // bitmaps: longer work is done in bounded steps, between which the caller lets other calls in.
 package queue
 
-import "github.com/tierq/tierq/message"
+import (
+	"slices"
+
+	"github.com/tierq/tierq/message"
+)
 
 // Queue is the delivery state of one queue.
 type Queue struct {
@@ -69,7 +73,7 @@ func (q *Queue) applyConfigure(r *Record) {
 	if r.Settings.Subscription.Forward.RewoundAt != q.settings.Subscription.Forward.RewoundAt {
 		q.rewindCursor()
 	}
-	if r.Settings.GroupCap != q.settings.GroupCap {
+	if r.Settings.GroupCap != q.settings.GroupCap || !slices.Equal(r.Settings.PausedGroups, q.settings.PausedGroups) {
 		q.dropScheduler()
 	}
 	before := q.settings.DeadLetter

@@ -12,7 +12,7 @@ type Kind uint8
 
 const (
 	configured     Kind = iota + 1 // At, Settings
-	sent                           // At, Batch
+	sent                           // At, Batch, Priorities
 	leased                         // At, Seqs, Until: a delivery, which counts as a receive
 	held                           // At, Seqs, Until: in flight on the way to another queue
 	extended                       // At, Seqs, Until
@@ -60,6 +60,7 @@ type Record struct {
 	Inbox       *inbox          `cbor:"13,keyasint,omitempty"`
 	Pulled      *pulledBatch    `cbor:"14,keyasint,omitempty"`
 	Listed      *listed         `cbor:"15,keyasint,omitempty"`
+	Priorities  []prioritySpan  `cbor:"16,keyasint,omitempty"`
 }
 
 // TakeChanges returns the records made since the last call. The caller must
@@ -104,8 +105,8 @@ func (q *Queue) apply(r *Record) {
 	case configured:
 		q.applyConfigure(r)
 	case sent:
-		first := q.appendBatch(r.At, r.Batch)
-		q.makeLive(r.At, q.lastSentAt, first, r.Batch.Timings)
+		first := q.appendBatch(r.At, r.Batch, r.Priorities)
+		q.makeLive(q.lastSentAt, first, r)
 	case leased, held, extended:
 		q.applyLease(r)
 	case released:

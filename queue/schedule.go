@@ -1,78 +1,60 @@
 package queue
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tierq/tierq/message"
 )
 
-const (
-	// sortStep is how many messages are sorted by group in one step, and stepsPerLease how many steps a Lease may take.
-	sortStep, stepsPerLease = 1024, 8
-	// Once staleOneByOne members of a set have turned out to be no longer ready, all such members are removed at once.
-	staleOneByOne = 64
-)
-
-// A source is one of the lines in which ready messages wait. The sources take turns, so while both failing and
-// fresh messages wait, each kind gets about half of the deliveries.
-type source int
-
-const (
-	fromRetries  source = iota // delivered before
-	fromFresh                  // never delivered
-	fromUnparked               // let through by a group's cap
-	sources
-)
+// sortStep is how many messages are sorted by group in one step, and stepsPerLease how many steps a Lease may take.
+const sortStep, stepsPerLease = 1024, 8
 
 // scheduler decides which ready message is next. In a FIFO queue it holds only the heads of groups.
-// It is never stored, and a queue without groups or retries has none. Its sets may name messages that are no longer ready.
+// It is never stored, and a queue without groups, retries or priorities has none.
 type scheduler struct {
-	sub     *subscription
-	retries rounds
-	fresh   *message.Set // in a standard queue, those that are not on a level yet
-	levels  *levels      // nil until a standard queue has groups
-	caps    *caps        // nil without a cap
-	turn    source
-	owed    int // in a FIFO queue, fresh messages to deliver before the next retry, which may take a whole batch
-	steps   int // left to the present Lease
+	sub    *subscription
+	line                             // of priority zero, which is the only one in a FIFO queue
+	lines  [message.Priorities]*line // each is nil until it is needed
+	caps   *caps                     // nil without a cap
+	paused map[group]bool            // their messages stay ready, but are in no line
+	owed   int                       // in a FIFO queue, fresh messages to deliver before the next retry, which may take a whole batch
+	steps  int                       // left to the present Lease
 }
 
-// rounds serves each of its messages once before any that was added meanwhile.
-// Within a round they go by sequence number, so that neighbours share a read of their block.
-type rounds struct {
-	putBack       []message.Seq // they go first, from the end, since a Lease may have taken them from two rounds
-	current, next message.Set
+func (sc *scheduler) lineAt(p message.Priority) *line {
+	if sc.lines[p] == nil {
+		sc.lines[p] = &line{priority: p}
+	}
+	return sc.lines[p]
 }
 
-func (r *rounds) empty() bool { return len(r.putBack) == 0 && r.current.Empty() && r.next.Empty() }
-
-func (r *rounds) pop(ready *message.Set) message.Seq {
-	for n := len(r.putBack); n > 0; n-- {
-		seq := r.putBack[n-1]
-		if r.putBack = r.putBack[:n-1]; ready.Has(seq) {
-			return seq
-		}
+// lineFrom returns the line of the highest priority, at or below p, that any live message has.
+func (sc *scheduler) lineFrom(p message.Priority) *line {
+	if sc.sub.priorities == nil {
+		return &sc.line
 	}
-	r.putBack = nil
-	if seq := popReady(&r.current, ready); seq != 0 || r.next.Empty() {
-		return seq
+	for !sc.sub.hasPriority(p) {
+		p--
 	}
-	r.current, r.next = r.next, message.Set{}
-	return popReady(&r.current, ready)
+	return sc.lineAt(p)
 }
 
-// popReady removes the lowest ready message of set, and all before it. It returns zero if there is none.
-func popReady(set, ready *message.Set) message.Seq {
-	for stale := 0; !set.Empty(); stale++ {
-		seq := set.Min()
-		if set.Remove(seq); ready.Has(seq) {
-			return seq
+// firstLine returns the line of the highest priority that may have a message to deliver, or nil.
+func (sc *scheduler) firstLine() *line {
+	for ln := sc.lineFrom(message.MaxPriority); ; ln = sc.lineFrom(ln.priority - 1) {
+		if !ln.empty() || sc.nextToLoad(ln) != 0 {
+			return ln
 		}
-		if stale == staleOneByOne {
-			set.Intersect(ready)
+		if ln.priority == 0 {
+			return nil
 		}
 	}
-	return 0
+}
+
+// isPaused reports whether a message's group is paused.
+func (sc *scheduler) isPaused(seq message.Seq) bool {
+	return sc.paused != nil && sc.paused[sc.sub.log.groupRunOf(seq).Group]
 }
 
 func (s *subscription) hasGroups() bool {
@@ -80,7 +62,7 @@ func (s *subscription) hasGroups() bool {
 }
 
 func (s *subscription) needsScheduler() bool {
-	return !s.live.Empty() && (s.settings.FIFO || !s.retried.Empty() || s.hasGroups())
+	return !s.live.Empty() && (s.settings.FIFO || !s.retried.Empty() || s.priorities != nil || s.hasGroups())
 }
 
 // ensureScheduler builds the scheduler if need be. It returns nil if messages can simply go oldest first.
@@ -88,23 +70,39 @@ func (s *subscription) ensureScheduler() *scheduler {
 	if s.scheduler != nil || !s.needsScheduler() {
 		return s.scheduler
 	}
-	sc := &scheduler{sub: s, fresh: s.ready.Clone()}
+	sc := &scheduler{sub: s}
+	sc.lines[0], s.scheduler = &sc.line, sc
+	for _, name := range s.settings.PausedGroups {
+		if sc.paused == nil {
+			sc.paused = map[group]bool{}
+		}
+		sc.paused[groupOf(name)] = true
+	}
 	if s.settings.FIFO {
-		sc.fresh.Intersect(s.groupHeads().Live)
-	} else if s.settings.GroupCap > 0 {
+		heads := s.ready.Clone()
+		heads.Intersect(s.groupHeads().Live)
+		sc.add(heads, &s.retried)
+		sc.loadedBelow = math.MaxUint64
+	} else if sc.load(&sc.line); s.settings.GroupCap > 0 {
 		sc.caps = newCaps(s)
 	}
 	if s.settings.FIFO || s.retryWasLast {
 		sc.turn = fromFresh
 	}
-	sc.retries.next.AddSet(&s.retried)
-	sc.retries.next.Intersect(sc.fresh)
-	sc.fresh.RemoveSet(&s.retried)
 	sc.retries.current.AddSet(&sc.retries.next)
 	sc.retries.current.Clip(s.lastRetry+1, s.log.NextSeq())
 	sc.retries.next.RemoveSet(&sc.retries.current)
-	s.scheduler = sc
 	return sc
+}
+
+// takesAtOnce reports whether new messages of priority zero, from first up to below, should go straight into their line.
+// If it reports true, the caller must add the ready ones to fresh. Otherwise the line loads them when it gets there.
+func (sc *scheduler) takesAtOnce(first, below message.Seq) bool {
+	if sc == nil || sc.loadedBelow != first {
+		return false
+	}
+	sc.loadedBelow = below
+	return true
 }
 
 // dropScheduler discards the scheduler, and with it whatever a cap has parked.
@@ -116,14 +114,17 @@ func (s *subscription) dropScheduler() {
 
 // enqueue tells the scheduler, if there is one, that a message has become ready.
 func (sc *scheduler) enqueue(seq message.Seq) {
-	switch {
-	case sc == nil || sc.sub.settings.FIFO && !sc.sub.heads.Live.Has(seq):
+	if sc == nil || sc.sub.settings.FIFO && !sc.sub.heads.Live.Has(seq) {
+		return
+	}
+	switch ln := sc.lineAt(sc.sub.priorityOf(seq)); {
 	case sc.caps != nil && sc.caps.slots[seq] != 0: // it has just failed, and takes turns with its group's backlog
-		sc.sub.lanes.push(sc.sub.lanes.open(retryLane(sc.caps.slots[seq])), seq)
+		sc.park(seq, sc.caps.slots[seq], ln.priority)
+	case seq >= ln.loadedBelow:
 	case sc.sub.retried.Has(seq):
-		sc.retries.next.Add(seq)
+		ln.retries.next.Add(seq)
 	default:
-		sc.fresh.Add(seq)
+		ln.fresh.Add(seq)
 	}
 }
 
@@ -134,21 +135,21 @@ func (s *subscription) putBack(seqs []message.Seq) {
 		if sc != nil && sc.caps != nil && sc.overCap(sc.caps.slots[seq]) {
 			sc.freeSlot(seq)
 		}
-		s.ready.Add(seq)
-		switch {
-		case sc == nil || s.settings.FIFO && !s.heads.Live.Has(seq):
+		if s.ready.Add(seq); sc == nil || s.settings.FIFO && !s.heads.Live.Has(seq) {
+			continue
+		}
+		switch ln := sc.lineAt(s.priorityOf(seq)); {
 		case sc.caps != nil && sc.caps.slots[seq] != 0:
-			sc.caps.unparked.putBack = append(sc.caps.unparked.putBack, seq)
-			sc.turn = fromUnparked
+			ln.unparked.putBack, ln.turn = append(ln.unparked.putBack, seq), fromUnparked
+			sc.noteUnparked(seq, ln.priority)
 		case s.retried.Has(seq):
-			sc.retries.putBack = append(sc.retries.putBack, seq)
-			sc.turn = fromRetries
-		case sc.levels != nil:
-			sc.levels.add(0, seq, seq)
-			sc.turn = fromFresh
+			ln.retries.putBack, ln.turn = append(ln.retries.putBack, seq), fromRetries
+		case ln.levels != nil:
+			ln.levels.add(0, seq, seq)
+			ln.turn = fromFresh
 		default:
-			sc.fresh.Add(seq)
-			sc.turn = fromFresh
+			ln.fresh.Add(seq)
+			ln.turn = fromFresh
 		}
 	}
 }
@@ -169,26 +170,28 @@ func (s *subscription) Prepare() (more bool) {
 		}
 		return sc.fresh.Empty() && s.mayFindHeads()
 	}
-	sc.resortIfDrained()
-	if sc.unsorted() {
-		sc.sortIntoLevels()
+	ln := sc.firstLine()
+	if ln == nil || !s.hasGroups() {
+		return false
 	}
-	return sc.unsorted()
+	if sc.resortIfDrained(ln); ln.fresh.Empty() {
+		sc.load(ln)
+	}
+	if !ln.fresh.Empty() {
+		sc.sortIntoLevels(ln)
+	}
+	return !ln.fresh.Empty() || sc.nextToLoad(ln) != 0
 }
-
-func (sc *scheduler) unsorted() bool { return !sc.fresh.Empty() && sc.sub.hasGroups() }
 
 // Deliverable reports whether Lease could grant anything. It may report true wrongly, but only for a bounded number of Leases.
 func (s *subscription) Deliverable() bool {
 	switch sc := s.scheduler; {
 	case s.settings.Paused || s.ready.Empty():
 		return false
-	case sc == nil || !sc.fresh.Empty() || !sc.retries.empty():
+	case sc == nil || sc.firstLine() != nil:
 		return true
-	case s.settings.FIFO:
-		return s.mayFindHeads()
 	default:
-		return sc.levels != nil && sc.levels.occupied != 0 || sc.caps != nil && !sc.caps.unparked.empty()
+		return s.settings.FIFO && s.mayFindHeads()
 	}
 }
 
@@ -206,30 +209,44 @@ func (s *subscription) choose(limit int) []message.Seq {
 	if s.settings.FIFO {
 		return sc.chooseInOrder(limit)
 	}
-	var seqs []message.Seq
-	for parked := 0; len(seqs) < limit && parked < stepsPerLease*sortStep; {
-		seq, from := sc.next()
-		if seq == 0 {
-			break
-		}
-		if sc.admit(seq) {
-			s.ready.Remove(seq)
+	if s.priorities != nil {
+		sc.steps *= message.Priorities // every line may have to load
+	}
+	return sc.chooseByPriority(limit)
+}
+
+// chooseByPriority serves a standard queue. It goes on to a lower priority only once the higher has nothing to deliver.
+func (sc *scheduler) chooseByPriority(limit int) (seqs []message.Seq) {
+	ln := sc.firstLine()
+	for passed := 0; ln != nil && len(seqs) < limit && passed < stepsPerLease*sortStep; {
+		switch seq, from := sc.next(ln); {
+		case seq == 0 && sc.steps <= 0:
+			return seqs
+		case seq == 0:
+			ln = sc.firstLine()
+			if ln != nil && len(seqs) > 0 && sc.sub.hasGroups() && sc.sub.Prepare() {
+				return seqs // the next Lease can be fair to the groups of that line, once they are sorted
+			}
+		case sc.admit(seq, ln.priority):
+			sc.sub.ready.Remove(seq)
 			seqs = append(seqs, seq)
-		} else if parked++; from == fromRetries {
-			sc.turn = from // or a retry of a group at its cap would use up the turn of the others
+		default:
+			if passed++; from == fromRetries {
+				ln.turn = from // or a retry of a group at its cap would use up the turn of the others
+			}
 		}
 	}
 	return seqs
 }
 
 // next removes a message from the source whose turn it is or, if that one is empty, from the following one that has any.
-func (sc *scheduler) next() (message.Seq, source) {
+func (sc *scheduler) next(ln *line) (message.Seq, source) {
 	for i := range sources {
-		from := (sc.turn + i) % sources
-		if seq := sc.pop(from); seq != 0 {
+		from := (ln.turn + i) % sources
+		if seq := sc.pop(ln, from); seq != 0 {
 			// A FIFO group that fails goes behind the others, so the turn passes to the retries only if some already wait.
-			if !sc.sub.settings.FIFO || from != fromFresh || !sc.retries.empty() {
-				sc.turn = (from + 1) % sources
+			if !sc.sub.settings.FIFO || from != fromFresh || !ln.retries.empty() {
+				ln.turn = (from + 1) % sources
 			}
 			return seq, from
 		}
@@ -237,36 +254,30 @@ func (sc *scheduler) next() (message.Seq, source) {
 	return 0, 0
 }
 
-func (sc *scheduler) pop(from source) message.Seq {
-	switch ready := &sc.sub.ready; {
-	case from == fromRetries:
-		return sc.retries.pop(ready)
-	case from == fromUnparked && sc.caps != nil:
-		return sc.caps.unparked.pop(ready)
-	case from == fromUnparked:
-		return 0
+func (sc *scheduler) pop(ln *line, from source) message.Seq {
+	ready := &sc.sub.ready
+	switch from {
+	case fromRetries:
+		return ln.retries.pop(ready)
+	case fromUnparked:
+		return ln.unparked.pop(ready)
 	default:
-		if seq := sc.levels.pop(ready); seq != 0 {
-			return seq
-		}
-		return popReady(sc.fresh, ready)
 	}
+	if seq := ln.levels.pop(ready); seq != 0 {
+		return seq
+	}
+	seq := popReady(&ln.fresh, ready)
+	for ; seq == 0 && sc.steps > 0 && sc.load(ln); sc.steps-- {
+		seq = popReady(&ln.fresh, ready)
+	}
+	return seq
 }
 
-// setBytes measures the scheduler's sets, in time that grows with them.
-func (sc *scheduler) setBytes() (bytes int64) {
-	if sc == nil {
-		return 0
-	}
-	const fixed, levelsBytes, trackBytes = 512, 1024, 160
-	bytes = fixed + sc.fresh.Bytes() + sc.retries.current.Bytes() + sc.retries.next.Bytes() + int64(seqBytes*cap(sc.retries.putBack))
-	if sc.levels != nil {
-		bytes += levelsBytes
-		for _, track := range sc.levels.tracks {
-			if track != nil {
-				bytes += trackBytes + track.Bytes()
-			}
+// eachLine visits the lines of a scheduler, which may be nil.
+func (sc *scheduler) eachLine(visit func(*line)) {
+	for p := 0; sc != nil && p < len(sc.lines); p++ {
+		if sc.lines[p] != nil {
+			visit(sc.lines[p])
 		}
 	}
-	return bytes
 }

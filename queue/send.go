@@ -62,7 +62,7 @@ func (q *Queue) Send(now message.Time, messages []message.Message, key string) (
 	if len(fresh) > 0 {
 		q.recordSend(now, fresh, entries)
 	}
-	if q.settings.FIFO && q.topic == nil && slices.ContainsFunc(fresh, func(m message.Message) bool { return m.Delay > 0 }) {
+	if q.settings.FIFO && q.topic == nil && slices.ContainsFunc(fresh, func(m message.Message) bool { return m.DelayFrom(now) > 0 }) {
 		q.sortDelayed()
 	}
 	return seqs, fresh, nil
@@ -96,8 +96,8 @@ func (q *Queue) recordSend(now message.Time, messages []message.Message, entries
 	for i := range messages {
 		m := &messages[i]
 		m.Seq, m.SentAt = q.nextSeq+message.Seq(i), max(now, q.lastSentAt)
-		if i == 0 || m.Delay != messages[i-1].Delay || m.TTL != messages[i-1].TTL {
-			b.Timings = append(b.Timings, timingRun{Delay: m.Delay, TTL: m.TTL})
+		if delay, n := m.DelayFrom(now), len(b.Timings); n == 0 || delay != b.Timings[n-1].Delay || m.TTL != b.Timings[n-1].TTL {
+			b.Timings = append(b.Timings, timingRun{Delay: delay, TTL: m.TTL})
 		}
 		b.Timings[len(b.Timings)-1].Count++
 		if i == 0 || m.Group != messages[i-1].Group {
@@ -105,7 +105,11 @@ func (q *Queue) recordSend(now message.Time, messages []message.Message, entries
 		}
 		b.Groups[len(b.Groups)-1].Count++
 	}
-	q.record(Record{Kind: sent, At: now, Batch: b})
+	r := Record{Kind: sent, At: now, Batch: b}
+	if !q.settings.FIFO { // a replay can bring a message with a priority, and order wins
+		r.Priorities = prioritySpansOf(messages)
+	}
+	q.record(r)
 }
 
 // span is a run of consecutive sequence numbers.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -23,6 +24,7 @@ const (
 	MaxDedupWindow  = 7 * day
 	MaxInFlight     = 120_000
 	MaxPartitions   = 64
+	MaxPausedGroups = 1000
 
 	day = 24 * time.Hour
 )
@@ -50,6 +52,7 @@ type Settings struct {
 	Partitions      int                `cbor:"19,keyasint,omitempty"` // in a cluster; zero: one
 	Subscription    Subscription       `cbor:"20,keyasint,omitzero"`
 	Topic           bool               `cbor:"21,keyasint,omitempty"` // it is a topic, which its name decides
+	PausedGroups    []string           `cbor:"22,keyasint,omitempty"` // sorted
 }
 
 // PartitionCount is how many partitions a cluster gives the queue.
@@ -79,18 +82,18 @@ func DefaultSettings() Settings {
 	return Settings{Visibility: 30 * time.Second, DedupWindow: 5 * time.Minute, MaxMessageBytes: MaxMessageBytes}
 }
 
-// Clone returns a copy that shares no map with s.
+// Clone returns a copy that shares no map or slice with s.
 func (s Settings) Clone() Settings {
-	s.Tags, s.Extra = maps.Clone(s.Tags), maps.Clone(s.Extra)
+	s.Tags, s.Extra, s.PausedGroups = maps.Clone(s.Tags), maps.Clone(s.Extra), slices.Clone(s.PausedGroups)
 	return s
 }
 
 // Equal reports whether the two would behave and read back alike.
 func (s Settings) Equal(t Settings) bool {
-	if !maps.Equal(s.Tags, t.Tags) || !maps.Equal(s.Extra, t.Extra) {
+	if !maps.Equal(s.Tags, t.Tags) || !maps.Equal(s.Extra, t.Extra) || !slices.Equal(s.PausedGroups, t.PausedGroups) {
 		return false
 	}
-	s.Tags, s.Extra = t.Tags, t.Extra
+	s.Tags, s.Extra, s.PausedGroups = t.Tags, t.Extra, t.PausedGroups
 	return reflect.DeepEqual(s, t)
 }
 
@@ -110,6 +113,7 @@ func (s Settings) Validate() error {
 		s.Backoff.validate(),
 		s.Quota.validate(),
 		validateTags(s.Tags),
+		validatePausedGroups(s.PausedGroups),
 		s.Subscription.validate(),
 	}
 	if s.Retention > 0 && s.Retention < time.Second {
@@ -151,6 +155,28 @@ func validateTags(tags map[string]string) error {
 		}
 	}
 	return nil
+}
+
+func validatePausedGroups(names []string) error {
+	for _, name := range names {
+		if name == "" {
+			return errors.New("a paused group needs a name")
+		}
+		if err := CheckLabel("a paused group", name); err != nil {
+			return err
+		}
+	}
+	return CheckCount("the number of paused groups", len(names), 0, MaxPausedGroups)
+}
+
+// PauseGroup stops or resumes the delivery of one group's messages.
+func (s *Settings) PauseGroup(name string, paused bool) {
+	switch i, found := slices.BinarySearch(s.PausedGroups, name); {
+	case paused && !found:
+		s.PausedGroups = slices.Insert(s.PausedGroups, i, name)
+	case !paused && found:
+		s.PausedGroups = slices.Delete(s.PausedGroups, i, i+1)
+	}
 }
 
 func (q Quota) validate() error {

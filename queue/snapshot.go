@@ -17,51 +17,54 @@ type snapshot struct {
 
 // storedState fixes the keys and the order of a snapshot. Its sets point into a Queue, and are encoded and decoded in place.
 type storedState struct {
-	Settings       Settings                        `cbor:"1,keyasint"`
-	CreatedAt      message.Time                    `cbor:"2,keyasint"`
-	ModifiedAt     message.Time                    `cbor:"3,keyasint"`
-	Applied        uint64                          `cbor:"4,keyasint"`
-	NextSeq        message.Seq                     `cbor:"5,keyasint"`
-	LastSentAt     message.Time                    `cbor:"6,keyasint"`
-	Totals         Totals                          `cbor:"7,keyasint"`
-	Live           *message.Set                    `cbor:"8,keyasint"`
-	Ready          *message.Set                    `cbor:"9,keyasint"`
-	Damaged        *message.Set                    `cbor:"10,keyasint"`
-	History        *message.Set                    `cbor:"11,keyasint"`
-	Retried        *message.Set                    `cbor:"12,keyasint"`
-	Prunable       *message.Set                    `cbor:"13,keyasint"`
-	LiveSince      message.Time                    `cbor:"14,keyasint"`
-	HistorySince   message.Time                    `cbor:"15,keyasint"`
-	LastGrouped    message.Seq                     `cbor:"16,keyasint"`
-	LastTable      Table                           `cbor:"17,keyasint"`
-	TriesTable     Table                           `cbor:"18,keyasint"`
-	Delays         timers                          `cbor:"19,keyasint"`
-	Deadlines      timers                          `cbor:"20,keyasint"`
-	Dedup          []generation                    `cbor:"21,keyasint"`
-	OpenPage       page                            `cbor:"22,keyasint"`
-	IndexedBelow   message.Seq                     `cbor:"23,keyasint"`
-	IndexedChunks  *message.Set                    `cbor:"24,keyasint"`
-	OutboxMarks    map[message.QueueID]message.Seq `cbor:"25,keyasint,omitempty"`
-	Aliases        aliasIndex                      `cbor:"26,keyasint,omitzero"`
-	AliasedFrom    message.Seq                     `cbor:"27,keyasint,omitempty"`
-	LeaseTable     Table                           `cbor:"28,keyasint,omitempty"`
-	LeaseRows      int                             `cbor:"29,keyasint,omitempty"`
-	SerialOffset   Serial                          `cbor:"30,keyasint,omitempty"`
-	Lanes          laneTable                       `cbor:"31,keyasint,omitzero"`
-	Heads          *groupHeads                     `cbor:"32,keyasint,omitempty"`
-	MaybeExhausted *message.Set                    `cbor:"33,keyasint"`
-	InCohort       *message.Set                    `cbor:"34,keyasint"`
-	Cohorts        []cohort                        `cbor:"35,keyasint,omitempty"`
-	LastRetry      message.Seq                     `cbor:"38,keyasint,omitempty"`
-	RetryWasLast   bool                            `cbor:"39,keyasint,omitempty"`
-	Reservation    Reservation                     `cbor:"40,keyasint"`
-	SweptBelow     message.Seq                     `cbor:"36,keyasint,omitempty"`
-	Deferred       *deferredRetention              `cbor:"37,keyasint,omitempty"`
-	Topic          *fanOut                         `cbor:"41,keyasint,omitempty"`
-	LastTimed      message.Seq                     `cbor:"42,keyasint,omitempty"`
-	LastDelayed    message.Seq                     `cbor:"43,keyasint,omitempty"`
-	TopicID        message.QueueID                 `cbor:"44,keyasint,omitempty"`
-	TopicRetention time.Duration                   `cbor:"45,keyasint,omitempty"`
+	Settings        Settings                        `cbor:"1,keyasint"`
+	CreatedAt       message.Time                    `cbor:"2,keyasint"`
+	ModifiedAt      message.Time                    `cbor:"3,keyasint"`
+	Applied         uint64                          `cbor:"4,keyasint"`
+	NextSeq         message.Seq                     `cbor:"5,keyasint"`
+	LastSentAt      message.Time                    `cbor:"6,keyasint"`
+	Totals          Totals                          `cbor:"7,keyasint"`
+	Live            *message.Set                    `cbor:"8,keyasint"`
+	Ready           *message.Set                    `cbor:"9,keyasint"`
+	Damaged         *message.Set                    `cbor:"10,keyasint"`
+	History         *message.Set                    `cbor:"11,keyasint"`
+	Retried         *message.Set                    `cbor:"12,keyasint"`
+	Prunable        *message.Set                    `cbor:"13,keyasint"`
+	LiveSince       message.Time                    `cbor:"14,keyasint"`
+	HistorySince    message.Time                    `cbor:"15,keyasint"`
+	LastGrouped     message.Seq                     `cbor:"16,keyasint"`
+	LastTable       Table                           `cbor:"17,keyasint"`
+	TriesTable      Table                           `cbor:"18,keyasint"`
+	Delays          timers                          `cbor:"19,keyasint"`
+	Deadlines       timers                          `cbor:"20,keyasint"`
+	Dedup           []generation                    `cbor:"21,keyasint"`
+	OpenPage        page                            `cbor:"22,keyasint"`
+	IndexedBelow    message.Seq                     `cbor:"23,keyasint"`
+	IndexedChunks   *message.Set                    `cbor:"24,keyasint"`
+	OutboxMarks     map[message.QueueID]message.Seq `cbor:"25,keyasint,omitempty"`
+	Aliases         aliasIndex                      `cbor:"26,keyasint,omitzero"`
+	AliasedFrom     message.Seq                     `cbor:"27,keyasint,omitempty"`
+	LeaseTable      Table                           `cbor:"28,keyasint,omitempty"`
+	LeaseRows       int                             `cbor:"29,keyasint,omitempty"`
+	SerialOffset    Serial                          `cbor:"30,keyasint,omitempty"`
+	Lanes           laneTable                       `cbor:"31,keyasint,omitzero"`
+	Heads           *groupHeads                     `cbor:"32,keyasint,omitempty"`
+	MaybeExhausted  *message.Set                    `cbor:"33,keyasint"`
+	InCohort        *message.Set                    `cbor:"34,keyasint"`
+	Cohorts         []cohort                        `cbor:"35,keyasint,omitempty"`
+	LastRetry       message.Seq                     `cbor:"38,keyasint,omitempty"`
+	RetryWasLast    bool                            `cbor:"39,keyasint,omitempty"`
+	Reservation     Reservation                     `cbor:"40,keyasint"`
+	SweptBelow      message.Seq                     `cbor:"36,keyasint,omitempty"`
+	Deferred        *deferredRetention              `cbor:"37,keyasint,omitempty"`
+	Topic           *fanOut                         `cbor:"41,keyasint,omitempty"`
+	LastTimed       message.Seq                     `cbor:"42,keyasint,omitempty"`
+	LastDelayed     message.Seq                     `cbor:"43,keyasint,omitempty"`
+	TopicID         message.QueueID                 `cbor:"44,keyasint,omitempty"`
+	TopicRetention  time.Duration                   `cbor:"45,keyasint,omitempty"`
+	Priorities      *priorities                     `cbor:"46,keyasint,omitempty"`
+	OpenPriorities  []prioritySpan                  `cbor:"47,keyasint,omitempty"`
+	LastPrioritized message.Seq                     `cbor:"48,keyasint,omitempty"`
 }
 
 func (q *Queue) storedState() storedState {
@@ -81,6 +84,7 @@ func (q *Queue) storedState() storedState {
 		Lanes: s.lanes.laneTable, Heads: s.heads, LastRetry: s.lastRetry, RetryWasLast: s.retryWasLast,
 
 		Topic: q.topic, LastTimed: l.lastTimed, LastDelayed: l.lastDelayed, TopicID: l.topicID, TopicRetention: s.topicRetention,
+		Priorities: s.priorities, OpenPriorities: l.openPage.priorities, LastPrioritized: l.lastPrioritized,
 	}
 }
 
@@ -99,6 +103,7 @@ func (q *Queue) restore(st *storedState) {
 	s.lanes.laneTable, s.heads, s.lastRetry, s.retryWasLast = st.Lanes, st.Heads, st.LastRetry, st.RetryWasLast
 
 	q.topic, l.lastTimed, l.lastDelayed, l.topicID, s.topicRetention = st.Topic, st.LastTimed, st.LastDelayed, st.TopicID, st.TopicRetention
+	s.priorities, l.openPage.priorities, l.lastPrioritized = st.Priorities, st.OpenPriorities, st.LastPrioritized
 }
 
 // Snapshot returns the state in its stored form. Together with the tables as they stand

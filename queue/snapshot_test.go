@@ -21,12 +21,13 @@ func TestEveryStoredFieldIsRestored(t *testing.T) {
 	want := storedState{
 		Settings: DefaultSettings(), CreatedAt: 2, ModifiedAt: 3, Applied: 4, NextSeq: 5, LastSentAt: 6, Totals: Totals{Sent: 7},
 		LiveSince: 14, HistorySince: 15, LastGrouped: 16, LastTable: 17, TriesTable: 18,
-		Delays: timers{Table: 19}, Deadlines: timers{Table: 20}, Dedup: []generation{{Table: 21}}, OpenPage: page{First: 22},
+		Delays: timers{Table: 19}, Deadlines: timers{Table: 20}, Dedup: []generation{{Table: 21}}, OpenPage: page{First: 22, priorities: []prioritySpan{{Priority: 7}}},
 		IndexedBelow: 23, OutboxMarks: map[message.QueueID]message.Seq{1: 25}, Aliases: aliasIndex{Rows: 26}, AliasedFrom: 27,
 		LeaseTable: 28, LeaseRows: 29, SerialOffset: 30, Lanes: laneTable{Count: 31}, Heads: &groupHeads{SortedBelow: 32},
 		Cohorts: []cohort{{Since: 35}}, SweptBelow: 36, Deferred: &deferredRetention{Since: 37},
 		LastRetry: 38, RetryWasLast: true, Reservation: Reservation{Ends: 40},
 		Topic: &fanOut{Dropped: 41}, LastTimed: 42, LastDelayed: 43, TopicID: 44, TopicRetention: 45,
+		Priorities: new(priorities), OpenPriorities: []prioritySpan{{Priority: 7}}, LastPrioritized: 48,
 	}
 	q := New(memoryTables{})
 	q.restore(&want)

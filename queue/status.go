@@ -99,7 +99,7 @@ func (s Status) DueAt(m *message.Message) message.Time {
 	case s.Receives > 0:
 		return s.dueAt
 	}
-	return m.SentAt.Add(m.Delay)
+	return m.SentAt.Add(m.DelayFrom(m.SentAt))
 }
 
 // Status describes a message. It reports false if the message is gone or was never sent.

@@ -35,9 +35,10 @@ type subscription struct {
 	deferred       *deferredRetention
 	topicRetention time.Duration // as of the last pull
 
-	scheduler *scheduler
-	lanes     lanes
-	heads     *groupHeads // nil until a FIFO queue sorts messages by group
+	priorities *priorities // nil unless a live message has one
+	scheduler  *scheduler
+	lanes      lanes
+	heads      *groupHeads // nil until a FIFO queue sorts messages by group
 
 	// These two let a new scheduler go on where the last one left off.
 	lastRetry    message.Seq // the retry that was delivered last
@@ -59,24 +60,26 @@ func (s *subscription) recordFor(seqs []message.Seq, r Record) {
 }
 
 // makeLive adds a batch that the log has appended at first, with the send time sentAt.
-func (s *subscription) makeLive(now, sentAt message.Time, first message.Seq, timings []timingRun) {
+func (s *subscription) makeLive(sentAt message.Time, first message.Seq, r *Record) {
 	if s.live.Empty() {
 		s.liveSince = sentAt
 	}
-	for _, run := range timings {
+	atOnce := len(r.Priorities) == 0 && s.scheduler.takesAtOnce(first, s.log.NextSeq())
+	for _, run := range r.Batch.Timings {
 		messages := span{First: first, Count: run.Count}
 		s.totals.Sent += int64(run.Count)
 		s.live.AddRange(first, messages.last())
 		if run.Delay > 0 && !s.settings.Topic {
-			s.delays.set(s.tables, now.Add(run.Delay), messages)
+			s.delays.set(s.tables, r.At.Add(run.Delay), messages)
 		} else {
 			s.ready.AddRange(first, messages.last())
 		}
-		if s.scheduler != nil && run.Delay == 0 && !s.settings.FIFO {
+		if atOnce && run.Delay == 0 {
 			s.scheduler.fresh.AddRange(first, messages.last())
 		}
 		first += run.Count
 	}
+	s.countPriorities(r.Priorities, &s.live)
 }
 
 // finish removes a message from whichever state it is in, and reports whether it was live.
@@ -98,6 +101,9 @@ func (s *subscription) finish(seq message.Seq) bool {
 	if s.heads != nil && s.heads.Live.Remove(seq) {
 		s.heads.Finished.Add(seq)
 	}
+	if s.priorities != nil {
+		s.uncountPriority(seq)
+	}
 	s.scheduler.freeSlot(seq)
 	return true
 }
@@ -115,7 +121,7 @@ func (s *subscription) purge() *message.Set {
 	}
 	s.tables.Drop(s.triesTable)
 	s.tables.Drop(s.delays.Table)
-	s.scheduler, s.heads, s.cohorts = nil, nil, nil
+	s.scheduler, s.heads, s.cohorts, s.priorities = nil, nil, nil, nil
 	s.leases, s.leaseTable, s.leaseRows = leases{}, 0, 0
 	s.triesTable, s.delays = s.tables.create(), timers{Table: s.tables.create()}
 	return &wasLive
