@@ -17,8 +17,8 @@ import (
 // loss is what the suite prints when it catches a loss.
 const loss = `broken promise.*(damaged|refuses its own data|exited)|confirmed message lost|acknowledged message returned`
 
-// lossInLagging is what the suite prints when the slowest subscription has lost messages.
-const lossInLagging = `queue lagging has \d+ damaged|damaged messages in queue lagging|queue lagging.*\n.*confirmed message lost`
+// lossInSubscription is what the suite prints when a subscription of the standard topic has lost messages.
+const lossInSubscription = `queue (lagging|filtered) has \d+ damaged|damaged messages in queue (lagging|filtered)`
 
 // secondCopy is what the suite prints when SNS has put a message into its queue twice.
 const secondCopy = `queue forwarded: \d+ broken promises:\s+(ids and messages do not pair|acknowledged message returned)`
@@ -32,7 +32,7 @@ func TestControls(t *testing.T) {
 		"rocksdb-unsynced": {"TestPowerCuts", loss},
 		"archive-unsynced": {"TestPowerCuts", loss},
 		"early-drop":       {"TestCrashes", loss},
-		"early-reclaim":    {"TestDeliveryRules", lossInLagging},
+		"early-reclaim":    {"TestDeliveryRules", lossInSubscription},
 		"forward-twice":    {"TestDeliveryRules", secondCopy},
 		"short-lease":      {"TestDeliveryRules", history.ErrSharedLease.Error()},
 		"counted-release":  {"TestDeliveryRules", history.ErrMiscounted.Error()},

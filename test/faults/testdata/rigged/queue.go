@@ -21,14 +21,16 @@ func (q *Queue) ReclaimEarlyIfRigged(progress map[message.QueueID]*Progress) {
 	if riggedFlaw != "early-reclaim" || q.settings.FIFO {
 		return
 	}
-	var slowest *Progress
-	for _, p := range progress {
-		if p != nil && (slowest == nil || p.live.Len() > slowest.live.Len()) {
-			slowest = p
+	var slowest message.QueueID
+	var forgetful Progress // a copy, since the subscription keeps its own for the next checkpoint
+	for id, p := range progress {
+		if p != nil && (forgetful.live == nil || p.live.Len() > forgetful.live.Len()) {
+			slowest, forgetful = id, *p
 		}
 	}
-	if slowest != nil {
-		slowest.live = new(message.Set)
+	if forgetful.live != nil {
+		forgetful.live = new(message.Set)
+		progress[slowest] = &forgetful
 	}
 	q.Reclaim(progress)
 }
