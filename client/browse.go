@@ -7,7 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	json "github.com/goccy/go-json/v2"
@@ -20,10 +24,18 @@ type Filter struct {
 	From, To time.Time // bounds on the send time; From is inclusive and To is not
 	Group    string
 	State    string // "ready", "in_flight", "delayed", "acknowledged" or "damaged"
+
+	Contains   string            // text in the body; letter case matters
+	Attributes map[string]string // the message must have all of these
+	IDs        []string          // up to 1,000; a list that is empty but not nil is refused
 }
 
 func (f Filter) toWire() wire.Filter {
-	return wire.Filter{From: formatTime(f.From), To: formatTime(f.To), Group: f.Group, State: f.State}
+	out := wire.Filter{From: formatTime(f.From), To: formatTime(f.To), Group: f.Group, State: f.State, Contains: f.Contains, IDs: f.IDs}
+	for _, name := range slices.Sorted(maps.Keys(f.Attributes)) {
+		out.Attributes = append(out.Attributes, name+":"+f.Attributes[name])
+	}
+	return out
 }
 
 func formatTime(t time.Time) string {
@@ -33,8 +45,14 @@ func formatTime(t time.Time) string {
 	return t.UTC().Format(time.RFC3339Nano)
 }
 
-func (f Filter) query() map[string]string {
-	return map[string]string{"from": formatTime(f.From), "to": formatTime(f.To), "group": f.Group, "state": f.State}
+// query adds the filter to a call's other parameters, and encodes them.
+func (f Filter) query(others map[string]string) string {
+	w := f.toWire()
+	if w.IDs != nil && len(w.IDs) == 0 {
+		w.IDs = []string{""} // which the server refuses, whereas no id at all would select everything
+	}
+	maps.Copy(others, map[string]string{"from": w.From, "to": w.To, "group": w.Group, "state": w.State, "contains": w.Contains})
+	return strings.Trim(encodeQuery(others)+"&"+url.Values{"attribute": w.Attributes, "id": w.IDs}.Encode(), "&")
 }
 
 // BrowseOptions choose a page.
@@ -48,12 +66,12 @@ type BrowseOptions struct {
 // Browse lists a page of messages from all tiers, without leasing them. While the cursor is
 // not empty there may be more, even after a short page. A damaged message has no body.
 func (q *store) Browse(ctx context.Context, options BrowseOptions) (messages []Found, cursor string, err error) {
-	query := options.query()
+	query := map[string]string{}
 	if options.Oldest {
 		query["order"] = "oldest"
 	}
 	query["limit"], query["cursor"] = formatCount(options.Limit), options.Cursor
-	page, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+encodeQuery(query), nil)
+	page, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+options.query(query), nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -66,7 +84,7 @@ func (q *store) Browse(ctx context.Context, options BrowseOptions) (messages []F
 // Export writes messages to w as JSON Lines, oldest first, in constant memory. It writes only whole lines.
 // It is never retried: after an error, w has the start of the export.
 func (q *store) Export(ctx context.Context, f Filter, w io.Writer) error {
-	body, contentType, err := q.client.open(ctx, &call{method: http.MethodGet, path: q.path + "/export?" + encodeQuery(f.query()), codec: wire.JSON{}})
+	body, contentType, err := q.client.open(ctx, &call{method: http.MethodGet, path: q.path + "/export?" + f.query(map[string]string{}), codec: wire.JSON{}})
 	if err != nil {
 		return err
 	}

@@ -31,9 +31,10 @@ type Selection struct {
 	First, Last message.Seq // inclusive; a zero Last is no bound
 	Group       string      // matched by hash, so the caller confirms it on the body
 	State       State
-	Unlisted    bool // in place of State: also the messages that a topic stores without listing them
-	Newest      bool // start from the end
-	Limit       int  // zero: no limit
+	Among       []message.Seq // if there are any, only these
+	Unlisted    bool          // in place of State: also the messages that a topic stores without listing them
+	Newest      bool          // start from the end
+	Limit       int           // zero: no limit
 }
 
 // Window narrows s, which must have a Last, to the part that one Select or Count should search first.
@@ -75,6 +76,13 @@ func (q *Queue) matching(s Selection) *message.Set {
 		candidates = q.Kept()
 	}
 	candidates.Clip(s.First, cmp.Or(s.Last, q.nextSeq))
+	if len(s.Among) > 0 {
+		among := new(message.Set)
+		for _, seq := range s.Among {
+			among.Add(seq)
+		}
+		candidates.Intersect(among)
+	}
 	if s.Group == "" {
 		return candidates
 	}

@@ -8,8 +8,6 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/scan"
 	"github.com/tierq/tierq/internal/wire"
-	"github.com/tierq/tierq/message"
-	"github.com/tierq/tierq/queue"
 )
 
 const (
@@ -62,22 +60,6 @@ func (c *call) limit(fallback string) (int, error) {
 		return 0, invalid("limit must be a whole number from 1 to %d", wire.MaxItems)
 	}
 	return limit, nil
-}
-
-func (c *call) queryFilter() (scan.Filter, error) {
-	return readFilter(wire.Filter{From: c.query.Get("from"), To: c.query.Get("to"), Group: c.query.Get("group"), State: c.query.Get("state")})
-}
-
-func readFilter(in wire.Filter) (scan.Filter, error) {
-	from, err := wire.ParseTime(in.From)
-	if err != nil {
-		return scan.Filter{}, invalid("from %v", err)
-	}
-	to, err := wire.ParseTime(in.To)
-	if err != nil {
-		return scan.Filter{}, invalid("to %v", err)
-	}
-	return scan.Filter{From: message.Time(from), To: message.Time(to), Group: in.Group, State: queue.State(in.State)}, nil
 }
 
 func export[Q broker.Browser](c *call, q Q, _ *wire.Empty) error {

@@ -39,7 +39,7 @@ func (c *call) parseQuery(known []string) (err error) {
 		if !slices.Contains(known, name) {
 			return invalid("%.100q is an unknown query parameter", name)
 		}
-		if len(values) > 1 {
+		if len(values) > 1 && !slices.Contains(repeatable, name) {
 			return invalid("%q is a duplicate query parameter", name)
 		}
 	}

@@ -46,12 +46,9 @@ func erase[Q broker.JobStarter](c *call, q Q, request *wire.EraseRequest) error 
 	if err := c.caller.Allow(auth.Admin, q.Settings().DeadLetter.Queue); err != nil {
 		return err
 	}
-	ids := make([]message.ID, len(request.IDs))
-	for i, text := range request.IDs {
-		var err error
-		if ids[i], err = message.ParseID(text); err != nil {
-			return invalid("ids[%d]: %.100q is not a message id, which is a UUID", i, text)
-		}
+	ids, err := readIDs(request.IDs)
+	if err != nil {
+		return err
 	}
 	// A group's name is often the very data to erase, so the audit log never includes it.
 	what := "a group"

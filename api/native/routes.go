@@ -33,8 +33,8 @@ const (
 
 var (
 	pageQuery   = []string{"prefix", "cursor", "limit"}
-	browseQuery = []string{"order", "limit", "cursor", "from", "to", "group", "state"}
-	exportQuery = []string{"from", "to", "group", "state"}
+	browseQuery = []string{"order", "limit", "cursor", "from", "to", "group", "state", "contains", "attribute", "id"}
+	exportQuery = []string{"from", "to", "group", "state", "contains", "attribute", "id"}
 )
 
 var routes = []route{

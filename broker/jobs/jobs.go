@@ -27,8 +27,6 @@ import (
 type Queue interface {
 	scan.Queue
 	Settings() queue.Settings
-	// LogID is the id that the ids of the queue's messages start with. For a subscription it is that of the topic.
-	LogID() message.QueueID
 	// IsOutbox reports whether the queue only holds messages that are on their way to another.
 	IsOutbox() bool
 	// Subscriptions lists a topic's subscriptions and forwarders. Any other queue has none.

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/message"
@@ -22,6 +24,8 @@ type Op func(now message.Time, state *queue.Queue) error
 // Queue is what a scan needs of a queue.
 type Queue interface {
 	Ref() message.QueueRef
+	// LogID is the id that its messages' ids start with: its own, or its topic's.
+	LogID() message.QueueID
 	// Peek shows the locked state as it stands, which may be behind the clock and not yet durable.
 	Peek(read func(*queue.Queue))
 	// Do locks the queue, brings it up to the present and runs op. It returns once all that op saw and did is durable.
@@ -37,7 +41,21 @@ type Filter struct {
 	From, To message.Time // bounds on the send time; From is inclusive and To is not
 	Group    string
 	State    queue.State
+
+	Contains   string              // text in the body
+	Attributes []message.Attribute // names and values that must all be there
+	IDs        []message.ID        // any id that a message has had
 }
+
+// The limits of a filter.
+const (
+	MaxContains   = 1024
+	MaxAttributes = 10
+	MaxIDs        = queue.MaxBatch
+)
+
+// Searches reports whether the filter asks for content or ids. A node of an earlier release would ignore both.
+func (f Filter) Searches() bool { return f.Contains != "" || len(f.Attributes) > 0 || len(f.IDs) > 0 }
 
 // Check validates the filter.
 func (f Filter) Check() error {
@@ -48,29 +66,72 @@ func (f Filter) Check() error {
 	if f.To != 0 && f.From > f.To {
 		badRange = errors.New("from is later than to")
 	}
-	return fault.Check(queue.CheckLabel("group", f.Group), badState, badRange)
+	return fault.Check(queue.CheckLabel("group", f.Group), badState, badRange, f.checkSearch())
 }
 
-// Range is a Filter whose times have been turned into sequence numbers, so messages that are sent later fall outside it.
+func (f Filter) checkSearch() error {
+	notText := func(a message.Attribute) bool { return !utf8.ValidString(a.Name) || !utf8.ValidString(a.Value) }
+	switch {
+	case len(f.Contains) > MaxContains:
+		return fmt.Errorf("contains must be at most %d bytes", MaxContains)
+	case len(f.Attributes) > MaxAttributes:
+		return fmt.Errorf("attribute may be given at most %d times", MaxAttributes)
+	case len(f.IDs) > MaxIDs:
+		return fmt.Errorf("at most %d ids may be given", MaxIDs)
+	case !utf8.ValidString(f.Contains) || slices.ContainsFunc(f.Attributes, notText):
+		return errors.New("contains and attribute must be UTF-8 text")
+	}
+	return nil
+}
+
+// Range is a Filter whose times and ids have been turned into sequence numbers, so messages that are sent later fall outside it.
 type Range struct {
 	Next, Below message.Seq
 	Group       string
 	State       queue.State
+	Contains    string
+	Attributes  []message.Attribute
+	Seqs        []message.Seq // in rising order; if there are any, no other message is in the range
+}
+
+// Ended reports whether nothing is left of the range.
+func (r Range) Ended() bool { return r.Next >= r.Below }
+
+// Pattern is the part of the range that only a message's content can answer.
+func (r Range) Pattern() message.Pattern {
+	return message.Pattern{Contains: r.Contains, Attributes: r.Attributes}
 }
 
 // Resolve turns the filter into a Range. It also returns the horizon with which to read the range's messages.
 func (f Filter) Resolve(ctx context.Context, q Queue) (r Range, horizon message.Horizon, err error) {
 	err = q.Do(ctx, func(now message.Time, state *queue.Queue) error {
-		r, horizon = Range{Next: 1, Below: state.NextSeq(), Group: f.Group, State: f.State}, state.Horizon(now)
+		r = Range{Next: 1, Below: state.NextSeq(), Group: f.Group, State: f.State, Contains: f.Contains, Attributes: f.Attributes}
+		horizon = state.Horizon(now)
 		if f.From != 0 {
 			r.Next = state.SeqAtTime(f.From)
 		}
 		if f.To != 0 {
 			r.Below = state.SeqAtTime(f.To)
 		}
+		if r.Seqs = seqsOf(f.IDs, q.LogID(), state); len(f.IDs) > 0 && len(r.Seqs) == 0 {
+			r.Below = r.Next
+		}
 		return nil
 	})
 	return r, horizon, err
+}
+
+// seqsOf lists the kept messages that have or had one of the ids.
+func seqsOf(ids []message.ID, log message.QueueID, state *queue.Queue) (seqs []message.Seq) {
+	for _, id := range ids {
+		if id = id.WithoutRedrives(); id.Queue == log && state.Keeps(id.Seq) {
+			seqs = append(seqs, id.Seq)
+		} else {
+			seqs = append(seqs, state.FindAlias(id)...)
+		}
+	}
+	slices.Sort(seqs)
+	return slices.Compact(seqs)
 }
 
 // Select lists up to limit sequence numbers from one end of the range. The caller must confirm each message with Matches.
@@ -89,7 +150,7 @@ func (r Range) Select(ctx context.Context, q Queue, order Order, limit int, insp
 	return seqs, err
 }
 
-// Count returns the number of messages in the range. It reads no body.
+// Count returns the number of messages in the range. It reads no body, and so disregards the Pattern.
 func (r Range) Count(ctx context.Context, q Queue) (n int64, err error) {
 	err = r.eachWindow(ctx, q, OldestFirst, func(state *queue.Queue, window queue.Selection) bool {
 		n += state.Count(window)
@@ -103,7 +164,7 @@ func (r Range) eachWindow(ctx context.Context, q Queue, order Order, visit func(
 	wait := func() error { return nil }
 	for more := true; more && err == nil && r.Next < r.Below; {
 		wait, err = q.Begin(ctx, func(_ message.Time, state *queue.Queue) error {
-			window := state.Window(queue.Selection{First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Newest: order == NewestFirst})
+			window := state.Window(r.selection(order))
 			if more = visit(state, window); window.Newest {
 				r.Below = window.First
 			} else {
@@ -115,9 +176,17 @@ func (r Range) eachWindow(ctx context.Context, q Queue, order Order, visit func(
 	return cmp.Or(wait(), err)
 }
 
+func (r Range) selection(order Order) queue.Selection {
+	return queue.Selection{First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Among: r.Seqs, Newest: order == NewestFirst}
+}
+
 // Matches confirms a selected message, which is nil if it has ended. The index knows a group only by its hash.
 func (r Range) Matches(m *message.Message) bool {
-	return m != nil && (r.Group == "" || m.Group == r.Group)
+	if m == nil {
+		return false
+	}
+	_, listed := slices.BinarySearch(r.Seqs, m.Seq)
+	return (listed || len(r.Seqs) == 0) && (r.Group == "" || m.Group == r.Group) && r.Pattern().Matches(m)
 }
 
 // Step lists the first kept messages of the range in a locked queue, whatever their state, looking through a bounded number of sequence numbers.

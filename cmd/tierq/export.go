@@ -20,6 +20,7 @@ import (
 func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "export", Usage: "write stored messages from all tiers as JSON Lines, oldest first, and change nothing", ArgsUsage: "QUEUE",
+		DisableSliceFlagSeparator: true,
 		Flags: filterFlags(
 			textFlag("output", "write this `FILE`, which appears only once it is complete; a name that ends in .gz is compressed", "o"), yesFlag(),
 		),

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -20,6 +19,9 @@ func filterFlags(own ...cli.Flag) []cli.Flag {
 		textFlag("to", "only messages sent before this `TIME`", "until"),
 		textFlag("group", "only messages of the group with this `NAME`"),
 		textFlag("state", "only messages in this `STATE`: "+strings.Join(messageStates, ", ")),
+		textFlag("contains", "only messages with this `TEXT` in the body; letter case matters"),
+		&cli.StringSliceFlag{Name: "attribute", Usage: "only messages with this `NAME:VALUE`; repeat it to require several"},
+		&cli.StringSliceFlag{Name: "id", Usage: "only the message with this `ID`; repeat it, or separate ids with commas"},
 		topicFlag(),
 	}, own...)...)
 }
@@ -35,13 +37,36 @@ func (r *flagReader) filter() client.Filter {
 		From: valueOr(r, "from", parse, time.Time{}), To: valueOr(r, "to", parse, time.Time{}),
 		Group: r.String("group"), State: valueOr(r, "state", oneOf(messageStates...), ""),
 	}
-	if r.IsSet("group") && f.Group == "" { // an unset shell variable must not select everything
-		r.fail(errors.New("--group is empty"))
+	f.Contains, f.Attributes = r.String("contains"), r.wantedAttributes()
+	if r.IsSet("id") {
+		f.IDs = strings.Split(strings.Join(r.StringSlice("id"), ","), ",")
+	}
+	for _, name := range []string{"group", "contains"} {
+		if r.IsSet(name) && r.String(name) == "" { // an unset shell variable must not select everything
+			r.fail(fmt.Errorf("--%s is empty", name))
+		}
 	}
 	if !f.To.IsZero() && !f.From.Before(f.To) {
 		r.fail(fmt.Errorf("--from (%s) must be earlier than --to (%s)", showInstant(f.From), showInstant(f.To)))
 	}
 	return f
+}
+
+// wantedAttributes reads --attribute. It also takes NAME=VALUE, which is how send spells an attribute.
+func (r *flagReader) wantedAttributes() map[string]string {
+	wanted := map[string]string{}
+	for _, text := range r.StringSlice("attribute") {
+		at := strings.IndexAny(text, ":=")
+		if at < 1 {
+			r.fail(fmt.Errorf("--attribute must be NAME:VALUE, not %.80q", text))
+			continue
+		}
+		if _, twice := wanted[text[:at]]; twice {
+			r.fail(fmt.Errorf("--attribute names %.80q twice, but a message has only one value for it", text[:at]))
+		}
+		wanted[text[:at]] = text[at+1:]
+	}
+	return wanted
 }
 
 // parseTime reads an instant, or a time ago. Without a zone it is in UTC, like every time that tierq prints.

@@ -117,6 +117,7 @@ func deleteMessage(ctx context.Context, command *cli.Command, c *client.Client) 
 func browseCommand() *cli.Command {
 	return &cli.Command{
 		Name: "browse", Usage: "list stored messages, newest first, and change nothing", ArgsUsage: "QUEUE",
+		DisableSliceFlagSeparator: true,
 		Flags: filterFlags(
 			boolFlag("oldest", "start with the oldest"),
 			textFlag("limit", fmt.Sprintf("show this `NUMBER` of messages, up to %d (default: %d)", client.MaxBatch, browseLimit), "n"),

@@ -51,6 +51,7 @@ func pointToDeadLetters(ctx context.Context, command *cli.Command, q *client.Que
 func replayCommand() *cli.Command {
 	return &cli.Command{
 		Name: "replay", Usage: "send copies of stored messages, history included, to a queue", ArgsUsage: "QUEUE",
+		DisableSliceFlagSeparator: true,
 		Flags: filterFlags(
 			requiredFlag("into", "send the copies to this `QUEUE`, which may be the same one"),
 			rateFlag(), boolFlag("dry-run", "count the messages, and change nothing"), noWaitFlag(),

@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/goccy/go-json/jsontext"
+	json "github.com/goccy/go-json/v2"
 )
 
 // LinesType is the media type of an export.
@@ -20,12 +23,35 @@ type Filter struct {
 	To    string `json:"to,omitzero"`   // exclusive
 	Group string `json:"group,omitzero"`
 	State string `json:"state,omitzero"`
+
+	Contains   string   `json:"contains,omitzero"`  // text in the body
+	Attributes Texts    `json:"attribute,omitzero"` // each is NAME:VALUE, and all must match
+	IDs        []string `json:"ids,omitzero"`       // any may match
+}
+
+// Texts is, in JSON, a list of strings or a single string.
+type Texts []string
+
+// UnmarshalJSONFrom reads either form.
+func (list *Texts) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() != '"' {
+		return json.UnmarshalDecode(in, (*[]string)(list))
+	}
+	*list = Texts{""}
+	return json.UnmarshalDecode(in, &(*list)[0])
+}
+
+// Progress says how many of the messages that a search must look through it has passed, over all its calls so far.
+type Progress struct {
+	Scanned int64 `json:"scanned"`
+	Total   int64 `json:"total"`
 }
 
 // MessagePage is one page of a queue's messages, each as a look-up gives it.
 type MessagePage struct {
 	Messages []Message `json:"messages"`
-	Cursor   string    `json:"cursor,omitzero"` // empty on the last page
+	Cursor   string    `json:"cursor,omitzero"`   // empty on the last page
+	Progress *Progress `json:"progress,omitzero"` // only of a search
 }
 
 // timePattern captures a date, hours and minutes, seconds, and an offset's sign, hours and minutes.
