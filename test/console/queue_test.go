@@ -86,7 +86,7 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	b.press("Edit")
 	b.fill("visibility_seconds", "8d")
 	b.press("Save")
-	b.see(".outcome", "visibility")
+	b.see(".outcome", "Lease must be from")
 
 	b.visit("")
 	b.press("New queue")

@@ -1,15 +1,17 @@
 // Calls to the native API.
 
+import {syncClock} from './clock.js';
+import {paced} from './pacing.js';
 import {queryString, route} from './route.js';
 import {session} from './session.js';
 
 const readTimeout = 20_000;
 
-/** A Problem is a failed call. Its status is 0 if no answer came. */
+/** A Problem is a failed call. Its status is 0 if no answer came, and retryAfter is in seconds. */
 export class Problem extends Error {
-  constructor(status, code, detail) {
+  constructor(status, code, detail, retryAfter) {
     super(detail);
-    Object.assign(this, {status, code});
+    Object.assign(this, {status, code, retryAfter});
   }
 }
 
@@ -25,11 +27,15 @@ function segment(value) {
 // Naming a tenant would narrow the list of tenants to that one.
 const aboutAllTenants = ['whoami', 'tenants'];
 
-async function call(method, address, body, token = session.token) {
+function call(method, address, body, {token = session.token, ...extraHeaders} = {}) {
   const {tenant} = route().params;
-  const headers = {'Content-Type': 'application/json'};
+  const headers = {'Content-Type': 'application/json', ...extraHeaders};
   if (token) headers.Authorization = `Bearer ${token}`;
   if (tenant && !aboutAllTenants.includes(address)) headers['Tierq-Tenant'] = tenant;
+  return paced(() => exchange(method, address, body, headers));
+}
+
+async function exchange(method, address, body, headers) {
   const reading = method === 'GET';
   let response, text;
   try {
@@ -41,13 +47,15 @@ async function call(method, address, body, token = session.token) {
   } catch {
     throw new Problem(0, 'unreachable', `The server did not answer.${reading ? '' : ' The change may or may not have been made.'}`);
   }
+  syncClock(response.headers.get('Date'));
   const reply = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
-  if (!response.ok) throw new Problem(response.status, reply?.code, reply?.detail ?? `The server answered ${response.status}.`);
-  return reply;
+  if (response.ok) return reply;
+  const detail = reply?.detail ?? `The server answered ${response.status}.`;
+  throw new Problem(response.status, reply?.code, detail, Number(response.headers.get('Retry-After')) || 1);
 }
 
 /** whoami describes a token's owner. */
-export const whoami = token => call('GET', 'whoami', undefined, token);
+export const whoami = token => call('GET', 'whoami', undefined, {token});
 
 export const get = (address, params = {}) => call('GET', address + queryString(params));
 
@@ -57,9 +65,9 @@ const recent = new Map();
 export async function getRecent(seconds, address, params = {}, version = '') {
   const key = `${queryString(params)} ${version}`;
   const held = recent.get(address);
-  if (held?.key === key && Date.now() - held.at < seconds * 1000) return held.reply;
+  if (held?.key === key && performance.now() - held.at < seconds * 1000) return held.reply;
   // Kept while still pending, so that a reply from before a change cannot outlive forget.
-  const entry = {key, at: Date.now(), reply: get(address, params)};
+  const entry = {key, at: performance.now(), reply: get(address, params)};
   recent.set(address, entry);
   try {
     return await entry.reply;
@@ -79,4 +87,4 @@ export const orIfUnavailable = fallback => problem => {
 export const forget = () => recent.clear();
 
 /** change makes a call that is not a read. */
-export const change = (method, address, body) => call(method, address, body).finally(forget);
+export const change = (method, address, body, headers) => call(method, address, body, headers).finally(forget);

@@ -1,7 +1,7 @@
 // Dialogs and passing notices. They live outside the page, so a refresh never touches them.
 
 import {h} from './dom.js';
-import {field, readFields, submitted} from './form.js';
+import {field, inLabels, readFields, submitted} from './form.js';
 import {refresh} from './route.js';
 
 const toastLife = 6000;
@@ -45,22 +45,31 @@ export function closeDialogs() {
  */
 export function openForm({title, intro, fields = [], layout = fields.map(field), verb, danger, run, preview}) {
   const outcome = h('p.outcome', {role: 'alert'});
+  const cancelButton = closeButton('Cancel');
   const previewButton = preview && h('button', preview.label);
   const say = (text, tone = '') => Object.assign(outcome, {textContent: text, className: `outcome ${tone}`});
 
   async function submit(form, pressed) {
     if (form.ariaBusy) return;
-    form.ariaBusy = 'true';
-    say('');
+    setBusy(form, true);
     try {
       const values = readFields(form, fields);
       if (preview && pressed === previewButton) say(await preview.run(values), 'good');
       else finish(await run(values, form));
     } catch (error) {
-      if (dialog.open) say(error.message, 'bad');
-      else toast(error.message, 'bad');
+      const text = error.status === 400 ? inLabels(error.message.replace(/^messages\[0\]\W+/, ''), fields) : error.message;
+      if (dialog.open) say(text, 'bad');
+      else toast(text, 'bad');
     }
-    form.ariaBusy = null;
+    setBusy(form, false);
+  }
+
+  // A request that is on its way cannot be taken back, so nothing may offer to.
+  function setBusy(form, busy) {
+    form.ariaBusy = busy ? 'true' : null;
+    cancelButton.textContent = busy ? 'Close' : 'Cancel';
+    if (busy) say('Waiting for the server. Closing this does not stop the request.', 'busy');
+    else if (outcome.matches('.busy')) say('');
   }
 
   function finish(notice) {
@@ -73,12 +82,12 @@ export function openForm({title, intro, fields = [], layout = fields.map(field),
   const dialog = openDialog(title, h('form', {onsubmit: submitted(submit), oninput: () => say('')},
     intro && h('p.intro', intro),
     h('div.fields', layout),
-    h('footer', outcome, closeButton('Cancel'), previewButton, h(danger ? 'button.danger.solid' : 'button.primary', verb))));
+    h('footer', outcome, cancelButton, previewButton, h(danger ? 'button.danger.solid' : 'button.primary', verb))));
 }
 
-/** ask resolves to whether the user agreed to something that destroys. */
-export function ask(title, consequence, verb) {
+/** ask resolves to whether the user agreed to something that destroys. Any details go below the consequence. */
+export function ask(title, consequence, verb, details) {
   const agree = h('button.danger.solid', {onclick: () => dialog.close('yes')}, verb);
-  const dialog = openDialog(title, h('p.intro', consequence), h('footer', closeButton('Cancel'), agree));
+  const dialog = openDialog(title, h('p.intro', consequence), details, h('footer', closeButton('Cancel'), agree));
   return new Promise(resolve => dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes')));
 }

@@ -22,9 +22,13 @@ function control({name, kind = text, value, placeholder, required, lines, option
   return lines ? h('textarea', {...common, rows: lines}, shown) : h('input', {...common, ...kind.attributes, value: shown});
 }
 
-/** readFields parses a form. An empty field is undefined, unless it is verbatim: then it is not trimmed either. */
+/**
+ * readFields parses a form. An empty field is undefined, unless it is verbatim: then it is not trimmed either.
+ * A field that was not touched keeps its value, even one that its control cannot hold.
+ */
 export function readFields(form, specs) {
-  return Object.fromEntries(specs.map(spec => [spec.name, readField(form.elements.namedItem(spec.name), spec)]));
+  const read = spec => spec.value && !isEdited(form, spec.name) ? spec.value : readField(form.elements.namedItem(spec.name), spec);
+  return Object.fromEntries(specs.map(spec => [spec.name, read(spec)]));
 }
 
 function readField(element, {label, kind = text, check, verbatim}) {
@@ -44,8 +48,15 @@ function readField(element, {label, kind = text, check, verbatim}) {
 export function isEdited(form, name) {
   const element = form.elements.namedItem(name);
   if (element.type === 'select-one') return !element.selectedOptions[0].defaultSelected;
-  return element.type === 'checkbox' ? element.checked !== element.defaultChecked : element.value !== element.defaultValue;
+  if (element.type === 'checkbox') return element.checked !== element.defaultChecked;
+  const untouched = element.cloneNode();
+  untouched.value = element.defaultValue; // a control drops what it cannot hold, such as a line break
+  return element.value !== untouched.value;
 }
+
+/** inLabels rewords a refusal by the server, which calls the fields by their names in the API. Quoted text is the user's own. */
+export const inLabels = (detail, specs) => detail.replace(/"[^"]*"|(?<=^|; )[a-z_.]+|\b[a-z]+[_.][a-z_.]*[a-z]/g,
+  word => specs.find(({name}) => name === word || name === `${word}_seconds`)?.label ?? word);
 
 /** submitted makes a submit handler that stays on the page. */
 export const submitted = handle => event => {

@@ -1,5 +1,7 @@
 // Figures as text. Times are in UTC, like the server's logs and the archive's dates.
 
+import {now} from './clock.js';
+
 const whole = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
 const short = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
 
@@ -36,9 +38,9 @@ export function duration(seconds, units = 2) {
 export const instant = at => new Date(at).toISOString().slice(0, 19).replace('T', ' ');
 export const clock = at => instant(at).slice(11);
 
-/** relative says how long ago, or how soon, by the browser's clock. */
+/** relative says how long ago, or how soon, by the server's clock. */
 export function relative(at) {
-  const seconds = Math.round((new Date(at) - Date.now()) / 1000);
+  const seconds = Math.round((new Date(at) - now()) / 1000);
   if (seconds === 0) return 'just now';
   return seconds < 0 ? `${duration(-seconds)} ago` : `in ${duration(seconds)}`;
 }

@@ -2,9 +2,11 @@
 // A page is an async function from the address to elements.
 
 import {forget, getRecent, Problem, whoami} from './api.js';
+import {now} from './clock.js';
 import {closeDialogs} from './dialog.js';
 import {h, update} from './dom.js';
-import {clock} from './format.js';
+import {clock, duration} from './format.js';
+import {isThrottled} from './pacing.js';
 import {clusterPage} from './pages/cluster.js';
 import {problemPage, signInPage, unreadablePage} from './pages/entry.js';
 import {jobsPage} from './pages/jobs.js';
@@ -13,12 +15,13 @@ import {queuePage} from './pages/queue.js';
 import {serverPage} from './pages/server.js';
 import {topicPage} from './pages/topic.js';
 import {topicsPage} from './pages/topics.js';
-import {route} from './route.js';
+import {refuseTenant, route} from './route.js';
 import {can, session} from './session.js';
 import {applyTheme, topBar} from './shell.js';
 import {banner} from './widgets.js';
 
 const interval = 3000;
+const throttledInterval = 30_000;
 const app = document.getElementById('app');
 
 let timer;
@@ -29,13 +32,17 @@ let tenants = [];
 
 function page() {
   const {segments: [section, name], params} = route();
+  const {operator, tenant} = session.identity;
+  if (!operator && (params.tenant || tenant) !== tenant) {
+    throw new Problem(403, 'tenant_not_found', `This address is in the tenant ${params.tenant}, and your key is for ${tenant}.`);
+  }
   if (!can('read')) return unreadablePage();
   if (!section) return overviewPage(params);
   if (section === 'queues' && name) return queuePage(params, name);
   if (section === 'topics') return name ? topicPage(params, name) : topicsPage(params);
   if (section === 'jobs') return jobsPage();
-  if (section === 'server' && session.identity.operator) return serverPage();
-  if (section === 'cluster' && session.identity.operator) return clusterPage();
+  if (section === 'server' && operator) return serverPage();
+  if (section === 'cluster' && operator) return clusterPage();
   throw new Problem(404, 'not_found', 'The console has no such page for this key.');
 }
 
@@ -43,20 +50,26 @@ async function load() {
   clearTimeout(timer);
   const thisLoad = ++latestLoad;
   try {
-    session.identity ??= await whoami(session.token);
+    // A key that cannot read makes no other call that would notice its revocation.
+    if (!session.identity || !can('read')) session.identity = await whoami(session.token);
+    refuseTenant(false);
     const [content, list] = await Promise.all([page(), session.identity.operator && getRecent(30, 'tenants')]);
     if (thisLoad !== latestLoad) return;
     tenants = [...new Set([session.identity.tenant, ...(list.tenants ?? []).map(({name}) => name)])];
-    loadedAt = Date.now();
-    draw(content);
+    loadedAt = now();
+    draw([throttledBanner(), content]);
   } catch (problem) {
     if (thisLoad !== latestLoad) return;
     if (problem.status === 401) return askForToken(session.token && 'The token is no longer accepted.');
     if (!(problem instanceof Problem)) reportError(problem);
+    refuseTenant(problem.code === 'tenant_not_found');
     showProblem(problem);
   }
-  if (!document.hidden) timer = setTimeout(load, interval);
+  if (!document.hidden) timer = setTimeout(load, isThrottled() ? throttledInterval : interval);
 }
+
+const throttledBanner = () => isThrottled() && banner('warn',
+  `The tenant has reached its quota of requests a second. To leave room for its clients, this page refreshes every ${duration(throttledInterval / 1000)}.`);
 
 function draw(content) {
   const before = app.querySelector('main');
@@ -125,6 +138,16 @@ addEventListener('keydown', event => {
   event.preventDefault();
   search.focus();
 });
+
+// A second press would land on whatever the first has put in its place: Resume after Pause, or the answer to a question.
+function dropRepeat(event) {
+  const repeated = event.detail > 1 || (event.repeat && event.key === 'Enter');
+  if (!repeated || !event.target.closest('button, a, dialog input:not([type=checkbox])') || event.target.closest('.pager')) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+for (const kind of ['click', 'keydown']) addEventListener(kind, dropRepeat, {capture: true});
 
 applyTheme();
 load();

@@ -12,8 +12,15 @@ export function queryString(params) {
   return query && `?${query}`;
 }
 
+let tenantIsRefused = false;
+
+/** refuseTenant says whether the address names a tenant that cannot be shown. Links then lead out of it. */
+export function refuseTenant(refused) {
+  tenantIsRefused = refused;
+}
+
 /** link is the address of a page, in the present tenant unless params names another. */
-export const link = (path, params) => `#/${path}${queryString({tenant: route().params.tenant, ...params})}`;
+export const link = (path, params) => `#/${path}${queryString({tenant: !tenantIsRefused && route().params.tenant, ...params})}`;
 
 /** targetLink is the address of a target's page. A target is a queue or a topic: {kind, name}. The two may share a name. */
 export const targetLink = ({kind, name}, params) => link(`${kind}s/${name}`, params);

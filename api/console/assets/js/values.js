@@ -14,6 +14,7 @@ const timeUnits = [
 export const duration = {
   parse(text) {
     if (/^\d*\.?\d+$/.test(text)) return Number(text);
+    if (/\d\s*M(?![A-Za-z])/.test(text)) throw new Error(`in "${text}", M could be minutes or months. Write m for minutes, or d for days.`);
     let seconds = 0;
     const rest = text.toLowerCase().replace(/(\d*\.?\d+)\s*([a-z]+)[\s,]*/g, (term, number, unit) => {
       const size = timeUnits.find(([names]) => names.test(unit))?.[1];
@@ -55,16 +56,25 @@ export const time = {
   attributes: {type: 'datetime-local', step: 1},
 };
 
-/** pairs are lines of name=value. */
+const quoted = String.raw`"(?:[^"\\\p{Cc}]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*"`;
+const isQuoted = new RegExp(`^${quoted}$`, 'u');
+const pairLine = new RegExp(String.raw`^\s*(${quoted}\s*|[^=]+)=(.*)$`, 'su');
+
+const unquote = part => isQuoted.test(part) ? JSON.parse(part) : part;
+const quoteIf = (awkward, part) => awkward.test(part) ? JSON.stringify(part).replace(/\p{Cc}/gu, escapeControl) : part;
+const escapeControl = control => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** pairs are lines of name=value. Either part may be a JSON string, and is shown as one if it would not otherwise be read back. */
 export const pairs = {
   parse(text) {
     const lines = text.split('\n').filter(line => line.trim());
-    const entries = lines.map(line => (/^([^=]+)=(.*)$/s.exec(line) ?? refuse(line, 'name=value')).slice(1).map(part => part.trim()));
+    const entries = lines.map(line => (pairLine.exec(line) ?? refuse(line, 'name=value')).slice(1).map(part => unquote(part.trim())));
     const repeated = entries.find(([name], i) => entries.findIndex(([other]) => other === name) < i);
     if (repeated) throw new Error(`"${repeated[0]}" is given twice.`);
     return Object.fromEntries(entries);
   },
-  show: object => Object.entries(object).map(entry => entry.join('=')).join('\n'),
+  show: object => Object.entries(object)
+    .map(([name, value]) => `${quoteIf(/^[\s"]|\s$|[=\p{Cc}]|^$/u, name)}=${quoteIf(/^[\s"]|\s$|\p{Cc}/u, value)}`).join('\n'),
 };
 
 /** A policy is a subscription's filter. The server checks what the object says. */

@@ -38,7 +38,6 @@ export const unreadablePage = () => [
 
 export function problemPage(problem) {
   const lasting = problem.status >= 400 && problem.status < 429;
-  const home = link('', ['queue_not_found', 'topic_not_found'].includes(problem.code) ? {} : {tenant: ''});
   return h('div.card', empty(lasting ? 'There is nothing to show here' : 'The figures could not be loaded', problem.message,
-    lasting ? h('a', {href: home}, 'Go to the overview') : 'The console keeps trying.'));
+    lasting ? h('a', {href: link('')}, 'Go to the overview') : 'The console keeps trying.'));
 }
