@@ -118,8 +118,8 @@ func topicTargets() []target {
 	}
 	large, small := of("fan-out-100", deliveries), of("fan-out-10", deliveries)
 	return []target{
-		atLeast("fan-out, batch 100", large, 1, large.on(redis)...),
-		atLeast("fan-out, batch 10", small, 1, small.on(redis)...),
+		atLeast("fan-out, batch 100", large, 2, large.on(redis)...),
+		atLeast("fan-out, batch 10", small, 2, small.on(redis)...),
 		atMost("disk, topic", of("topic-disk", "topic bytes/message"), 1.2, of("topic-disk", "queue bytes/message")),
 		atMost("disk, topic with groups", of("topic-disk", "grouped topic bytes/message"), 1.2, of("topic-disk", "grouped queue bytes/message")),
 		beside("fan-out beside idle subscriptions", "crowd", "crowded"),
