@@ -37,13 +37,17 @@ func (s *Set) AddRange(first, last Seq) { s.write().AddRange(uint64(first), uint
 
 // AddSet puts every number of other in the set.
 func (s *Set) AddSet(other *Set) {
-	if !other.Empty() {
+	const few = 32
+	switch n := other.Len(); {
+	case n == 0:
+	case n <= few || n <= s.Bytes()/8:
 		s.write().Or(other.bits)
+	default: // in place, Roaring adds a run one number at a time, which takes longer than copying the set
+		s.bits = roaring64.Or(s.read(), other.bits)
 	}
 }
 
-// Union returns a new set of the numbers in any of the sets. Unlike AddSet it takes a long run in one step,
-// and it copies each set only a few times, however many there are.
+// Union returns a new set of the numbers in any of the sets. It copies each set only a few times, however many there are.
 func Union(sets ...*Set) *Set {
 	switch len(sets) {
 	case 0:

@@ -171,7 +171,8 @@ func (q *Queue) applySubscribe(id message.QueueID, in inbox) {
 		revived := in.Seqs.Clone()
 		revived.Intersect(&q.history)
 		q.history.RemoveSet(revived)
-		q.live, q.ready = *message.Union(&q.live, in.Seqs), *message.Union(&q.ready, revived)
+		q.live.AddSet(in.Seqs)
+		q.ready.AddSet(revived)
 		q.liveSince = min(q.liveSince, q.historySince)
 	}
 	q.topic.Inboxes[id] = &in
@@ -247,7 +248,7 @@ func (q *Queue) retireAllBut(unfinished *message.Set) {
 func (q *Queue) retire(finished *message.Set) {
 	if q.ready.RemoveSet(finished); q.settings.History > 0 && !finished.Empty() {
 		q.expectAcks(q.liveSince)
-		q.history = *message.Union(&q.history, finished)
+		q.history.AddSet(finished)
 	}
 }
 
@@ -268,5 +269,6 @@ func (q *Queue) Reclaim(progress map[message.QueueID]*Progress) {
 	unneeded.RemoveSet(message.Union(needed...))
 	q.live.RemoveSet(unneeded)
 	unneeded.RemoveSet(&q.history)
-	q.prunable, q.topic.pinned = *message.Union(&q.prunable, unneeded), message.Union(pinned...)
+	q.prunable.AddSet(unneeded)
+	q.topic.pinned = message.Union(pinned...)
 }
