@@ -7,6 +7,12 @@ import {session} from './session.js';
 
 const readTimeout = 20_000;
 
+const silences = {
+  read: 'The server did not answer.',
+  download: 'The download broke off. Nothing was saved.',
+  change: 'The server did not answer. The change may or may not have been made.',
+};
+
 /** A Problem is a failed call. Its status is 0 if no answer came, and retryAfter is in seconds. */
 export class Problem extends Error {
   constructor(status, code, detail, retryAfter) {
@@ -27,25 +33,26 @@ function segment(value) {
 // Naming a tenant would narrow the list of tenants to that one.
 const aboutAllTenants = ['whoami', 'tenants'];
 
-function call(method, address, body, {token = session.token, ...extraHeaders} = {}) {
+// purpose is 'read', 'download' or 'change'. Only a read has a time limit.
+function call(method, address, body, {token = session.token, purpose = 'read', ...extraHeaders} = {}) {
   const {tenant} = route().params;
   const headers = {'Content-Type': 'application/json', ...extraHeaders};
   if (token) headers.Authorization = `Bearer ${token}`;
-  if (tenant && !aboutAllTenants.includes(address)) headers['Tierq-Tenant'] = tenant;
-  return paced(() => exchange(method, address, body, headers));
+  if (tenant && !aboutAllTenants.includes(address)) headers['Tierq-Tenant'] ??= tenant;
+  return paced(() => exchange(method, address, body, headers, purpose));
 }
 
-async function exchange(method, address, body, headers) {
-  const reading = method === 'GET';
+async function exchange(method, address, body, headers, purpose) {
   let response, text;
   try {
     response = await fetch(`../v1/${address}`, {
       method, headers, body: body && JSON.stringify(body), cache: 'no-store',
-      signal: reading ? AbortSignal.timeout(readTimeout) : null,
+      signal: purpose === 'read' ? AbortSignal.timeout(readTimeout) : null,
     });
+    if (purpose === 'download' && response.ok) return await response.blob();
     text = await response.text();
   } catch {
-    throw new Problem(0, 'unreachable', `The server did not answer.${reading ? '' : ' The change may or may not have been made.'}`);
+    throw new Problem(0, 'unreachable', silences[purpose]);
   }
   syncClock(response.headers.get('Date'));
   const reply = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
@@ -58,6 +65,12 @@ async function exchange(method, address, body, headers) {
 export const whoami = token => call('GET', 'whoami', undefined, {token});
 
 export const get = (address, params = {}) => call('GET', address + queryString(params));
+
+/** getFile is get for a reply that is to be saved. It returns a Blob. */
+export const getFile = (address, params) => call('GET', address + queryString(params), undefined, {purpose: 'download'});
+
+/** query makes a read whose request is a body. */
+export const query = (address, body) => call('POST', address, body);
 
 const recent = new Map();
 
@@ -87,4 +100,4 @@ export const orIfUnavailable = fallback => problem => {
 export const forget = () => recent.clear();
 
 /** change makes a call that is not a read. */
-export const change = (method, address, body, headers) => call(method, address, body, headers).finally(forget);
+export const change = (method, address, body, headers) => call(method, address, body, {...headers, purpose: 'change'}).finally(forget);

@@ -25,6 +25,15 @@ function builder(create) {
   };
 }
 
+const downloadStartsWithin = 60_000;
+
+/** download has the browser save bytes or a Blob as a file, of a type that it never displays. */
+export function download(name, data) {
+  const href = URL.createObjectURL(new Blob([data], {type: 'application/octet-stream'}));
+  h('a', {href, download: name}).click();
+  setTimeout(() => URL.revokeObjectURL(href), downloadStartsWithin);
+}
+
 /**
  * update makes a live element look like a freshly built one. It keeps the elements that it can,
  * matched by data-key or else by kind and order, and with them focus, selection and typed text.
@@ -47,6 +56,7 @@ function patch(live, fresh) {
     if (live.getAttribute(name) !== value) live.setAttribute(name, value);
   }
   for (const name of handlers) live[name] = fresh[name];
+  if (live.type === 'checkbox') live.checked = fresh.checked;
   patchChildren(live, [...fresh.childNodes]);
 }
 

@@ -36,6 +36,7 @@ export function duration(seconds, units = 2) {
 }
 
 export const instant = at => new Date(at).toISOString().slice(0, 19).replace('T', ' ');
+export const exactInstant = at => new Date(at).toISOString().slice(0, -1).replace('T', ' ');
 export const clock = at => instant(at).slice(11);
 
 /** relative says how long ago, or how soon, by the server's clock. */

@@ -6,9 +6,10 @@ export function route() {
   return {segments: path.split('/').filter(Boolean), params: Object.fromEntries(new URLSearchParams(query))};
 }
 
-/** queryString leaves out the empty parameters. */
+/** queryString leaves out the empty parameters, and repeats one whose value is a list. */
 export function queryString(params) {
-  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
+  const entries = Object.entries(params).flatMap(([name, values]) => [values].flat().map(value => [name, value]));
+  const query = new URLSearchParams(entries.filter(([, value]) => value)).toString();
   return query && `?${query}`;
 }
 
