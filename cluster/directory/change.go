@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type Change struct {
 	prefix string
 	ops    []clientv3.Op
 	topics map[message.QueueRef]bool // those that it concerns, without ids; true if it has an edit of the topic itself
+	needs  string                    // the feature for which it raises the format, if any
 }
 
 // Update brings the view up to date, calls plan to fill in a Change, and applies the Change only if no other has been applied
@@ -43,11 +45,11 @@ func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revis
 			return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		version, change := read(d.View, func() int64 { return d.version }), Change{prefix: d.prefix}
-		if err := plan(&change); err != nil || len(change.ops) == 0 {
+		if err := plan(&change); err != nil {
 			return version, err
 		}
-		if err := d.completeTopics(&change); err != nil {
-			return 0, err
+		if err := cmp.Or(d.raiseFormat(&change), d.completeTopics(&change)); err != nil || len(change.ops) == 0 {
+			return version, err
 		}
 		var reply *clientv3.TxnResponse
 		err := d.attempt(ctx, writeTimeout, func(ctx context.Context) (err error) {
@@ -113,6 +115,7 @@ func (c *Change) DeletePin(p Pin) { c.delete(pinKey + nameKey(p.Tenant, p.Queue)
 // PutQueue adds or replaces a queue.
 func (c *Change) PutQueue(q *Queue) {
 	c.noteTopic(q)
+	c.RequireFormat2(q.format2Feature())
 	c.put(q.key(), q.encode())
 }
 

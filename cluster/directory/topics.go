@@ -1,11 +1,9 @@
 package directory
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
 
@@ -14,20 +12,6 @@ import (
 //   - A subscription's key is below its topic's name, so one operation deletes all of them with the topic, however many they are.
 //   - A change to a subscription also writes its topic's record again. So whoever has acted on a topic's current record knows,
 //     without looking at the subscriptions, that none has changed.
-
-// topicsFormat is the first Format that has topics.
-const topicsFormat = 2
-
-// ErrOlderNode is how Update refuses a Change that some member could not read.
-var ErrOlderNode = errors.New("topics need every node of the cluster to be upgraded")
-
-// topicRecord is the stored form of a topic. A node of format 1 ignores fields and keys that it does not know, but cannot decode
-// an array. So one that comes back from a pause stops serving, instead of taking the topic for a queue.
-type topicRecord struct {
-	_      struct{} `cbor:",toarray"`
-	Format int
-	Queue  *Queue
-}
 
 func (q *Queue) isTopic() bool { return message.KindOf(q.Name) == message.KindTopic }
 
@@ -51,26 +35,6 @@ func (q *Queue) key() string {
 
 // subscriptionsOf is what the keys of a topic's subscriptions start with, after subscriptionKey.
 func subscriptionsOf(tenant, topic string) string { return nameKey(tenant, topic) + "/" }
-
-func (q *Queue) encode() []byte {
-	if q.isTopic() {
-		return stored.Encode(topicRecord{Format: topicsFormat, Queue: q})
-	}
-	return stored.Encode(q)
-}
-
-func decodeQueue(key string, e entry) (*Queue, error) {
-	q := &Queue{Revision: e.revision}
-	if message.KindOf(key) != message.KindTopic {
-		return q, stored.DecodeInto(e.value, q)
-	}
-	record := topicRecord{Queue: q}
-	err := stored.DecodeInto(e.value, &record)
-	if record.Format > Format {
-		err = fmt.Errorf("cluster format %d: %w", record.Format, message.ErrNewerFormat)
-	}
-	return q, err
-}
 
 func (s *state) putSubscription(key string, e entry) error {
 	tenant, _, _ := strings.Cut(key, "/")
@@ -110,26 +74,14 @@ func (c *Change) noteTopic(q *Queue) {
 	c.topics[topic] = c.topics[topic] || q.isTopic()
 }
 
-// completeTopics adds to a planned Change what keeps the invariants of topics, and what keeps older nodes from starting.
+// completeTopics adds to a planned Change what keeps the invariants of topics.
 func (d *Directory) completeTopics(c *Change) error {
-	if len(c.topics) == 0 {
-		return nil
-	}
-	for _, m := range d.Members() {
-		if m.Format < topicsFormat {
-			return fmt.Errorf("%w, and %s is not", ErrOlderNode, m.Name)
-		}
-	}
 	for ref, written := range c.topics {
 		if topic := d.Queue(ref.Tenant, ref.Name); !written && topic == nil {
 			return fmt.Errorf("the topic %s/%s has been deleted", ref.Tenant, ref.ShortName())
 		} else if !written {
 			c.put(topic.key(), topic.encode())
 		}
-	}
-	if identity := d.identity; identity.Format < topicsFormat {
-		identity.Format = topicsFormat
-		c.put(identityKey, stored.Encode(identity))
 	}
 	return nil
 }

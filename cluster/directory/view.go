@@ -23,6 +23,7 @@ type View struct {
 }
 
 type state struct {
+	format        int // that of the Identity
 	version       int64
 	accessVersion int64
 	members       map[string]Member
@@ -70,6 +71,8 @@ func (e entry) split() (kind, name string) {
 
 func (s *state) put(e entry) (err error) {
 	switch kind, name := e.split(); kind {
+	case identityKey:
+		err = s.putFormat(e)
 	case versionKey:
 		s.version = e.revision
 	case memberKey:
@@ -122,7 +125,7 @@ func (s *state) putQueue(key string, e entry) (*Queue, error) {
 		}
 		return nil, nil
 	}
-	q, err := decodeQueue(key, e)
+	q, err := decodeQueue(e)
 	if err != nil {
 		return nil, err
 	}
