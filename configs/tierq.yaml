@@ -117,15 +117,16 @@
 # By default it is in the tls-cert file.
 #tls-key: ""
 
-# Start SQS queue URLs with this URL.
+# Start SQS's queue URLs and SNS's unsubscribe URLs with this URL.
 # By default they have the host that the caller used.
 #public-url: ""
 
-# Name this region in SQS ARNs.
+# Name this region in the ARNs of SQS and SNS.
 # Requests may be signed for any region.
 #region: us-east-1
 
 # Give this answer, true or false, when SQS clients ask whether storage is encrypted.
+# Only if it is true may a queue or an SNS topic name a KMS key.
 # tierq encrypts nothing itself: say true only if the disks are encrypted.
 #storage-encrypted: false
 

@@ -37,7 +37,7 @@ var accessSettings = []*setting{{
 	set:     path(func(c *Config) *string { return &c.TLSKey }),
 }, {
 	name:    "public-url",
-	summary: "start SQS queue URLs with this `URL`",
+	summary: "start SQS's queue URLs and SNS's unsubscribe URLs with this `URL`",
 	details: "By default they have the host that the caller used.",
 	set: func(c *Config, text string) error {
 		if c.PublicURL = strings.TrimRight(text, "/"); text == "" {
@@ -51,7 +51,7 @@ var accessSettings = []*setting{{
 	},
 }, {
 	name:     "region",
-	summary:  "name this `REGION` in SQS ARNs",
+	summary:  "name this `REGION` in the ARNs of SQS and SNS",
 	details:  "Requests may be signed for any region.",
 	fallback: "us-east-1",
 	set: func(c *Config, text string) error {
@@ -63,7 +63,7 @@ var accessSettings = []*setting{{
 }, {
 	name:     "storage-encrypted",
 	summary:  "give this `ANSWER`, true or false, when SQS clients ask whether storage is encrypted",
-	details:  "tierq encrypts nothing itself: say true only if the disks are encrypted.",
+	details:  "Only if it is true may a queue or an SNS topic name a KMS key. tierq encrypts nothing itself: say true only if the disks are encrypted.",
 	fallback: "false",
 	set: func(c *Config, text string) error {
 		switch strings.ToLower(text) {
