@@ -12,6 +12,7 @@ import (
 	json "github.com/goccy/go-json/v2"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/message"
 )
 
 // sqsMessage is a message as "aws sqs receive-message" prints it.
@@ -27,9 +28,6 @@ type sqsMessage struct {
 	}
 }
 
-// sqsBodyEncoding is the attribute with which tierq's SQS API marks a body that it had to put in base64.
-const sqsBodyEncoding = "tierq.body-encoding"
-
 func (m *sqsMessage) outgoing() (out client.Outgoing, err error) {
 	if m.Body == nil {
 		return out, errors.New("it has no Body")
@@ -37,7 +35,7 @@ func (m *sqsMessage) outgoing() (out client.Outgoing, err error) {
 	out = client.Outgoing{Body: []byte(*m.Body), Group: m.Attributes.MessageGroupID}
 	for _, name := range slices.Sorted(maps.Keys(m.MessageAttributes)) {
 		a := m.MessageAttributes[name]
-		if name == sqsBodyEncoding {
+		if name == message.BodyEncodingAttribute {
 			out.Body, err = base64.StdEncoding.DecodeString(*m.Body)
 			continue
 		}

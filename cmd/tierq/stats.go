@@ -50,13 +50,30 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 	if name := command.Args().First(); name != "" {
 		return showOrWatch(ctx, command, queueTables, func() (*client.QueueFigures, error) { return fetchQueueFigures(ctx, c, name) })
 	}
-	tables := func(o *client.Overview) [][][]string {
-		if command.Bool("json") || o.Totals.Topics == 0 {
-			return overviewTables(o)
+	return showOrWatch(ctx, command, serverStats.tables, func() (stats serverStats, err error) {
+		if stats.Overview, err = fetchOverview(ctx, c, options); err == nil && stats.Totals.Topics > 0 {
+			stats.Topics, stats.TopicsNote = fetchTopics(ctx, c, options)
 		}
-		return append(overviewTables(o), topicTables(ctx, c, options)...)
+		return stats, err
+	})
+}
+
+// serverStats is the overview, with the topics as "tierq topics" lists them.
+type serverStats struct {
+	*client.Overview
+	Topics     []client.TopicInfo `json:"topics,omitempty"`
+	TopicsNote string             `json:"topics_note,omitempty"` // why some are missing
+}
+
+func (s serverStats) tables() [][][]string {
+	tables := overviewTables(s.Overview)
+	if len(s.Topics) > 0 {
+		tables = append(tables, topicRows(s.Topics...))
 	}
-	return showOrWatch(ctx, command, tables, func() (*client.Overview, error) { return fetchOverview(ctx, c, options) })
+	if s.TopicsNote != "" {
+		tables = append(tables, sentence(s.TopicsNote))
+	}
+	return tables
 }
 
 // fetchOverview fetches pages until it has options.Limit queues, or all of them if that is 0.
@@ -78,30 +95,23 @@ func fetchOverview(ctx context.Context, c *client.Client, options client.Overvie
 	}
 }
 
-// topicTables lists the topics that match the search. Their exact counts need storage, which the overview does not, so a
+// fetchTopics lists the topics that match the search. Their exact counts need storage, which the overview does not, so a
 // failure is only noted.
-func topicTables(ctx context.Context, c *client.Client, options client.OverviewOptions) [][][]string {
+func fetchTopics(ctx context.Context, c *client.Client, options client.OverviewOptions) (topics []client.TopicInfo, note string) {
 	ctx, cancel := context.WithTimeout(ctx, topicsTimeout)
 	defer cancel()
-	var (
-		topics []client.TopicInfo
-		note   [][]string
-	)
 	for topic, err := range c.Topics(ctx, "") {
-		if err != nil {
-			note = sentence("Topics could not be listed:", err.Error())
-		} else if strings.Contains(strings.ToLower(topic.Name), strings.ToLower(options.Search)) {
-			if options.Limit > 0 && len(topics) == options.Limit {
-				note = sentence(`There are more topics: use --search, --limit or "tierq topics".`)
-				break
-			}
+		switch {
+		case err != nil:
+			return topics, "Topics could not be listed: " + err.Error()
+		case !strings.Contains(strings.ToLower(topic.Name), strings.ToLower(options.Search)):
+		case options.Limit > 0 && len(topics) == options.Limit:
+			return topics, `There are more topics: use --search, --limit or "tierq topics".`
+		default:
 			topics = append(topics, topic)
 		}
 	}
-	if len(topics) == 0 {
-		return [][][]string{note}
-	}
-	return [][][]string{topicRows(topics...), note}
+	return topics, ""
 }
 
 // fetchQueueFigures takes exact counts from the queue itself, and the rest from the overview.

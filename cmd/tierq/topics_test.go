@@ -56,6 +56,7 @@ func TestTopics(t *testing.T) {
 	for _, line := range []string{"queues", "stats", "stats all"} {
 		require.Regexp(t, `\nall .*fed by q`, mustRun(t, line))
 	}
+	require.EqualValues(t, 1, runJSON[serverStats](t, "stats").Topics[0].Stats.Dropped)
 	require.Len(t, runJSON[client.TopicStats](t, "topics stats q").Subscriptions, 3)
 	require.Contains(t, mustRun(t, "erase q --topic -y --id "+id), "erased from q;")
 	for _, command := range []string{"publish", "subscribe", "topics stats", "browse --topic"} {
