@@ -8,7 +8,7 @@ import (
 )
 
 // A forwarder has a backlog while its queue is over quota or unreachable, and during a replay. Deleting the forwarder would
-// lose messages whose publishes were confirmed.
+// lose messages whose publishes were confirmed, unless it is replaying: those stay in the archive, and nothing else stops a replay.
 
 const (
 	deliveryWait = 2 * time.Second
@@ -39,4 +39,11 @@ func (c *call) awaitDelivery(forwarders ...broker.Handle) error {
 // hasDelivered does not need an empty backlog, which a busy topic may never have.
 func hasDelivered(first, now broker.Stats) bool {
 	return now.Unfiltered == 0 && backlog(now) <= int64(now.Totals.Sent-first.Totals.Sent)
+}
+
+// replaysArchive reports whether a forwarder has a ReplayPolicy, and its topic still has an archive.
+func (c *call) replaysArchive(forwarder broker.Describer) bool {
+	s := forwarder.Settings()
+	topic, err := c.Broker.Topic(c.Caller.Tenant, s.Subscription.Topic)
+	return err == nil && topic.Settings().History > 0 && view{c, "", &s}.extras().Get(replayPolicy) != ""
 }

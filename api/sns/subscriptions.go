@@ -63,7 +63,7 @@ func unsubscribe(c *call) (*none, error) {
 	if err != nil {
 		return nil, unlessNotFound(err)
 	}
-	if err := c.awaitDelivery(forwarder); err != nil {
+	if err := c.awaitDelivery(forwarder); err != nil && (amazon.KindOf(err) != invalidState || !c.replaysArchive(forwarder)) {
 		return nil, err
 	}
 	return nil, unlessNotFound(c.Audited("unsubscribe queue", auditTarget(forwarder), forwarder.Delete(c.Context())))
