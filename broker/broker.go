@@ -83,6 +83,7 @@ type Broker struct {
 	damage          chan damage
 	transfers       *semaphore.Weighted
 	backgroundMoves *semaphore.Weighted // of dead letters, and of what forwarders have waiting
+	backfills       *semaphore.Weighted
 	ledger          ledger
 
 	running   context.Context // ends with Close
@@ -115,7 +116,7 @@ func newBroker(config Config) *Broker {
 	b := &Broker{
 		config: config, log: config.Log, memory: account, index: index.NewStateWithin(config.DB, account), mover: config.Mover,
 		clock: newClock(config.Now, config.Log), cache: blockcache.New(account, maxBlockBytes),
-		damage: make(chan damage, damageBacklog), draining: make(chan struct{}),
+		damage: make(chan damage, damageBacklog), draining: make(chan struct{}), backfills: semaphore.NewWeighted(maxBackfills),
 		transfers: semaphore.NewWeighted(maxTransfers), backgroundMoves: semaphore.NewWeighted(maxTransfers / 2),
 	}
 	b.running, b.stop = context.WithCancel(context.Background())

@@ -18,8 +18,12 @@ import (
 // Filters run at publish. So a filtered subscription that starts in the past must read the older messages to filter them.
 // That backfill runs in the background, in order, and the subscription's cursor is all the progress that it needs to store.
 
-// backfillHeadStart is how long callers wait for a backfill, so that a short one is over before anyone looks.
-const backfillHeadStart = time.Second
+const (
+	// backfillHeadStart is how long callers wait for a backfill, so that a short one is over before anyone looks.
+	backfillHeadStart = time.Second
+	// maxBackfills is how many backfills read at once. They share the tiers' turns with consumers, and their blocks are in no budget.
+	maxBackfills = 2
+)
 
 type backfill struct {
 	running atomic.Pointer[backfillRun] // changed only while the subscription is locked
@@ -97,6 +101,10 @@ func (q *Queue) matching(ctx context.Context, seqs []message.Seq, settings queue
 	if err != nil {
 		return nil, err
 	}
+	if err := q.b.backfills.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer q.b.backfills.Release(1)
 	var in filter.Input
 	matching, reader := new(message.Set), scan.Reader{Queue: access{q}}
 	for i, seq := range seqs {
