@@ -13,7 +13,7 @@ type Subscription struct {
 	Topic       string       `cbor:"1,keyasint,omitempty"` // as users name it
 	Filter      string       `cbor:"2,keyasint,omitempty"` // an SNS filter policy; empty: every message
 	FilterScope filter.Scope `cbor:"3,keyasint,omitempty"`
-	Start       message.Time `cbor:"4,keyasint,omitempty"` // the send time of the first message; it counts only at creation and at a rewind
+	Start       message.Time `cbor:"4,keyasint,omitempty"` // the send time of the first message; only a rewind changes it
 	Forward     Forward      `cbor:"5,keyasint,omitzero"`
 }
 

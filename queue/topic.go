@@ -39,6 +39,7 @@ type inbox struct {
 	FilterBelow message.Seq  `cbor:"3,keyasint,omitempty"` // messages below this were published before it, so no filter has seen them
 	RewoundAt   message.Time `cbor:"4,keyasint,omitempty"`
 	End         message.Time `cbor:"5,keyasint,omitempty"`
+	Start       message.Time `cbor:"6,keyasint,omitempty"` // it may be in the future
 }
 
 // A Match says which messages of a batch pass one subscription's filter.
@@ -115,7 +116,9 @@ func (q *Queue) applyRoute(first, last message.Seq, matches []Match) {
 	}
 }
 
-func (in *inbox) isOpenAt(sentAt message.Time) bool { return in.End == 0 || sentAt < in.End }
+func (in *inbox) isOpenAt(sentAt message.Time) bool {
+	return in.Start <= sentAt && (in.End == 0 || sentAt < in.End)
+}
 
 // Address gives the messages that were just appended, from first on, to one subscription alone. That is how a redrive or a
 // replay reaches a subscription. They are not published, so the topic does not list them and no later subscription gets them.
@@ -135,7 +138,7 @@ func (q *Queue) applyAddress(subscription message.QueueID, first, last message.S
 // the published messages that are still kept from its start on. The caller then configures the subscription.
 func (q *Queue) Subscribe(id message.QueueID, subscription *Queue, s Subscription) {
 	was := q.topic.Inboxes[id]
-	in := &inbox{Filtered: s.Filter != "", RewoundAt: s.Forward.RewoundAt, End: s.Forward.End}
+	in := &inbox{Filtered: s.Filter != "", RewoundAt: s.Forward.RewoundAt, Start: s.Start, End: s.Forward.End}
 	if was != nil && was.RewoundAt == in.RewoundAt {
 		if in.Filtered != was.Filtered || in.End != was.End {
 			q.record(Record{Kind: subscribed, From: id, Inbox: in})
