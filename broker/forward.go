@@ -35,6 +35,7 @@ type forwarding struct {
 	// The forwarder's lock guards these.
 	inBackground bool
 	retryAt      message.Time // after a failure
+	servedAt     message.Time // when the background last forwarded a batch
 }
 
 func newForwarding() *forwarding {
@@ -55,6 +56,9 @@ func (r *routing) forward(ctx context.Context, last message.Seq) {
 	ctx, cancel := context.WithTimeout(ctx, forwardPatience)
 	defer cancel()
 	for _, f := range forwarders {
+		if ctx.Err() != nil { // the background delivers the rest
+			return
+		}
 		f.forwardBatch(ctx, last)
 	}
 	forwarders[0].b.awaitArrival(ctx, forwarders...)
@@ -81,7 +85,8 @@ func (q *Queue) forwardDue() message.Time {
 	if q.sub == nil || q.sub.forwarding == nil || q.sub.forwarding.inBackground || q.state.NextReady(0) == 0 {
 		return 0
 	}
-	return max(atOnce, q.sub.forwarding.retryAt)
+	// Ticks run in the order of their times, so a long backlog goes behind the forwarders that have waited.
+	return max(atOnce, q.sub.forwarding.retryAt, q.sub.forwarding.servedAt)
 }
 
 // startForwarding has the background forward one batch of a locked forwarder's messages, if that is due.
@@ -102,7 +107,7 @@ func (q *Queue) startForwarding() {
 		q.b.backgroundMoves.Release(1)
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.sub.forwarding.inBackground = false
+		q.sub.forwarding.inBackground, q.sub.forwarding.servedAt = false, q.b.clock.now()
 		if q.scheduleTick(); err == nil {
 			await.Signal(q.b.expiry.wake)
 		}

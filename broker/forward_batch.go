@@ -20,17 +20,13 @@ type forwardedBatch struct {
 
 func (d *forwardedBatch) run(ctx context.Context, seqs []message.Seq) error {
 	q := d.forwarder
-	t := transfer{Route: jobs.Route{Rewrite: d.rewrite, Commit: d.commit}, source: q, budget: budget{bytes: transferBytes}, noWait: true}
+	t := transfer{Route: jobs.Route{Rewrite: d.rewrite, Commit: d.commit}, source: q, admit: (*Queue).admitDelivery, noWait: true}
+	t.budget = budget{bytes: transferBytes}
+	if target, _ := d.destination(d.settings.Subscription.Forward.Queue, 0); target != nil {
+		t.budget = target.copyBudget()
+	}
 	t.eligible = func(seq message.Seq) bool { // a rewind may have begun meanwhile
 		return q.state.IsReady(seq) && q.state.Settings().Subscription.Forward.RewoundAt == d.settings.Subscription.Forward.RewoundAt
-	}
-	t.admit = func(target *Queue, bytes int) error {
-		hasBacklog := false
-		access{target}.Peek(func(state *queue.Queue) { hasBacklog = state.HasLive() })
-		if !hasBacklog { // the topic's own copy may be what fills the disk or the quota, and only a delivery can free that
-			return nil
-		}
-		return target.admitCopy(bytes)
 	}
 	_, damage, err := t.run(ctx, seqs)
 	if damage != nil || len(d.dropped) > 0 {
@@ -68,7 +64,7 @@ func (d *forwardedBatch) rewrite(m *message.Message) (jobs.Queue, error) {
 	settings := target.settings.Load()
 	if m.Delay = settings.Delay; !settings.FIFO {
 		if m.DedupID = ""; d.settings.FIFO {
-			m.DedupID = message.FromFIFOTopic
+			m.DedupID = message.FromFIFOTopic + published.ID(topic).String()
 		}
 	}
 	return access{target}, nil

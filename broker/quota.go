@@ -113,9 +113,22 @@ func (b *Broker) checkQueueQuota(name string) error {
 
 // checkByteQuotas refuses a send that would store too much. Moves between queues are exempt: they free as much as they take.
 func (q *Queue) checkByteQuotas(size int64) error {
-	if limit := q.settings.Load().Quota.Bytes; limit > 0 && q.storedBytes()+size > limit {
+	if limit := q.settings.Load().Quota.Bytes; limit > 0 {
+		if err := checkQueueBytes(limit, q.storedBytes()+size); err != nil {
+			return err
+		}
+	}
+	return q.checkTenantBytes(size)
+}
+
+func checkQueueBytes(limit, total int64) error {
+	if total > limit {
 		return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, bytesAdvice))
 	}
+	return nil
+}
+
+func (q *Queue) checkTenantBytes(size int64) error {
 	quota := q.b.config.Quotas(q.ref.Tenant)
 	if quota.Bytes == 0 {
 		return nil

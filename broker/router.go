@@ -19,6 +19,8 @@ type Router interface {
 	Forward(ctx context.Context, o *Outbox) error
 	// CheckBytes refuses a tenant that stores its quota in other brokers and this one together.
 	CheckBytes(tenant string) error
+	// Stats describes the whole of the queue or topic with a stored name. They are zero if there is none.
+	Stats(ctx context.Context, tenant, name string) (Stats, error)
 	// Run does the router's background work until ctx ends.
 	Run(ctx context.Context)
 }
@@ -38,6 +40,15 @@ func (r localRouter) Settings(tenant, name string) *queue.Settings {
 		return q.settings.Load()
 	}
 	return nil
+}
+
+func (r localRouter) Stats(ctx context.Context, tenant, name string) (Stats, error) {
+	q := r.b.catalog.find(tenant, name)
+	if q == nil {
+		return Stats{}, nil
+	}
+	info, err := q.Info(ctx)
+	return info.Stats, err
 }
 
 func (r localRouter) Stores(context.Context, jobs.Job) ([]jobs.Store, error) {

@@ -1,6 +1,8 @@
 package broker_test
 
 import (
+	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -82,6 +84,17 @@ func TestATopicKeepsItsBytesUntilTheLastSubscriptionHasFinished(t *testing.T) {
 	require.Zero(t, statsOf(t, topic).Tiers)
 }
 
+func TestASubscriptionThatStartsInTheFutureGetsNothingEarlier(t *testing.T) {
+	s := servertest.Start(t, server.Config{})
+	topic, start := createTopic(t, s, 0), s.Broker.Now().Add(time.Minute)
+	later := put(t, s, "later", func(s *queue.Settings) { s.Subscription = queue.Subscription{Topic: "events", Start: start} })
+	send(t, topic, 2, "")
+	s.Advance(time.Minute)
+	send(t, topic, 1, "")
+	require.Equal(t, []string{"0"}, drain(t, later))
+	require.EqualValues(t, 2, statsOf(t, topic).Dropped)
+}
+
 func TestForwardersDeliverEachMessageOnceAndInOrder(t *testing.T) {
 	const publishers, each = 4, 25
 	s := servertest.Start(t, server.Config{})
@@ -116,7 +129,30 @@ func TestAForwarderWaitsForRoomInItsQueue(t *testing.T) {
 	poll := park(t.Context(), target)
 	s.Advance(time.Minute)
 	require.Equal(t, 1, <-poll)
-	require.Zero(t, statsOf(t, forwarder).Ready)
+	require.EqualValues(t, 1, statsOf(t, forwarder).Ready, "an empty queue takes one step, not the whole backlog")
+}
+
+func TestForwardersWithBacklogsTakeTurns(t *testing.T) {
+	const forwarders, batches = 8, 3
+	s := servertest.Start(t, server.Config{})
+	topic := put(t, s, message.TopicName("events"), func(s *queue.Settings) { s.Delay = time.Minute })
+	target := create(t, s, "target", queue.DeadLetter{})
+	for i := range forwarders {
+		forward := queue.Forward{Queue: "target", Envelope: queue.Envelope{TopicARN: strconv.Itoa(i)}}
+		put(t, s, message.ForwarderName("events", strconv.Itoa(i)), func(s *queue.Settings) { s.Subscription.Forward = forward })
+	}
+	for range batches {
+		_, err := topic.Send(t.Context(), slices.Repeat([]message.Message{{Body: []byte("x"), Delay: broker.QueueDelay}}, broker.MaxBatch), "")
+		require.NoError(t, err)
+	}
+	s.Advance(2 * time.Minute)
+	served := map[string]bool{}
+	for range forwarders * batches / 2 {
+		got, _, err := target.Receive(t.Context(), broker.ReceiveRequest{Max: broker.MaxBatch, Wait: new(longPoll)})
+		require.NoError(t, err)
+		served[regexp.MustCompile(`"TopicArn":"\d"`).FindString(string(got[0].Message.Body))] = true
+	}
+	require.GreaterOrEqual(t, len(served), forwarders-1, "one may be slow with its first batch")
 }
 
 func TestWhatAForwarderCannotDeliverIsDeadLetteredOrCounted(t *testing.T) {

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -22,17 +21,19 @@ const (
 type transfer struct {
 	jobs.Route
 	source   *Queue
-	budget   budget                               // for each commit
-	eligible func(message.Seq) bool               // whether a message may still go; called with the source locked
-	admit    func(target *Queue, bytes int) error // refuses to store so much more
-	noWait   bool                                 // the caller waits for the commits, and empties the outboxes
+	budget   budget                 // for each commit
+	eligible func(message.Seq) bool // whether a message may still go; called with the source locked
+	admit    admission              // nil for a move, which frees as much as it takes
+	noWait   bool                   // the caller waits for the last commit, and empties the outboxes
 }
+
+// An admission refuses to store so many more bytes in a queue.
+type admission func(target *Queue, ctx context.Context, bytes int) error
 
 // Transfer moves held messages in order, so that each is always in exactly one queue. Those that are not moved stay held.
 func (a access) Transfer(ctx context.Context, seqs []message.Seq, r jobs.Route) error {
 	q := a.q
 	t := transfer{Route: r, source: q, budget: budget{bytes: transferBytes}, eligible: q.state.IsHeld}
-	t.admit = func(*Queue, int) error { return nil } // a move frees as much as it takes
 	rest, damage, err := t.run(ctx, seqs)
 	if damage != nil {
 		q.undo(func() {
@@ -45,24 +46,8 @@ func (a access) Transfer(ctx context.Context, seqs []message.Seq, r jobs.Route) 
 
 // Copy copies messages to another queue. Unlike a move, that needs room on the disk and within the quotas.
 func (a access) Copy(ctx context.Context, seqs []message.Seq, to jobs.Queue, r jobs.Route) ([]message.Seq, damage, error) {
-	const commitsPerQuota = 8 // a commit that is larger than a quota would never be admitted
-	q, target, bytes := a.q, to.(access).q, int64(transferBytes)
-	for _, quota := range []int64{target.log.settings.Load().Quota.Bytes, q.b.config.Quotas(q.ref.Tenant).Bytes} {
-		if quota > 0 {
-			bytes = min(bytes, quota/commitsPerQuota)
-		}
-	}
-	t := transfer{Route: r, source: q, budget: budget{bytes: int(bytes), cost: (*message.Message).Footprint}, eligible: q.keepsLocked}
-	t.admit = (*Queue).admitCopy
+	t := transfer{Route: r, source: a.q, budget: to.(access).q.copyBudget(), eligible: a.q.keepsLocked, admit: (*Queue).admitCopy}
 	return t.run(ctx, seqs)
-}
-
-// admitCopy refuses a copy of so many bytes if the disk, the tenant or the queue has no room for it.
-func (q *Queue) admitCopy(bytes int) error {
-	if err := cmp.Or(q.b.checkRoom(bytes), q.b.router.CheckBytes(q.ref.Tenant)); err != nil {
-		return err
-	}
-	return q.log.checkByteQuotas(int64(bytes))
 }
 
 // run transfers the messages in order. If it meets damage it stops, and returns the sequence numbers from there on.
@@ -78,7 +63,8 @@ func (t *transfer) run(ctx context.Context, seqs []message.Seq) ([]message.Seq, 
 		}
 		batches, routeErr := t.groupByTarget(messages)
 		for _, batch := range batches {
-			if err := t.append(ctx, batch); err != nil {
+			// The next step's admission counts these bytes only once they are stored.
+			if err := t.append(ctx, batch, !t.noWait || len(messages) < len(seqs)); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -125,18 +111,20 @@ func (t *transfer) groupByTarget(messages []*message.Message) (batches []*transf
 	return batches, nil
 }
 
-func (t *transfer) append(ctx context.Context, batch *transferBatch) error {
+func (t *transfer) append(ctx context.Context, batch *transferBatch, wait bool) error {
 	b := t.source.b
 	encoded, err := t.source.encode(ctx, batch.messages)
 	if err != nil {
 		return err
 	}
 	defer encoded.releaseRoom()
-	if err := t.admit(batch.target, encoded.size); err != nil {
-		return err
+	if t.admit != nil {
+		if err := t.admit(batch.target, ctx, encoded.size); err != nil {
+			return err
+		}
 	}
 	done, err := t.commit(batch, encoded)
-	if err != nil || t.noWait {
+	if err != nil || !wait {
 		return err
 	}
 	err = b.journal.Wait(ctx, done)

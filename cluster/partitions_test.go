@@ -33,6 +33,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"topic jobs":                jobsReachOneSubscription,
 		"topic changes unannounced": publishesHonourUnannouncedChanges,
 		"topic forwarders":          forwardersDeliverOnceThroughAHandover,
+		"quotas of copies":          copiesWaitForRoomInTheirQueue,
 		"refusals":                  partitionRefusals,
 	} {
 		t.Run(name, func(sub *testing.T) {

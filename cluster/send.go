@@ -97,6 +97,15 @@ type router struct{ c *Cluster }
 
 func (e router) CheckBytes(tenant string) error { return e.c.checkBytesQuota(tenant) }
 
+func (e router) Stats(ctx context.Context, tenant, name string) (broker.Stats, error) {
+	record := e.c.dir.Queue(tenant, name)
+	if record == nil {
+		return broker.Stats{}, nil
+	}
+	info, err := handle{e.c, record}.Info(ctx)
+	return info.Stats, err
+}
+
 func (e router) Find(tenant, name string) (message.QueueID, *queue.Settings) {
 	if record := e.c.dir.Queue(tenant, name); record != nil {
 		return record.Ref().ID, &record.Settings

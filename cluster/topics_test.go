@@ -3,10 +3,12 @@ package cluster_test
 import (
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -224,4 +226,31 @@ func forwardersDeliverOnceThroughAHandover(t *testing.T, r *rig) {
 		require.Len(t, got, published)
 		requireGroupOrder(t, got)
 	}
+}
+
+func copiesWaitForRoomInTheirQueue(t *testing.T, r *rig) {
+	ctx := t.Context()
+	topic, target := r.topic("flood", native.Fields{}), r.queue("small", native.Fields{"partitions": 2, "quota": native.Fields{"bytes": 1}})
+	forwarder, _, err := r.nodes[0].Cluster.PutForwarder(ctx, "default", topic.Name, "to-small", func(s *queue.Settings, _ bool) error {
+		s.Subscription.Forward.Queue = target.Name
+		return nil
+	})
+	require.NoError(t, err)
+	r.fill(topic, 3, 0)
+	daemontest.Await(t, "the first delivery, which an empty queue takes", func() bool {
+		r.Advance(time.Second)
+		return r.counts(target).Ready > 0
+	})
+	require.NoError(t, topic.Call(ctx, http.MethodPost, "/replays", native.Fields{"into": target.Name}, nil))
+	r.awaitWarning("a job waits", "the queue's quota")
+	info, err := forwarder.Info(ctx)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, info.Stats.Ready)
+	require.Equal(t, 1, r.counts(target).Ready)
+
+	require.NoError(t, target.Put(ctx, native.Fields{"quota": native.Fields{"bytes": 1 << 20}}))
+	daemontest.Await(t, "the other deliveries", func() bool {
+		r.Advance(time.Second)
+		return r.counts(target).Ready >= 3
+	})
 }

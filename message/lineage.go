@@ -97,6 +97,7 @@ func (id ID) WithoutRedrives() ID {
 	return id
 }
 
-// FromFIFOTopic is the DedupID of the copy that a standard queue gets of a FIFO topic's message. SQS must not show that copy's
-// group, but the copy keeps it so that an erasure by group finds the copy.
-const FromFIFOTopic = "AWS.SNS.FIFO"
+// FromFIFOTopic starts the DedupID of the copy that a standard queue gets of a FIFO topic's message. SQS must not show that copy's
+// group, but the copy keeps it so that an erasure by group finds the copy. The published message's id follows, or a native
+// consumer would take all such copies but the first for duplicates.
+const FromFIFOTopic = "AWS.SNS.FIFO:"

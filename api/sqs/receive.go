@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tierq/tierq/api/amazon"
@@ -155,7 +156,7 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 	add("ApproximateFirstReceiveTimestamp", decimal(firstReceivedAt))
 	add("ApproximateReceiveCount", decimal(receives))
 	add(traceHeader, m.Trace)
-	if fifo || m.DedupID != message.FromFIFOTopic {
+	if fifo || !strings.HasPrefix(m.DedupID, message.FromFIFOTopic) {
 		add("MessageGroupId", m.Group)
 	}
 	if fifo {

@@ -2,6 +2,7 @@
 package envelope
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"slices"
@@ -68,5 +69,13 @@ func Wrap(m *message.Message, id message.ID, f *queue.Forward, fifo bool) []byte
 		n.MessageAttributes[message.BodyEncodingAttribute] = attribute{"String", "base64"}
 	}
 	body, _ := json.Marshal(n, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // it has only strings
-	return body
+	return escapeNoncharacters(body)
+}
+
+// escapeNoncharacters escapes the two characters that JSON allows and SQS does not, or SQS would put the whole envelope in base64.
+func escapeNoncharacters(body []byte) []byte {
+	if !bytes.Contains(body, []byte("\xef\xbf")) { // both start so
+		return body
+	}
+	return []byte(strings.NewReplacer("\ufffe", `\ufffe`, "\uffff", `\uffff`).Replace(string(body)))
 }

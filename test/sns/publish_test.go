@@ -2,6 +2,7 @@ package sns
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -38,6 +39,9 @@ func envelopeAndRaw(t *testing.T, u user) {
 	require.Equal(t, []string{text, "g"}, []string{*m.Body, m.Attributes["MessageGroupId"]})
 	require.Len(t, m.MessageAttributes, 2)
 	require.Equal(t, []byte{0, 255}, m.MessageAttributes["key"].BinaryValue)
+
+	p.say("not in XML: \x01\ufffe\uffff")
+	require.Equal(t, "not in XML: \x01\ufffe\uffff", envelopeOf(t, wrapped.take(1)[0])["Message"])
 
 	wrapped.set("RawMessageDelivery", "true").ok(t)
 	try(u.Publish(t.Context(), &sns.PublishInput{TargetArn: p.arn, Message: new("by target")})).ok(t)
@@ -143,7 +147,12 @@ func fifo(t *testing.T, u user) {
 	require.Equal(t, *first.SequenceNumber, envelopeOf(t, m)["SequenceNumber"])
 	require.Equal(t, "g", m.Attributes["MessageGroupId"])
 	require.Equal(t, "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb", m.Attributes["MessageDeduplicationId"])
-	require.NotContains(t, standard.take(1)[0].Attributes, "MessageGroupId")
+	var copies struct{ Messages []native.Outgoing }
+	require.NoError(t, u.native.Queue("q").Call(t.Context(), http.MethodGet, "/messages", nil, &copies))
+	require.Equal(t, "AWS.SNS.FIFO:"+*first.MessageId, copies.Messages[0].DedupID, "a consumer that passes the id on must not see duplicates")
+	shown := standard.take(1)[0].Attributes
+	require.NotContains(t, shown, "MessageGroupId")
+	require.NotContains(t, shown, "MessageDeduplicationId")
 
 	p.set("FifoThroughputScope", "MessageGroup").ok(t)
 	in.Message = new("b")
