@@ -16,7 +16,7 @@ type allowance struct {
 }
 
 // replySize is the memory that a message takes in a reply, with base64, ids, a receipt and times.
-func replySize(m *message.Message) int { return 512 + m.Size()*4/3 }
+func replySize(m *message.Message) int { return 512 + m.Size()*4/3 + len(m.TraceContext) }
 
 // ReplySize is the memory that a reply needs for the delivery.
 func (d Delivery) ReplySize() int { return replySize(d.Message) }

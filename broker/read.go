@@ -9,6 +9,7 @@ import (
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/queue"
 )
 
 const damageBacklog = 64
@@ -56,8 +57,8 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 				return messages, nil, err
 			}
 			m = block.Find(seq)
-			if block.NoteWanted(seqs[len(messages):]) {
-				q.readAhead(block, horizon)
+			if m != nil && block.NoteWanted(m.Priority, seqs[len(messages):]) {
+				q.readAhead(block, m.Priority, horizon)
 			}
 		}
 		if !q.findRoom(&limit.memory, m) {
@@ -118,7 +119,7 @@ func (q *Queue) readOne(ctx context.Context, seq message.Seq, horizon message.Ho
 
 // fetch returns a block that has seq, from the cache or its tier, or nil if the message is no longer kept.
 func (q *Queue) fetch(ctx context.Context, seq message.Seq, horizon message.Horizon, reserved allowance) (*blockcache.Block, error) {
-	block, err := q.b.cache.Get(ctx, q.LogID(), seq, func() (message.Block, error) { return q.load(ctx, seq, horizon, reserved, mover.ReadForward) })
+	block, err := q.b.cache.Get(ctx, q.LogID(), seq, func() (message.Block, error) { return q.load(ctx, seq, horizon, reserved, q.readHint(seq)) })
 	if err == nil && block.Find(seq) != nil {
 		return block, nil
 	}
@@ -166,23 +167,22 @@ func (q *Queue) keepsLocked(seq message.Seq) bool {
 	return !q.deleted && q.state.Keeps(seq)
 }
 
-// readAhead fetches the next block from disk while the consumer is busy with this one.
-func (q *Queue) readAhead(block *blockcache.Block, horizon message.Horizon) {
+// readAhead fetches from disk the next block that has a message of the priority, while the consumer is busy with this one.
+func (q *Queue) readAhead(block *blockcache.Block, p message.Priority, horizon message.Horizon) {
 	if q.b.mover.Layout(q.LogID()).Tier(block.Last()+1) == message.Hot {
 		return
 	}
 	after := block.Last() + 1
 	q.b.cache.ReadAhead(func() { // the caller must not wait for the queue's lock while it holds a block that no budget counts
-		if next := q.nextReady(after); next != 0 && q.b.mover.Layout(q.LogID()).Tier(next) != message.Hot {
+		if next := q.nextReady(p, after); next != 0 && q.b.mover.Layout(q.LogID()).Tier(next) != message.Hot {
 			_, _ = q.fetch(q.b.running, next, horizon, allowance{}) // the receive that needs the block meets any error itself
 		}
 	})
 }
 
-func (q *Queue) nextReady(from message.Seq) message.Seq {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.state.NextReady(from)
+func (q *Queue) nextReady(p message.Priority, from message.Seq) (next message.Seq) {
+	access{q}.Peek(func(state *queue.Queue) { next = state.NextReadyWith(p, from) })
+	return next
 }
 
 // setAside sets damaged messages aside in a queue, or in each subscription of a topic.

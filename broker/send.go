@@ -39,7 +39,7 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 		return nil, q.refuseSend()
 	}
 	settings := q.settings.Load()
-	if err := cmp.Or(q.checkRate(), CheckSend(settings, messages, idempotencyKey)); err != nil {
+	if err := cmp.Or(q.checkRate(), CheckSend(settings, messages, idempotencyKey), CheckTimes(q.b.clock.now(), messages)); err != nil {
 		return nil, err
 	}
 	size := 0
@@ -107,7 +107,9 @@ func (q *Queue) store(ctx context.Context, messages []message.Message, key strin
 
 // applySettings fills in what the queue's settings decide, and rounds times up to the millisecond that is stored.
 func applySettings(m *message.Message, settings *queue.Settings) {
-	if m.Delay == QueueDelay {
+	if m.DeliverAt != 0 {
+		m.Delay = 0
+	} else if m.Delay == QueueDelay {
 		m.Delay = settings.Delay
 	}
 	m.Delay = (m.Delay + time.Millisecond - 1).Truncate(time.Millisecond)

@@ -33,7 +33,18 @@ type Reading struct {
 	AckedAt         message.Time // of the survey that last found new acks; zero if none has since the broker opened
 	Tiers           [message.Tiers]TierStats
 	Flow            Flow
-	Lifetime        Flow // since the queue was made
+	Lifetime        Flow    // since the queue was made
+	Prioritized     []int64 // live messages by priority, without those of zero; nil if there are none; never changed in place
+}
+
+// DepthByPriority is how many live messages have each priority.
+func (r *Reading) DepthByPriority() (depths [message.Priorities]int64) {
+	copy(depths[:], r.Prioritized)
+	depths[0] = r.Counts.Ready + r.Counts.InFlight + r.Counts.Delayed + r.Counts.Damaged
+	for _, depth := range r.Prioritized {
+		depths[0] -= depth
+	}
+	return depths
 }
 
 // NewReading returns a Reading that has counted nothing yet.
@@ -68,6 +79,14 @@ func (r *Reading) Add(s Reading) {
 	r.AckedAt = max(r.AckedAt, s.AckedAt)
 	if s.ReadySince != 0 && (r.ReadySince == 0 || s.ReadySince < r.ReadySince) {
 		r.ReadySince = s.ReadySince
+	}
+	if s.Prioritized != nil {
+		sums := make([]int64, message.Priorities)
+		copy(sums, r.Prioritized)
+		for p, depth := range s.Prioritized {
+			sums[p] += depth
+		}
+		r.Prioritized = sums
 	}
 	r.Tiers, r.Flow = SumTiers(r.Tiers, s.Tiers), r.Flow.Plus(s.Flow)
 }
@@ -170,6 +189,10 @@ func (q *Queue) reading() (r Reading, exists bool) {
 	r.Counts, r.ReadySince, r.Tiers = q.state.Counts(), q.state.ReadySince(q.peekSentAt), q.tierStats()
 	r.Flow, r.Lifetime = q.recordFlow(), q.lifetimeFlow()
 	r.AckedAt = q.surveyed.ackedAt
+	if q.state.HasPriorities() {
+		depths := q.state.DepthByPriority()
+		r.Prioritized = append([]int64{0}, depths[1:]...)
+	}
 	return r, true
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tierq/tierq/broker/fault"
@@ -19,7 +20,7 @@ const (
 	MaxReason     = 1024 // of a nack
 )
 
-// CheckSend says why Send would refuse the messages, if it would.
+// CheckSend says why Send would refuse the messages at any time, if it would.
 func CheckSend(settings *queue.Settings, messages []message.Message, idempotencyKey string) error {
 	if err := CheckBatch("messages", len(messages), 1); err != nil {
 		return err
@@ -75,22 +76,56 @@ func checkMessage(m *message.Message, settings *queue.Settings) error {
 	if m.TTL > 0 && m.TTL <= m.Delay {
 		return errors.New("ttl_seconds counts from the send, so it must be more than delay_seconds")
 	}
-	if m.TTL > 0 && m.Delay == QueueDelay && m.TTL <= settings.Delay {
+	if m.TTL > 0 && m.Delay == QueueDelay && m.DeliverAt == 0 && m.TTL <= settings.Delay {
 		return fmt.Errorf("ttl_seconds counts from the send, so it must be more than the queue's delay_seconds, which is %g", settings.Delay.Seconds())
 	}
-	if m.Priority > 0 && settings.FIFO {
-		return errors.New("priority is for standard queues and topics: a FIFO one keeps the order of sending")
+	if err := checkPriority(m.Priority, settings); err != nil {
+		return err
 	}
 	if len(m.Trace) > maxTrace {
 		return fmt.Errorf("the trace header has more than %d bytes", maxTrace)
 	}
 	return errors.Join(
 		queue.CheckDuration("ttl_seconds", m.TTL, 0, queue.MaxRetention),
-		queue.CheckCount("priority", int(m.Priority), 0, message.MaxPriority),
 		queue.CheckLabel("group", m.Group),
 		queue.CheckLabel("dedup_id", m.DedupID),
 		checkAttributes(m.Attributes),
 	)
+}
+
+// CheckTimes says why Send would refuse the messages' times of delivery now, if it would.
+func CheckTimes(now message.Time, messages []message.Message) error {
+	for i := range messages {
+		if err := checkDeliverAt(&messages[i], now); err != nil {
+			return fault.Check(fmt.Errorf("messages[%d]: %w", i, err))
+		}
+	}
+	return nil
+}
+
+// CheckDelivery says what is wrong with the priority or the time of delivery of one message that is sent now.
+func CheckDelivery(m *message.Message, settings *queue.Settings, now message.Time) error {
+	return errors.Join(checkPriority(m.Priority, settings), checkDeliverAt(m, now))
+}
+
+func checkPriority(p message.Priority, settings *queue.Settings) error {
+	if p > 0 && settings.FIFO {
+		return errors.New("priority is for standard queues and topics: a FIFO one keeps the order of sending")
+	}
+	return queue.CheckCount("priority", int(p), 0, message.MaxPriority)
+}
+
+func checkDeliverAt(m *message.Message, now message.Time) error {
+	switch {
+	case m.DeliverAt == 0:
+	case m.Delay > 0:
+		return errors.New("give a time of delivery or a delay, not both")
+	case m.DeliverAt > now.Add(queue.MaxDelay):
+		return fmt.Errorf("the time of delivery must be at most %d days ahead", queue.MaxDelay/(24*time.Hour))
+	case m.TTL > 0 && now.Add(m.TTL) <= m.DeliverAt:
+		return errors.New("ttl_seconds counts from the send, so it must reach past deliver_at")
+	}
+	return nil
 }
 
 func checkAttributes(attributes []message.Attribute) error {

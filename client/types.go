@@ -35,6 +35,8 @@ type (
 	Totals = wire.Totals
 	// Tiers says where a queue's messages are.
 	Tiers = wire.Tiers
+	// PriorityDepths is how many live messages have each priority. It is all zero unless one has a priority above zero.
+	PriorityDepths = wire.PriorityDepths
 	// TierStats is the Messages and Bytes of a queue in one tier.
 	TierStats = wire.TierStats
 	// Usage is what counts against a tenant's quota.
@@ -60,6 +62,9 @@ type (
 // MaxBatch is the most messages or receipts in one call.
 const MaxBatch = wire.MaxItems
 
+// MaxPriority is the priority of the most urgent messages.
+const MaxPriority = wire.MaxPriority
+
 // Outgoing is a message to send.
 type Outgoing struct {
 	Body       []byte
@@ -68,12 +73,20 @@ type Outgoing struct {
 	DedupID    string         // a repeat within the queue's window is not stored
 	Delay      *time.Duration // nil: the queue's
 	TTL        time.Duration  // zero: none
+	DeliverAt  time.Time      // in place of Delay; a time in the past means now
+	Priority   int            // from 0 to MaxPriority; a standard queue delivers the higher first
+	// Traceparent and Tracestate are the values of W3C Trace Context's headers. They come back with the message.
+	Traceparent, Tracestate string
 }
 
 func (m *Outgoing) pack(buf []byte) []byte {
 	out := wire.Outgoing{
 		Body: wire.MessagePack{}.Body(m.Body, nil), Attributes: m.Attributes,
 		Group: m.Group, DedupID: m.DedupID, Delay: optionalSeconds(m.Delay), TTL: Seconds(m.TTL.Seconds()),
+		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
+	}
+	if !m.DeliverAt.IsZero() {
+		out.DeliverAt = m.DeliverAt.UTC().Format(time.RFC3339Nano)
 	}
 	return out.Pack(buf)
 }
@@ -98,6 +111,9 @@ type Message struct {
 	FirstReceivedAt time.Time
 	ReceiveCount    int
 	Origin          *Origin // set for a dead letter
+	Priority        int
+
+	Traceparent, Tracestate string
 }
 
 // Attribute returns the value of the named attribute, or "".
@@ -118,7 +134,7 @@ func messageOf(m *wire.Message) Message {
 	return Message{
 		ID: m.ID, Receipt: m.Receipt, Body: body, Attributes: m.Attributes, Group: m.Group, DedupID: m.DedupID,
 		SentAt: timeOf(m.SentAt), ExpiresAt: timeOf(m.ExpiresAt), FirstReceivedAt: timeOf(m.FirstReceivedAt),
-		ReceiveCount: m.ReceiveCount, Origin: m.Origin,
+		ReceiveCount: m.ReceiveCount, Origin: m.Origin, Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
 	}
 }
 

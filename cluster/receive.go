@@ -92,19 +92,16 @@ func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliverie
 // receiveFromAny receives from the first partition that has messages. It skips partitions that are changing owner, and comes back
 // to wait for them only if this is the caller's last try.
 func (h handle) receiveFromAny(ctx context.Context, r broker.ReceiveRequest, first int, last bool) (got receiveResult, failure error) {
-	n := h.parts()
-	turns := make([]int, n)
-	for i := range turns {
-		turns[i] = (first + i) % n
-	}
+	n, turns := h.parts(), h.turns(ctx, first)
 	for i := 0; i < len(turns); i++ {
-		t := h.part(turns[i])
+		t := h.part(turns[i].part)
 		t.noRetry = n > 1 && i < n
 		var err error
 		got, err = receiveOp.call(ctx, h.c, t, r)
 		switch code := fault.CodeOf(err); {
 		case len(got.Deliveries) > 0:
-			h.addPartition(turns[i], got.Deliveries)
+			h.addPartition(turns[i].part, got.Deliveries)
+			got.Deliveries = h.keepUrgent(got.Deliveries, turns[min(i+1, n):n])
 			return got, nil
 		case t.noRetry && (code == fault.Unavailable || code == fault.UnknownOutcome):
 			if last {
@@ -133,15 +130,21 @@ func (h handle) fit(deliveries []broker.Delivery, r broker.ReceiveRequest, reser
 		}
 		hasMemory := r.Memory == nil || r.Memory.TryReserve(bytes) || i == 0 && reserved
 		if !hasMemory || room < 0 && i > 0 {
-			rest := deliveries[i:]
-			for j := range rest {
-				rest[j].Message = nil
-			}
-			h.Release(rest)
-			return deliveries[:i]
+			return h.keepFirst(deliveries, i)
 		}
 	}
 	return deliveries
+}
+
+// keepFirst releases all but the first n deliveries.
+func (h handle) keepFirst(deliveries []broker.Delivery, n int) []broker.Delivery {
+	if rest := deliveries[n:]; len(rest) > 0 {
+		for i := range rest {
+			rest[i].Message = nil
+		}
+		h.Release(rest)
+	}
+	return deliveries[:n]
 }
 
 // await blocks until some partition may have messages, or the wait is over. It returns the partition to try first.

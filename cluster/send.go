@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -49,6 +50,9 @@ func (h handle) Send(ctx context.Context, messages []message.Message, key string
 	if err := h.c.checkBytesQuota(h.record.Tenant); err != nil {
 		return nil, err
 	}
+	if err := h.prepareDelivery(ctx, messages); err != nil {
+		return nil, err
+	}
 	op := sendOp
 	if key != "" {
 		op.traits |= repeatable
@@ -56,7 +60,8 @@ func (h handle) Send(ctx context.Context, messages []message.Message, key string
 	if h.parts() == 1 || h.record.IsSubscription() { // which any of its partitions refuses
 		return op.call(ctx, h.c, h.part(0), sendArgs{messages, key})
 	}
-	if err := broker.CheckSend(&h.record.Settings, messages, key); err != nil { // so that no share is stored if any is bad
+	// These checks come first so that no share is stored if any is bad.
+	if err := cmp.Or(broker.CheckSend(&h.record.Settings, messages, key), broker.CheckTimes(h.c.Now(), messages)); err != nil {
 		return nil, err
 	}
 	shares, ids := splitByPartition(messages, h.partitioner(key)), make([]message.ID, len(messages))
@@ -128,6 +133,9 @@ func (e router) Deliver(ctx context.Context, to message.QueueRef, from message.Q
 	record := e.c.record(to)
 	if record == nil {
 		return fault.NoSuchQueue(to.Name)
+	}
+	if err := (handle{e.c, record}).prepareDelivery(ctx, messages); err != nil {
+		return err
 	}
 	shares := splitByPartition(messages, func(m *message.Message) int {
 		if record.Settings.FIFO {

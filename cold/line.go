@@ -45,6 +45,8 @@ type line struct {
 	TTLSeconds       float64           `json:"ttl_seconds,omitzero"`
 	Sender           string            `json:"sender,omitzero"`
 	Trace            string            `json:"trace,omitzero"`
+	Traceparent      string            `json:"traceparent,omitzero"`
+	Tracestate       string            `json:"tracestate,omitzero"`
 	Attributes       map[string]string `json:"attributes,omitzero"`
 	AttributesBase64 map[string][]byte `json:"attributes_base64,omitzero"`
 	AttributeTypes   map[string]string `json:"attribute_types,omitzero"`
@@ -90,7 +92,7 @@ func newLine(q message.QueueRef, m *message.Message) *line {
 		Group: m.Group, DedupID: m.DedupID, Sender: m.Sender, Trace: m.Trace,
 		DelaySeconds: toSeconds(m.Delay), TTLSeconds: toSeconds(m.TTL), DeliverAt: formatTime(m.DeliverAt), Priority: m.Priority,
 	}
-	if m.NeedsFormat2() {
+	if l.Traceparent, l.Tracestate = m.TraceContext.Split(); m.NeedsFormat2() {
 		l.Format = LineFormat
 	}
 	if utf8.Valid(m.Body) {
@@ -136,6 +138,9 @@ func representable(m *message.Message) bool {
 	}
 	if o := m.Origin; o != nil && (!allText(o.Queue, o.Error) || !inCalendar(o.SentAt) || !inCalendar(o.FirstReceivedAt) ||
 		o.ID.Seq > math.MaxInt64) {
+		return false
+	}
+	if trace, _ := message.NewTraceContext(m.TraceContext.Split()); trace != m.TraceContext {
 		return false
 	}
 	return allText(m.Group, m.DedupID, m.Sender, m.Trace) && inCalendar(m.SentAt) && inCalendar(m.DeliverAt) && inCalendar(m.GetLineage().ExpiresAt)
@@ -198,14 +203,15 @@ func (l *line) message() (message.Message, error) {
 	sentAt, timeErr := parseTime(l.SentAt)
 	deliverAt, dueErr := parseTime(l.DeliverAt)
 	origin, originErr := l.Origin.origin()
+	trace, traceErr := message.NewTraceContext(l.Traceparent, l.Tracestate)
 	m := message.Message{
 		Seq: l.Number, SentAt: sentAt, Attributes: l.attributes(), Origin: origin,
 		Group: l.Group, DedupID: l.DedupID,
-		Sender: l.Sender, Trace: l.Trace,
+		Sender: l.Sender, Trace: l.Trace, TraceContext: trace,
 		Delay: fromSeconds(l.DelaySeconds), TTL: fromSeconds(l.TTLSeconds), DeliverAt: deliverAt, Priority: min(l.Priority, message.MaxPriority),
 	}
 	lineageErr := l.readLineage(&m)
-	return m, errors.Join(timeErr, dueErr, originErr, lineageErr)
+	return m, errors.Join(timeErr, dueErr, traceErr, originErr, lineageErr)
 }
 
 func (l *line) attributes() []message.Attribute {

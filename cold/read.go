@@ -208,11 +208,13 @@ func (a *Archive) ReadOne(ctx context.Context, s Segment, seq message.Seq) (mess
 	return message.Message{}, fmt.Errorf("read message %d from %s: %w", seq, s.Name, ErrNotFound)
 }
 
-// lineOf returns the line of u.packed that has a sequence number, or nil. A body or an attribute cannot be mistaken for the
-// "number" field, because quotes in a JSON string are escaped.
+// numberField is the text that only the line of seq has. A body cannot be mistaken for it, because quotes in a JSON string are escaped.
+func numberField(seq message.Seq) []byte { return fmt.Appendf(nil, `,"number":%d,`, seq) }
+
+// lineOf returns the line of u.packed that has a sequence number, or nil.
 func (u *unpacker) lineOf(seq message.Seq) []byte {
 	const window = 32 << 10 // what gzip inflates at once
-	field := fmt.Appendf(nil, `,"number":%d,`, seq)
+	field := numberField(seq)
 	for err, from := u.open(u.packed.Bytes()), 0; err == nil && u.lines.Len() <= maxMemberSize; {
 		_, err = io.CopyN(&u.lines, &u.gzip, window)
 		whole := u.lines.Bytes()[from:]

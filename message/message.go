@@ -44,12 +44,14 @@ type Message struct {
 	Delay      time.Duration `cbor:"7,keyasint,omitempty"`  // from SentAt; whole milliseconds
 	TTL        time.Duration `cbor:"8,keyasint,omitempty"`  // from SentAt; whole milliseconds; zero means none
 	Sender     string        `cbor:"9,keyasint,omitempty"`  // id of the key that sent it, if recorded
-	Trace      string        `cbor:"10,keyasint,omitempty"` // tracing header, carried apart from the attributes
+	Trace      string        `cbor:"10,keyasint,omitempty"` // Amazon's tracing header, carried apart from the attributes
 	Origin     *Origin       `cbor:"11,keyasint,omitempty"` // set on dead letters
 	Identity   ID            `cbor:"12,keyasint,omitzero"`  // the id that its send returned, once it has left that queue
 	Lineage    *Lineage      `cbor:"13,keyasint,omitempty"`
 	DeliverAt  Time          `cbor:"14,keyasint,omitempty"` // in place of Delay
 	Priority   Priority      `cbor:"15,keyasint,omitempty"`
+
+	TraceContext TraceContext `cbor:"16,keyasint,omitempty"`
 }
 
 // Priority orders the messages of a standard queue. A higher one is delivered first.
@@ -64,13 +66,17 @@ const (
 // DelayFrom is how long the message waits if it is sent at the given time.
 func (m *Message) DelayFrom(sentAt Time) time.Duration {
 	if m.DeliverAt != 0 {
-		return max(0, m.DeliverAt.Sub(sentAt))
+		return max(m.DeliverAt, sentAt).Sub(sentAt)
 	}
 	return m.Delay
 }
 
 // NeedsFormat2 reports whether the message has fields that version 1 of the stored formats lacks.
-func (m *Message) NeedsFormat2() bool { return m.HasMoved() || m.Priority != 0 || m.DeliverAt != 0 }
+func (m *Message) NeedsFormat2() bool { return m.HasMoved() || m.hasDelivery() }
+
+func (m *Message) hasDelivery() bool {
+	return m.Priority != 0 || m.DeliverAt != 0 || m.TraceContext != ""
+}
 
 // ID is the id by which users know the message, given the queue that holds it.
 func (m *Message) ID(holder QueueID) ID {
@@ -86,6 +92,9 @@ const (
 	SubjectAttribute = "AWS.SNS.Subject"
 	// BodyEncodingAttribute is "base64" on a delivery through SQS or SNS whose body is not text, which those APIs cannot carry.
 	BodyEncodingAttribute = "tierq.body-encoding"
+	// PriorityAttribute and DeliverAtAttribute set those fields of a message that is sent through SQS or SNS.
+	PriorityAttribute  = "tierq.priority"
+	DeliverAtAttribute = "tierq.deliver-at"
 )
 
 // Attribute is a named value beside the body.
@@ -116,8 +125,8 @@ func (m *Message) Size() int {
 
 // Footprint estimates the memory that the decoded message occupies.
 func (m *Message) Footprint() int {
-	const perMessage, perAttribute, perID = 200, 48, 16
-	n := perMessage + perAttribute*len(m.Attributes) + m.Size() + len(m.Group) + len(m.DedupID) + len(m.Sender) + len(m.Trace)
+	const perMessage, perAttribute, perID = 216, 48, 16
+	n := perMessage + perAttribute*len(m.Attributes) + m.Size() + len(m.Group) + len(m.DedupID) + len(m.Sender) + len(m.Trace) + len(m.TraceContext)
 	if m.Origin != nil {
 		n += perMessage + len(m.Origin.Error)
 	}

@@ -18,7 +18,7 @@ import (
 //	  source      sender, trace
 //	  origin      queue id, sequence number, queue name, sent at, first received at, receives, error
 //	  lineage     identity, redrives, expires at, then the count and the ids of former ids and of originals
-//	  schedule    priority, deliver at
+//	  delivery    priority, deliver at, trace context
 const (
 	hasAttributes = 1 << iota
 	hasGroup
@@ -27,7 +27,7 @@ const (
 	hasSource
 	hasOrigin
 	hasLineage  // from version 2 on
-	hasSchedule // likewise
+	hasDelivery // likewise
 
 	minRecordSize = 4
 )
@@ -83,9 +83,9 @@ func appendRecord(b []byte, m, previous *Message) []byte {
 		b = appendNumbers(b, uint64(m.Identity.Queue), uint64(m.Identity.Seq), uint64(l.Redrives), uint64(l.ExpiresAt))
 		b = appendIDs(appendIDs(b, l.FormerIDs), l.CopyOf)
 	}
-	if m.Priority != 0 || m.DeliverAt != 0 {
-		b[flags] |= hasSchedule
-		b = appendNumbers(b, uint64(m.Priority), uint64(m.DeliverAt))
+	if m.hasDelivery() {
+		b[flags] |= hasDelivery
+		b = appendTexts(appendNumbers(b, uint64(m.Priority), uint64(m.DeliverAt)), string(m.TraceContext))
 	}
 	return b
 }
@@ -171,9 +171,9 @@ func (r *recordReader) readOptional(m *Message, flags uint64) {
 		m.Identity = r.id()
 		m.SetLineage(Lineage{Redrives: int(r.number()), ExpiresAt: Time(r.number()), FormerIDs: r.ids(), CopyOf: r.ids()})
 	}
-	if flags&hasSchedule != 0 {
+	if flags&hasDelivery != 0 {
 		priority := r.number()
-		m.Priority, m.DeliverAt = Priority(priority), Time(r.number())
+		m.Priority, m.DeliverAt, m.TraceContext = Priority(priority), Time(r.number()), TraceContext(r.text())
 		r.failed = r.failed || priority > MaxPriority
 	}
 }

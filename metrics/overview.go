@@ -77,7 +77,7 @@ func (sm *Sampler) Overview(v Viewer, page Page) wire.Overview {
 func (r listedRow) queueFigures(now message.Time) wire.QueueFigures {
 	return wire.QueueFigures{
 		Name: r.Ref.ShortName(), FIFO: r.FIFO, Paused: r.Paused, Stale: r.Stale, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: r.isDeadLetter,
-		Subscription: r.subscriptionFigures(now), Figures: r.tally().figures(now),
+		Subscription: r.subscriptionFigures(now), Figures: r.tally().figures(now), ByPriority: wire.DepthsToShow(r.DepthByPriority()),
 	}
 }
 

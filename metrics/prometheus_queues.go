@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/message"
 )
@@ -30,6 +32,7 @@ var (
 	queueLevel  = newLevel("tierq_queue_", "tenant", "queue")
 
 	tenantQueues      = gauge("tierq_tenant_queues", "Queues.", "tenant")
+	queuePriorities   = gauge("tierq_queue_priority_messages", "Live messages of each priority, while any is above 0.", "priority", "tenant", "queue")
 	queuePaused       = gauge("tierq_queue_paused", "1 if the queue delivers nothing.", "tenant", "queue")
 	queueIsDeadLetter = gauge("tierq_queue_is_dead_letter", "1 if another queue sends its dead letters here.", "tenant", "queue")
 )
@@ -56,6 +59,15 @@ func (l level) putFlow(out sink, f broker.Flow, labels ...string) {
 	out.put(l.deadLettered, float64(f.DeadLettered), labels...)
 }
 
+func putPriorities(out sink, r listedRow) {
+	if r.Prioritized == nil {
+		return
+	}
+	for priority, depth := range r.DepthByPriority() {
+		out.put(queuePriorities, float64(depth), strconv.Itoa(priority), r.Ref.Tenant, r.Ref.Name)
+	}
+}
+
 // collectQueues omits the tenant's totals for a key with a prefix, since they would reveal figures of other queues.
 func (sm *Sampler) collectQueues(out sink, v Viewer) {
 	s, now := sm.current()
@@ -76,6 +88,7 @@ func (sm *Sampler) collectQueues(out sink, v Viewer) {
 	for _, r := range chosen.queues.rows {
 		queueLevel.putDepths(out, r.tally(), now, r.Ref.Tenant, r.Ref.Name)
 		queueLevel.putFlow(out, r.Flow, r.Ref.Tenant, r.Ref.Name)
+		putPriorities(out, r)
 		out.put(queuePaused, oneIf(r.Paused), r.Ref.Tenant, r.Ref.Name)
 		out.put(queueIsDeadLetter, oneIf(r.isDeadLetter), r.Ref.Tenant, r.Ref.Name)
 	}

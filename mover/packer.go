@@ -147,6 +147,7 @@ func verifyCopy(b message.Block, encoded []byte, decode func([]byte) (message.Bl
 func sameMessage(a, b message.Message) bool {
 	return a.Seq == b.Seq && a.SentAt == b.SentAt && bytes.Equal(a.Body, b.Body) && slices.Equal(a.Attributes, b.Attributes) &&
 		a.Group == b.Group && a.DedupID == b.DedupID && a.Delay == b.Delay && a.TTL == b.TTL && a.Sender == b.Sender &&
+		a.Priority == b.Priority && a.DeliverAt == b.DeliverAt && a.TraceContext == b.TraceContext &&
 		a.Trace == b.Trace && a.Identity == b.Identity && a.GetLineage().Equal(b.GetLineage()) &&
 		(a.Origin == b.Origin || a.Origin != nil && b.Origin != nil && *a.Origin == *b.Origin)
 }
@@ -154,5 +155,5 @@ func sameMessage(a, b message.Message) bool {
 // rawSize estimates a message's share of a block before compression.
 func rawSize(msg *message.Message) int {
 	const framing = 16
-	return framing + msg.Size() + len(msg.Group) + len(msg.DedupID) + len(msg.Sender) + len(msg.Trace)
+	return framing + msg.Size() + len(msg.Group) + len(msg.DedupID) + len(msg.Sender) + len(msg.Trace) + len(msg.TraceContext)
 }

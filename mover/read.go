@@ -24,12 +24,13 @@ const (
 	ReadForward  ReadHint = iota // the messages after the one asked for
 	ReadBackward                 // the messages before it
 	ReadOne                      // no others
+	ReadPriority                 // those of its priority; only the cold tier saves work by that
 )
 
 // Read returns a run of messages that includes id, from whichever tier holds it. It fails with ErrGone if no tier does, if the
 // message is finished, or if its warm block has expired by h, and with a *message.DamageError if it is unreadable.
 func (m *Mover) Read(ctx context.Context, id message.ID, h message.Horizon, hint ReadHint) (message.Block, error) {
-	// ReadOne and ReadBackward are shortcuts. If one fails, readForward finds out whether a move or damage was the cause.
+	// All hints but ReadForward are shortcuts. If one fails, readForward finds out whether a move or damage was the cause.
 	if q := m.queue(id.Queue); q != nil && hint != ReadForward {
 		var run message.Block
 		switch s := m.snapshot(q); {
@@ -38,6 +39,8 @@ func (m *Mover) Read(ctx context.Context, id message.ID, h message.Horizon, hint
 			if one, err := m.readOne(ctx, s, id); err == nil {
 				run = message.Block{Queue: id.Queue, Messages: []message.Message{one}}
 			}
+		case hint == ReadPriority:
+			run = m.readPriority(ctx, id)
 		case s.layout.Tier(id.Seq) == message.Hot:
 			run = m.readHotBackward(ctx, s, id.Seq)
 		}
@@ -46,6 +49,15 @@ func (m *Mover) Read(ctx context.Context, id message.ID, h message.Horizon, hint
 		}
 	}
 	return m.readForward(ctx, id.Queue, id.Seq, h)
+}
+
+// readPriority returns an empty block unless the message is in an intact segment.
+func (m *Mover) readPriority(ctx context.Context, id message.ID) (run message.Block) {
+	if r, found, err := m.index.Find(id.Queue, message.Cold, id.Seq); err == nil && found && r.File != "" && r.Damage == "" {
+		m.load.note(m.now(), blockBytes/expectedRatio)
+		run, _ = m.archive.ReadPriority(ctx, SegmentOf(r), id.Seq)
+	}
+	return run
 }
 
 // readHotBackward reads the block that has seq, and the small blocks before it.

@@ -71,7 +71,7 @@ func (s *subscription) countPriorities(spans []prioritySpan, members *message.Se
 			}
 		}
 	}
-	if sc := s.scheduler; sc != nil && sc.caps != nil && !sc.caps.byPriority {
+	if sc := s.scheduler; s.priorities != nil && sc != nil && sc.caps != nil && !sc.caps.byPriority {
 		s.dropScheduler()
 	}
 }
@@ -134,6 +134,40 @@ func (s *subscription) DepthByPriority() (depths [message.Priorities]int64) {
 	}
 	depths[0] = s.CountLive(0, s.log.NextSeq()) - depths[0]
 	return depths
+}
+
+// HasPriorities reports whether any live message has a priority above zero.
+func (s *subscription) HasPriorities() bool { return s.priorities != nil }
+
+// NextPriority is the priority of the message that Lease would grant first, or zero if there is none.
+// It may be too high until the next Lease, if messages have finished or their groups have reached a cap.
+func (s *subscription) NextPriority() message.Priority {
+	if s.priorities == nil || !s.Deliverable() {
+		return 0
+	}
+	sc := s.ensureScheduler()
+	ln := sc.firstLine()
+	for steps := stepsPerLease * message.Priorities; ln != nil && ln.empty() && steps > 0; steps-- {
+		sc.load(ln)
+		ln = sc.firstLine()
+	}
+	if ln == nil {
+		return 0
+	}
+	return ln.priority
+}
+
+// NextReadyWith is NextReady for the messages of one priority. It gives up, and returns zero, after a few pages.
+func (s *subscription) NextReadyWith(p message.Priority, from message.Seq) message.Seq {
+	const maxPassed = 1024
+	passed := 0
+	for seq := s.ready.Next(from); seq != 0 && passed < maxPassed; seq = s.ready.Next(seq + 1) {
+		if s.priorities == nil || s.priorityOf(seq) == p {
+			return seq
+		}
+		passed++
+	}
+	return 0
 }
 
 // nextToLoad is the first ready message that a line has yet to look at and that may have its priority, or zero if there is none.

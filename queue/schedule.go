@@ -223,10 +223,10 @@ func (sc *scheduler) chooseByPriority(limit int) (seqs []message.Seq) {
 		case seq == 0 && sc.steps <= 0:
 			return seqs
 		case seq == 0:
-			ln = sc.firstLine()
-			if ln != nil && len(seqs) > 0 && sc.sub.hasGroups() && sc.sub.Prepare() {
+			if !sc.sortNextLine() && len(seqs) > 0 {
 				return seqs // the next Lease can be fair to the groups of that line, once they are sorted
 			}
+			ln = sc.firstLine()
 		case sc.admit(seq, ln.priority):
 			sc.sub.ready.Remove(seq)
 			seqs = append(seqs, seq)
@@ -237,6 +237,16 @@ func (sc *scheduler) chooseByPriority(limit int) (seqs []message.Seq) {
 		}
 	}
 	return seqs
+}
+
+// sortNextLine sorts the first line by group if it is short, and reports whether it was.
+func (sc *scheduler) sortNextLine() bool {
+	for ; sc.sub.Prepare(); sc.steps -= message.Priorities {
+		if sc.steps <= message.Priorities {
+			return false
+		}
+	}
+	return true
 }
 
 // next removes a message from the source whose turn it is or, if that one is empty, from the following one that has any.

@@ -1,6 +1,8 @@
 package native
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -11,10 +13,12 @@ import (
 
 func send[Q broker.Sender](c *call, q Q, request *wire.SendRequest) error {
 	messages := make([]message.Message, len(request.Messages))
+	trace := message.TraceContextOf(c.Request.Header)
 	for i := range messages {
 		if err := readMessage(&messages[i], &request.Messages[i]); err != nil {
 			return invalid("messages[%d]%v", i, err)
 		}
+		messages[i].TraceContext = cmp.Or(messages[i].TraceContext, trace)
 	}
 	ids, err := q.Send(c.Context(), messages, c.Request.Header.Get(wire.IdempotencyHeader))
 	if err != nil {
@@ -40,6 +44,24 @@ func readMessage(m *message.Message, in *wire.Outgoing) (err error) {
 		}
 	}
 	m.Attributes = convert(in.Attributes, func(a wire.Attribute) message.Attribute { return message.Attribute(a) })
+	return readDelivery(m, in)
+}
+
+// readDelivery converts a message's priority, time of delivery and trace.
+func readDelivery(m *message.Message, in *wire.Outgoing) error {
+	at, err := wire.ParseTime(in.DeliverAt)
+	switch {
+	case err != nil:
+		return fmt.Errorf(".deliver_at %w", err)
+	case at != 0 && in.Delay != nil:
+		return errors.New(" has both deliver_at and delay_seconds: give one")
+	case in.Priority < 0 || in.Priority > message.MaxPriority:
+		return fmt.Errorf(".priority must be from 0 to %d, not %d", message.MaxPriority, in.Priority)
+	}
+	m.DeliverAt, m.Priority = message.Time(at), message.Priority(in.Priority)
+	if m.TraceContext, err = message.NewTraceContext(in.Traceparent, in.Tracestate); err != nil {
+		return fmt.Errorf(".%w", err)
+	}
 	return nil
 }
 
@@ -118,7 +140,9 @@ func showMessage(m *message.Message, id string, body wire.Body) wire.Message {
 		DedupID:    m.DedupID,
 		SentAt:     wire.Time(m.SentAt),
 		ExpiresAt:  wire.Time(m.Deadline()),
+		Priority:   int(m.Priority),
 	}
+	shown.Traceparent, shown.Tracestate = m.TraceContext.Split()
 	if o := m.Origin; o != nil {
 		shown.Origin = &wire.Origin{
 			ID:              o.ID.String(),

@@ -143,6 +143,7 @@ func showStats(s broker.Stats) wire.Stats {
 		Damaged:     s.Damaged,
 		History:     s.History,
 		Unfiltered:  s.Unfiltered,
+		ByPriority:  wire.DepthsToShow(s.ByPriority),
 		OldestReady: wire.SecondsOf(s.OldestReady),
 		Totals: wire.Totals{
 			Sent:         s.Totals.Sent,

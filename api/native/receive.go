@@ -10,7 +10,7 @@ import (
 
 // These are upper bounds on the encoded size of field names, punctuation, ids, receipts and times.
 const (
-	messageOverhead   = 384
+	messageOverhead   = 432
 	originOverhead    = 320
 	attributeOverhead = 48
 	failureOverhead   = 64
@@ -69,7 +69,7 @@ func readReceive(request *wire.ReceiveRequest) (want broker.ReceiveRequest, err 
 func costWithin(codec wire.Codec, share int) func(*message.Message) int {
 	return func(m *message.Message) int {
 		rest := messageOverhead + attributeOverhead*len(m.Attributes) +
-			wire.MaxExpansion*(m.Size()-len(m.Body)+len(m.Group)+len(m.DedupID))
+			wire.MaxExpansion*(m.Size()-len(m.Body)+len(m.Group)+len(m.DedupID)+len(m.TraceContext))
 		if m.Origin != nil {
 			rest += originOverhead + wire.MaxExpansion*len(m.Origin.Error)
 		}
@@ -81,4 +81,4 @@ func costWithin(codec wire.Codec, share int) func(*message.Message) int {
 }
 
 // typicalSize estimates a message's encoded size. It is enough for base64, or for text with an escape in every third byte.
-func typicalSize(m *message.Message) int { return messageOverhead + m.Size()*4/3 }
+func typicalSize(m *message.Message) int { return messageOverhead + m.Size()*4/3 + len(m.TraceContext) }

@@ -103,7 +103,7 @@ func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, error) 
 		Body: amazon.BytesOf(o.text), Attributes: attributes, Group: amazon.OrEmpty(o.group), DedupID: amazon.OrEmpty(o.dedupID),
 		Delay: broker.QueueDelay, Trace: trace, Sender: c.Sender(),
 	}
-	if err := cmp.Or(o.check(s), attributesErr, traceErr); err != nil {
+	if err := cmp.Or(o.check(s), attributesErr, traceErr, c.ReadDelivery(&m, s)); err != nil {
 		return m, err
 	}
 	if o.structure != "" {

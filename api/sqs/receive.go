@@ -118,7 +118,10 @@ func show(d broker.Delivery, attributeNames []string) received {
 	if !amazon.IsText(body) {
 		body, attributes = base64.StdEncoding.EncodeToString(d.Message.Body), slices.Insert(attributes, 0, base64Marker)
 	}
-	// base64Marker and the names that had to be escaped may be out of order, or may duplicate another name.
+	// A consumer that passes a message on must be able to send its attributes, so these are added only within the limit.
+	added := selectAttributes(amazon.DeliveryAttributes(d.Message), attributeNames)
+	attributes = append(attributes, added[:min(len(added), max(0, maxAttributes-len(attributes)))]...)
+	// The added attributes and the names that had to be escaped may be out of order, or may duplicate another name.
 	amazon.SortAttributes(attributes)
 	attributes = slices.CompactFunc(attributes, func(a, b message.Attribute) bool { return a.Name == b.Name })
 	return received{

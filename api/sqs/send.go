@@ -87,6 +87,9 @@ func (c *call) prepare(o *outgoing, s *queue.Settings) (message.Message, sent, e
 		Body: amazon.BytesOf(o.MessageBody), Attributes: attributes, Group: amazon.OrEmpty(o.Group), DedupID: amazon.OrEmpty(o.DedupID),
 		Delay: delay, Trace: trace, Sender: c.Sender(),
 	}
+	if err := c.ReadDelivery(&m, s); err != nil {
+		return message.Message{}, sent{}, err
+	}
 	result := sent{MD5OfMessageBody: digest(m.Body), MD5OfMessageAttributes: digestOf(attributes)}
 	if len(o.MessageSystemAttributes) > 0 { // SDKs check the digest against what they put in the message
 		result.MD5OfMessageSystemAttributes = digestOf([]message.Attribute{{Name: traceHeader, Type: amazon.StringType, Value: trace}})

@@ -109,12 +109,15 @@ func (c *Cache) Peek(queue message.QueueID, seq message.Seq) *Block {
 	return c.find(queue, seq)
 }
 
+// find looks at several blocks, because those that hold one priority each of the same range overlap.
 func (c *Cache) find(queue message.QueueID, seq message.Seq) (found *Block) {
+	tries := message.Priorities
 	c.byLast.Ascend(key{queue: queue, last: seq}, func(k key) bool {
 		if k.queue == queue && k.block.Find(seq) != nil {
 			found = k.block
 		}
-		return false
+		tries--
+		return found == nil && k.queue == queue && tries > 0
 	})
 	return found
 }

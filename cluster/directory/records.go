@@ -82,6 +82,8 @@ type Queue struct {
 
 	// TopicIDs has, for each partition of a subscription, the id of the topic's partition that it reads.
 	TopicIDs []message.QueueID `cbor:"7,keyasint,omitempty"`
+	// Prioritized says that a partitioned queue or topic has been given a message with a priority. It is never cleared.
+	Prioritized bool `cbor:"20,keyasint,omitempty"`
 }
 
 // Ref identifies the queue by its first partition.

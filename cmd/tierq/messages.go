@@ -58,6 +58,11 @@ func messageFields(m client.Found) [][]string {
 	if !m.ExpiresAt.IsZero() {
 		add("expires", showInstant(m.ExpiresAt))
 	}
+	if m.Priority > 0 {
+		add("priority", strconv.Itoa(m.Priority))
+	}
+	add("traceparent", m.Traceparent)
+	add("tracestate", m.Tracestate)
 	add("group", m.Group)
 	add("dedup id", m.DedupID)
 	add("last error", lastError(m))
@@ -92,6 +97,7 @@ func toWire(m client.Found) *wire.Message {
 		ID: m.ID, Body: wire.JSON{}.Body(m.Body, new(string)), Attributes: m.Attributes, Group: m.Group, DedupID: m.DedupID,
 		SentAt: instant(m.SentAt), ExpiresAt: instant(m.ExpiresAt), FirstReceivedAt: instant(m.FirstReceivedAt),
 		ReceiveCount: m.ReceiveCount, Origin: m.Origin, Queue: m.Queue,
+		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
 		Tier: m.Tier, State: m.State, DueAt: instant(m.DueAt), LastError: m.LastError,
 	}
 }

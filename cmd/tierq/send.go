@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/urfave/cli/v3"
@@ -52,6 +53,9 @@ func sendingCommand(verb, argument string, find func(c *client.Client, name stri
 			textFlag("group", "put the messages in the group with this `NAME`"),
 			&cli.StringSliceFlag{Name: "attribute", Aliases: []string{"a"}, Usage: "add an attribute, given as `NAME=VALUE`"},
 			textFlag("delay", "deliver only after this `DURATION`"),
+			textFlag("deliver-at", "deliver only from this `TIME` on, such as 2027-01-15T08:00:00+01:00"),
+			textFlag("priority", "deliver ahead of messages with a lower `NUMBER`, from 0 to 9 (default: 0)"),
+			textFlag("traceparent", "carry this W3C trace `CONTEXT` to the consumer"),
 			textFlag("ttl", "drop a message that is still there after this `DURATION`"),
 			textFlag("dedup-id", "store a single message only if this `ID` is new to the "+strings.ToLower(argument)),
 			textFlag("resume", "start at this `LINE`, or where a failed send said"),
@@ -221,6 +225,11 @@ func (r *flagReader) messageDefaults() client.Outgoing {
 	m := client.Outgoing{
 		Group: r.String("group"), DedupID: r.String("dedup-id"),
 		Delay: optional(r, "delay", timespec.ParseDuration), TTL: valueOr(r, "ttl", timespec.ParseDuration, 0),
+		DeliverAt: valueOr(r, "deliver-at", parseDeliverAt, time.Time{}), Priority: valueOr(r, "priority", parsePriority, 0),
+		Traceparent: valueOr(r, "traceparent", parseTraceparent, ""),
+	}
+	if r.IsSet("delay") && r.IsSet("deliver-at") {
+		r.fail(errors.New("give either --delay or --deliver-at"))
 	}
 	attributes := r.pairs("attribute")
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {

@@ -175,8 +175,11 @@ func parseRawLine(line []byte) (entry, error) {
 
 // withDefaults fills in what a message leaves out.
 func withDefaults(m, defaults client.Outgoing) client.Outgoing {
-	m.Group, m.Delay, m.TTL = cmp.Or(m.Group, defaults.Group), cmp.Or(m.Delay, defaults.Delay), cmp.Or(m.TTL, defaults.TTL)
-	m.DedupID = cmp.Or(m.DedupID, defaults.DedupID)
+	m.Group, m.DedupID, m.TTL = cmp.Or(m.Group, defaults.Group), cmp.Or(m.DedupID, defaults.DedupID), cmp.Or(m.TTL, defaults.TTL)
+	m.Priority, m.Traceparent = cmp.Or(m.Priority, defaults.Priority), cmp.Or(m.Traceparent, defaults.Traceparent)
+	if m.Delay == nil && m.DeliverAt.IsZero() {
+		m.Delay, m.DeliverAt = defaults.Delay, defaults.DeliverAt
+	}
 	if len(m.Attributes) == 0 {
 		m.Attributes = defaults.Attributes
 		return m

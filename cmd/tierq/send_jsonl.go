@@ -25,7 +25,7 @@ func (s storedState) finished(now wire.Time) bool {
 func (e *entry) copyAt(now wire.Time) client.Outgoing {
 	m := e.Outgoing
 	if e.dueAt > now {
-		m.Delay = new(time.Duration(e.dueAt-now) * time.Millisecond)
+		m.Delay, m.DeliverAt = new(time.Duration(e.dueAt-now)*time.Millisecond), time.Time{}
 	}
 	if e.expiresAt != 0 {
 		m.TTL = time.Duration(max(e.expiresAt-now, 1)) * time.Millisecond
@@ -36,8 +36,9 @@ func (e *entry) copyAt(now wire.Time) client.Outgoing {
 // apiLine is a message as the API takes it, or as "receive --json" and "get --json" print it.
 type apiLine struct {
 	wire.Message
-	Delay *wire.Seconds `json:"delay_seconds"`
-	TTL   wire.Seconds  `json:"ttl_seconds"`
+	Delay     *wire.Seconds `json:"delay_seconds"`
+	TTL       wire.Seconds  `json:"ttl_seconds"`
+	DeliverAt string        `json:"deliver_at"`
 }
 
 // parseJSONLine reads a line in the API's form or an export's. It drops the dedup id of a message that has been stored before,
@@ -51,10 +52,11 @@ func parseJSONLine(line []byte) (entry, error) {
 	if err != nil {
 		return entry{}, fmt.Errorf("it is not a line of an export: %w", err)
 	}
-	e = entry{Outgoing: client.Outgoing{Body: m.Body, Group: m.Group}}
+	e = entry{Outgoing: client.Outgoing{Body: m.Body, Group: m.Group, Priority: int(m.Priority)}}
+	e.Traceparent, e.Tracestate = m.TraceContext.Split()
 	e.acknowledged, e.dueAt = delivery.State == acknowledgedState, wire.Time(delivery.DueAt)
-	if delivery.State == "" && m.Delay > 0 { // the archive knows only the delay of the send
-		e.dueAt = wire.Time(m.SentAt.Add(m.Delay))
+	if delay := m.DelayFrom(m.SentAt); delivery.State == "" && delay > 0 { // the archive knows only the delay of the send
+		e.dueAt = wire.Time(m.SentAt.Add(delay))
 	}
 	e.expiresAt = wire.Time(m.Deadline())
 	for _, a := range m.Attributes {
@@ -72,7 +74,8 @@ func parseAPILine(line []byte) (entry, error) {
 	if err != nil {
 		return entry{}, fmt.Errorf("the message %w", err)
 	}
-	e := entry{Outgoing: client.Outgoing{Body: body, Attributes: l.Attributes, Group: l.Group}}
+	e := entry{Outgoing: client.Outgoing{Body: body, Attributes: l.Attributes, Group: l.Group, Priority: l.Priority}}
+	e.Traceparent, e.Tracestate = l.Traceparent, l.Tracestate
 	if e.storedState = (storedState{l.State == acknowledgedState, l.DueAt, l.ExpiresAt}); l.ID != "" {
 		return e, nil
 	}
@@ -81,6 +84,9 @@ func parseAPILine(line []byte) (entry, error) {
 		if e.Delay = &delay; err != nil {
 			return e, fmt.Errorf("delay_seconds %w", err)
 		}
+	}
+	if e.DeliverAt, err = parseDeliverAt(l.DeliverAt); err != nil {
+		return e, fmt.Errorf("deliver_at: %w", err)
 	}
 	if e.TTL, err = l.TTL.Duration(); err != nil {
 		return e, fmt.Errorf("ttl_seconds %w", err)

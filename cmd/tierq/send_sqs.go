@@ -39,6 +39,9 @@ func (m *sqsMessage) outgoing() (out client.Outgoing, err error) {
 			out.Body, err = base64.StdEncoding.DecodeString(*m.Body)
 			continue
 		}
+		if priority, bad := parsePriority(a.StringValue); name == message.PriorityAttribute && bad == nil {
+			out.Priority = priority
+		}
 		if a.DataType == "String" {
 			a.DataType = ""
 		}

@@ -141,8 +141,8 @@ func figuresOf(q client.QueueInfo) client.QueueFigures {
 		subscription = &client.SubscriptionFigures{Topic: *q.Topic, Lag: unfinished(s)}
 	}
 	return client.QueueFigures{
-		Subscription: subscription,
-		Name:         q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
+		Subscription: subscription, ByPriority: s.ByPriority,
+		Name: q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
 		Figures: client.Figures{
 			Queues: 1, Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed, Damaged: s.Damaged, History: s.History,
 			OldestReady: s.OldestReady, Tiers: s.Tiers,

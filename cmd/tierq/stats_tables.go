@@ -28,7 +28,16 @@ func sumTiers(t client.Tiers) client.TierStats {
 }
 
 func queueTables(q *client.QueueFigures) [][][]string {
-	return [][][]string{tierRows(q.Tiers), historyNote(q.History), figureRows("QUEUE", *q)}
+	return [][][]string{tierRows(q.Tiers), historyNote(q.History), figureRows("QUEUE", *q), priorityRows(q.ByPriority)}
+}
+
+func priorityRows(depths client.PriorityDepths) (rows [][]string) {
+	for priority, depth := range slices.Backward(depths[:]) {
+		if depth > 0 {
+			rows = append(rows, []string{fmt.Sprint("priority ", priority), showMessages(depth)})
+		}
+	}
+	return rows
 }
 
 func overviewTables(o *client.Overview) [][][]string {

@@ -28,11 +28,15 @@ func (b Body) Data() ([]byte, error) {
 // Outgoing is a message to send.
 type Outgoing struct {
 	Body
-	Attributes Attributes `json:"attributes,omitzero"`
-	Group      string     `json:"group,omitzero"`
-	DedupID    string     `json:"dedup_id,omitzero"`
-	Delay      *Seconds   `json:"delay_seconds,omitzero"` // nil: the queue's
-	TTL        Seconds    `json:"ttl_seconds,omitzero"`   // zero: none
+	Attributes  Attributes `json:"attributes,omitzero"`
+	Group       string     `json:"group,omitzero"`
+	DedupID     string     `json:"dedup_id,omitzero"`
+	Delay       *Seconds   `json:"delay_seconds,omitzero"` // nil: the queue's
+	TTL         Seconds    `json:"ttl_seconds,omitzero"`   // zero: none
+	DeliverAt   string     `json:"deliver_at,omitzero"`    // in place of Delay; ParseTime reads it
+	Priority    int        `json:"priority,omitzero"`
+	Traceparent string     `json:"traceparent,omitzero"` // empty: the request's header
+	Tracestate  string     `json:"tracestate,omitzero"`
 }
 
 // SendRequest stores all of its messages or none.
@@ -68,6 +72,9 @@ type Message struct {
 	Attributes      Attributes `json:"attributes,omitzero"`
 	Group           string     `json:"group,omitzero"`
 	DedupID         string     `json:"dedup_id,omitzero"`
+	Priority        int        `json:"priority,omitzero"`
+	Traceparent     string     `json:"traceparent,omitzero"`
+	Tracestate      string     `json:"tracestate,omitzero"`
 	SentAt          Time       `json:"sent_at"`
 	ExpiresAt       Time       `json:"expires_at,omitzero"`
 	ReceiveCount    int        `json:"receive_count"`

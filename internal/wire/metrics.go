@@ -35,6 +35,7 @@ type QueueFigures struct {
 	DeadLetterQueue string               `json:"dead_letter_queue,omitzero"`
 	IsDeadLetter    bool                 `json:"is_dead_letter"` // another queue sends its dead letters here
 	Subscription    *SubscriptionFigures `json:"subscription,omitzero"`
+	ByPriority      PriorityDepths       `json:"by_priority,omitzero"`
 	Figures
 }
 

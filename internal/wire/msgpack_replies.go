@@ -53,6 +53,7 @@ func (m *Message) packDelivery(buf []byte) []byte {
 	out.content(m.Body, m.Attributes)
 	out.text("group", m.Group)
 	out.text("dedup_id", m.DedupID)
+	out.priorityAndTrace(m.Priority, m.Traceparent, m.Tracestate)
 	out.time("sent_at", m.SentAt)
 	out.time("expires_at", m.ExpiresAt)
 	out.number("receive_count", m.ReceiveCount)
@@ -65,7 +66,7 @@ func (m *Message) packDelivery(buf []byte) []byte {
 
 var deliveryFields = []string{
 	"id", "receipt", "body", "sent_at", "receive_count", "first_received_at",
-	"attributes", "group", "dedup_id", "expires_at", "origin",
+	"attributes", "group", "dedup_id", "expires_at", "origin", "priority", "traceparent", "tracestate",
 }
 
 func (m *Message) unpackDelivery(in *unpacker) {
@@ -89,6 +90,12 @@ func (m *Message) unpackDelivery(in *unpacker) {
 			m.Group = in.sharedText()
 		case "dedup_id":
 			m.DedupID = in.sharedText()
+		case "priority":
+			m.Priority = in.number()
+		case "traceparent":
+			m.Traceparent = in.sharedText()
+		case "tracestate":
+			m.Tracestate = in.sharedText()
 		case "expires_at":
 			m.ExpiresAt = in.time()
 		case "origin":

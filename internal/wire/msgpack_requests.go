@@ -3,6 +3,7 @@ package wire
 import (
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tinylib/msgp/msgp"
@@ -39,10 +40,14 @@ func (m *Outgoing) Pack(buf []byte) []byte {
 	if m.TTL != 0 {
 		out.seconds("ttl_seconds", &m.TTL)
 	}
+	out.text("deliver_at", m.DeliverAt)
+	out.priorityAndTrace(m.Priority, m.Traceparent, m.Tracestate)
 	return out.buf
 }
 
-var outgoingFields = []string{"body", "attributes", "group", "dedup_id", "delay_seconds", "ttl_seconds"}
+var outgoingFields = []string{
+	"body", "attributes", "group", "dedup_id", "delay_seconds", "ttl_seconds", "deliver_at", "priority", "traceparent", "tracestate",
+}
 
 func (m *Outgoing) unpack(in *unpacker) {
 	in.fields(outgoingFields, func(name string) {
@@ -59,8 +64,32 @@ func (m *Outgoing) unpack(in *unpacker) {
 			m.Delay = new(in.seconds())
 		case "ttl_seconds":
 			m.TTL = in.seconds()
+		case "deliver_at":
+			m.DeliverAt = in.timeText()
+		case "priority":
+			m.Priority = in.number()
+		case "traceparent":
+			m.Traceparent = in.text()
+		case "tracestate":
+			m.Tracestate = in.text()
 		}
 	})
+}
+
+// timeText reads a timestamp, or a time as JSON has it.
+func (in *unpacker) timeText() string {
+	if msgp.NextType(in.rest) == msgp.StrType {
+		return in.text()
+	}
+	return in.time().UTC().Format(time.RFC3339Nano)
+}
+
+func (m *packedMap) priorityAndTrace(priority int, traceparent, tracestate string) {
+	if priority != 0 {
+		m.number("priority", priority)
+	}
+	m.text("traceparent", traceparent)
+	m.text("tracestate", tracestate)
 }
 
 func (m *packedMap) content(body Body, attributes Attributes) {

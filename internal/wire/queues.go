@@ -107,6 +107,8 @@ type Stats struct {
 	OldestReady Seconds `json:"oldest_ready_seconds"`
 	Totals      Totals  `json:"totals"`
 	Tiers       Tiers   `json:"tiers"`
+
+	ByPriority PriorityDepths `json:"by_priority,omitzero"` // zero unless some message has a priority
 }
 
 // Totals count what has happened since the queue was created.
