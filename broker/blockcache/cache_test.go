@@ -15,11 +15,11 @@ func TestReadingAheadStartsOnceAQuarterOfABlockIsWanted(t *testing.T) {
 		b.Messages = append(b.Messages, message.Message{Seq: 100 + seq})
 	}
 	block := newBlock(b)
-	require.False(t, block.NoteWanted([]message.Seq{100, 500, 501, 502}))
-	require.False(t, block.NoteWanted([]message.Seq{107, 3}))
-	require.True(t, block.NoteWanted([]message.Seq{101, 102}))
-	require.False(t, block.NoteWanted([]message.Seq{103, 104, 105}), "it has been read ahead already")
-	require.True(t, newBlock(message.Block{Messages: b.Messages[:1]}).NoteWanted([]message.Seq{100}))
+	require.False(t, block.NoteWanted(0, []message.Seq{100, 500, 501, 502}))
+	require.False(t, block.NoteWanted(0, []message.Seq{107, 3}))
+	require.True(t, block.NoteWanted(0, []message.Seq{101, 102}))
+	require.False(t, block.NoteWanted(0, []message.Seq{103, 104, 105}), "it has been read ahead already")
+	require.True(t, newBlock(message.Block{Messages: b.Messages[:1]}).NoteWanted(0, []message.Seq{100}))
 }
 
 func TestPeekingSavesNoBlockFromEviction(t *testing.T) {
