@@ -28,6 +28,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"a poll wakes for any":      pollWakesForAny,
 		"repeats are stored once":   repeatsAreStoredOnce,
 		"dead letters and redrives": deadLettersCross,
+		"urgent messages go first":  urgentMessagesGoFirst,
 		"replays":                   replaysCross,
 		"topic subscriptions":       subscriptionsAreQueues,
 		"topic jobs":                jobsReachOneSubscription,

@@ -141,6 +141,11 @@ func randomMessage(r *rand.Rand, seq message.Seq) message.Message {
 		m.Identity = []message.ID{{}, id()}[r.IntN(2)]
 		m.SetLineage(message.Lineage{FormerIDs: ids(), CopyOf: ids(), Redrives: r.IntN(3), ExpiresAt: instant()})
 	}
+	if r.IntN(3) == 0 {
+		const parent = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01"
+		m.Priority, m.DeliverAt = message.Priority(r.IntN(message.Priorities)), instant()
+		m.TraceContext = message.TraceContext([]string{parent, parent + " " + text(), text()}[r.IntN(3)])
+	}
 	return m
 }
 

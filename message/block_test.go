@@ -53,6 +53,9 @@ func randomBlock(r *rand.Rand) Block {
 			m.Identity = []ID{{}, id()}[r.IntN(2)]
 			m.SetLineage(Lineage{FormerIDs: ids(), CopyOf: ids(), Redrives: r.IntN(3), ExpiresAt: Time(millis().Milliseconds())})
 		}
+		if r.IntN(8) == 0 {
+			m.Priority, m.DeliverAt, m.TraceContext = Priority(r.IntN(Priorities)), Time(millis().Milliseconds()), TraceContext(text())
+		}
 		b.Messages = append(b.Messages, m)
 	}
 	return b

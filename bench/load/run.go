@@ -77,6 +77,7 @@ var Workloads = []Workload{
 	{"fifo", fifo, tierqOnly, 0},
 	{"tiers", withPeakMemory(tiers), tierqOnly, 1_000_000},
 	{"delayed", withPeakMemory(delayed), tierqOnly, 1_000_000},
+	{"priorities", withPeakMemory(priorities), tierqOnly, 1_000_000},
 	{"polls", withPeakMemory(polls), tierqOnly, 10_000},
 	{"archive", archive, tierqOnly, 500_000},
 	{"wide", withPeakMemory(wide), tierqOnly, 200_000},

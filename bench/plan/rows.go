@@ -86,6 +86,8 @@ var otherRows = []Row{
 	{Name: "backlog-10m", Workload: "tiers", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000}},
 	{Name: "small-memory", Workload: "backlog", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000, Memory: "160MiB"}},
 	{Name: "delayed", Workload: "delayed", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 5_000_000}},
+	{Name: "priorities-1m", Workload: "priorities", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 1_000_000}},
+	{Name: "priorities-10m", Workload: "priorities", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 10_000_000}},
 	{Name: "polls", Workload: "polls", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 10_000}},
 	{Name: "archive", Workload: "archive", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 500_000}},
 	{Name: "neighbour", Workload: "neighbour", Runs: 1, Systems: []string{tierqJSON}},

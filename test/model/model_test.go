@@ -22,6 +22,7 @@ var (
 var deliveryOperations = []operation[*run]{
 	{50, (*run).receive}, {20, (*run).ack}, {20, (*run).nack}, {10, (*run).extend}, {8, (*run).release},
 	{6, (*run).remove}, {1, (*run).purge}, {8, (*run).configure}, {2, (*run).drainDeadLetters}, {3, (*run).redrive},
+	{6, (*run).toggleGroup},
 }
 
 var queueOperations = slices.Concat(deliveryOperations, []operation[*run]{
@@ -42,7 +43,7 @@ func TestServerMatchesModel(t *testing.T) {
 
 func checkQueue(t *testing.T, fifo bool) {
 	r := newWorld(t).addQueue("work", fifo)
-	r.entry = r.queue
+	r.entry, r.fifo = r.queue, fifo
 	require.NoError(t, r.queue.Put(t.Context(), native.Fields{"fifo": fifo, "tiers": native.ManualMoves()}))
 	r.configure()
 	for r.step = range *steps {
@@ -124,6 +125,12 @@ func (r *run) compareStats() {
 	got := model.Stats{Counts: stats.Counts, OldestReady: int(stats.OldestReady)}
 	for i, tier := range native.Tiers {
 		got.Tiers[i] = stats.Tiers[tier].Messages
+	}
+	for priority, depth := range stats.ByPriority {
+		got.ByPriority[priority] = depth
+	}
+	if stats.ByPriority == nil {
+		got.ByPriority[0] = stats.Live()
 	}
 	// The server keeps the times at which messages became ready in cohorts, which may overstate an age a little.
 	want := r.model.Stats()

@@ -1,6 +1,8 @@
 package model_test
 
 import (
+	"slices"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/test/model"
@@ -38,6 +40,22 @@ func (r *run) purge() {
 	r.model.Purge()
 }
 
+// toggleGroup mostly resumes a paused group, and otherwise pauses one.
+func (r *run) toggleGroup() {
+	group := pick(r, "a", "b", "c")
+	if len(r.model.PausedGroups) > 0 && !r.oneIn(3) {
+		group = pick(r, r.model.PausedGroups...)
+	}
+	action := "pause"
+	if i := slices.Index(r.model.PausedGroups, group); i >= 0 {
+		action, r.model.PausedGroups = "resume", slices.Delete(r.model.PausedGroups, i, i+1)
+	} else {
+		r.model.PausedGroups = append(r.model.PausedGroups, group)
+	}
+	r.note("%s group %q", action, group)
+	require.NoError(r.t, r.queue.Act(r.t.Context(), "groups/"+group+"/"+action))
+}
+
 const longestHistory = 100
 
 func (r *run) configure() { require.NoError(r.t, r.queue.Put(r.t.Context(), r.chooseSettings())) }
@@ -45,7 +63,7 @@ func (r *run) configure() { require.NoError(r.t, r.queue.Put(r.t.Context(), r.ch
 // chooseSettings gives the model new settings, and returns the request that gives them to the server.
 func (r *run) chooseSettings() native.Fields {
 	s := model.Settings{
-		FIFO: r.model.FIFO, Paused: r.oneIn(12),
+		FIFO: r.model.FIFO, Paused: r.oneIn(12), PausedGroups: r.model.PausedGroups,
 		Visibility: pick(r, 2, 5, 30), Retention: pick(r, 0, 0, 0, 4, 30, 200), History: pick(r, 0, 0, 20, longestHistory),
 		Delay: pick(r, 0, 0, 0, 3), DedupWindow: pick(r, 5, 60),
 		Backoff: pick(r, 0, 0, 1, 2), MaxBackoff: 4, MaxReceives: pick(r, 0, 1, 2, 3, 5),

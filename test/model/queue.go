@@ -28,6 +28,7 @@ type Settings struct {
 	Visibility, Retention, History, Delay, DedupWindow int
 	Backoff, MaxBackoff                                int // doubles at each receive; the server's jitter stays within the second before
 	MaxReceives, GroupCap                              int
+	PausedGroups                                       []string
 }
 
 // Message is one message and all that has happened to it.
@@ -47,6 +48,9 @@ type Message struct {
 
 	copies []*Message // of a published message, in the subscriptions
 }
+
+// DueAt is when a delayed message becomes ready.
+func (m *Message) DueAt() int { return m.until }
 
 // Receipt names one delivery.
 type Receipt struct {
@@ -142,8 +146,21 @@ func (q *Queue) Send(out native.Outgoing) *Message {
 
 // Deliverable says why m may not come next in a reply that holds batch so far, or nil if it may.
 func (q *Queue) Deliverable(m *Message, batch []*Message) error {
-	if q.Paused {
-		return errors.New("the queue is paused")
+	if err := q.allowed(m, batch); err != nil {
+		return err
+	}
+	for _, other := range q.Messages {
+		if other.Priority > m.Priority && q.allowed(other, batch) == nil {
+			return fmt.Errorf("%s has the higher priority %d", other.ID, other.Priority)
+		}
+	}
+	return nil
+}
+
+// allowed is Deliverable without regard to the messages of higher priorities.
+func (q *Queue) allowed(m *Message, batch []*Message) error {
+	if q.Paused || slices.Contains(q.PausedGroups, m.Group) {
+		return errors.New("the queue or its group is paused")
 	}
 	if m.State != Ready {
 		return fmt.Errorf("it is %s", m.State)
@@ -155,7 +172,7 @@ func (q *Queue) Deliverable(m *Message, batch []*Message) error {
 			continue
 		}
 		// In a standard queue, retries and what a cap has held back have turns of their own.
-		ahead := other.State == Ready && !other.late && !m.late && q.GroupCap == 0
+		ahead := other.State == Ready && other.Priority == m.Priority && !other.late && !m.late && q.GroupCap == 0
 		if earlier && (ahead || q.FIFO && !slices.Contains(batch, other)) {
 			return fmt.Errorf("%s, earlier in its group, is %s", other.ID, other.State)
 		}
@@ -274,7 +291,8 @@ func (q *Queue) Move(tier int) {
 type Stats struct {
 	native.Counts
 	OldestReady int
-	Tiers       [3]int // live messages; history is not counted
+	Tiers       [3]int  // live messages; history is not counted
+	ByPriority  [10]int // live messages
 }
 
 // Stats counts the messages.
@@ -283,6 +301,7 @@ func (q *Queue) Stats() Stats {
 	for _, m := range q.Messages {
 		if m.live() {
 			s.Tiers[m.Tier]++
+			s.ByPriority[m.Priority]++
 		}
 		switch m.State {
 		case Ready:

@@ -36,7 +36,7 @@ var topicOperations = []operation[*topicRun]{
 func checkTopic(t *testing.T, fifo bool) {
 	r := &topicRun{world: newWorld(t), ids: map[string]bool{}}
 	r.topic, r.model.Log.FIFO = r.client.Topic("events"), fifo
-	r.entry = r.topic
+	r.entry, r.fifo = r.topic, fifo
 	require.NoError(t, r.topic.Put(t.Context(), native.Fields{"fifo": fifo, "tiers": native.ManualMoves()}))
 	r.configure()
 	for r.step = range *steps {

@@ -1,8 +1,10 @@
 package model_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +27,7 @@ type world struct {
 	usurper *hot.Store // a second connection to the server's Redis
 	client  native.Client
 	entry   native.Queue // the queue or topic that takes sends
+	fifo    bool
 	queues  []*run
 
 	start     time.Time
@@ -91,13 +94,24 @@ func (w *world) sendBatch(to native.Queue, usual int, sent func(out native.Outgo
 	for i := range batch {
 		batch[i] = w.compose(fmt.Sprintf("%d.%d ", w.step, i), pick(w, groups...), usual)
 	}
-	ids, err := to.Send(w.t.Context(), batch...)
+	ids, err := to.Send(w.t.Context(), w.withTimes(batch)...)
 	require.NoError(w.t, err)
 	require.Len(w.t, ids, len(batch))
 	for i, out := range batch {
-		w.note("send %s to group %q, TTL %d", ids[i], out.Group, out.TTL)
+		w.note("send %s to group %q, TTL %d, priority %d", ids[i], out.Group, out.TTL, out.Priority)
 		sent(out, ids[i])
 	}
+}
+
+// withTimes gives some of the delays as times of delivery, which must have the same effect.
+func (w *world) withTimes(batch []native.Outgoing) []native.Outgoing {
+	batch = slices.Clone(batch)
+	for i, out := range batch {
+		if out.Delay != nil && w.oneIn(2) {
+			batch[i].Delay, batch[i].DeliverAt = nil, w.timeOf(w.now+cmp.Or(*out.Delay, -5)).Truncate(time.Millisecond)
+		}
+	}
+	return batch
 }
 
 // colors are the values of the attribute that filters read.
@@ -124,6 +138,12 @@ func (w *world) compose(name, group string, delay int) native.Outgoing {
 	}
 	if w.oneIn(6) {
 		out.DedupID = fmt.Sprint("id", w.random.IntN(20))
+	}
+	if !w.fifo && w.step/130%3 != 0 { // in the other spells, the queue loses its priorities as it drains
+		out.Priority = pick(w, 0, 0, 0, 1, 5, 9)
+	}
+	if w.oneIn(6) {
+		out.Traceparent = fmt.Sprintf("00-%032x-%016x-01", w.step+1, w.random.Uint64()|1)
 	}
 	return out
 }
@@ -183,6 +203,13 @@ func (w *world) compareLookUp(in native.Queue, m *model.Message) {
 	w.compareMessage(m, got)
 	require.Equal(w.t, m.State, got.State, "%s in %s", m.ID, in.Name)
 	require.Equal(w.t, native.Tiers[m.Tier], got.Tier, m.ID)
+	if due := w.timeOf(m.DueAt()).Truncate(time.Millisecond); m.State != model.Delayed {
+		require.Zero(w.t, got.DueAt, m.ID)
+	} else if m.Receives == 0 {
+		require.WithinDuration(w.t, due, got.DueAt, 0, m.ID)
+	} else { // a back-off has jitter
+		require.WithinRange(w.t, got.DueAt, due.Add(-time.Second), due, m.ID)
+	}
 }
 
 func (w *world) compareMessage(want *model.Message, got native.Message) {

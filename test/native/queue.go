@@ -25,6 +25,9 @@ type Content struct {
 	Binary     []byte            `json:"body_base64,omitempty"`
 	Attributes map[string]string `json:"attributes,omitempty"`
 	Group      string            `json:"group,omitempty"`
+
+	Priority    int    `json:"priority,omitempty"`
+	Traceparent string `json:"traceparent,omitempty"`
 }
 
 // Outgoing is a message to send.
@@ -33,6 +36,8 @@ type Outgoing struct {
 	DedupID string `json:"dedup_id,omitempty"`
 	Delay   *int   `json:"delay_seconds,omitempty"`
 	TTL     int    `json:"ttl_seconds,omitempty"`
+
+	DeliverAt time.Time `json:"deliver_at,omitzero"`
 }
 
 // Message is a message that was received or looked up.
@@ -73,8 +78,9 @@ func (c Counts) Live() int { return c.Ready + c.InFlight + c.Delayed }
 // Stats is a queue's statistics.
 type Stats struct {
 	Counts
-	Damaged     int     `json:"damaged"`
-	OldestReady float64 `json:"oldest_ready_seconds"`
+	Damaged     int         `json:"damaged"`
+	OldestReady float64     `json:"oldest_ready_seconds"`
+	ByPriority  map[int]int `json:"by_priority"`
 	Tiers       map[string]struct {
 		Messages int `json:"messages"`
 		Bytes    int `json:"bytes"`

@@ -22,7 +22,8 @@ func TestSNS(t *testing.T) {
 		"topic life cycle": topicLifeCycle, "topic attributes": topicAttributes, "tags": tags, "permissions": permissions,
 		"paging": paging, "subscribing again": subscribingAgain, "subscription attributes": subscriptionAttributes,
 		"envelope and raw": envelopeAndRaw, "filters": filters, "structure": structure, "batch": batch, "sizes": sizes,
-		"FIFO": fifo, "redrive": redrive, "replay": replay, "backlog": backlogOutlastsDeletion,
+		"priorities and traces": prioritiesAndTraces,
+		"FIFO":                  fifo, "redrive": redrive, "replay": replay, "backlog": backlogOutlastsDeletion,
 		"native topic": nativeTopic, "SQS on a subscription": sqsOnSubscription, "start-ups": startUps,
 		"rights": rights, "routing": routing, "refusals": refusals,
 	})

@@ -18,6 +18,7 @@ import (
 func TestStandardQueues(t *testing.T) {
 	scenarios{
 		"round trip":            roundTrip,
+		"priorities and traces": prioritiesAndTraces,
 		"largest message":       largestMessage,
 		"attribute digests":     attributeDigests,
 		"batches":               batches,
