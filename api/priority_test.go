@@ -19,14 +19,15 @@ func TestPrioritiesTimesAndTraces(t *testing.T) {
 	s.ok(send, `{"messages": [{"body": "c", "delay_seconds": 0}]}`, "traceparent", "garbled")
 	require.Contains(t, s.ok("GET /v1/queues/q/stats", ""), `"by_priority":{"0":2,"9":1}`)
 	var got []string
-	for _, m := range parse[wire.ReceiveReply](t, s.ok("POST /v1/queues/q/receive", `{"max": 5}`)).Messages {
-		got = append(got, fmt.Sprint(*m.Text, m.Priority, m.Traceparent, m.Tracestate))
+	received := parse[wire.ReceiveReply](t, s.ok("POST /v1/queues/q/receive", `{"max": 5}`)).Messages
+	for _, m := range received {
+		got = append(got, fmt.Sprintf("%s%d%s%s", *m.Text, m.Priority, m.Traceparent, m.Tracestate))
 	}
 	require.Equal(t, []string{"b9" + own, "a0" + ofRequest + "k=v", "c0"}, got)
 
 	s.ok("PUT /v1/queues/f", `{"fifo": true}`)
 	require.NotContains(t, s.ok("GET /v1/queues/f/stats", ""), "by_priority")
-	nextYear := s.Broker.Now().UTC().AddDate(0, 11, 0).Format("2006-01-02")
+	nextYear := received[0].SentAt.UTC().AddDate(0, 11, 0).Format("2006-01-02")
 	for fields, detail := range map[string]string{
 		`"priority": 1`:                                      "FIFO",
 		`"priority": 256`:                                    "from 0 to 9",
