@@ -1071,9 +1071,14 @@ components:
         damaged: {type: integer, format: int64, minimum: 0}
         history: {type: integer, format: int64, minimum: 0}
         unfiltered: {type: integer, format: int64, minimum: 0, description: "Older than a subscription, and yet to be read by its filter."}
+        by_priority: {$ref: "#/components/schemas/PriorityDepths"}
         oldest_ready_seconds: {type: number, minimum: 0}
         totals: {$ref: "#/components/schemas/Totals"}
         tiers: {$ref: "#/components/schemas/Tiers"}
+    PriorityDepths:
+      description: Live messages by priority. Left out unless one has a priority above 0.
+      type: object
+      additionalProperties: {type: integer, format: int64, minimum: 1}
     Totals:
       type: object
       additionalProperties: false
@@ -1127,6 +1132,7 @@ components:
             dead_letter_queue: {type: string}
             is_dead_letter: {type: boolean, description: "Another queue sends its dead letters here."}
             subscription: {$ref: "#/components/schemas/SubscriptionFigures"}
+            by_priority: {$ref: "#/components/schemas/PriorityDepths"}
     SubscriptionFigures:
       type: object
       additionalProperties: false
@@ -1287,6 +1293,10 @@ components:
         dedup_id: {type: string}
         delay_seconds: {type: number, minimum: 0, maximum: 31622400, description: The queue's if left out.}
         ttl_seconds: {type: number, minimum: 0, description: Counted from the send; 0 is none.}
+        deliver_at: {type: string, description: "In place of delay_seconds: an RFC 3339 time, at most 366 days ahead. A past time means now."}
+        priority: {type: integer, minimum: 0, maximum: 9, description: "Higher goes first. Refused above 0 on a FIFO queue or topic."}
+        traceparent: {type: string, description: "W3C Trace Context. If left out, the request's headers traceparent and tracestate apply."}
+        tracestate: {type: string, maxLength: 512}
     SendReply:
       type: object
       additionalProperties: false
@@ -1322,6 +1332,9 @@ components:
         attributes: {$ref: "#/components/schemas/Attributes"}
         group: {type: string}
         dedup_id: {type: string}
+        priority: {type: integer, minimum: 1, maximum: 9, description: Left out if it is 0.}
+        traceparent: {type: string}
+        tracestate: {type: string}
         sent_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
         receive_count: {type: integer, minimum: 0}
