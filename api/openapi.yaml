@@ -175,6 +175,92 @@ paths:
           headers: {Location: {required: true, schema: {type: string}}}
           content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/deletions:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: deleteSelected
+      summary: Start deleting the selected messages
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DeletionRequest"}}}
+      responses:
+        "202":
+          description: The job has started.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/counts:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    post:
+      operationId: count
+      summary: Count the selected messages, a bounded part at a time
+      x-scope: read
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/CountRequest"}}}
+      responses:
+        "200":
+          description: One part of the count.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CountReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/groups:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    get:
+      operationId: listGroups
+      summary: List the groups with the most unfinished messages
+      x-scope: read
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 20}}
+      responses:
+        "200":
+          description: The groups, deepest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/GroupList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/groups/{group}/pause:
+    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+    post:
+      operationId: pauseGroup
+      summary: Stop one group's deliveries
+      x-scope: admin
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/groups/{group}/resume:
+    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+    post:
+      operationId: resumeGroup
+      summary: Deliver one group again
+      x-scope: admin
+      responses:
+        "200":
+          description: The queue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/groups/{group}/purge:
+    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+    post:
+      operationId: purgeGroup
+      summary: Start deleting one group's unfinished messages
+      x-scope: admin
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/PurgeGroupRequest"}}}
+      responses:
+        "202":
+          description: The job has started.
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/JobStarted"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/resume:
+    post:
+      operationId: resumeAll
+      summary: Resume every queue of the tenant or, for the operator who names no tenant, of all tenants
+      x-scope: admin
+      responses:
+        "200":
+          description: How many were paused.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ResumeReply"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/queues/{queue}/replays:
     parameters: [{$ref: "#/components/parameters/Queue"}]
     post:
@@ -204,6 +290,7 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Through"}
       responses:
         "200":
           description: >-
@@ -449,6 +536,7 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Through"}
       responses:
         "200":
           description: >-
@@ -469,6 +557,19 @@ paths:
         "200":
           description: Everything sent before the call is at least that cold.
           content: {application/json: {schema: {$ref: "#/components/schemas/TopicStats"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/counts:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    post:
+      operationId: countTopic
+      summary: Count the selected messages, a bounded part at a time
+      x-scope: read
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/CountRequest"}}}
+      responses:
+        "200":
+          description: One part of the count.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CountReply"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/topics/{topic}/replays:
     parameters: [{$ref: "#/components/parameters/Topic"}]
@@ -836,6 +937,8 @@ components:
     To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
     Group: {name: group, in: query, schema: {type: string}}
     State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
+    Through: {name: through, in: query, schema: {$ref: "#/components/schemas/Through"}}
+    GroupName: {name: group, in: path, required: true, schema: {type: string}}
     SubjectQueue: {name: queue, in: query, description: One queue in place of all the caller's., schema: {type: string}}
     SubjectTopic: {name: topic, in: query, description: Only this topic., schema: {type: string}}
     SubjectScope: {name: scope, in: query, description: Only the operator may ask for server., schema: {type: string, default: tenant, enum: [tenant, server]}}
@@ -904,6 +1007,7 @@ components:
         max_message_bytes: {type: integer, minimum: 1, maximum: 1048576}
         group_max_in_flight: {type: integer, minimum: 0, description: For standard queues; 0 is no cap.}
         paused: {type: boolean}
+        paused_groups: {type: array, maxItems: 1000, items: {type: string}, description: "Replaces them all. A reply leaves out an empty list."}
         backoff: {$ref: "#/components/schemas/Backoff"}
         dead_letter: {$ref: "#/components/schemas/DeadLetter"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
@@ -961,6 +1065,7 @@ components:
         max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
         group_max_in_flight: {$ref: "#/components/schemas/Settings/properties/group_max_in_flight"}
         paused: {$ref: "#/components/schemas/Settings/properties/paused"}
+        paused_groups: {$ref: "#/components/schemas/Settings/properties/paused_groups"}
         backoff: {$ref: "#/components/schemas/Backoff"}
         dead_letter: {$ref: "#/components/schemas/DeadLetter"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
@@ -1396,6 +1501,14 @@ components:
       additionalProperties: false
       properties:
         into: {type: string, description: "If left out, each message goes to the queue it came from."}
+        from: {$ref: "#/components/schemas/TimeBound"}
+        to: {$ref: "#/components/schemas/TimeBound"}
+        group: {type: string}
+        state: {$ref: "#/components/schemas/MessageState"}
+        contains: {$ref: "#/components/schemas/SelectedText"}
+        attribute: {$ref: "#/components/schemas/SelectedAttributes"}
+        ids: {$ref: "#/components/schemas/SelectedIDs"}
+        through: {$ref: "#/components/schemas/Through"}
         rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
     MessageState: {type: string, enum: [ready, in_flight, delayed, acknowledged, damaged]}
     TimeBound: {type: string, description: "An RFC 3339 time with any offset, or a date, which means its start in UTC."}
@@ -1417,8 +1530,88 @@ components:
         to: {$ref: "#/components/schemas/TimeBound"}
         group: {type: string}
         state: {$ref: "#/components/schemas/MessageState"}
+        contains: {$ref: "#/components/schemas/SelectedText"}
+        attribute: {$ref: "#/components/schemas/SelectedAttributes"}
+        ids: {$ref: "#/components/schemas/SelectedIDs"}
+        through: {$ref: "#/components/schemas/Through"}
         rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
         dry_run: {type: boolean, description: Only count the messages.}
+    SelectedText: {type: string, description: Text in the body.}
+    SelectedAttributes:
+      description: Each is NAME:VALUE, and all must match.
+      oneOf: [{type: string}, {type: array, maxItems: 10, items: {type: string}}]
+    SelectedIDs: {type: array, minItems: 1, maxItems: 1000, items: {type: string}}
+    Through: {type: string, description: From the last reply of a count. It keeps the action to what was counted.}
+    DeletionRequest:
+      description: It must select something. The history is left unless state is acknowledged.
+      type: object
+      additionalProperties: false
+      properties:
+        from: {$ref: "#/components/schemas/TimeBound"}
+        to: {$ref: "#/components/schemas/TimeBound"}
+        group: {type: string}
+        state: {$ref: "#/components/schemas/MessageState"}
+        contains: {$ref: "#/components/schemas/SelectedText"}
+        attribute: {$ref: "#/components/schemas/SelectedAttributes"}
+        ids: {$ref: "#/components/schemas/SelectedIDs"}
+        through: {$ref: "#/components/schemas/Through"}
+        rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
+    CountRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        from: {$ref: "#/components/schemas/TimeBound"}
+        to: {$ref: "#/components/schemas/TimeBound"}
+        group: {type: string}
+        state: {$ref: "#/components/schemas/MessageState"}
+        contains: {$ref: "#/components/schemas/SelectedText"}
+        attribute: {$ref: "#/components/schemas/SelectedAttributes"}
+        ids: {$ref: "#/components/schemas/SelectedIDs"}
+        through: {$ref: "#/components/schemas/Through"}
+        for: {type: string, enum: [redrive, replay, deletion, export], description: Count what this action would take.}
+        cursor: {type: string, description: From the previous reply for the same selection.}
+    CountReply:
+      type: object
+      additionalProperties: false
+      required: [count, through, progress]
+      properties:
+        count: {type: integer, format: int64, minimum: 0, description: Found by this call alone.}
+        through: {$ref: "#/components/schemas/Through"}
+        cursor: {type: string, description: Present while there is more to count.}
+        progress: {$ref: "#/components/schemas/Progress"}
+    Progress:
+      type: object
+      additionalProperties: false
+      required: [scanned, total]
+      properties:
+        scanned: {type: integer, format: int64, minimum: 0}
+        total: {type: integer, format: int64, minimum: 0}
+    GroupList:
+      type: object
+      additionalProperties: false
+      required: [groups]
+      properties:
+        groups: {type: array, items: {$ref: "#/components/schemas/GroupDepth"}}
+    GroupDepth:
+      type: object
+      additionalProperties: false
+      required: [group, messages, in_flight, paused]
+      properties:
+        group: {type: string}
+        messages: {type: integer, format: int64, minimum: 1, description: "Unfinished ones, those in flight included."}
+        in_flight: {type: integer, format: int64, minimum: 0}
+        paused: {type: boolean}
+    PurgeGroupRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        through: {$ref: "#/components/schemas/Through"}
+    ResumeReply:
+      type: object
+      additionalProperties: false
+      required: [resumed]
+      properties:
+        resumed: {type: integer, format: int64, minimum: 0}
     ReplayCount:
       type: object
       additionalProperties: false
@@ -1444,7 +1637,7 @@ components:
       required: [id, kind, queue, state, rate, done, total, started_at]
       properties:
         id: {type: string}
-        kind: {type: string, enum: [erase, redrive, replay]}
+        kind: {type: string, enum: [deletion, erase, redrive, replay]}
         queue: {type: string}
         topic: {type: boolean, description: Present and true if queue is the name of a topic.}
         into: {type: string}
@@ -1457,7 +1650,7 @@ components:
         started_at: {$ref: "#/components/schemas/Time"}
         ended_at: {$ref: "#/components/schemas/Time"}
     Left:
-      description: The messages that a redrive or a replay has passed over.
+      description: The messages that a job has passed over.
       type: object
       additionalProperties: false
       required: [count, detail, reasons]

@@ -89,6 +89,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkMessages(t, d)
 	checkDeadLetters(t, d)
 	checkHistory(t, d)
+	checkSelections(t, d)
 	checkTopics(t, d)
 	for _, path := range []string{"/v1/overview?sort=oldest&search=q", "/v1/series?queue=q", "/v1/archive?scope=server", "/metrics"} {
 		d.call("GET "+path, "", 200)

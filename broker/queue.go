@@ -23,7 +23,7 @@ import (
 
 // Queue is one queue, topic or subscription. It stays the same queue if another later takes its name.
 type Queue struct {
-	jobs.Runner // provides Redrive, Replay, Erase and Export
+	jobs.Runner // provides the jobs, Count and Export
 
 	b        *Broker
 	ref      message.QueueRef

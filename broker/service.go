@@ -54,6 +54,8 @@ type Handle interface {
 	Consumer
 	Nacker
 	Browser
+	Counter
+	GroupLister
 	Administrator
 	Maintainer
 	JobStarter
@@ -101,6 +103,17 @@ type Browser interface {
 	Export(ctx context.Context, f scan.Filter, w io.Writer) error
 }
 
+// Counter counts the messages that a filter selects.
+type Counter interface {
+	Count(ctx context.Context, r jobs.CountRequest) (jobs.Counted, error)
+}
+
+// GroupLister finds a queue's deepest groups.
+type GroupLister interface {
+	Describer
+	DeepestGroups(ctx context.Context, limit int) ([]Group, error)
+}
+
 // Administrator changes, empties or deletes a whole queue.
 type Administrator interface {
 	Describer
@@ -127,6 +140,7 @@ type JobStarter interface {
 	Redriver
 	Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, error)
 	CountReplay(ctx context.Context, r jobs.ReplayRequest) (int64, error)
+	RemoveSelected(ctx context.Context, r jobs.DeletionRequest) (jobs.Job, error)
 	Erase(ctx context.Context, r jobs.EraseRequest) (jobs.Job, error)
 }
 

@@ -28,10 +28,12 @@ type Filter struct {
 	Contains   string            // text in the body; letter case matters
 	Attributes map[string]string // the message must have all of these
 	IDs        []string          // up to 1,000; a list that is empty but not nil is refused
+
+	Through string // from a Count; it keeps a redrive, a replay, a deletion or an export to what was counted
 }
 
 func (f Filter) toWire() wire.Filter {
-	out := wire.Filter{From: formatTime(f.From), To: formatTime(f.To), Group: f.Group, State: f.State, Contains: f.Contains, IDs: f.IDs}
+	out := wire.Filter{From: formatTime(f.From), To: formatTime(f.To), Group: f.Group, State: f.State, Contains: f.Contains, IDs: f.IDs, Through: f.Through}
 	for _, name := range slices.Sorted(maps.Keys(f.Attributes)) {
 		out.Attributes = append(out.Attributes, name+":"+f.Attributes[name])
 	}
@@ -51,7 +53,9 @@ func (f Filter) query(others map[string]string) string {
 	if w.IDs != nil && len(w.IDs) == 0 {
 		w.IDs = []string{""} // which the server refuses, whereas no id at all would select everything
 	}
-	maps.Copy(others, map[string]string{"from": w.From, "to": w.To, "group": w.Group, "state": w.State, "contains": w.Contains})
+	maps.Copy(others, map[string]string{
+		"from": w.From, "to": w.To, "group": w.Group, "state": w.State, "contains": w.Contains, "through": w.Through,
+	})
 	return strings.Trim(encodeQuery(others)+"&"+url.Values{"attribute": w.Attributes, "id": w.IDs}.Encode(), "&")
 }
 

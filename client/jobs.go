@@ -8,12 +8,16 @@ import (
 	"github.com/tierq/tierq/internal/wire"
 )
 
-// RedriveOptions have the queue to move Into ("": each message's origin), and a Rate a second (0: unlimited).
-type RedriveOptions = wire.RedriveRequest
+// RedriveOptions say which messages move, where to and how fast. The zero value moves all back at once.
+type RedriveOptions struct {
+	Into string // empty: each message's origin
+	Rate int    // messages a second; zero: unlimited
+	Filter
+}
 
 // Redrive starts moving this queue's dead letters out again, and returns the job's id.
 func (q *Queue) Redrive(ctx context.Context, options RedriveOptions) (string, error) {
-	return q.startJob(ctx, "/redrives", options)
+	return q.startJob(ctx, "/redrives", wire.RedriveRequest{Filter: options.toWire(), Into: options.Into, Rate: options.Rate})
 }
 
 // Replay starts copying messages into a queue, which may be this one, at up
@@ -26,6 +30,41 @@ func (q *store) Replay(ctx context.Context, into string, f Filter, rate int) (jo
 func (q *store) CountReplay(ctx context.Context, into string, f Filter) (int64, error) {
 	count, err := fetch[wire.ReplayCount](ctx, q.client, http.MethodPost, q.path+"/replays", wire.ReplayRequest{Filter: f.toWire(), Into: into, DryRun: true})
 	return count.Messages, err
+}
+
+// DeleteMessages starts deleting the messages that f selects, at up to rate a second (0: unlimited), and returns the job's id.
+// It leaves the history unless f.State is "acknowledged". The zero Filter is refused.
+func (q *Queue) DeleteMessages(ctx context.Context, f Filter, rate int) (jobID string, err error) {
+	return q.startJob(ctx, "/deletions", wire.DeletionRequest{Filter: f.toWire(), Rate: rate})
+}
+
+// CountOptions say what to count.
+type CountOptions struct {
+	Filter
+	For      string                     // "redrive", "replay", "deletion" or "export": count what that would take
+	Progress func(scanned, total int64) // if not nil, it is called after each part of the count
+}
+
+// Count is how many messages a filter selects.
+type Count struct {
+	Messages int64
+	Through  string // as a Filter's Through, it keeps an action to these messages
+}
+
+// Count counts the messages that were sent before it began, in as many calls as that takes. It changes nothing.
+func (q *store) Count(ctx context.Context, options CountOptions) (count Count, err error) {
+	request := wire.CountRequest{Filter: options.toWire(), For: options.For}
+	for more := true; more; more = request.Cursor != "" {
+		part, err := fetch[wire.CountReply](ctx, q.client, http.MethodPost, q.path+"/counts", request)
+		if err != nil {
+			return Count{}, err
+		}
+		if options.Progress != nil {
+			options.Progress(part.Progress.Scanned, part.Progress.Total)
+		}
+		count, request.Cursor = Count{count.Messages + part.Count, part.Through}, part.Cursor
+	}
+	return count, nil
 }
 
 // EraseRequest names the messages to erase: by their IDs, or else by their Group.

@@ -9,25 +9,52 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/jobs"
+	"github.com/tierq/tierq/broker/scan"
 )
 
-// A redrive or a replay of a queue is a job on each of its partitions, all with the same id.
+// A redrive, a replay or a deletion of a queue is a job on each of its partitions, all with the same id.
 
 var (
 	redriveOp = newQueueOp("redrive", once, (*broker.Queue).Redrive)
 	replayOp  = newQueueOp("replay", once, (*broker.Queue).Replay)
-	countOp   = newQueueOp("count", repeatable, (*broker.Queue).CountReplay)
+	countOp   = newQueueOp("count", repeatable|untimed, (*broker.Queue).CountReplay)
+
+	// A node of the first release would ignore a selection in the operations above, and take everything. It refuses these.
+	redriveSelectedOp = newQueueOp("redrive-selected", once, (*broker.Queue).Redrive)
+	replaySelectedOp  = newQueueOp("replay-selected", once, (*broker.Queue).Replay)
+	removeSelectedOp  = newQueueOp("remove-selected", once, (*broker.Queue).RemoveSelected)
+	countSelectedOp   = newQueueOp("count-selected", repeatable, (*broker.Queue).Count)
 )
 
+// requireSelections refuses while a node that knows nothing of selections is in the cluster, and then keeps such nodes out.
+func (h handle) requireSelections(ctx context.Context) error {
+	return h.c.requireFormat2(ctx, "selections and counts")
+}
+
 func (h handle) Redrive(ctx context.Context, r jobs.RedriveRequest) (jobs.Job, error) {
+	op := redriveOp
+	if !r.SelectsAll() {
+		if err := h.requireSelections(ctx); err != nil {
+			return jobs.Job{}, err
+		}
+		op = redriveSelectedOp
+	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return redriveOp.call(ctx, h.c, t, jobs.RedriveRequest{Into: r.Into, Rate: rate, Job: id})
+		return op.call(ctx, h.c, t, jobs.RedriveRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
 	})
 }
 
 func (h handle) Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, error) {
-	if r.Into == h.record.Name && h.parts() > 1 { // bound the range, or a late partition would copy the others' copies
-		newest, err := h.newest(ctx, r.Filter)
+	op := replayOp
+	if r.Searches() || r.Through != nil {
+		if err := h.requireSelections(ctx); err != nil {
+			return jobs.Job{}, err
+		}
+		op = replaySelectedOp
+	}
+	// Bound the range, or a late partition would copy the others' copies. A count has done so already.
+	if r.Into == h.record.Name && h.parts() > 1 && r.Through == nil {
+		newest, err := h.newest(ctx, scan.Filter{From: r.From, To: r.To, Group: r.Group, State: r.State})
 		if err != nil {
 			return jobs.Job{}, err
 		}
@@ -36,11 +63,38 @@ func (h handle) Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, err
 		}
 	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return replayOp.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
+		return op.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
 	})
 }
 
+func (h handle) RemoveSelected(ctx context.Context, r jobs.DeletionRequest) (jobs.Job, error) {
+	if err := h.requireSelections(ctx); err != nil {
+		return jobs.Job{}, err
+	}
+	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
+		return removeSelectedOp.call(ctx, h.c, t, jobs.DeletionRequest{Filter: r.Filter, Rate: rate, Job: id})
+	})
+}
+
+func (h handle) Count(ctx context.Context, r jobs.CountRequest) (all jobs.Counted, err error) {
+	if err := h.requireSelections(ctx); err != nil {
+		return all, err
+	}
+	parts, err := callPartitions(ctx, h, countSelectedOp, r)
+	for _, part := range parts {
+		all.Tallies = append(all.Tallies, part.Tallies...)
+		all.Progress.Scanned += part.Progress.Scanned
+		all.Progress.Total += part.Progress.Total
+	}
+	return all, err
+}
+
 func (h handle) CountReplay(ctx context.Context, r jobs.ReplayRequest) (int64, error) {
+	if r.Searches() || r.Through != nil {
+		if err := h.requireSelections(ctx); err != nil {
+			return 0, err
+		}
+	}
 	counts, err := callPartitions(ctx, h, countOp, r)
 	return sum(counts), err
 }

@@ -30,13 +30,14 @@ type Job struct {
 	StartedAt message.Time    `cbor:"13,keyasint"`
 	EndedAt   message.Time    `cbor:"14,keyasint,omitempty"`
 	Below     message.Seq     `cbor:"15,keyasint,omitempty"` // messages from this one on came after the job began
-	From      message.Seq     `cbor:"16,keyasint,omitempty"` // a redrive has dealt with the messages below this one
-	Left      []Left          `cbor:"17,keyasint,omitempty"` // copies of a Job share this and the next two: replace them, never edit
+	From      message.Seq     `cbor:"16,keyasint,omitempty"` // the job has dealt with the messages below this one
+	Left      []Left          `cbor:"17,keyasint,omitempty"` // copies of a Job share this and the rest: replace them, never edit
 	Erasure   *Erasure        `cbor:"23,keyasint,omitempty"` // only while an erasure runs
 	Replay    *Replay         `cbor:"24,keyasint,omitempty"` // only while a replay runs
+	Selection *Selection      `cbor:"25,keyasint,omitempty"` // only while the job runs; nil for a redrive of all that is ready
 }
 
-// LeftReason is why a redrive or a replay skipped a message. The values are stored, and are part of the native API.
+// LeftReason is why a job skipped a message. The values are stored, and are part of the native API.
 type LeftReason string
 
 // The reasons.
@@ -58,11 +59,23 @@ type Left struct {
 	IDs    []message.ID `cbor:"4,keyasint,omitempty"` // of the first few
 }
 
-// Replay is what a replay job has left to copy: the messages from Next up to the job's Below, limited to a group and
-// a state if those are given.
+// Replay is where a replay job's copies go.
 type Replay struct {
 	Target message.QueueID `cbor:"1,keyasint"` // not its name, which a later queue may take
-	Next   message.Seq     `cbor:"2,keyasint"`
-	Group  string          `cbor:"3,keyasint,omitempty"`
-	State  string          `cbor:"4,keyasint,omitempty"`
+
+	// Format 1 had these in place of the job's From and Selection.
+	Next  message.Seq `cbor:"2,keyasint"`
+	Group string      `cbor:"3,keyasint,omitempty"`
+	State string      `cbor:"4,keyasint,omitempty"`
+}
+
+// Selection says which messages a job takes, of those from First up to the job's Below. An empty field matches all.
+type Selection struct {
+	First      message.Seq   `cbor:"1,keyasint"`
+	Group      string        `cbor:"2,keyasint,omitempty"`
+	State      string        `cbor:"3,keyasint,omitempty"`
+	Contains   string        `cbor:"4,keyasint,omitempty"`
+	Attributes [][2]string   `cbor:"5,keyasint,omitempty"` // names and values
+	Seqs       []message.Seq `cbor:"6,keyasint,omitempty"`
+	Counted    bool          `cbor:"7,keyasint,omitempty"` // the job's Total was announced, so it takes no more
 }

@@ -23,6 +23,13 @@ func (s *subscription) HoldForMove(now message.Time, limit int, from, below mess
 	return seqs
 }
 
+// HoldReady holds those of seqs that are still ready, and returns them.
+func (s *subscription) HoldReady(now message.Time, seqs []message.Seq) []message.Seq {
+	seqs = slices.DeleteFunc(slices.Clone(seqs), func(seq message.Seq) bool { return !s.ready.Has(seq) })
+	s.hold(now, seqs)
+	return seqs
+}
+
 // IsHeld reports whether seq is still held.
 func (s *subscription) IsHeld(seq message.Seq) bool { return s.leases.bySeq[seq].Held }
 

@@ -111,6 +111,8 @@ func (q *Queue) InState(state State) *message.Set {
 		return new(message.Set)
 	}
 	switch state {
+	case Live:
+		return q.live.Clone()
 	case Ready:
 		return q.ready.Clone()
 	case Damaged:

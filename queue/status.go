@@ -18,6 +18,9 @@ const (
 	Damaged      State = "damaged"
 )
 
+// Live selects the messages of every state but Acknowledged. No message is said to have it.
+const Live State = "live"
+
 // Known reports whether s is a state, or empty.
 func (s State) Known() bool {
 	return slices.Contains([]State{"", Ready, InFlight, Delayed, Acknowledged, Damaged}, s)

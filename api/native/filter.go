@@ -15,7 +15,7 @@ var repeatable = []string{"attribute", "id"}
 func (c *call) queryFilter() (scan.Filter, error) {
 	return readFilter(wire.Filter{
 		From: c.query.Get("from"), To: c.query.Get("to"), Group: c.query.Get("group"), State: c.query.Get("state"),
-		Contains: c.query.Get("contains"), Attributes: c.query["attribute"], IDs: c.query["id"],
+		Contains: c.query.Get("contains"), Attributes: c.query["attribute"], IDs: c.query["id"], Through: c.query.Get("through"),
 	})
 }
 
@@ -35,6 +35,9 @@ func readFilter(in wire.Filter) (scan.Filter, error) {
 			return f, invalid("attribute must be NAME:VALUE, not %.100q", text)
 		}
 		f.Attributes = append(f.Attributes, message.Attribute{Name: name, Value: value})
+	}
+	if f.Through, err = scan.ParseTallies(in.Through); err != nil {
+		return f, invalid("through %v", err)
 	}
 	if in.IDs != nil && len(in.IDs) == 0 { // a list that came out empty must not select everything
 		return f, invalid("ids is empty: give at least one id, or leave it out")

@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/jobs"
+	"github.com/tierq/tierq/broker/scan"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 )
@@ -21,7 +22,11 @@ func redrive[Q broker.Redriver](c *call, q Q, request *wire.RedriveRequest) erro
 	if err := c.caller.Allow(auth.Admin, request.Into); err != nil {
 		return err
 	}
-	job, err := q.Redrive(c.Context(), jobs.RedriveRequest{Into: request.Into, Rate: request.Rate})
+	filter, err := readFilter(request.Filter)
+	if err != nil {
+		return err
+	}
+	job, err := q.Redrive(c.Context(), jobs.RedriveRequest{Filter: filter, Into: request.Into, Rate: request.Rate})
 	return c.replyStarted(job, c.audited("redrive queue", q.Ref().Name, err))
 }
 
@@ -35,11 +40,53 @@ func replay[Q broker.JobStarter](c *call, q Q, request *wire.ReplayRequest) erro
 	}
 	want := jobs.ReplayRequest{Filter: filter, Into: request.Into, Rate: request.Rate}
 	if request.DryRun {
-		count, err := q.CountReplay(c.Context(), want)
-		return c.replyOK(wire.ReplayCount{Messages: count}, err)
+		messages, err := q.CountReplay(c.Context(), want)
+		return c.replyOK(wire.ReplayCount{Messages: messages}, err)
 	}
 	job, err := q.Replay(c.Context(), want)
 	return c.replyStarted(job, c.audited("replay "+q.Ref().Kind().String(), q.Ref().ShortName()+" into "+request.Into, err))
+}
+
+func deleteSelected[Q broker.JobStarter](c *call, q Q, request *wire.DeletionRequest) error {
+	filter, err := readFilter(request.Filter)
+	if err != nil {
+		return err
+	}
+	job, err := q.RemoveSelected(c.Context(), jobs.DeletionRequest{Filter: filter, Rate: request.Rate})
+	if job.StartedAt != 0 { // the job has started, even if the caller has since disconnected
+		c.Audit(c.caller, "delete messages", q.Ref().Name+", job "+job.ID)
+	}
+	return c.replyStarted(job, err)
+}
+
+// countedKinds gives the kind of job for each action that a count can be for. An export takes all that is selected.
+var countedKinds = map[string]string{"": "", "export": "", "redrive": jobs.KindRedrive, "replay": jobs.KindReplay, "deletion": jobs.KindDeletion}
+
+func count[Q broker.Counter](c *call, q Q, request *wire.CountRequest) error {
+	const bytesPerHit = 16
+	kind, known := countedKinds[request.For]
+	if !known {
+		return invalid("for must be redrive, replay, deletion or export, not %.100q", request.For)
+	}
+	cursor, err := scan.ParseTallies(request.Cursor)
+	if err != nil {
+		return invalid("cursor %v", err)
+	}
+	filter, err := readFilter(request.Filter)
+	if err != nil {
+		return err
+	}
+	if err := c.Reserve(scan.TalliedAtOnce * bytesPerHit); err != nil {
+		return err
+	}
+	counted, err := q.Count(c.Context(), jobs.CountRequest{Filter: filter, Kind: kind, Cursor: cursor})
+	reply := wire.CountReply{
+		Count: counted.Tallies.Count() - cursor.Count(), Through: counted.Tallies.String(), Progress: wire.Progress(counted.Progress),
+	}
+	if !counted.Tallies.Ended() {
+		reply.Cursor = reply.Through
+	}
+	return c.replyOK(reply, err)
 }
 
 func erase[Q broker.JobStarter](c *call, q Q, request *wire.EraseRequest) error {

@@ -38,6 +38,9 @@ func (c *call) readPage(list func(tenant, prefix, after string, limit int) []bro
 		}
 		settings := h.Settings()
 		p.size += queueOverhead + len(settings.Subscription.Filter)
+		for _, group := range settings.PausedGroups {
+			p.size += attributeOverhead + wire.MaxExpansion*len(group)
+		}
 		for key, value := range settings.Tags {
 			p.size += attributeOverhead + wire.MaxExpansion*(len(key)+len(value))
 		}

@@ -34,7 +34,7 @@ const (
 var (
 	pageQuery   = []string{"prefix", "cursor", "limit"}
 	browseQuery = []string{"order", "limit", "cursor", "from", "to", "group", "state", "contains", "attribute", "id"}
-	exportQuery = []string{"from", "to", "group", "state", "contains", "attribute", "id"}
+	exportQuery = []string{"from", "to", "group", "state", "contains", "attribute", "id", "through"}
 )
 
 var routes = []route{
@@ -49,6 +49,13 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/moves", auth.Admin, onQueue(moveQueue), nil},
 	{http.MethodPost, "/v1/queues/{queue}/redrives", auth.Admin, onQueue(redrive), nil},
 	{http.MethodPost, "/v1/queues/{queue}/erasures", auth.Admin, onQueue(erase), nil},
+	{http.MethodPost, "/v1/queues/{queue}/deletions", auth.Admin, onQueue(deleteSelected), nil},
+	{http.MethodPost, "/v1/resume", auth.Admin, decoded(resumeAll), nil},
+
+	{http.MethodGet, "/v1/queues/{queue}/groups", auth.Read, onQueue(listGroups), []string{"limit"}},
+	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/pause", auth.Admin, onQueue(pauseGroup), nil},
+	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/resume", auth.Admin, onQueue(resumeGroup), nil},
+	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/purge", auth.Admin, onQueue(purgeGroup), nil},
 
 	{http.MethodPost, "/v1/queues/{queue}/messages", auth.Send, onQueue(send), nil},
 	{http.MethodPost, "/v1/queues/{queue}/receive", auth.Consume, onQueue(receive), nil},
@@ -61,6 +68,7 @@ var routes = []route{
 
 	{http.MethodGet, "/v1/queues/{queue}/messages", auth.Read, onQueue(browse), browseQuery},
 	{http.MethodGet, "/v1/queues/{queue}/export", auth.Read, onQueue(export), exportQuery},
+	{http.MethodPost, "/v1/queues/{queue}/counts", auth.Read, onQueue(count), nil},
 	{http.MethodPost, "/v1/queues/{queue}/replays", auth.Admin, onQueue(replay), nil},
 
 	{http.MethodGet, "/v1/topics", auth.Read, decoded(listTopics), pageQuery},
@@ -72,6 +80,7 @@ var routes = []route{
 	{http.MethodGet, "/v1/topics/{topic}/messages", auth.Read, onTopic(browse), browseQuery},
 	{http.MethodGet, "/v1/topics/{topic}/messages/{id}", auth.Read, onTopic(getMessage), nil},
 	{http.MethodGet, "/v1/topics/{topic}/export", auth.Read, onTopic(export), exportQuery},
+	{http.MethodPost, "/v1/topics/{topic}/counts", auth.Read, onTopic(count), nil},
 	{http.MethodPost, "/v1/topics/{topic}/moves", auth.Admin, onTopic(moveTopic), nil},
 	{http.MethodPost, "/v1/topics/{topic}/replays", auth.Admin, onTopic(replay), nil},
 	{http.MethodPost, "/v1/topics/{topic}/erasures", auth.Admin, onTopic(erase), nil},

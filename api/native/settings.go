@@ -3,6 +3,7 @@ package native
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/tierq/tierq/internal/wire"
@@ -28,6 +29,9 @@ func applySettings(s *queue.Settings, in *wire.Settings) error {
 	set(&s.Tiers.ArchiveSchedule, in.Tiers.ArchiveSchedule)
 	set(&s.Quota.Bytes, in.Quota.Bytes)
 	set(&s.Quota.Rate, in.Quota.Rate)
+	if in.PausedGroups != nil {
+		s.PausedGroups = slices.Compact(slices.Sorted(slices.Values(in.PausedGroups)))
+	}
 	if in.Tags != nil {
 		s.Tags = in.Tags
 	}
@@ -120,6 +124,9 @@ func showSettings(s queue.Settings) wire.Settings {
 	shown := showStorageSettings(s)
 	shown.Visibility, shown.Wait, shown.GroupMaxInFlight, shown.Paused = seconds(s.Visibility), seconds(s.Wait), &s.GroupCap, &s.Paused
 	shown.Backoff.Given, shown.DeadLetter.Given = true, true
+	if len(s.PausedGroups) > 0 {
+		shown.PausedGroups = s.PausedGroups
+	}
 	if sub := s.Subscription; sub.Topic != "" {
 		shown.Topic, shown.Start = &sub.Topic, new(showStart(sub.Start))
 		shown.Filter, shown.FilterScope = []byte(cmp.Or(sub.Filter, "{}")), new(scopeNames[sub.FilterScope])

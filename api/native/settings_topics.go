@@ -41,6 +41,7 @@ func firstDeliverySetting(in *wire.Settings) string {
 		{"wait_seconds", in.Wait != nil},
 		{"group_max_in_flight", in.GroupMaxInFlight != nil},
 		{"paused", in.Paused != nil},
+		{"paused_groups", in.PausedGroups != nil},
 		{"backoff", in.Backoff.Given},
 		{"dead_letter", in.DeadLetter.Given},
 	}))

@@ -19,7 +19,7 @@ type (
 	Job = index.Job
 	// State is how far a job has got.
 	State = index.JobState
-	// Left is the messages that a redrive or a replay has skipped for one reason.
+	// Left is the messages that a job has skipped for one reason.
 	Left = index.Left
 )
 
@@ -33,9 +33,10 @@ const (
 
 // The kinds of job.
 const (
-	KindRedrive = "redrive"
-	KindReplay  = "replay"
-	KindErase   = "erase"
+	KindRedrive  = "redrive"
+	KindReplay   = "replay"
+	KindErase    = "erase"
+	KindDeletion = "deletion"
 )
 
 // NewID returns a job id that sorts after earlier ones.
@@ -57,7 +58,10 @@ func ErasureMustFinish(j Job) error {
 
 // Ended returns the final record of a job. The cause is nil if the job ran to its end.
 func Ended(j Job, now message.Time, cause error) Job {
-	j.EndedAt, j.Erasure, j.Replay = now, nil, nil
+	if cause == nil && !remainingOf(j).Pattern().Empty() && !j.Selection.Counted {
+		j.Total = handled(j) // until now it was all the messages to look through
+	}
+	j.EndedAt, j.Erasure, j.Replay, j.Selection = now, nil, nil, nil
 	if cause == nil {
 		cause = leftError(j.Left)
 	}

@@ -1,4 +1,4 @@
-// Package jobs does the long work on a queue: redrive, replay, erasure and export.
+// Package jobs does the long work on a queue: redrive, replay, deletion, erasure and export.
 //
 // Invariant: a job's progress is in the same commit as its effects, so after a restart the job resumes without
 // repeating or missing a message. A job's record changes only while its queue is locked, and a queue runs one job at

@@ -3,21 +3,24 @@ package jobs
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/broker/scan"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
 
-// RedriveRequest says where messages go, and how fast.
+// RedriveRequest says which messages go where, and how fast.
 type RedriveRequest struct {
+	scan.Filter
 	Into string // empty: each goes to the queue that it was dead-lettered from
 	Rate int    // messages a second; zero: no limit
 	Job  string // the job's id; empty: a new one
 }
 
-// Redrive starts moving the messages that are ready now to another queue. The job skips and lists those that cannot move.
+// Redrive starts moving the selected messages that are ready to another queue. The job skips and lists those that cannot move.
 func (r Runner) Redrive(ctx context.Context, request RedriveRequest) (Job, error) {
 	if request.Into != "" {
 		if _, err := r.q.Partner("into", request.Into); err != nil {
@@ -25,61 +28,87 @@ func (r Runner) Redrive(ctx context.Context, request RedriveRequest) (Job, error
 		}
 	}
 	j := Job{ID: request.Job, Kind: KindRedrive, Into: request.Into, Rate: request.Rate}
+	if !request.SelectsAll() {
+		return r.startSelected(ctx, j, request.Filter)
+	}
 	return r.start(ctx, j, func(j *Job, state *queue.Queue) { j.Total = state.ReadyCount() + state.Counts().Damaged })
 }
 
 func (r Runner) redriveStep(ctx context.Context, j Job, limit int) (more bool, err error) {
-	if err := r.m.config.CheckRoom(0); err != nil {
+	if err := r.m.config.CheckRoom(0); err != nil || j.From >= j.Below {
 		return false, err
 	}
-	var held []message.Seq
-	defer func() { r.q.ReleaseHolds(held) }()
+	held, next, err := r.holdForRedrive(ctx, j, limit)
+	defer r.q.ReleaseHolds(held)
+	var skips []skip
+	if err == nil && len(held) > 0 {
+		if err = r.q.Transfer(ctx, held, r.redriveRoute(j, &skips)); errors.Is(err, fault.ErrDeleted) {
+			return true, nil // the next step finds out which queue was deleted
+		}
+	}
+	if len(skips) > 0 {
+		next = max(next, skips[len(skips)-1].seq+1)
+	}
+	if err != nil || next == j.From {
+		return true, err
+	}
+	return true, r.q.Do(ctx, func(_ message.Time, state *queue.Queue) error {
+		if i := slices.IndexFunc(held, state.IsReady); i >= 0 { // damage before it has ended the transfer
+			next = min(next, held[i])
+		}
+		return r.updateLocked(j.ID, func(j *Job) {
+			if advance(j, next, skips); next >= j.Below {
+				r.listDamaged(j, state)
+			}
+		})
+	})
+}
+
+// holdForRedrive holds the next messages to move, and returns where the job goes on once they have moved. Without a selection
+// that is where it began, which costs no commit and finds the messages that have become ready again.
+func (r Runner) holdForRedrive(ctx context.Context, j Job, limit int) (held []message.Seq, next message.Seq, err error) {
+	var selected []message.Seq
+	if next = j.From; j.Selection != nil {
+		if selected, next, err = r.nextSelected(ctx, j, limit); err != nil {
+			return nil, next, err
+		}
+	}
 	err = r.q.Do(ctx, func(now message.Time, state *queue.Queue) error {
 		if current, _ := r.m.Registry.get(j.ID); current.State != Running {
 			return errJobEnded
 		}
-		if j.From >= j.Below {
-			return nil
-		}
-		if held = state.HoldForMove(now, limit, j.From, j.Below); len(held) == 0 {
-			return r.updateLocked(j.ID, func(j *Job) { r.finishRedrive(j, state) })
+		if j.Selection != nil {
+			held = state.HoldReady(now, selected)
+		} else if held = state.HoldForMove(now, limit, j.From, j.Below); len(held) == 0 {
+			next = j.Below
 		}
 		return nil
 	})
-	if err != nil || len(held) == 0 {
-		return false, err
-	}
-	var skips []skip
-	err = r.q.Transfer(ctx, held, r.redriveRoute(j, &skips))
-	if errors.Is(err, fault.ErrDeleted) {
-		return true, nil // the next step finds out which queue was deleted
-	}
-	if err != nil || len(skips) == 0 {
-		return true, err
-	}
-	return true, r.update(ctx, j.ID, func(j *Job) {
-		for _, s := range skips {
-			j.Left, j.From = addLeft(j.Left, s.Left), s.seq+1
-		}
-	})
+	return held, next, err
 }
 
-// finishRedrive lists the messages that were set aside as damaged, before the job or during it.
-func (r Runner) finishRedrive(j *Job, state *queue.Queue) {
-	j.From = j.Below
-	seqs := state.InState(queue.Damaged)
-	damaged := Left{Reason: index.LeftDamaged, Count: seqs.Count(0, j.Below-1)}
-	for _, seq := range seqs.Slice(0, j.Below-1, maxLeftIDs) {
+// listDamaged ends a redrive by listing the messages that it may have selected but that were set aside, before the job or during it.
+func (r Runner) listDamaged(j *Job, state *queue.Queue) {
+	among := queue.Selection{Last: j.Below - 1, State: queue.Damaged, Limit: maxLeftIDs}
+	if s := j.Selection; s != nil {
+		among.First, among.Group, among.Among = s.First, s.Group, s.Seqs
+	}
+	damaged := Left{Reason: index.LeftDamaged}
+	for _, seq := range state.Select(among) {
 		damaged.IDs = append(damaged.IDs, message.ID{Queue: r.q.LogID(), Seq: seq})
 	}
-	if damaged.Count > 0 {
+	if damaged.Count = state.Count(among); damaged.Count > 0 {
 		j.Left = addLeft(j.Left, damaged)
 	}
 }
 
 func (r Runner) redriveRoute(j Job, skips *[]skip) Route {
+	remaining := remainingOf(j)
 	return Route{
 		Rewrite: func(m *message.Message) (Queue, error) {
+			if !remaining.Matches(m) {
+				return nil, nil
+			}
 			target, why := r.redriveTarget(m, j.Into)
 			switch {
 			case target != nil:

@@ -102,6 +102,8 @@ func (r Runner) step(ctx context.Context, j Job, limit int) (more bool, err erro
 		return r.redriveStep(ctx, j, limit)
 	case KindReplay:
 		return r.replayStep(ctx, j, limit)
+	case KindDeletion:
+		return r.deletionStep(ctx, j, limit)
 	case KindErase:
 		return r.eraseStep(ctx, j)
 	}

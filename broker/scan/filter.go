@@ -45,6 +45,8 @@ type Filter struct {
 	Contains   string              // text in the body
 	Attributes []message.Attribute // names and values that must all be there
 	IDs        []message.ID        // any id that a message has had
+
+	Through Tallies // of an earlier count; no message after the last that it counted is selected
 }
 
 // The limits of a filter.
@@ -116,7 +118,7 @@ func (f Filter) Resolve(ctx context.Context, q Queue) (r Range, horizon message.
 		if r.Seqs = seqsOf(f.IDs, q.LogID(), state); len(f.IDs) > 0 && len(r.Seqs) == 0 {
 			r.Below = r.Next
 		}
-		return nil
+		return r.keepToCount(q, f.Through)
 	})
 	return r, horizon, err
 }

@@ -36,7 +36,8 @@ func rootCommand() *cli.Command {
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(),
 				getCommand(), browseCommand(), exportCommand(), deleteCommand(), eraseCommand()),
-			inCategory("Queues", queuesCommand(), statsCommand(), archiveCommand(), moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
+			inCategory("Queues", queuesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
+				moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),
 			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(),
 				backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand(), versionCommand()),

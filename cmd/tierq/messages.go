@@ -102,13 +102,6 @@ func toWire(m client.Found) *wire.Message {
 	}
 }
 
-func deleteCommand() *cli.Command {
-	return &cli.Command{
-		Name: "delete", Usage: "remove one message, leased or not", ArgsUsage: "QUEUE ID",
-		Flags: queueFlags(yesFlag()), Action: remoteUntimed(deleteMessage),
-	}
-}
-
 func deleteMessage(ctx context.Context, command *cli.Command, c *client.Client) error {
 	name, id := command.Args().First(), command.Args().Get(1)
 	if err := confirm(ctx, command, "delete message "+id+" from "+name); err != nil {

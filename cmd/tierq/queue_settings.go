@@ -154,6 +154,9 @@ func settingRows(name string, q client.Settings) [][]string {
 		{"archive-schedule", orDash(valueOf(q.Tiers.ArchiveSchedule))},
 		{"quota-bytes", limit(q.Quota.Bytes, showSize)}, {"quota-rate", limit(q.Quota.Rate, humanize.Ftoa)},
 	}, func(row []string) bool { return row[1] == "-" || row[1] == "false" })
+	for _, group := range q.PausedGroups {
+		rows = append(rows, []string{"paused group", group})
+	}
 	for _, tag := range slices.Sorted(maps.Keys(q.Tags)) {
 		rows = append(rows, []string{"tag", tag + "=" + q.Tags[tag]})
 	}

@@ -17,18 +17,26 @@ func rateFlag() cli.Flag {
 func redriveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "redrive", Usage: "move the messages of a dead-letter queue out again", ArgsUsage: "QUEUE",
-		Flags:  queueFlags(textFlag("into", "move them to this `QUEUE`, instead of each to where it came from"), rateFlag(), noWaitFlag()),
-		Action: remoteUntimed(redrive),
+		Flags:                     selectionFlags(textFlag("into", "move them to this `QUEUE`, instead of each to where it came from")),
+		DisableSliceFlagSeparator: true, Action: remoteUntimed(redrive),
 	}
 }
 
 func redrive(ctx context.Context, command *cli.Command, c *client.Client) error {
 	r := &flagReader{Command: command}
-	options := client.RedriveOptions{Into: r.String("into"), Rate: valueOr(r, "rate", parseCount, 0)}
+	options := client.RedriveOptions{Into: r.String("into"), Rate: valueOr(r, "rate", parseCount, 0), Filter: r.filter()}
 	if r.err != nil {
 		return r.err
 	}
-	q := c.Queue(command.Args().First())
+	name := command.Args().First()
+	moved := func(count string) string {
+		return fmt.Sprintf("%s from %s to %s", count, name, cmp.Or(options.Into, "where they came from"))
+	}
+	move := action{kind: "redrive", describe: func(count string) string { return "move " + moved(count) }}
+	if goAhead, err := move.announce(ctx, command, c, &options.Filter); !goAhead {
+		return err
+	}
+	q := c.Queue(name)
 	id, err := q.Redrive(ctx, options)
 	if err != nil {
 		return err
@@ -37,7 +45,7 @@ func redrive(ctx context.Context, command *cli.Command, c *client.Client) error 
 		if job.Done == 0 {
 			pointToDeadLetters(ctx, command, q)
 		}
-		return fmt.Sprintf("moved %s from %s to %s", showMessages(job.Done), job.Queue, cmp.Or(job.Into, "where they came from"))
+		return "moved " + moved(showMessages(job.Done))
 	})
 }
 
@@ -52,11 +60,8 @@ func replayCommand() *cli.Command {
 	return &cli.Command{
 		Name: "replay", Usage: "send copies of stored messages, history included, to a queue", ArgsUsage: "QUEUE",
 		DisableSliceFlagSeparator: true,
-		Flags: filterFlags(
-			requiredFlag("into", "send the copies to this `QUEUE`, which may be the same one"),
-			rateFlag(), boolFlag("dry-run", "count the messages, and change nothing"), noWaitFlag(),
-		),
-		Action: remoteUntimed(replay),
+		Flags:                     filterFlags(jobFlags(requiredFlag("into", "send the copies to this `QUEUE`, which may be the same one"))...),
+		Action:                    remoteUntimed(replay),
 	}
 }
 
@@ -80,6 +85,10 @@ func replay(ctx context.Context, command *cli.Command, c *client.Client) error {
 			return err
 		}
 		return show(command, map[string]int64{"messages": count}, sentence("would replay", replayed(count)))
+	}
+	copying := action{kind: "replay", describe: func(count string) string { return fmt.Sprintf("replay %s from %s into %s", count, name, into) }}
+	if goAhead, err := copying.announce(ctx, command, c, &filter); !goAhead {
+		return err
 	}
 	id, err := sourceOf(command, c).Replay(ctx, into, filter, rate)
 	if err != nil {

@@ -67,7 +67,7 @@ func showRestored(out io.Writer, restored server.Restored, paused bool) {
 		fmt.Fprintf(out, "Unless root-token is set, the operator's token is the new one in %s.\n", restored.TokenFile)
 	}
 	if paused {
-		fmt.Fprintln(out, "Every queue is paused.")
+		fmt.Fprintln(out, `Every queue is paused. When you have looked at them, run "tierq resume --all".`)
 	}
 	for _, f := range restored.Report.Findings {
 		fmt.Fprintln(out, f)

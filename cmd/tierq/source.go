@@ -16,6 +16,7 @@ type source interface {
 	Export(ctx context.Context, f client.Filter, w io.Writer) error
 	Replay(ctx context.Context, into string, f client.Filter, rate int) (string, error)
 	CountReplay(ctx context.Context, into string, f client.Filter) (int64, error)
+	Count(ctx context.Context, options client.CountOptions) (client.Count, error)
 	Erase(ctx context.Context, request client.EraseRequest) (string, error)
 }
 

@@ -27,6 +27,8 @@ type Filter struct {
 	Contains   string   `json:"contains,omitzero"`  // text in the body
 	Attributes Texts    `json:"attribute,omitzero"` // each is NAME:VALUE, and all must match
 	IDs        []string `json:"ids,omitzero"`       // any may match
+
+	Through string `json:"through,omitzero"` // from a count, to which it keeps the selection
 }
 
 // Texts is, in JSON, a list of strings or a single string.

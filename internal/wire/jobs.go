@@ -2,6 +2,7 @@ package wire
 
 // RedriveRequest moves a queue's dead letters out again.
 type RedriveRequest struct {
+	Filter
 	Into string `json:"into,omitzero"` // empty: each to the queue it came from
 	Rate int    `json:"rate,omitzero"` // messages a second; zero: unlimited
 }
@@ -20,6 +21,27 @@ type ReplayRequest struct {
 	DryRun bool   `json:"dry_run,omitzero"`
 }
 
+// DeletionRequest deletes the messages that it selects.
+type DeletionRequest struct {
+	Filter
+	Rate int `json:"rate,omitzero"` // messages a second; zero: unlimited
+}
+
+// CountRequest asks how many messages a filter selects.
+type CountRequest struct {
+	Filter
+	For    string `json:"for,omitzero"` // "redrive", "replay", "deletion" or "export": count what that would take
+	Cursor string `json:"cursor,omitzero"`
+}
+
+// CountReply is one part of a count.
+type CountReply struct {
+	Count    int64    `json:"count"`           // found by this call alone
+	Through  string   `json:"through"`         // keeps an action to what this call and the earlier ones have found
+	Cursor   string   `json:"cursor,omitzero"` // empty after the last part
+	Progress Progress `json:"progress"`
+}
+
 // ReplayCount answers a dry run.
 type ReplayCount struct {
 	Messages int64 `json:"messages"`
@@ -30,7 +52,7 @@ type JobStarted struct {
 	Job string `json:"job"`
 }
 
-// Job describes a redrive, a replay or an erasure, and its progress.
+// Job describes a redrive, a replay, a deletion or an erasure, and its progress.
 type Job struct {
 	ID        string `json:"id"`
 	Kind      string `json:"kind"`
@@ -47,7 +69,7 @@ type Job struct {
 	EndedAt   Time   `json:"ended_at,omitzero"`
 }
 
-// Left describes the messages that a redrive or a replay has skipped.
+// Left describes the messages that a job has skipped.
 type Left struct {
 	Count   int64        `json:"count"`
 	Detail  string       `json:"detail"` // the reasons, in a sentence

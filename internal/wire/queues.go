@@ -23,6 +23,7 @@ type Settings struct {
 	MaxMessageBytes  *int                  `json:"max_message_bytes,omitzero"`
 	GroupMaxInFlight *int                  `json:"group_max_in_flight,omitzero"`
 	Paused           *bool                 `json:"paused,omitzero"`
+	PausedGroups     []string              `json:"paused_groups,omitzero"` // replaces them all; a reply leaves out an empty list
 	Backoff          Removable[Backoff]    `json:"backoff,omitzero"`
 	DeadLetter       Removable[DeadLetter] `json:"dead_letter,omitzero"`
 	Tiers            TierPolicy            `json:"tiers,omitzero"`
