@@ -30,6 +30,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"dead letters and redrives": deadLettersCross,
 		"urgent messages go first":  urgentMessagesGoFirst,
 		"replays":                   replaysCross,
+		"selections and groups":     selectionsCross,
 		"topic subscriptions":       subscriptionsAreQueues,
 		"topic jobs":                jobsReachOneSubscription,
 		"topic changes unannounced": publishesHonourUnannouncedChanges,
