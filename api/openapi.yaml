@@ -64,6 +64,7 @@ paths:
       operationId: putQueue
       summary: Create a queue, or change the settings given
       x-scope: admin
+      parameters: [{$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/IfNoneMatch"}]
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
       responses:
@@ -443,6 +444,7 @@ paths:
       operationId: putTopic
       summary: Create a topic, or change the settings given; those about delivery are refused
       x-scope: admin
+      parameters: [{$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/IfNoneMatch"}]
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
       responses:
@@ -625,6 +627,7 @@ paths:
       operationId: putSubscription
       summary: Create a queue that the topic feeds, or change the settings given
       x-scope: admin
+      parameters: [{$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/IfNoneMatch"}]
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
       responses:
@@ -686,6 +689,7 @@ paths:
       parameters:
         - {name: list, in: query, schema: {type: string, default: queues, enum: [queues, topics]}}
         - {name: topic, in: query, description: "In place of list: this topic, with its subscriptions as the queues.", schema: {type: string}}
+        - {name: sources_of, in: query, description: "In place of list: the queues and subscriptions that send their dead letters to this queue.", schema: {type: string}}
         - {name: search, in: query, description: "Part of a name, in any letter case.", schema: {type: string}}
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, ready, in_flight, delayed, oldest, bytes, send_rate]}}
         - {name: order, in: query, description: By default names rise and numbers fall., schema: {type: string, enum: [asc, desc]}}
@@ -932,6 +936,8 @@ components:
       required: true
       description: Letters, digits, _ and -, with dots between them.
       schema: {type: string, minLength: 1, maxLength: 256}
+    IfMatch: {name: If-Match, in: header, description: "Fail with 412 unless the settings still have this etag.", schema: {type: string}}
+    IfNoneMatch: {name: If-None-Match, in: header, description: "With *, fail with 412 if the name is taken.", schema: {type: string}}
     MessageID: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
     From: {name: from, in: query, description: Sent at or after this., schema: {$ref: "#/components/schemas/TimeBound"}}
     To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
@@ -978,7 +984,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -1078,6 +1084,7 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         modified_at: {$ref: "#/components/schemas/Time"}
         stats: {$ref: "#/components/schemas/Stats"}
+        etag: {type: string, description: "Names these settings, for If-Match. It is also the header ETag. A list leaves it out."}
         placement:
           type: array
           items: {$ref: "#/components/schemas/Partition"}
@@ -1110,6 +1117,7 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         modified_at: {$ref: "#/components/schemas/Time"}
         stats: {$ref: "#/components/schemas/TopicStats"}
+        etag: {type: string, description: "Names these settings, for If-Match. It is also the header ETag. A list leaves it out."}
         placement:
           type: array
           items: {$ref: "#/components/schemas/Partition"}
@@ -1155,6 +1163,7 @@ components:
         delayed: {type: integer, format: int64, minimum: 0}
         oldest_ready_seconds: {type: number, minimum: 0}
         unfiltered: {$ref: "#/components/schemas/Stats/properties/unfiltered"}
+        dead_letter_missing: {$ref: "#/components/schemas/Stats/properties/dead_letter_missing"}
         forward: {$ref: "#/components/schemas/Forward"}
     Forward:
       description: The deliveries of an SNS subscription into its queue.
@@ -1177,6 +1186,7 @@ components:
         history: {type: integer, format: int64, minimum: 0}
         unfiltered: {type: integer, format: int64, minimum: 0, description: "Older than a subscription, and yet to be read by its filter."}
         by_priority: {$ref: "#/components/schemas/PriorityDepths"}
+        dead_letter_missing: {type: boolean, description: Present and true if the dead-letter queue that the settings name is gone.}
         oldest_ready_seconds: {type: number, minimum: 0}
         totals: {$ref: "#/components/schemas/Totals"}
         tiers: {$ref: "#/components/schemas/Tiers"}
@@ -1235,6 +1245,7 @@ components:
             paused: {type: boolean}
             stale: {type: boolean, description: "In a cluster, a partition did not report: its share of the figures is old, or missing."}
             dead_letter_queue: {type: string}
+            dead_letter_missing: {$ref: "#/components/schemas/Stats/properties/dead_letter_missing"}
             is_dead_letter: {type: boolean, description: "Another queue sends its dead letters here."}
             subscription: {$ref: "#/components/schemas/SubscriptionFigures"}
             by_priority: {$ref: "#/components/schemas/PriorityDepths"}
@@ -1408,6 +1419,7 @@ components:
       required: [ids]
       properties:
         ids: {type: array, items: {type: string, format: uuid}}
+        duplicates: {type: array, items: {type: integer, minimum: 0}, description: "The indexes of the messages that were not stored because they had been before, if any."}
     ReceiveRequest:
       type: object
       additionalProperties: false
@@ -1646,6 +1658,7 @@ components:
         done: {type: integer, format: int64, minimum: 0}
         total: {type: integer, format: int64, minimum: 0}
         error: {type: string}
+        waiting: {type: string, description: "Why a running job makes no progress, such as a quota. It goes on by itself."}
         left: {$ref: "#/components/schemas/Left"}
         started_at: {$ref: "#/components/schemas/Time"}
         ended_at: {$ref: "#/components/schemas/Time"}

@@ -189,7 +189,8 @@ func checkMessages(t *testing.T, d *described) {
 	sent := d.call(send, batch, 200, "Idempotency-Key: k")
 	id := parse[wire.SendReply](t, sent).IDs[0]
 	keyed := d.call(send, batchOf(1, "later"), 200, "Idempotency-Key: other")
-	require.Equal(t, keyed, d.call(send, batchOf(1, "later"), 200, "Idempotency-Key: other"))
+	repeated := parse[wire.SendReply](t, d.call(send, batchOf(1, "later"), 200, "Idempotency-Key: other"))
+	require.Equal(t, wire.SendReply{IDs: parse[wire.SendReply](t, keyed).IDs, Duplicates: []int{0}}, repeated)
 	require.EqualValues(t, 2, parse[wire.Stats](t, d.call("POST /v1/queues/q/moves", `{"to":"cold"}`, 200)).Tiers.Cold.Messages)
 	d.call("DELETE /v1/queues/q/messages/"+parse[wire.SendReply](t, keyed).IDs[0], "", 204)
 

@@ -129,6 +129,15 @@ func (q *Queue) lacksDeadLetterQueue() bool {
 	return q.b.siblings(q.ref.Tenant).checkPartner("", q.ref.Name, s.DeadLetter.Queue, s.FIFO) != nil
 }
 
+// deadLetterQueueIsMissing reports whether the settings name a dead-letter queue that cannot take dead letters.
+func (q *Queue) deadLetterQueueIsMissing() bool {
+	s := q.state.Settings()
+	if name := s.Subscription.Forward.DeadLetters; name != "" {
+		return q.b.router.Settings(q.ref.Tenant, name) == nil
+	}
+	return s.DeadLetter.Queue != "" && q.lacksDeadLetterQueue()
+}
+
 // deadLetter moves held messages to target. If it cannot, they stay held for a
 // while, out of the way of the rest, and a later receive tries again.
 func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queue) (moved bool) {

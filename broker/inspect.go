@@ -29,6 +29,7 @@ type Stats struct {
 	ByPriority                                 [message.Priorities]int64 // the messages that are ready, in flight, delayed or damaged
 	Dropped                                    int64                     // of a topic: published, but taken by no subscription and kept in no history
 	Unfiltered                                 int64                     // of a subscription: older than it, and yet to be read by its filter
+	DeadLetterMissing                          bool                      // the dead-letter queue has been deleted, or replaced by one that cannot serve
 }
 
 // TierStats is a queue's share of a tier: its live messages, and the bytes
@@ -42,8 +43,8 @@ func (s Stats) Plus(t Stats) Stats {
 		s.ByPriority[p] += depth
 	}
 	return Stats{
-		ByPriority: s.ByPriority,
-		Ready:      s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
+		ByPriority: s.ByPriority, DeadLetterMissing: s.DeadLetterMissing || t.DeadLetterMissing,
+		Ready: s.Ready + t.Ready, InFlight: s.InFlight + t.InFlight, Delayed: s.Delayed + t.Delayed,
 		Damaged: s.Damaged + t.Damaged, History: s.History + t.History, Dropped: s.Dropped + t.Dropped, Unfiltered: s.Unfiltered + t.Unfiltered,
 		OldestReady: max(s.OldestReady, t.OldestReady), Tiers: SumTiers(s.Tiers, t.Tiers),
 		Totals: queue.Totals{
@@ -70,6 +71,7 @@ func (q *Queue) Info(ctx context.Context) (info Info, err error) {
 			Ready: c.Ready, InFlight: c.InFlight, Delayed: c.Delayed, Damaged: c.Damaged, History: c.History,
 			OldestReady: s.OldestReady(now), Totals: s.Totals(), Tiers: q.tierStats(), Dropped: s.Dropped(), ByPriority: s.DepthByPriority(),
 		}}
+		info.Stats.DeadLetterMissing = q.deadLetterQueueIsMissing()
 		if q.sub != nil {
 			q.withLog(func() { info.Stats.Unfiltered = s.CountUnfiltered(q.ref.ID, q.log.state) })
 		}

@@ -30,11 +30,34 @@ const (
 	cacheBacklog = 20_000
 )
 
-// Send stores all the messages or none, and returns an id for each. A duplicate
+// Sent is what became of one message of a send.
+type Sent struct {
+	message.ID
+	Duplicate bool `cbor:",omitempty"` // it was not stored, and ID is that of its original
+}
+
+// IDsOf reduces the results of Submit to those of Send.
+func IDsOf(sent []Sent, err error) ([]message.ID, error) {
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]message.ID, len(sent))
+	for i := range sent {
+		ids[i] = sent[i].ID
+	}
+	return ids, nil
+}
+
+// Send is Submit for a caller that needs only the ids.
+func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
+	return IDsOf(q.Submit(ctx, messages, idempotencyKey))
+}
+
+// Submit stores all the messages or none, and returns an id for each. A duplicate
 // gets the id of its original. Repeating a call with the same idempotency
 // key, within the queue's deduplication window, stores nothing and gives the
 // same ids. The caller must not change or reuse messages, or their bodies, afterwards.
-func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error) {
+func (q *Queue) Submit(ctx context.Context, messages []message.Message, idempotencyKey string) ([]Sent, error) {
 	if q.sub != nil {
 		return nil, q.refuseSend()
 	}
@@ -60,19 +83,21 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 	if err := q.checkByteQuotas(int64(batch.size)); err != nil {
 		return nil, err
 	}
-	seqs, err := q.store(ctx, messages, idempotencyKey, batch)
+	seqs, next, err := q.store(ctx, messages, idempotencyKey, batch)
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]message.ID, len(seqs))
+	sent := make([]Sent, len(seqs))
 	for i, seq := range seqs {
-		ids[i] = message.ID{Queue: q.ref.ID, Seq: seq}
+		if sent[i] = (Sent{message.ID{Queue: q.ref.ID, Seq: seq}, seq != next}); seq == next {
+			next++
+		}
 	}
-	return ids, nil
+	return sent, nil
 }
 
-// store commits the messages of a send to a queue, or of a publish to a topic.
-func (q *Queue) store(ctx context.Context, messages []message.Message, key string, batch *encodedBatch) (seqs []message.Seq, err error) {
+// store commits the messages of a send to a queue, or of a publish to a topic. Those that are not duplicates are numbered from first.
+func (q *Queue) store(ctx context.Context, messages []message.Message, key string, batch *encodedBatch) (seqs []message.Seq, first message.Seq, err error) {
 	var routes routing
 	if q.topic != nil {
 		routes = q.route(messages)
@@ -82,7 +107,7 @@ func (q *Queue) store(ctx context.Context, messages []message.Message, key strin
 			return err
 		}
 		var fresh []message.Message
-		if q.topic != nil {
+		if first = q.state.NextSeq(); q.topic != nil {
 			seqs, fresh, err = q.publish(now, messages, key, &routes)
 		} else {
 			seqs, fresh, err = q.state.Send(now, messages, key)
@@ -102,7 +127,7 @@ func (q *Queue) store(ctx context.Context, messages []message.Message, key strin
 	if err = cmp.Or(q.b.journal.Wait(ctx, done), err); err == nil && q.topic != nil {
 		routes.forward(ctx, slices.Max(seqs))
 	}
-	return seqs, err
+	return seqs, first, err
 }
 
 // applySettings fills in what the queue's settings decide, and rounds times up to the millisecond that is stored.

@@ -72,6 +72,7 @@ type Describer interface {
 type Sender interface {
 	Describer
 	Send(ctx context.Context, messages []message.Message, idempotencyKey string) ([]message.ID, error)
+	Submit(ctx context.Context, messages []message.Message, idempotencyKey string) ([]Sent, error)
 }
 
 // Consumer leases messages, and acknowledges or extends the leases.

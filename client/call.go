@@ -25,6 +25,7 @@ type call struct {
 	codec          wire.Codec
 	body           []byte
 	idempotencyKey string
+	ifMatch        string
 	repeatable     bool               // it may be retried even if an earlier try may have taken effect
 	maxTries       int                // zero: as many as fit in RetryFor
 	timeout        time.Duration      // the limit on each try; zero means none
@@ -171,6 +172,9 @@ func (c *Client) roundTrip(ctx context.Context, k *call) (*http.Response, error)
 	r.Header.Set("Accept", k.codec.ContentType())
 	if k.idempotencyKey != "" {
 		r.Header.Set(wire.IdempotencyHeader, k.idempotencyKey)
+	}
+	if k.ifMatch != "" {
+		r.Header.Set("If-Match", k.ifMatch)
 	}
 	c.options.identify(r.Header)
 	return c.options.HTTP.Do(r)

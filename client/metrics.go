@@ -33,12 +33,15 @@ type OverviewOptions struct {
 	Order  string // asc or desc; by default names rise and numbers fall
 	Offset int
 	Limit  int // at most 1,000
+
+	SourcesOf string // list only what sends its dead letters to this queue
 }
 
 // Overview reports on all the queues that the client may see, as of a second ago at most.
 func (c *Client) Overview(ctx context.Context, o OverviewOptions) (overview Overview, err error) {
 	query := encodeQuery(map[string]string{
 		"search": o.Search, "sort": o.Sort, "order": o.Order, "offset": formatCount(o.Offset), "limit": formatCount(o.Limit),
+		"sources_of": o.SourcesOf,
 	})
 	return fetch[Overview](ctx, c, http.MethodGet, "/v1/overview?"+query, nil)
 }

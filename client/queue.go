@@ -67,6 +67,17 @@ func (q *Queue) Put(ctx context.Context, settings Settings) (info QueueInfo, err
 	return fetch[QueueInfo](ctx, q.client, http.MethodPut, q.path, settings)
 }
 
+// PutIfMatch is Put that fails with the code "precondition_failed" unless the settings are still those that had this ETag.
+// An empty ETag is no condition.
+func (q *Queue) PutIfMatch(ctx context.Context, etag string, settings Settings) (info QueueInfo, err error) {
+	// With a condition it is not repeatable, since a second try would be refused because of the first.
+	k := &call{method: http.MethodPut, path: q.path, codec: wire.JSON{}, ifMatch: etag, repeatable: etag == "", maxTries: managementTries}
+	if k.body, err = (wire.JSON{}).Append(nil, &settings); err == nil {
+		err = q.client.retry(ctx, k, &info)
+	}
+	return info, err
+}
+
 // Info describes the queue.
 func (q *Queue) Info(ctx context.Context) (info QueueInfo, err error) {
 	return fetch[QueueInfo](ctx, q.client, http.MethodGet, q.path, nil)

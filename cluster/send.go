@@ -39,14 +39,18 @@ type sendArgs struct {
 	Key      string
 }
 
-var sendOp = newShardOp("send", once, func(ctx context.Context, v shardCall, s sendArgs) ([]message.ID, error) {
+var sendOp = newShardOp("send", once, func(ctx context.Context, v shardCall, s sendArgs) ([]broker.Sent, error) {
 	if s.Key != "" { // the call may be repeated, and the broker rearranges and keeps what it is given
 		s.Messages = slices.Clone(s.Messages)
 	}
-	return v.queue.Send(ctx, s.Messages, s.Key)
+	return v.queue.Submit(ctx, s.Messages, s.Key)
 })
 
 func (h handle) Send(ctx context.Context, messages []message.Message, key string) ([]message.ID, error) {
+	return broker.IDsOf(h.Submit(ctx, messages, key))
+}
+
+func (h handle) Submit(ctx context.Context, messages []message.Message, key string) ([]broker.Sent, error) {
 	if err := h.c.checkBytesQuota(h.record.Tenant); err != nil {
 		return nil, err
 	}
@@ -64,18 +68,18 @@ func (h handle) Send(ctx context.Context, messages []message.Message, key string
 	if err := cmp.Or(broker.CheckSend(&h.record.Settings, messages, key), broker.CheckTimes(h.c.Now(), messages)); err != nil {
 		return nil, err
 	}
-	shares, ids := splitByPartition(messages, h.partitioner(key)), make([]message.ID, len(messages))
+	shares, sent := splitByPartition(messages, h.partitioner(key)), make([]broker.Sent, len(messages))
 	stored, err := fanOut(len(shares), func(i int) (bool, error) {
 		got, err := op.call(ctx, h.c, h.part(shares[i].part), sendArgs{shares[i].items, key})
-		for j, id := range got {
-			ids[shares[i].indexes[j]] = id
+		for j, one := range got {
+			sent[shares[i].indexes[j]] = one
 		}
 		return err == nil || fault.CodeOf(err) == fault.UnknownOutcome, err
 	})
 	if err != nil && len(shares) > 1 && slices.Contains(stored, true) {
 		return nil, partialFailure("part of the batch may be stored, so repeat the call with the same idempotency key or deduplication ids", err)
 	}
-	return ids, err
+	return sent, err
 }
 
 // partitioner returns the function that picks each message's partition. A FIFO message goes by its group, and a message with a

@@ -43,6 +43,7 @@ func Sorts() []string { return append([]string{ByName}, slices.Sorted(maps.Keys(
 type Page struct {
 	Topics        bool   // list topics
 	Topic         string // list this topic and its subscriptions
+	SourcesOf     string // list the queues and subscriptions that send their dead letters to this queue
 	Search        string // part of a name, in any letter case
 	Sort          string
 	Descending    bool
@@ -78,6 +79,7 @@ func (r listedRow) queueFigures(now message.Time) wire.QueueFigures {
 	return wire.QueueFigures{
 		Name: r.Ref.ShortName(), FIFO: r.FIFO, Paused: r.Paused, Stale: r.Stale, DeadLetterQueue: r.DeadLetterQueue, IsDeadLetter: r.isDeadLetter,
 		Subscription: r.subscriptionFigures(now), Figures: r.tally().figures(now), ByPriority: wire.DepthsToShow(r.DepthByPriority()),
+		DeadLetterMissing: r.deadLetterMissing,
 	}
 }
 
@@ -116,6 +118,8 @@ func (p Page) lists(r row) bool {
 		return r.isTopic()
 	case p.Topic != "":
 		return r.Topic == p.Topic
+	case p.SourcesOf != "":
+		return r.DeadLetterQueue == p.SourcesOf
 	}
 	return r.isQueue()
 }

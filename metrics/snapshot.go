@@ -25,6 +25,7 @@ func QueueSubject(q message.QueueRef) Subject { return Subject{q.Tenant, q.Name,
 type row struct {
 	*broker.Reading
 	sendRate, ackRate float64
+	deadLetterMissing bool
 	fanOut            *fanOut // of a topic, and shared by its subscriptions; otherwise nil
 }
 
@@ -112,6 +113,7 @@ func newSnapshot(survey broker.Survey, since baseline, now message.Time) *snapsh
 		}
 	}
 	s.linkSubscriptions()
+	s.checkDeadLetterQueues()
 	for rest := s.rows; len(rest) > 0; {
 		tenant := rest[0].Ref.Tenant
 		own := s.rowsOf(Subject{Tenant: tenant})
@@ -184,6 +186,17 @@ func (s *snapshot) tallyOf(subject Subject) tally {
 		return rows[0].tally()
 	}
 	return tally{}
+}
+
+// checkDeadLetterQueues marks the rows whose dead-letter queue has been deleted, or replaced by one that cannot serve.
+func (s *snapshot) checkDeadLetterQueues() {
+	for i, r := range s.rows {
+		if r.DeadLetterQueue != "" {
+			found := s.rowsFrom(r.Ref.Tenant, r.DeadLetterQueue)
+			s.rows[i].deadLetterMissing = len(found) == 0 ||
+				found[0].Ref.Tenant != r.Ref.Tenant || found[0].Ref.Name != r.DeadLetterQueue || r.isQueue() && found[0].FIFO != r.FIFO
+		}
+	}
 }
 
 // deadLetterQueues are those that any of the rows sends its dead letters to.

@@ -22,7 +22,8 @@ const (
 	Timeout   fault.Code = "request_timeout"
 	Internal  fault.Code = "internal"
 
-	BadEncoding fault.Code = "unsupported_encoding"
+	BadEncoding        fault.Code = "unsupported_encoding"
+	PreconditionFailed fault.Code = "precondition_failed"
 
 	Unauthenticated     fault.Code = "unauthenticated" // no credential at all
 	UnknownKey          fault.Code = "unknown_key"
@@ -54,6 +55,7 @@ var statuses = map[fault.Code]int{
 	BadMethod:            http.StatusMethodNotAllowed,
 	Timeout:              http.StatusRequestTimeout,
 	fault.Conflict:       http.StatusConflict,
+	PreconditionFailed:   http.StatusPreconditionFailed,
 	fault.TooLarge:       http.StatusRequestEntityTooLarge,
 	BadEncoding:          http.StatusUnsupportedMediaType,
 	fault.InFlightLimit:  http.StatusTooManyRequests,

@@ -167,6 +167,7 @@ func showJob(job jobs.Job) wire.Job {
 		Rate:      job.Rate,
 		Done:      job.Done,
 		Total:     job.Total,
+		Waiting:   job.Waiting,
 		Error:     job.Error,
 		Left:      showLeft(job.Left),
 		StartedAt: wire.Time(job.StartedAt),

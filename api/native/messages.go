@@ -20,12 +20,17 @@ func send[Q broker.Sender](c *call, q Q, request *wire.SendRequest) error {
 		}
 		messages[i].TraceContext = cmp.Or(messages[i].TraceContext, trace)
 	}
-	ids, err := q.Send(c.Context(), messages, c.Request.Header.Get(wire.IdempotencyHeader))
+	sent, err := q.Submit(c.Context(), messages, c.Request.Header.Get(wire.IdempotencyHeader))
 	if err != nil {
 		return err
 	}
 	c.ReleaseBudget()
-	reply := wire.SendReply{IDs: message.IDStrings(len(ids), func(i int) message.ID { return ids[i] })}
+	reply := wire.SendReply{IDs: message.IDStrings(len(sent), func(i int) message.ID { return sent[i].ID })}
+	for i := range sent {
+		if sent[i].Duplicate {
+			reply.Duplicates = append(reply.Duplicates, i)
+		}
+	}
 	return c.reply(http.StatusOK, &reply)
 }
 

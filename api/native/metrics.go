@@ -42,8 +42,10 @@ func (c *call) overviewPage() (page metrics.Page, err error) {
 		return page, invalid(`list must be "queues" or "topics", not %.40q`, list)
 	case list != "" && c.query.Get("topic") != "":
 		return page, invalid("give list or topic, not both")
+	case c.query.Get("sources_of") != "" && list+c.query.Get("topic") != "":
+		return page, invalid("give sources_of without list and topic")
 	default:
-		page.Topics, page.Topic = list == "topics", c.query.Get("topic")
+		page.Topics, page.Topic, page.SourcesOf = list == "topics", c.query.Get("topic"), c.query.Get("sources_of")
 	}
 	if page.Topic != "" {
 		if _, err := c.subjectNamed(c.findTopic, page.Topic); err != nil {

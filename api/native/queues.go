@@ -16,7 +16,10 @@ func putQueue(c *call, request *wire.Settings) error {
 			return err
 		}
 	}
-	q, created, err := c.PutQueue(c.Broker, c.caller, c.param("queue"), func(s *queue.Settings, _ bool) error {
+	q, created, err := c.PutQueue(c.Broker, c.caller, c.param("queue"), func(s *queue.Settings, isNew bool) error {
+		if err := c.checkPreconditions(c.param("queue"), s, isNew); err != nil {
+			return err
+		}
 		return c.editQueue(s, request)
 	})
 	if err != nil {
@@ -66,7 +69,7 @@ func getQueue[Q broker.Describer](c *call, q Q, _ *wire.Empty) error {
 		return err
 	}
 	shown := showQueue(info)
-	shown.Placement = c.placement(info.Ref)
+	shown.ETag, shown.Placement = c.tagReply(info.Settings), c.placement(info.Ref)
 	return c.reply(http.StatusOK, shown)
 }
 
@@ -157,5 +160,6 @@ func showStats(s broker.Stats) wire.Stats {
 			Warm: wire.TierStats(s.Tiers[message.Warm]),
 			Cold: wire.TierStats(s.Tiers[message.Cold]),
 		},
+		DeadLetterMissing: s.DeadLetterMissing,
 	}
 }

@@ -94,7 +94,7 @@ var routes = []route{
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", auth.Admin, decoded(cancelJob), nil},
 
-	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"list", "topic", "search", "sort", "order", "offset", "limit"}},
+	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"list", "topic", "sources_of", "search", "sort", "order", "offset", "limit"}},
 	{http.MethodGet, "/v1/series", auth.Read, decoded(getSeries), []string{"queue", "topic", "scope"}},
 	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "topic", "scope"}},
 	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), nil},

@@ -67,7 +67,7 @@ func showSubscriptionStats(info broker.Info) wire.SubscriptionStats {
 	s := info.Stats
 	shown := wire.SubscriptionStats{
 		Name: info.Ref.ShortName(), Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed,
-		OldestReady: wire.SecondsOf(s.OldestReady), Unfiltered: s.Unfiltered,
+		OldestReady: wire.SecondsOf(s.OldestReady), Unfiltered: s.Unfiltered, DeadLetterMissing: s.DeadLetterMissing,
 	}
 	if info.Ref.Kind() == message.KindForwarder {
 		shown.Forward = &wire.Forward{

@@ -44,7 +44,10 @@ func putTopic(c *call, request *wire.Settings) error {
 	if name := firstDeliverySetting(request); name != "" {
 		return invalid("%s is not a setting of a topic: each subscription has its own", name)
 	}
-	topic, created, err := c.PutTopic(c.Broker, c.caller, c.param("topic"), func(s *queue.Settings, _ bool) error {
+	topic, created, err := c.PutTopic(c.Broker, c.caller, c.param("topic"), func(s *queue.Settings, isNew bool) error {
+		if err := c.checkPreconditions(c.param("topic"), s, isNew); err != nil {
+			return err
+		}
 		return applySettings(s, request)
 	})
 	if err != nil {
@@ -62,7 +65,7 @@ func getTopic[T broker.Describer](c *call, topic T, _ *wire.Empty) error {
 		return err
 	}
 	shown := c.showTopic(info)
-	shown.Placement = c.placement(info.Ref)
+	shown.ETag, shown.Placement = c.tagReply(info.Settings), c.placement(info.Ref)
 	return c.reply(http.StatusOK, shown)
 }
 

@@ -94,7 +94,7 @@ func Merge(parts []Job) (merged []Job) {
 
 func addPart(j *Job, part Job) {
 	j.Rate, j.Done, j.Total = j.Rate+part.Rate, j.Done+part.Done, j.Total+part.Total
-	j.StartedAt = min(j.StartedAt, part.StartedAt)
+	j.StartedAt, j.Waiting = min(j.StartedAt, part.StartedAt), cmp.Or(j.Waiting, part.Waiting)
 	if j.State != Running {
 		j.EndedAt = max(j.EndedAt, part.EndedAt)
 	}

@@ -145,12 +145,15 @@ func (m *Manager) Job(ctx context.Context, tenant, id string) (Job, error) {
 	if !ok || j.Tenant != tenant {
 		return Job{}, NotFound(id)
 	}
-	return j, m.config.Journal.Flush(ctx)
+	return m.Registry.report(j), m.config.Journal.Flush(ctx)
 }
 
 // Jobs lists a tenant's jobs, newest first.
 func (m *Manager) Jobs(ctx context.Context, tenant string) ([]Job, error) {
 	list := m.Registry.list(func(j Job) bool { return j.Tenant == tenant })
+	for i, j := range list {
+		list[i] = m.Registry.report(j)
+	}
 	return list, m.config.Journal.Flush(ctx)
 }
 

@@ -3,9 +3,11 @@ package jobs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 )
@@ -14,6 +16,7 @@ import (
 type Registry struct {
 	mu      sync.Mutex // guards the rest
 	byID    map[string]Job
+	waiting map[string]string // by id, why the last step of a running job failed
 	dirty   []string
 	changed chan struct{} // closed at the next change; nil while nobody waits
 }
@@ -63,6 +66,29 @@ func (r *Registry) get(id string) (Job, bool) {
 	defer r.mu.Unlock()
 	j, ok := r.byID[id]
 	return j, ok
+}
+
+// setWaiting records the retryable error that holds a job up. Any other result clears it.
+func (r *Registry) setWaiting(id string, result error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiting == nil {
+		r.waiting = map[string]string{}
+	}
+	delete(r.waiting, id)
+	if cause, ok := errors.AsType[*fault.Error](result); ok && fault.Retryable(cause) {
+		r.waiting[id] = cause.Detail
+	}
+}
+
+// report adds to a job's record what is never stored.
+func (r *Registry) report(j Job) Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if j.State == Running {
+		j.Waiting = r.waiting[j.ID]
+	}
+	return j
 }
 
 // await returns a job's record once reached is true of it, or as it stands when ctx ends.

@@ -69,6 +69,7 @@ func (r Runner) run(ctx context.Context, j Job) {
 		pace = rate.NewLimiter(rate.Limit(j.Rate), limit)
 	}
 	warning := rate.Sometimes{Interval: time.Minute}
+	defer r.m.Registry.setWaiting(j.ID, nil)
 	for pace.WaitN(ctx, limit) == nil {
 		if j, _ = r.m.Registry.get(j.ID); j.State != Running {
 			return
@@ -85,7 +86,7 @@ func (r Runner) run(ctx context.Context, j Job) {
 				return
 			}
 		}
-		if err != nil {
+		if r.m.Registry.setWaiting(j.ID, err); err != nil {
 			warning.Do(func() {
 				r.m.config.Log.Warn("a job waits for a fault to pass",
 					"queue", r.q.Ref().String(), "job", j.ID, "error", err, "cause", errors.Unwrap(err))

@@ -72,8 +72,11 @@ func jobRows(jobs ...client.Job) [][]string {
 	return rows
 }
 
-// outcomeOf says why a job failed, and which messages it left behind.
+// outcomeOf says why a job failed, and which messages it left behind, or what it is waiting for.
 func outcomeOf(j client.Job) string {
+	if j.Waiting != "" {
+		return "waiting: " + j.Waiting
+	}
 	if left := valueOf(j.Left).Detail; left != j.Error {
 		return strings.TrimSuffix(strings.TrimPrefix(j.Error+"; "+left, "; "), "; ")
 	}

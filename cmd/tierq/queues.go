@@ -67,8 +67,10 @@ func putQueue(ctx context.Context, command *cli.Command, c *client.Client) error
 	if err != nil {
 		return err
 	}
-	info, err := q.Put(ctx, settings)
-	if err != nil {
+	info, err := q.PutIfMatch(ctx, current.ETag, settings)
+	if client.CodeOf(err) == "precondition_failed" { // start again, so as to keep someone else's change and to ask about the right loss
+		return putQueue(ctx, command, c)
+	} else if err != nil {
 		return err
 	}
 	return showReply(command, info, settingRows(info.Name, info.Settings))
@@ -102,7 +104,11 @@ func showQueue(ctx context.Context, command *cli.Command, c *client.Client) erro
 		return err
 	}
 	totals := info.Stats.Totals
-	return showReply(command, info, settingRows(info.Name, info.Settings), [][]string{
+	var warning [][]string
+	if target := info.DeadLetter.Value; target != nil && info.Stats.DeadLetterMissing {
+		warning = sentence("The", missingDeadLetterQueue(target.Queue)+", so failed messages are retried without end. Create it again.")
+	}
+	return showReply(command, info, settingRows(info.Name, info.Settings), warning, [][]string{
 		{"created", showTime(info.CreatedAt)}, {"modified", showTime(info.ModifiedAt)},
 		{"sent", humanize.Comma(totals.Sent)}, {"received", humanize.Comma(totals.Received)}, {"acknowledged", humanize.Comma(totals.Acknowledged)},
 		{"expired", humanize.Comma(totals.Expired)}, {"dead-lettered", humanize.Comma(totals.DeadLettered)},
@@ -129,11 +135,31 @@ func confirmLoss(ctx context.Context, command *cli.Command, c *client.Client) er
 	if err != nil {
 		return err
 	}
-	lost := unfinished(stats)
-	if command.Name == "delete" { // a purge leaves the history
+	lost, role := unfinished(stats), ""
+	if command.Name == "delete" { // a purge leaves the history, and the queue goes on taking dead letters
 		lost += stats.History
+		if role, err = deadLetterRole(ctx, c, name); err != nil {
+			return err
+		}
 	}
-	return confirm(ctx, command, fmt.Sprintf("%s queue %s, which holds %s", command.Name, name, showMessages(lost)))
+	return confirm(ctx, command, fmt.Sprintf("%s queue %s, which holds %s%s", command.Name, name, showMessages(lost), role))
+}
+
+// deadLetterRole names the queues that send their dead letters to a queue, as the end of a sentence. It is "" if there are none.
+func deadLetterRole(ctx context.Context, c *client.Client, name string) (string, error) {
+	const namedAtMost = 10
+	sources, err := c.Overview(ctx, client.OverviewOptions{SourcesOf: name, Limit: namedAtMost})
+	if err != nil || sources.Matched == 0 {
+		return "", err
+	}
+	var names []string
+	for _, source := range sources.Queues {
+		names = append(names, source.Name)
+	}
+	if more := sources.Matched - len(names); more > 0 {
+		names = append(names, fmt.Sprint("and ", more, " more"))
+	}
+	return " and takes the dead letters of " + strings.Join(names, ", "), nil
 }
 
 func purgeQueue(ctx context.Context, command *cli.Command, c *client.Client) error {

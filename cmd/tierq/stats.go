@@ -141,7 +141,7 @@ func figuresOf(q client.QueueInfo) client.QueueFigures {
 		subscription = &client.SubscriptionFigures{Topic: *q.Topic, Lag: unfinished(s)}
 	}
 	return client.QueueFigures{
-		Subscription: subscription, ByPriority: s.ByPriority,
+		Subscription: subscription, ByPriority: s.ByPriority, DeadLetterMissing: s.DeadLetterMissing,
 		Name: q.Name, FIFO: valueOf(q.FIFO), Paused: valueOf(q.Paused), DeadLetterQueue: valueOf(q.DeadLetter.Value).Queue,
 		Figures: client.Figures{
 			Queues: 1, Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed, Damaged: s.Damaged, History: s.History,

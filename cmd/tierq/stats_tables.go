@@ -134,6 +134,8 @@ func tierBar(tiers client.Tiers) string {
 	return bar.String()
 }
 
+func missingDeadLetterQueue(name string) string { return "dead-letter queue " + name + " is MISSING" }
+
 func queueNotes(q client.QueueFigures) string {
 	var notes []string
 	note := func(applies bool, text string) {
@@ -148,7 +150,8 @@ func queueNotes(q client.QueueFigures) string {
 	note(q.Subscription != nil, "fed by "+valueOf(q.Subscription).Topic)
 	note(q.FIFO, "fifo")
 	note(q.IsDeadLetter, "dead letters")
-	note(q.DeadLetterQueue != "", "fails to "+q.DeadLetterQueue)
+	note(q.DeadLetterQueue != "" && !q.DeadLetterMissing, "fails to "+q.DeadLetterQueue)
+	note(q.DeadLetterMissing, missingDeadLetterQueue(q.DeadLetterQueue))
 	note(q.History > 0, humanize.Comma(q.History)+" in history")
 	return strings.Join(notes, ", ")
 }

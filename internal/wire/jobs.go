@@ -63,6 +63,7 @@ type Job struct {
 	Rate      int    `json:"rate"`
 	Done      int64  `json:"done"`
 	Total     int64  `json:"total"`
+	Waiting   string `json:"waiting,omitzero"` // why a running job makes no progress
 	Error     string `json:"error,omitzero"`
 	Left      *Left  `json:"left,omitzero"`
 	StartedAt Time   `json:"started_at"`

@@ -46,7 +46,8 @@ type SendRequest struct {
 
 // SendReply has an id for each message sent, in order.
 type SendReply struct {
-	IDs []string `json:"ids"`
+	IDs        []string `json:"ids"`
+	Duplicates []int    `json:"duplicates,omitempty"` // the indexes of those that were not stored, because they had been before
 }
 
 // ReceiveRequest leases messages, after acknowledging those of Ack. A nil time takes the queue's.

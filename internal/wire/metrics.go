@@ -28,14 +28,15 @@ type Overview struct {
 
 // QueueFigures is a queue's row in an Overview.
 type QueueFigures struct {
-	Name            string               `json:"name"`
-	FIFO            bool                 `json:"fifo"`
-	Paused          bool                 `json:"paused"`
-	Stale           bool                 `json:"stale,omitzero"`
-	DeadLetterQueue string               `json:"dead_letter_queue,omitzero"`
-	IsDeadLetter    bool                 `json:"is_dead_letter"` // another queue sends its dead letters here
-	Subscription    *SubscriptionFigures `json:"subscription,omitzero"`
-	ByPriority      PriorityDepths       `json:"by_priority,omitzero"`
+	Name              string               `json:"name"`
+	FIFO              bool                 `json:"fifo"`
+	Paused            bool                 `json:"paused"`
+	Stale             bool                 `json:"stale,omitzero"`
+	DeadLetterQueue   string               `json:"dead_letter_queue,omitzero"`
+	DeadLetterMissing bool                 `json:"dead_letter_missing,omitzero"`
+	IsDeadLetter      bool                 `json:"is_dead_letter"` // another queue sends its dead letters here
+	Subscription      *SubscriptionFigures `json:"subscription,omitzero"`
+	ByPriority        PriorityDepths       `json:"by_priority,omitzero"`
 	Figures
 }
 

@@ -9,12 +9,22 @@ import (
 func (r *SendReply) pack(buf []byte) []byte {
 	out := beginMap(buf)
 	out.texts("ids", r.IDs)
+	if len(r.Duplicates) > 0 {
+		out.list("duplicates", len(r.Duplicates))
+		for _, i := range r.Duplicates {
+			out.buf = msgp.AppendInt(out.buf, i)
+		}
+	}
 	return out.buf
 }
 
 func (r *SendReply) unpack(in *unpacker) {
-	in.fields([]string{"ids"}, func(string) {
-		r.IDs = unpackList(in, func(id *string) { *id = in.sharedText() })
+	in.fields([]string{"ids", "duplicates"}, func(name string) {
+		if name == "ids" {
+			r.IDs = unpackList(in, func(id *string) { *id = in.sharedText() })
+		} else {
+			r.Duplicates = unpackList(in, func(i *int) { *i = in.number() })
+		}
 	})
 }
 

@@ -20,7 +20,7 @@ func packables() []wire.Packable {
 			{Body: body, Attributes: attributes, Group: "g", DedupID: "d", Delay: new(wire.Seconds), TTL: 1.5}, {Body: wire.Body{Bytes: []byte{}}},
 			{Body: body, DeliverAt: "2027-01-15T08:00:00Z", Priority: 9, Traceparent: "p", Tracestate: "s"},
 		}},
-		&wire.SendReply{IDs: receipts},
+		&wire.SendReply{IDs: receipts, Duplicates: []int{0, 999}},
 		&wire.ReceiveRequest{Max: new(7), Wait: new(wire.Seconds(2)), Visibility: new(wire.Seconds), Ack: receipts},
 		&wire.ReceiveReply{FIFO: true, Failed: failed, Messages: []wire.Message{{
 			ID: "i", Receipt: "r", Body: body, Attributes: attributes, Group: "g", DedupID: "d", SentAt: 1001, ExpiresAt: 2, ReceiveCount: 3, FirstReceivedAt: 4,

@@ -88,6 +88,7 @@ type Queue struct {
 	CreatedAt  Time        `json:"created_at"`
 	ModifiedAt Time        `json:"modified_at"`
 	Stats      Stats       `json:"stats"`
+	ETag       string      `json:"etag,omitzero"`      // names these settings in If-Match; a list leaves it out
 	Placement  []Partition `json:"placement,omitzero"` // for the operator of a cluster
 }
 
@@ -109,7 +110,8 @@ type Stats struct {
 	Totals      Totals  `json:"totals"`
 	Tiers       Tiers   `json:"tiers"`
 
-	ByPriority PriorityDepths `json:"by_priority,omitzero"` // zero unless some message has a priority
+	ByPriority        PriorityDepths `json:"by_priority,omitzero"`         // zero unless some message has a priority
+	DeadLetterMissing bool           `json:"dead_letter_missing,omitzero"` // the dead-letter queue is gone, so messages are retried without end
 }
 
 // Totals count what has happened since the queue was created.

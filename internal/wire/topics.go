@@ -7,6 +7,7 @@ type Topic struct {
 	CreatedAt  Time        `json:"created_at"`
 	ModifiedAt Time        `json:"modified_at"`
 	Stats      TopicStats  `json:"stats"`              // without the list of subscriptions
+	ETag       string      `json:"etag,omitzero"`      // names these settings in If-Match; a list leaves it out
 	Placement  []Partition `json:"placement,omitzero"` // for the operator of a cluster
 }
 
@@ -36,13 +37,14 @@ type TopicStats struct {
 
 // SubscriptionStats say how far behind its topic a subscription is.
 type SubscriptionStats struct {
-	Name        string   `json:"name"`
-	Ready       int64    `json:"ready"`
-	InFlight    int64    `json:"in_flight"`
-	Delayed     int64    `json:"delayed"`
-	OldestReady Seconds  `json:"oldest_ready_seconds"`
-	Unfiltered  int64    `json:"unfiltered"`
-	Forward     *Forward `json:"forward,omitzero"` // set for a subscription that was made through SNS
+	Name              string   `json:"name"`
+	Ready             int64    `json:"ready"`
+	InFlight          int64    `json:"in_flight"`
+	Delayed           int64    `json:"delayed"`
+	OldestReady       Seconds  `json:"oldest_ready_seconds"`
+	Unfiltered        int64    `json:"unfiltered"`
+	DeadLetterMissing bool     `json:"dead_letter_missing,omitzero"`
+	Forward           *Forward `json:"forward,omitzero"` // set for a subscription that was made through SNS
 }
 
 // Forward describes the deliveries of an SNS subscription into its queue.

@@ -28,7 +28,9 @@ func TestASingleNodeShowsNoCluster(t *testing.T) {
 const nodeStates, shardStates = "[aria-label=Nodes] .badge", "[aria-label=Shards] .badge"
 
 func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
-	nodes := clustertest.Start(t).Nodes(t, 3, daemontest.Options{Args: []string{"--cluster-shards=4", "--rebalance-every=100ms"}}).Nodes
+	engines := clustertest.Start(t)
+	t.Run("a single node's archive in the same bucket", func(t *testing.T) { archiveCardFollowsABucket(t, engines.Bucket) })
+	nodes := engines.Nodes(t, 3, daemontest.Options{Args: []string{"--cluster-shards=4", "--rebalance-every=100ms"}}).Nodes
 	url := nodes[0].URL()
 	api, err := client.New(url, client.Options{Token: clustertest.Token})
 	require.NoError(t, err)

@@ -71,6 +71,8 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	b.fill("dead_letter.queue", "")
 	b.fill("backoff.initial_seconds", "5")
 	b.press("Save")
+	b.seeAll("dialog td", "Lease", "30s", "1m 17s", "Kept")
+	b.press("Save anyway")
 	b.see("dialog", "Messages older than 2d are dropped")
 	require.Zero(t, *s.info("orders").Retention)
 	b.submit("Save and drop", "Saved orders")
@@ -86,11 +88,12 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	b.press("Edit")
 	b.fill("visibility_seconds", "8d")
 	b.press("Save")
-	b.see(".outcome", "Lease must be from")
+	b.see(".outcome", "Lease (in seconds) must be from")
 
 	b.visit("")
 	b.press("New queue")
 	b.fill("name", "orders")
+	b.expect("status of 412")
 	b.press("Create")
 	b.see(".outcome", "There is already a queue named orders")
 }
@@ -157,7 +160,7 @@ func TestDeadLettersAreExplainedAndRedriven(t *testing.T) {
 	b.press("Jobs")
 	b.see("h1", "Jobs")
 	b.press("Cancel job")
-	b.submit("Stop it", "no longer running")
+	b.submit("Stop it", "Cancelled the redrive at ")
 	b.see("[aria-label=Ended] tr", "Cancelled")
 	require.Positive(t, s.info("dead").Stats.Ready)
 
@@ -181,6 +184,8 @@ func TestFormsReadValuesAsPeopleWriteThem(t *testing.T) {
 	for _, c := range [][3]string{
 		{"duration", "90", "90"}, {"duration", "1h30m", "5400"}, {"duration", "1.5 Hours", "5400"}, {"duration", "1 day, 2 min", "86520"},
 		{"duration", "250ms", "0.25"}, {"duration", "-5s", "refused"}, {"duration", "1h30", "refused"}, {"duration", "3 months", "refused"},
+		{"duration", "6M", "refused"}, {"duration", "1d 6 M", "refused"}, {"duration", "6m", "360"}, {"duration", "6 MIN", "360"},
+		{"pairs", `"a=b" = "c\nd"`, `{"a=b":"c\nd"}`}, {"pairs", `a=say "b"`, `{"a":"say \"b\""}`},
 		{"size", "512", "512"}, {"size", "1.5 KiB", "1536"}, {"size", "10gb", "10000000000"}, {"size", "1,5MB", "refused"},
 		{"integer", "1,000", "1000"}, {"integer", "1,5", "refused"}, {"number", "1e999", "refused"},
 		{"pairs", "a=1\r\n\r\n__proto__ = b=c", `{"a":"1","__proto__":"b=c"}`}, {"pairs", "a=1\na=2", "refused"}, {"pairs", "a", "refused"},

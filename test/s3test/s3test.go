@@ -63,13 +63,19 @@ func Env() []string {
 	}
 }
 
-// Start starts a server, which takes seconds: share it among subtests. It puts Env in the environment.
-func Start(t testing.TB) *Server {
+// Setenv puts Env in the environment until the test ends.
+func Setenv(t testing.TB) {
 	t.Helper()
 	for _, variable := range Env() {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
+}
+
+// Start starts a server, which takes seconds: share it among subtests. It puts Env in the environment.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	Setenv(t)
 	s := Launch(t, daemontest.Loopback)
 	s.AwaitReady(t)
 

@@ -1,17 +1,31 @@
 // What can be done to messages. A function takes a target if a topic allows it too, and otherwise the queue's name.
 
 import {change, get, path} from './api.js';
+import {lossToSources} from './deadletters.js';
 import {attempt, openForm, toast} from './dialog.js';
 import {filterFields} from './filter.js';
-import {count, plural} from './format.js';
+import {plural, someOf} from './format.js';
 import {go, listLink} from './route.js';
 import {session} from './session.js';
+import {tiers} from './tiers.js';
 import {duration, integer, pairs} from './values.js';
 import {button} from './widgets.js';
 
 const namedAtMost = 20;
 
 const rateField = {name: 'rate', label: 'Messages a second', kind: integer, placeholder: 'No limit'};
+
+// The latest send that had no clear answer. Sending the same again reuses its key, so that the server stores one copy.
+let unanswered = null;
+
+async function sendOnce(address, message) {
+  const text = JSON.stringify([address, message]);
+  const key = unanswered?.text === text ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join('-');
+  unanswered = {text, key};
+  const reply = await change('POST', address, {messages: [message]}, {'Idempotency-Key': key});
+  unanswered = null;
+  return reply;
+}
 
 /** send asks for the queue too if none is given. */
 export function send({kind = 'queue', name} = {}) {
@@ -29,8 +43,8 @@ export function send({kind = 'queue', name} = {}) {
     ].filter(Boolean),
     verb,
     async run({queue = name, ...message}) {
-      const {ids} = await change('POST', path`${kind}s/${queue}/messages`, {messages: [message]});
-      return `${done} ${ids[0]}.`;
+      const {ids: [id], duplicates} = await sendOnce(path`${kind}s/${queue}/messages`, message);
+      return duplicates ? `Not stored again: this is a duplicate of ${id}.` : `${done} ${id}.`;
     },
   });
 }
@@ -47,9 +61,12 @@ export function move({kind, name}) {
     intro: 'All that was sent until now moves. Consumers still receive it, in the same order. Nothing moves back.',
     fields: [{name: 'to', label: 'Tier', wide: true, options: [['warm', 'Warm: RocksDB'], ['cold', 'Cold: gzip archive']]}],
     verb: 'Move',
-    async run(request) {
-      await change('POST', path`${kind}s/${name}/moves`, request);
-      return `Moved ${name} to ${request.to}.`;
+    async run({to}) {
+      const {stats: before} = await get(path`${kind}s/${name}`);
+      await change('POST', path`${kind}s/${name}/moves`, {to});
+      const holds = tier => before.tiers[tier].bytes > 0;
+      if (!tiers.slice(0, tiers.indexOf(to)).some(holds)) return `Nothing moved: ${name} has nothing in a tier that is hotter than ${to}.`;
+      return to === 'warm' && holds('cold') ? `Moved what was hot in ${name} to warm. The rest stays cold.` : `Moved ${name} to ${to}.`;
     },
   });
 }
@@ -111,15 +128,17 @@ export const purge = ({name, topic}) => destroy({
   run: async () => `Purged ${plural((await change('POST', path`queues/${name}/purge`)).purged, 'message')}.`,
 });
 
-// removal says what goes when a target is deleted.
+// removal says what goes when a target is deleted, and what else that touches.
 async function removal({kind, name, topic}) {
   if (topic) return `The subscription and its backlog are removed. The topic ${topic} and its other subscriptions stay.`;
-  const own = `The ${kind}, its settings and all of its messages are removed.`;
-  const {subscriptions = []} = kind === 'topic' ? await get(path`topics/${name}/stats`) : {};
-  if (!subscriptions.length) return own;
-  const named = subscriptions.slice(0, namedAtMost).map(one => one.forward ? `SNS to ${one.forward.queue}` : one.name).join(', ');
-  const more = subscriptions.length > namedAtMost ? ` and ${count(subscriptions.length - namedAtMost)} more` : '';
-  return `${own} With it goes every subscription: ${named}${more}.`;
+  const others = await (kind === 'topic' ? lossOfSubscriptions(name) : lossToSources(name));
+  return [`The ${kind}, its settings and all of its messages are removed.`, others].filter(Boolean).join(' ');
+}
+
+async function lossOfSubscriptions(topic) {
+  const {subscriptions = []} = await get(path`topics/${topic}/stats`);
+  const names = subscriptions.slice(0, namedAtMost).map(one => one.forward ? `SNS to ${one.forward.queue}` : one.name);
+  return names.length > 0 && `With it goes every subscription: ${someOf(names, subscriptions.length)}.`;
 }
 
 export const remove = target => removal(target).then(intro => destroy({

@@ -11,17 +11,21 @@ import {card, empty, table} from './widgets.js';
 const day = 86_400_000;
 const fewestDays = 14;
 
-export const loadDays = async params => (await getRecent(30, 'archive', params).catch(orIfUnavailable({days: null}))).days;
+/** loadDays takes the figures of the same queues, and asks again as soon as their cold tier has changed size. */
+export const loadDays = async (params, {tiers}) =>
+  (await getRecent(30, 'archive', params, tiers.cold.bytes).catch(orIfUnavailable({days: null}))).days;
 
 /** archiveCard links each day to its messages, if the days are those of one target. */
-export function archiveCard(days, target) {
+export function archiveCard(days, {tiers, history}, target) {
   const title = 'Archive by date';
   if (!days) return card(title, null, empty('Not available now', 'A shard that holds part of it is not being served.'));
   if (!days.length) return card(title, null, empty('Nothing is archived', 'Messages turn cold on the archive schedule, once they reach the warm age.'));
   const newestFirst = days.toSorted((a, b) => b.date.localeCompare(a.date));
   const sum = name => days.reduce((total, one) => total + one[name], 0);
+  const gone = sum('messages') - tiers.cold.messages - history;
   const dayLink = ({date}) => targetLink(target, {from: new Date(date).toJSON(), to: new Date(Date.parse(date) + day).toJSON(), order: 'oldest'});
-  return card(title, h('small', `${plural(sum('messages'), 'message')}, ${bytes(sum('bytes'))}`),
+  return card(title, h('small', `${plural(sum('messages'), 'message')} in files, ${bytes(sum('bytes'))}`),
+    gone > 0 && h('small', `${history ? 'At least ' : ''}${count(gone)} of them can no longer be received or read. Their space is yet to be reclaimed.`),
     columns(newestFirst),
     h('details', h('summary', `List ${plural(days.length, 'day')}`), table([
       {title: 'Date (UTC)', cell: one => target ? h('a', {href: dayLink(one)}, one.date) : one.date},

@@ -55,8 +55,10 @@ export function isEdited(form, name) {
 }
 
 /** inLabels rewords a refusal by the server, which calls the fields by their names in the API. Quoted text is the user's own. */
-export const inLabels = (detail, specs) => detail.replace(/"[^"]*"|(?<=^|; )[a-z_.]+|\b[a-z]+[_.][a-z_.]*[a-z]/g,
-  word => specs.find(({name}) => name === word || name === `${word}_seconds`)?.label ?? word);
+export const inLabels = (detail, specs) => detail.replace(/"[^"]*"|(?<=^|; )[a-z_.]+|\b[a-z]+[_.][a-z_.]*[a-z]/g, word => {
+  const label = specs.find(({name}) => name === word)?.label;
+  return label ? label + (word.endsWith('_seconds') ? ' (in seconds)' : '') : word;
+});
 
 /** submitted makes a submit handler that stays on the page. */
 export const submitted = handle => event => {

@@ -9,6 +9,7 @@ export const count = n => whole.format(n);
 export const compact = n => short.format(n);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const census = ({queues, topics}) => plural(queues, 'queue') + (topics ? ` and ${plural(topics, 'topic')}` : '');
+export const someOf = (names, total) => names.join(', ') + (total > names.length ? ` and ${count(total - names.length)} more` : '');
 export const rate = n => `${n < 100 ? Number(n.toFixed(n < 1 ? 2 : 1)) : count(n)}/s`;
 export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1).replaceAll('_', ' ');
 

@@ -15,10 +15,13 @@ const latestShown = 3;
 
 const sourceOf = job => ({kind: job.topic ? 'topic' : 'queue', name: job.queue});
 
-/** loadLatestJobs lists the running jobs that read or fill a target, and the last few that did. */
-export async function loadLatestJobs({kind, name}) {
-  const concerns = job => (sourceOf(job).kind === kind && job.queue === name) || (kind === 'queue' && job.into === name);
-  return (await loadJobs().catch(orIfUnavailable([]))).filter(concerns).filter((job, i) => i < latestShown || job.state === 'running');
+export const loadJobsIfAvailable = () => loadJobs().catch(orIfUnavailable([]));
+
+/** latestJobs picks the running jobs that read or fill a target, and the last few that did. Earlier ones were of a namesake. */
+export function latestJobs(jobs, {kind, name, created_at: createdAt}) {
+  const names = job => (sourceOf(job).kind === kind && job.queue === name) || (kind === 'queue' && job.into === name);
+  const isOwn = job => job.state === 'running' || Date.parse(job.ended_at) >= Date.parse(createdAt);
+  return jobs.filter(job => names(job) && isOwn(job)).filter((job, i) => i < latestShown || job.state === 'running');
 }
 
 export const latestJobsCard = jobs => jobs.length > 0 && card('Latest jobs', null, jobsTable(jobs));
@@ -26,7 +29,7 @@ export const latestJobsCard = jobs => jobs.length > 0 && card('Latest jobs', nul
 export const jobsTable = jobs => table([
   {title: 'Job', cell: job => h('span', {title: job.id}, sentence(job.kind))},
   {title: 'Queue', cell: job => [targetName(sourceOf(job)), job.topic && badge('Topic'), job.into && [' → ', queueName(job.into)]]},
-  {title: 'State', cell: job => badge(sentence(job.state), tones[job.state])},
+  {title: 'State', cell: job => job.waiting ? badge('Waiting', 'warn') : badge(sentence(job.state), tones[job.state])},
   {title: 'Progress', cell: progress},
   {title: 'Limit', class: 'number minor', cell: job => job.rate ? rate(job.rate) : h('span.faint', 'None')},
   {title: 'Started (UTC)', class: 'minor', cell: job => instant(job.started_at)},
@@ -34,7 +37,16 @@ export const jobsTable = jobs => table([
 ], jobs, job => job.id);
 
 // A job that fails only because it left messages has their description as its error.
-const outcome = job => [...new Set([job.error, job.left?.detail].filter(Boolean))].map(text => h('div', text)).concat(cancelButton(job));
+const outcome = job => [
+  [...new Set([job.error, job.left?.detail, job.waiting].filter(Boolean))].map(text => h('div', text)),
+  shortfall(job),
+  cancelButton(job),
+];
+
+function shortfall({state, done, total, left}) {
+  const missed = total - done - (left?.count ?? 0);
+  return state === 'done' && missed > 0 && h('div.faint', `The other ${count(missed)} had gone or changed before the job reached them.`);
+}
 
 const progress = ({done, total}) => [
   h('progress', {value: done, max: total || 1, 'aria-label': 'Progress'}),
@@ -45,6 +57,8 @@ const cancelButton = job => job.state === 'running' && job.kind !== 'erase' && c
   if (!await ask(`Cancel this ${job.kind}?`, 'What it has done stays done, and it cannot be resumed.', 'Stop it')) return;
   attempt(async () => {
     await change('DELETE', path`jobs/${job.id}`);
-    return `The ${job.kind} is no longer running.`;
+    const {state, done, total} = await get(path`jobs/${job.id}`);
+    const reached = `${count(done)} of ${count(total)}`;
+    return state === 'cancelled' ? `Cancelled the ${job.kind} at ${reached}.` : `Nothing was cancelled: the ${job.kind} had already ended, at ${reached}.`;
   });
 });

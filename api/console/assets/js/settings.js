@@ -1,15 +1,17 @@
 // The settings of queues, topics and subscriptions: shown, edited and given to a new one, all from one table.
 
 import {change, get, path} from './api.js';
+import {withDeadLetterQueue} from './deadletters.js';
 import {ask, openForm} from './dialog.js';
 import {h} from './dom.js';
 import {field, isEdited} from './form.js';
 import {go, targetLink} from './route.js';
 import {session} from './session.js';
 import {duration, integer, number, pairs, policy, size, text} from './values.js';
-import {card, facts, queueName} from './widgets.js';
+import {card, facts, queueName, table} from './widgets.js';
 
-// A dot in a name leads into an object. zero says what an empty field stands for.
+// A dot in a name leads into an object. zero says what an empty field stands for, and standard is the value
+// that it takes within a whole.
 // A queue has every setting but the filter. A topic has none about delivery, and a subscription none about storage.
 const sections = {
   Filter: [
@@ -23,8 +25,8 @@ const sections = {
     {name: 'history_seconds', label: 'History', kind: duration, zero: 'None', hint: 'Keeps acknowledged messages to this age.'},
   ],
   'Retries and dead letters': [
-    {name: 'dead_letter.queue', label: 'Dead-letter queue', kind: text, zero: 'None'},
-    {name: 'dead_letter.max_receives', label: 'Receives before dead', kind: integer},
+    {name: 'dead_letter.queue', label: 'Dead-letter queue', kind: text, zero: 'None', hint: 'It is created if it does not exist.'},
+    {name: 'dead_letter.max_receives', label: 'Receives before dead', kind: integer, standard: 5},
     {name: 'backoff.initial_seconds', label: 'First retry after', kind: duration, zero: 'At once'},
     {name: 'backoff.max_seconds', label: 'Longest retry wait', kind: duration, zero: 'A year'},
     {name: 'backoff.factor', label: 'Retry factor', kind: number, zero: '2'},
@@ -45,7 +47,7 @@ const sections = {
     {name: 'dedup_window_seconds', label: 'Deduplication window', kind: duration},
     {name: 'content_dedup', label: 'Deduplicate by body', check: true},
     {name: 'dedup_per_group', label: 'Deduplicate per group', check: true},
-    {name: 'tags', label: 'Tags', kind: pairs, lines: 2, zero: 'name=value, one to a line'},
+    {name: 'tags', label: 'Tags', kind: pairs, lines: 2, zero: 'name=value, one to a line', hint: pairs.hint},
   ],
 };
 
@@ -64,12 +66,15 @@ const wholes = {dead_letter: 'queue', backoff: 'initial_seconds'};
 
 const valueOf = (target, name) => name.split('.').reduce((object, key) => object?.[key], target);
 
+// typedValue is a target's value as a form has it.
+const typedValue = (target, {name, zero}) => valueOf(target, name) || (zero ? undefined : valueOf(target, name));
+
 // layout shows a target's values, unless it is yet to be made and so has no name.
 function layout(target) {
   const settings = settingsOf(target);
   const fieldOf = setting => field(target.name
-    ? {...setting, value: valueOf(target, setting.name) || (setting.zero ? undefined : valueOf(target, setting.name)), placeholder: setting.zero}
-    : {...setting, placeholder: setting.lines ? setting.zero : 'Default'});
+    ? {...setting, value: typedValue(target, setting), placeholder: setting.zero ?? setting.standard}
+    : {...setting, placeholder: setting.lines ? setting.zero : setting.standard ?? 'Default'});
   return Object.entries(sections)
     .map(([title, members]) => [title, members.filter(setting => settings.includes(setting))])
     .filter(([, members]) => members.length)
@@ -96,14 +101,16 @@ function zeroOf({label, kind, zero}) {
 function whole(outer, values, form) {
   const members = allSettings.filter(({name}) => name.startsWith(`${outer}.`));
   const lead = members.find(({name}) => name === `${outer}.${wholes[outer]}`);
-  if (values[lead.name]) return Object.fromEntries(members.map(({name}) => [name.split('.')[1], values[name]]));
+  if (values[lead.name]) return Object.fromEntries(members.map(({name, standard}) => [name.split('.')[1], values[name] ?? standard]));
   const stray = members.find(({name}) => values[name] && isEdited(form, name));
   if (stray) throw new Error(`${stray.label} needs "${lead.label}" too.`);
   return null;
 }
 
-// PUT both creates and changes, and neither form may do the other's job.
-const exists = async ({kind, name}) => (await get(`${kind}s`, {prefix: name, limit: 1}))[`${kind}s`][0]?.name === name;
+// PUT both creates and changes, so each form gives a condition that keeps it to its own job.
+const putIf = (condition, address, request, otherwise) => change('PUT', address, request, condition).catch(problem => {
+  throw problem.status === 412 ? Object.assign(problem, {message: otherwise}) : problem;
+});
 
 // fixedFields are the settings that cannot change later. A subscription inherits its topic's.
 const fixedFields = ({topic}) => topic ? [
@@ -114,7 +121,7 @@ const fixedFields = ({topic}) => topic ? [
     {name: 'partitions', label: 'Partitions', kind: integer, placeholder: '1', hint: 'Up to 64, to spread it over nodes. Fixed from now on.'},
 ].filter(Boolean);
 
-/** create takes {kind}, with the topic if the new queue is to be a subscription. */
+/** create takes {kind}, with the topic and its fifo if the new queue is to be a subscription. */
 export function create(draft) {
   const {kind, topic} = draft;
   const settings = settingsOf(draft);
@@ -127,12 +134,14 @@ export function create(draft) {
     fields: [...basics, ...settings],
     layout: [basics.map(field), layout(draft)],
     verb: 'Create',
-    async run({name, fifo, partitions, start, ...values}, form) {
+    run({name, fifo, partitions, start, ...values}, form) {
       const request = {...changes(settings, values, form), fifo: fifo || undefined, partitions, start};
-      if (await exists({kind, name})) throw new Error(`There is already a ${kind} named ${name}.`);
-      await change('PUT', topic ? path`topics/${topic}/subscriptions/${name}` : path`${kind}s/${name}`, request);
-      go(targetLink({kind, name}));
-      return `Created ${name}.`;
+      const address = topic ? path`topics/${topic}/subscriptions/${name}` : path`${kind}s/${name}`;
+      return withDeadLetterQueue({name, fifo: draft.fifo ?? (fifo || name.endsWith('.fifo'))}, request, async () => {
+        await putIf({'If-None-Match': '*'}, address, request, `There is already a ${kind} named ${name}.`);
+        go(targetLink({kind, name}));
+        return `Created ${name}.`;
+      });
     },
   });
 }
@@ -145,20 +154,56 @@ function losses(target, {retention_seconds: retention, history_seconds: history}
   ].filter(Boolean).join(' ');
 }
 
+function show(target, setting) {
+  const value = valueOf(target, setting.name);
+  return value && (setting.check ? 'Yes' : setting.kind.show(value));
+}
+
+const showUnset = ({check, kind, zero}) => check ? 'No' : kind === pairs ? 'None' : zero ?? kind.show(0);
+
+// agreesDespiteConflict shows what someone else has changed since the form was opened, if anything.
+function agreesDespiteConflict(opened, current, form) {
+  const shown = target => setting => show(target, setting) || showUnset(setting);
+  const changed = settingsOf(opened).filter(setting => shown(opened)(setting) !== shown(current)(setting));
+  const fate = ({name, kind}) => !isEdited(form, name) ? 'Kept' : kind === pairs ? 'Merged with yours' : 'Replaced by yours';
+  return !changed.length || ask(`Someone else has changed ${opened.name}`, 'These settings changed after you opened the form.', 'Save anyway', table([
+    {title: 'Setting', cell: setting => setting.label},
+    {title: 'Was', class: 'prose', cell: shown(opened)},
+    {title: 'Is now', class: 'prose', cell: shown(current)},
+    {title: 'If you save', cell: fate},
+  ], changed, setting => setting.name));
+}
+
+// rebased lays what was edited over the current settings, since the server takes some only whole.
+function rebased(values, form, opened, current) {
+  const tags = new Map(Object.entries(current.tags));
+  const [before, after] = [opened.tags, values.tags ?? {}].map(object => new Map(Object.entries(object)));
+  for (const name of before.keys()) if (!after.has(name)) tags.delete(name);
+  for (const [name, value] of after) if (before.get(name) !== value) tags.set(name, value);
+  const valueFor = setting => isEdited(form, setting.name) ? values[setting.name] : typedValue(current, setting);
+  return {...Object.fromEntries(settingsOf(opened).map(setting => [setting.name, valueFor(setting)])), tags: Object.fromEntries(tags)};
+}
+
 export function edit(target) {
+  const {kind, name} = target;
   const settings = settingsOf(target);
+  const address = path`${kind}s/${name}`;
   openForm({
-    title: `Settings of ${target.name}`,
-    fields: settings,
+    title: `Settings of ${name}`,
+    fields: settings.map(setting => ({...setting, value: typedValue(target, setting)})),
     layout: layout(target),
     verb: 'Save',
     async run(values, form) {
-      const request = changes(settings, values, form);
-      const lost = losses(target, request);
+      const current = await get(address);
+      if (current.created_at !== target.created_at) throw new Error(`${name} has been deleted, and this is a new ${kind}. Open its settings again.`);
+      if (!await agreesDespiteConflict(target, current, form)) return null;
+      const request = changes(settings, rebased(values, form, target, current), form);
+      const lost = losses(current, request);
       if (lost && !await ask('Drop older messages?', `${lost} This cannot be undone.`, 'Save and drop')) return null;
-      if (!await exists(target)) throw new Error(`${target.name} has been deleted.`);
-      await change('PUT', path`${target.kind}s/${target.name}`, request);
-      return `Saved ${target.name}.`;
+      return withDeadLetterQueue(current, request, async () => {
+        await putIf({'If-Match': current.etag}, address, request, `${name} has just been changed, so nothing was saved. Press Save to see how.`);
+        return `Saved ${name}.`;
+      });
     },
   });
 }
@@ -168,9 +213,9 @@ const alwaysShown = [...sections.Filter, ...sections.Delivery];
 /** settingsCard lists the filter and the settings of delivery, and any other that is set. */
 export function settingsCard(target) {
   return card('Settings', null, facts(settingsOf(target).map(setting => {
-    const value = valueOf(target, setting.name);
-    const shown = value && (setting.check ? 'Yes' : setting.kind.show(value));
-    if (!shown) return alwaysShown.includes(setting) && [setting.label, setting.zero ?? setting.kind.show(0)];
-    return [setting.label, setting.name === 'dead_letter.queue' ? queueName(value) : shown];
+    const shown = show(target, setting);
+    if (!shown) return alwaysShown.includes(setting) && [setting.label, showUnset(setting)];
+    if (setting.name !== 'dead_letter.queue') return [setting.label, shown];
+    return [setting.label, target.stats.dead_letter_missing ? h('span.late', `${shown} (missing)`) : queueName(shown)];
   })));
 }

@@ -66,6 +66,7 @@ const escapeControl = control => `\\u${control.charCodeAt(0).toString(16).padSta
 
 /** pairs are lines of name=value. Either part may be a JSON string, and is shown as one if it would not otherwise be read back. */
 export const pairs = {
+  hint: 'Quote a name or a value as in JSON if it needs it: "a=b"="two\\nlines".',
   parse(text) {
     const lines = text.split('\n').filter(line => line.trim());
     const entries = lines.map(line => (pairLine.exec(line) ?? refuse(line, 'name=value')).slice(1).map(part => unquote(part.trim())));
@@ -73,8 +74,8 @@ export const pairs = {
     if (repeated) throw new Error(`"${repeated[0]}" is given twice.`);
     return Object.fromEntries(entries);
   },
-  show: object => Object.entries(object)
-    .map(([name, value]) => `${quoteIf(/^[\s"]|\s$|[=\p{Cc}]|^$/u, name)}=${quoteIf(/^[\s"]|\s$|\p{Cc}/u, value)}`).join('\n'),
+  show: object => Object.entries(object).sort(([a], [b]) => a < b ? -1 : 1)
+    .map(([name, value]) => `${quoteIf(/^[\s"]|\s$|[=\p{Cc}]|^$/u, name)}=${quoteIf(/^\s|\s$|^".*"$|\p{Cc}/su, value)}`).join('\n'),
 };
 
 /** A policy is a subscription's filter. The server checks what the object says. */

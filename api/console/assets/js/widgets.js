@@ -16,7 +16,7 @@ export const banner = (tone, ...content) => h(`p.banner.${tone}`, {role: tone ==
 
 export const empty = (title, ...advice) => h('div.empty', h('strong', title), advice.map(part => h('p', part)));
 
-export const targetName = target => canSee(target.name) ? h('a.name', {href: targetLink(target)}, target.name) : target.name;
+export const targetName = target => canSee(target.name) ? h('a.name', {href: targetLink(target)}, target.name) : h('span.name', target.name);
 export const queueName = name => targetName({kind: 'queue', name});
 export const topicName = name => targetName({kind: 'topic', name});
 
@@ -34,6 +34,7 @@ export const queueBadges = queue => [
   queue.partitions > 1 && session.identity.cluster && badge(`${queue.partitions} partitions`),
   queue.paused && badge('Paused', 'warn'),
   queue.stale && badge('Figures incomplete', 'warn'),
+  queue.dead_letter_missing && badge('Dead-letter queue missing', 'bad'),
   queue.is_dead_letter && badge('Dead letters', 'bad'),
   queue.subscription?.forgotten && badge('Forgotten', 'bad'),
 ];

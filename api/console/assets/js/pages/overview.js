@@ -14,10 +14,9 @@ import {flowRow, loadPoints, tierRow} from '../trends.js';
 import {button, damageBanner, heading, tiles} from '../widgets.js';
 
 export async function overviewPage(params) {
-  const [overview, oldest, points, days] = await Promise.all([
-    loadList(queueList, params), loadOldest(), loadPoints({scope: 'tenant'}), loadDays({scope: 'tenant'}),
-  ]);
+  const [overview, oldest, points] = await Promise.all([loadList(queueList, params), loadOldest(), loadPoints({scope: 'tenant'})]);
   const {totals, server, tenants, forgotten = []} = overview;
+  const days = await loadDays({scope: 'tenant'}, totals);
   const tenant = params.tenant ?? session.identity.tenant;
   const summary = `${census(totals)} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
   const inUse = totals.queues > 0 || totals.topics > 0;
@@ -30,6 +29,6 @@ export async function overviewPage(params) {
     otherTenants(tenants, tenant),
     inUse && [tiles({...totals, is_dead_letter: oldest[0]?.is_dead_letter}), tierRow(totals, points)],
     listCard(queueList, params, overview.queues, overview.matched),
-    inUse && [flowRow(points), archiveCard(days)],
+    inUse && [flowRow(points), archiveCard(days, totals)],
   ];
 }

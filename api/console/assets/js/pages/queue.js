@@ -4,10 +4,11 @@ import {move, pauseButton, purge, redrive, remove, replay, send} from '../action
 import {get, path} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {browserCard, loadMessages} from '../browser.js';
+import {missingBanner} from '../deadletters.js';
 import {h} from '../dom.js';
 import {filterOf} from '../filter.js';
 import {count} from '../format.js';
-import {latestJobsCard, loadLatestJobs} from '../jobs.js';
+import {latestJobs, latestJobsCard, loadJobsIfAvailable} from '../jobs.js';
 import {placementCard} from '../placement.js';
 import {can} from '../session.js';
 import {edit, settingsCard} from '../settings.js';
@@ -19,10 +20,11 @@ const namesakesFetched = 100;
 
 export async function queuePage(params, name) {
   const target = {kind: 'queue', name};
-  const [stored, jobs] = await Promise.all([get(path`queues/${name}`), loadLatestJobs(target)]);
+  const [stored, allJobs] = await Promise.all([get(path`queues/${name}`), loadJobsIfAvailable()]);
+  const jobs = latestJobs(allJobs, {...stored, ...target});
   const [namesakes, points, days, page] = await Promise.all([
     get('overview', {search: name, sort: 'name', order: 'asc', limit: namesakesFetched}),
-    loadPoints({queue: name}), loadDays({queue: name}), loadMessages({...stored, ...target}, params, jobs),
+    loadPoints({queue: name}), loadDays({queue: name}, stored.stats), loadMessages({...stored, ...target}, params, jobs),
   ]);
   const listed = namesakes.queues.find(other => other.name === name);
   const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};
@@ -30,6 +32,7 @@ export async function queuePage(params, name) {
   return [
     heading([name, queueBadges(queue)], summary(queue), actions(queue, params)),
     damageBanner(figures),
+    missingBanner(queue),
     queue.subscription?.forgotten && forgottenBanner(queue),
     tiles(figures),
     latestJobsCard(jobs),
@@ -37,16 +40,16 @@ export async function queuePage(params, name) {
     browserCard(queue, params, page),
     flowRow(points),
     queue.placement && placementCard(queue.placement),
-    h('div.row', !queue.topic && archiveCard(days, queue), settingsCard(queue)),
+    h('div.row', !queue.topic && archiveCard(days, figures, queue), settingsCard(queue)),
   ];
 }
 
-function summary({stats: {totals}, dead_letter: deadLetter, topic}) {
+function summary({stats: {totals, dead_letter_missing: missing}, dead_letter: deadLetter, topic}) {
   return [
     topic && ['A subscription of the topic ', topicName(topic), '. '],
     `So far ${count(totals.sent)} sent, ${count(totals.acknowledged)} acknowledged, ${count(totals.expired)} expired`,
     ` and ${count(totals.dead_lettered)} dead-lettered`,
-    deadLetter && [' to ', queueName(deadLetter.queue)],
+    deadLetter && !missing && [' to ', queueName(deadLetter.queue)],
   ];
 }
 

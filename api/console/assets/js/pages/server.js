@@ -12,7 +12,8 @@ import {card, damageBanner, heading, table, tiles} from '../widgets.js';
 
 export async function serverPage() {
   const whole = {scope: 'server'};
-  const [{server, tenants = []}, points, days] = await Promise.all([get('overview', {limit: 1}), loadPoints(whole), loadDays(whole)]);
+  const [{server, tenants = []}, points] = await Promise.all([get('overview', {limit: 1}), loadPoints(whole)]);
+  const days = await loadDays(whole, server.totals);
   return [
     heading('Server', [
       `${census(server.totals)} in ${plural(tenants.length, 'tenant')}`,
@@ -29,7 +30,7 @@ export async function serverPage() {
       ...figureColumns(),
     ], tenants, tenant => tenant.name)),
     flowRow(points),
-    archiveCard(days),
+    archiveCard(days, server.totals),
     movesCard(server),
   ];
 }

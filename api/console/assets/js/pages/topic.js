@@ -7,7 +7,7 @@ import {browserCard, loadMessages} from '../browser.js';
 import {h} from '../dom.js';
 import {filterOf} from '../filter.js';
 import {count, rate} from '../format.js';
-import {latestJobsCard, loadLatestJobs} from '../jobs.js';
+import {latestJobs, latestJobsCard, loadJobsIfAvailable} from '../jobs.js';
 import {listCard, loadList} from '../list.js';
 import {placementCard} from '../placement.js';
 import {can} from '../session.js';
@@ -20,10 +20,11 @@ const lines = {rates: {Published: 'send_rate', Acknowledged: 'ack_rate'}, depths
 
 export async function topicPage(params, name) {
   const target = {kind: 'topic', name};
-  const [stored, jobs] = await Promise.all([get(path`topics/${name}`), loadLatestJobs(target)]);
+  const [stored, allJobs] = await Promise.all([get(path`topics/${name}`), loadJobsIfAvailable()]);
   const topic = {...stored, ...target};
+  const jobs = latestJobs(allJobs, topic);
   const [overview, points, days, page] = await Promise.all([
-    loadList(subscriptionList, params, {topic: name}), loadPoints({topic: name}), loadDays({topic: name}), loadMessages(topic, params, jobs),
+    loadList(subscriptionList, params, {topic: name}), loadPoints({topic: name}), loadDays({topic: name}, stored.stats), loadMessages(topic, params, jobs),
   ]);
   const figures = {send_rate: 0, ack_rate: 0, ...overview.topics?.[0], ...topic.stats};
   return [
@@ -38,7 +39,7 @@ export async function topicPage(params, name) {
     browserCard(topic, params, page),
     flowRow(points, lines),
     topic.placement && placementCard(topic.placement),
-    h('div.row', archiveCard(days, topic), settingsCard(topic)),
+    h('div.row', archiveCard(days, figures, topic), settingsCard(topic)),
   ];
 }
 
@@ -54,7 +55,7 @@ const tiles = figures => tileRow({
 const actions = (topic, params) => [
   can('send') && button('Publish', () => send(topic), {class: 'primary'}),
   can('admin') && [
-    button('Subscribe', () => create({kind: 'queue', topic: topic.name})),
+    button('Subscribe', () => create({kind: 'queue', topic: topic.name, fifo: topic.fifo})),
     button('Move', () => move(topic)),
     button('Replay', () => replay(topic, filterOf(params))),
     button('Edit', () => edit(topic)),
