@@ -27,6 +27,10 @@ type BrowseRequest struct {
 type Page struct {
 	Messages []Found
 	Cursor   string // empty on the last page
+
+	// These two are set only if the filter Searches.
+	Progress scan.Progress
+	NextAt   message.Time // the send time of the next message to look at, so that partitions can be merged while some find nothing
 }
 
 // Browse lists messages from every tier. It changes nothing. A message that
@@ -44,13 +48,11 @@ func (q *Queue) Browse(ctx context.Context, r BrowseRequest) (Page, error) {
 		q: q, selected: selected.After(cursor), reader: scan.Reader{Queue: access{q}, Horizon: horizon},
 		room: budget{bytes: cmp.Or(r.MaxBytes, math.MaxInt), cost: r.Cost, memory: allowance{memory: r.Memory}},
 	}
-	p.seqs, err = p.selected.Select(ctx, access{q}, r.Order, r.Limit+1, func(state *queue.Queue, seq message.Seq) {
+	hits, err := p.selected.SearchAndInspect(ctx, access{q}, horizon, r.Order, r.Limit, func(state *queue.Queue, seq message.Seq) {
 		status, _ := state.Status(seq)
 		p.statuses = append(p.statuses, status)
 	})
-	more := len(p.seqs) > r.Limit
-	p.seqs = p.seqs[:min(len(p.seqs), r.Limit)]
-	if err == nil {
+	if p.seqs = hits.Seqs; err == nil {
 		err = p.fill(ctx)
 	}
 	if err != nil {
@@ -59,12 +61,30 @@ func (q *Queue) Browse(ctx context.Context, r BrowseRequest) (Page, error) {
 	if p.damage != nil {
 		q.b.log.Error("browsing has met damaged messages", "queue", q.ref.String(), "error", p.damage)
 	}
-	page := Page{Messages: p.found}
-	if more || p.covered < len(p.seqs) {
+	page, rest := Page{Messages: p.found}, hits.Rest
+	if p.covered < len(p.seqs) {
 		cursor.Last.Seq = p.seqs[p.covered-1]
-		page.Cursor = cursor.String()
+		rest = selected.After(cursor)
 	}
-	return page, nil
+	if !rest.Ended() {
+		page.Cursor = rest.Cursor(q.ref.ID, r.Order).String()
+	}
+	if r.Searches() {
+		err = q.noteProgress(ctx, &page, selected, rest, r.Order)
+	}
+	return page, err
+}
+
+// noteProgress says in a search's page how much of the whole range is behind it, and what comes next.
+func (q *Queue) noteProgress(ctx context.Context, page *Page, whole, rest scan.Range, order scan.Order) (err error) {
+	if page.Progress, err = whole.Progress(ctx, access{q}, rest); err != nil {
+		return err
+	}
+	next, err := rest.Unindexed().Select(ctx, access{q}, order, 1, func(state *queue.Queue, seq message.Seq) { page.NextAt = state.SentAt(seq) })
+	if len(next) == 0 {
+		page.Cursor = ""
+	}
+	return err
 }
 
 // A pager reads the messages that were selected for a page, as far as there is room.

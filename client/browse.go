@@ -3,10 +3,12 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"net/http"
 	"net/url"
@@ -70,19 +72,47 @@ type BrowseOptions struct {
 // Browse lists a page of messages from all tiers, without leasing them. While the cursor is
 // not empty there may be more, even after a short page. A damaged message has no body.
 func (q *store) Browse(ctx context.Context, options BrowseOptions) (messages []Found, cursor string, err error) {
-	query := map[string]string{}
+	page, err := q.page(ctx, options)
+	return page.Messages, page.Cursor, err
+}
+
+// Progress is how many messages a search has Scanned so far, of the Total that it must look through.
+type Progress = wire.Progress
+
+// Page is what one call of a search has found, which may be nothing.
+type Page struct {
+	Messages []Found
+	Cursor   string   // resumes after this page; empty on the last
+	Progress Progress // zero unless the filter has Contains, Attributes or IDs
+}
+
+// Search yields every page that Browse would give, and ends after an error. Each call is short, and the server
+// keeps nothing between them, so leaving the loop or cancelling ctx stops the search.
+func (q *store) Search(ctx context.Context, options BrowseOptions) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		for next := options; ; {
+			page, err := q.page(ctx, next)
+			if next.Cursor = page.Cursor; !yield(page, err) || page.Cursor == "" {
+				return
+			}
+		}
+	}
+}
+
+func (q *store) page(ctx context.Context, options BrowseOptions) (Page, error) {
+	query := map[string]string{"limit": formatCount(options.Limit), "cursor": options.Cursor}
 	if options.Oldest {
 		query["order"] = "oldest"
 	}
-	query["limit"], query["cursor"] = formatCount(options.Limit), options.Cursor
-	page, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+options.query(query), nil)
+	reply, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+options.query(query), nil)
 	if err != nil {
-		return nil, "", err
+		return Page{}, err
 	}
-	for i := range page.Messages {
-		messages = append(messages, foundOf(&page.Messages[i]))
+	page := Page{Cursor: reply.Cursor, Progress: *cmp.Or(reply.Progress, new(Progress))}
+	for i := range reply.Messages {
+		page.Messages = append(page.Messages, foundOf(&reply.Messages[i]))
 	}
-	return messages, page.Cursor, nil
+	return page, nil
 }
 
 // Export writes messages to w as JSON Lines, oldest first, in constant memory. It writes only whole lines.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tierq/tierq/broker"
@@ -15,13 +16,17 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-// A queue's cursor is its partitions' cursors, joined. A partition that has no more pages has the cursor finished.
+// A queue's cursor is its partitions' cursors, joined. A partition that has no more pages has the cursor finished,
+// which in a search is followed by how many messages the partition had to look through.
 const cursorSeparator, finished = ".", "~"
 
-var browseOp = newShardOp("browse", repeatable, func(ctx context.Context, v shardCall, r broker.BrowseRequest) (broker.Page, error) {
+// findOp is browseOp under a name that a node refuses if it would ignore a search's part of the filter.
+var browseOp, findOp = newShardOp("browse", repeatable, browsePartition), newShardOp("find", repeatable, browsePartition)
+
+func browsePartition(ctx context.Context, v shardCall, r broker.BrowseRequest) (broker.Page, error) {
 	r.Memory = cmp.Or(v.memory, r.Memory)
 	return v.queue.Browse(ctx, r)
-})
+}
 
 // Browse merges a page of each partition, by time of sending.
 func (h handle) Browse(ctx context.Context, r broker.BrowseRequest) (broker.Page, error) {
@@ -32,13 +37,17 @@ func (h handle) Browse(ctx context.Context, r broker.BrowseRequest) (broker.Page
 		}
 	}
 	pages, err := fanOut(h.parts(), func(i int) (broker.Page, error) {
-		if cursors[i] == finished {
-			return broker.Page{}, nil
+		if text, ok := strings.CutPrefix(cursors[i], finished); ok {
+			total, _ := strconv.ParseInt(text, 10, 48) // it is only shown
+			return broker.Page{Progress: scan.Progress{Scanned: total, Total: total}}, nil
 		}
 		own := r
 		own.Cursor, own.MaxBytes = cursors[i], r.MaxBytes/h.parts()
 		if h.parts() > 1 {
 			own.Memory = nil // a Memory is not safe for concurrent use
+		}
+		if r.Searches() {
+			return findOp.call(ctx, h.c, h.part(i), own)
 		}
 		return browseOp.call(ctx, h.c, h.part(i), own)
 	})
@@ -49,7 +58,7 @@ func (h handle) Browse(ctx context.Context, r broker.BrowseRequest) (broker.Page
 }
 
 func allFinished(cursors []string) bool {
-	return !slices.ContainsFunc(cursors, func(cursor string) bool { return cursor != finished })
+	return !slices.ContainsFunc(cursors, func(cursor string) bool { return !strings.HasPrefix(cursor, finished) })
 }
 
 func (h handle) merge(pages []broker.Page, r broker.BrowseRequest) (merged broker.Page) {
@@ -70,7 +79,11 @@ func (h handle) merge(pages []broker.Page, r broker.BrowseRequest) (merged broke
 	for i, page := range pages {
 		if cursors[i] = cmp.Or(page.Cursor, finished); len(page.Messages) > 0 {
 			cursors[i] = scan.CursorAt(r.Order, message.ID{Queue: h.record.Parts[i].ID, Seq: page.Messages[0].ID.Seq}).String()
+		} else if page.Cursor == "" && r.Searches() {
+			cursors[i] += strconv.FormatInt(page.Progress.Total, 10)
 		}
+		merged.Progress.Scanned += max(0, page.Progress.Scanned-int64(len(page.Messages)))
+		merged.Progress.Total += page.Progress.Total
 	}
 	if !allFinished(cursors) {
 		merged.Cursor = strings.Join(cursors, cursorSeparator)
@@ -80,19 +93,17 @@ func (h handle) merge(pages []broker.Page, r broker.BrowseRequest) (merged broke
 
 // nextOf returns the page whose first message comes next, or nil if the next message may be on a page not yet read.
 func nextOf(pages []broker.Page, order scan.Order) (next *broker.Page) {
-	sentAt := func(p *broker.Page) message.Time {
-		if order == scan.NewestFirst {
-			return -p.Messages[0].Message.SentAt
-		}
-		return p.Messages[0].Message.SentAt
-	}
+	before := func(a, b message.Time) bool { return order == scan.NewestFirst && a > b || order != scan.NewestFirst && a < b }
 	for i := range pages {
-		switch page := &pages[i]; {
-		case len(page.Messages) == 0 && page.Cursor != "":
-			return nil
-		case len(page.Messages) > 0 && (next == nil || sentAt(page) < sentAt(next)):
+		if page := &pages[i]; len(page.Messages) > 0 && (next == nil || before(page.Messages[0].Message.SentAt, next.Messages[0].Message.SentAt)) {
 			next = page
 		}
+	}
+	mayComeFirst := func(p broker.Page) bool {
+		return len(p.Messages) == 0 && p.Cursor != "" && (p.NextAt == 0 || before(p.NextAt, next.Messages[0].Message.SentAt))
+	}
+	if next == nil || slices.ContainsFunc(pages, mayComeFirst) {
+		return nil
 	}
 	return next
 }
@@ -111,6 +122,9 @@ func (h handle) Export(ctx context.Context, f scan.Filter, w io.Writer) error {
 			page, err := h.Browse(ctx, r)
 			if err == nil {
 				err = h.exportPage(out, page)
+			}
+			if err == nil && page.Cursor != "" && f.Searches() {
+				err = out.Flush()
 			}
 			if err != nil {
 				return err
@@ -136,8 +150,9 @@ func (h handle) exportPage(out *jobs.ExportWriter, page broker.Page) error {
 	return nil
 }
 
-// newest returns the last message that f selects, or nil.
+// newest returns the last message that f selects, whatever its content, or nil.
 func (h handle) newest(ctx context.Context, f scan.Filter) (*message.Message, error) {
+	f.Contains, f.Attributes = "", nil
 	for r := (broker.BrowseRequest{Filter: f, Order: scan.NewestFirst, Limit: 1}); ; {
 		page, err := h.Browse(ctx, r)
 		if len(page.Messages) > 0 {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 )
@@ -125,11 +127,13 @@ const (
 	idleAfter = 2 * time.Second
 )
 
-// Load tracks how busy a node is, to tell when it has time to spare for recompression. The zero value is ready for use.
+// Load tracks how busy a node is, to tell when it has time to spare for recompression and searches. The zero value is ready for use.
 type Load struct {
 	mu        sync.Mutex   // guards the fields below
 	second    message.Time // the start of the second being counted
 	bytes     int64        // sent or read in that second
+	activeAt message.Time // of the latest send or read
+	searches [message.Tiers]*semaphore.Weighted
 	busyAt    message.Time // when bytes last reached busyBytes
 	pauseFrom message.Time
 	pause     time.Duration // how long recompression pauses, from pauseFrom
@@ -141,6 +145,7 @@ func (l *Load) note(now message.Time, bytes int64) {
 	if !within(now, l.second, time.Second) {
 		l.second, l.bytes = now, 0
 	}
+	l.activeAt = now
 	if l.bytes += bytes; l.bytes >= busyBytes {
 		l.busyAt = now
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-// maxGroupWindow is the most sequence numbers that one search for a group covers.
+// maxGroupWindow is the most sequence numbers that one search for a group, or of bodies, covers.
 const maxGroupWindow = 16 * chunkSize
 
 // Kept returns a new set of the messages whose bodies are still needed.
@@ -33,15 +33,16 @@ type Selection struct {
 	State       State
 	Among       []message.Seq // if there are any, only these
 	Unlisted    bool          // in place of State: also the messages that a topic stores without listing them
+	Reads bool // the caller reads the body of each message that is picked
 	Newest      bool          // start from the end
 	Limit       int           // zero: no limit
 }
 
 // Window narrows s, which must have a Last, to the part that one Select or Count should search first.
-// Only a search for a group is narrowed, since only its time grows with the range.
+// Only a search for a group or of bodies is narrowed, since only its time grows with the range.
 func (q *Queue) Window(s Selection) Selection {
 	switch {
-	case s.Group == "":
+	case s.Group == "" && !s.Reads:
 	case s.Newest:
 		if last := max(q.live.Previous(s.Last), q.history.Previous(s.Last)); last >= s.First+maxGroupWindow {
 			s.First = last - maxGroupWindow + 1
@@ -58,19 +59,19 @@ func (q *Queue) Window(s Selection) Selection {
 func (q *Queue) Select(s Selection) []message.Seq {
 	limit := cmp.Or(s.Limit, -1)
 	if s.Newest {
-		return q.matching(s).Top(limit)
+		return q.Matching(s).Top(limit)
 	}
-	return q.matching(s).Slice(0, q.nextSeq, limit)
+	return q.Matching(s).Slice(0, q.nextSeq, limit)
 }
 
 // Count is how many messages s picks, whatever its Limit.
 func (q *Queue) Count(s Selection) int64 {
 	s.Limit = 0
-	return q.matching(s).Len()
+	return q.Matching(s).Len()
 }
 
-// matching returns the messages that s picks. It may stop early, once it has Limit of them from the wanted end.
-func (q *Queue) matching(s Selection) *message.Set {
+// Matching returns a new set of the messages that s picks. It may stop early, once it has Limit of them from the wanted end.
+func (q *Queue) Matching(s Selection) *message.Set {
 	candidates := q.InState(s.State)
 	if s.Unlisted {
 		candidates = q.Kept()

@@ -13,7 +13,7 @@ import (
 const (
 	defaultBrowsePage = "50"
 	// These are upper bounds on the encoded size of a page without its messages, and of the state that a look-up adds to a message.
-	pageOverhead   = 128
+	pageOverhead   = 16 << 10
 	statusOverhead = 320 + wire.MaxExpansion*broker.MaxReason
 	// exportBytes is the budget that an export holds for its lines.
 	exportBytes = 512 << 10
@@ -37,7 +37,11 @@ func browse[Q broker.Browser](c *call, q Q, _ *wire.Empty) error {
 		size += typicalSize(found.Message) + len(found.LastError)
 	}
 	shown := convert(page.Messages, func(found broker.Found) wire.Message { return c.showFound(q, found) })
-	return c.replyLarge(&wire.MessagePage{Messages: shown, Cursor: page.Cursor}, min(size, wire.MaxBytes))
+	reply := &wire.MessagePage{Messages: shown, Cursor: page.Cursor}
+	if want.Searches() {
+		reply.Progress = new(wire.Progress(page.Progress))
+	}
+	return c.replyLarge(reply, min(size, wire.MaxBytes))
 }
 
 func (c *call) readBrowse() (want broker.BrowseRequest, err error) {

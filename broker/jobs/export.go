@@ -54,6 +54,14 @@ func (e *ExportWriter) Add(ref message.QueueRef, m *message.Message, state queue
 	return e.flush()
 }
 
+// Flush writes the lines so far, of an export that has more to look through. A search may go on for long without filling the buffer.
+func (e *ExportWriter) Flush() error {
+	if len(e.lines) == 0 && await.Closed(e.draining) {
+		return errExportDrained
+	}
+	return e.flush()
+}
+
 func (e *ExportWriter) flush() error {
 	if len(e.lines) == 0 {
 		return nil
@@ -90,21 +98,27 @@ func (r Runner) Export(ctx context.Context, f scan.Filter, w io.Writer) error {
 
 func (r Runner) exportRange(ctx context.Context, remaining scan.Range, horizon message.Horizon, out *ExportWriter) error {
 	reader := scan.Reader{Queue: r.q, Horizon: horizon}
-	for statuses := []queue.Status(nil); ; statuses = statuses[:0] {
-		seqs, err := remaining.Select(ctx, r.q, scan.OldestFirst, exportBatch, func(state *queue.Queue, seq message.Seq) {
+	for statuses := []queue.Status(nil); !remaining.Ended(); statuses = statuses[:0] {
+		hits, err := remaining.SearchAndInspect(ctx, r.q, horizon, scan.OldestFirst, exportBatch, func(state *queue.Queue, seq message.Seq) {
 			statuses = append(statuses, exportStatus(state, seq))
 		})
-		for i := 0; i < len(seqs) && err == nil; i++ {
+		if fault.CodeOf(err) == fault.Overloaded && ctx.Err() == nil { // see readForExport
+			continue
+		}
+		for i := 0; i < len(hits.Seqs) && err == nil; i++ {
 			var m *message.Message
-			if m, err = r.readForExport(ctx, &reader, seqs[i:]); err == nil && remaining.Matches(m) {
+			if m, err = r.readForExport(ctx, &reader, hits.Seqs[i:]); err == nil && remaining.Matches(m) {
 				err = out.Add(r.exportedRef(), m, statuses[i].State, statuses[i].DueAt(m))
 			}
 		}
-		if err != nil || len(seqs) == 0 {
+		if remaining = hits.Rest; err == nil && !remaining.Ended() {
+			err = out.Flush()
+		}
+		if err != nil {
 			return err
 		}
-		remaining.Next = seqs[len(seqs)-1] + 1
 	}
+	return nil
 }
 
 // exportedRef names the queue as users do, with the id that its messages' ids start with.

@@ -74,3 +74,11 @@ func (r Range) After(c Cursor) Range {
 	}
 	return r
 }
+
+// Cursor returns the cursor of the page that starts where the range does, which must not have ended.
+func (r Range) Cursor(id message.QueueID, order Order) Cursor {
+	if order == NewestFirst {
+		return CursorAt(order, message.ID{Queue: id, Seq: r.Below - 1})
+	}
+	return CursorAt(order, message.ID{Queue: id, Seq: r.Next})
+}

@@ -34,6 +34,10 @@ type Queue interface {
 	Begin(ctx context.Context, op Op) (wait func() error, err error)
 	// ReadBlock returns the block that has seq, or an empty one if the message has ended. It leaves the cache as it is.
 	ReadBlock(ctx context.Context, seq message.Seq, horizon message.Horizon, hint mover.ReadHint) (message.Block, error)
+	// BeginSearch waits for a turn to take one step of a search from seq. Call end after a nil error.
+	BeginSearch(ctx context.Context, seq message.Seq) (end func(), err error)
+	// Sift takes such a step through the archive without decoding it. It covers nothing where only ReadBlock can go on.
+	Sift(ctx context.Context, sieve message.Sieve) (message.Sifted, error)
 }
 
 // Filter selects among a queue's kept messages, which are the live ones and its history. The zero value selects all.
@@ -179,7 +183,10 @@ func (r Range) eachWindow(ctx context.Context, q Queue, order Order, visit func(
 }
 
 func (r Range) selection(order Order) queue.Selection {
-	return queue.Selection{First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Among: r.Seqs, Newest: order == NewestFirst}
+	return queue.Selection{
+		First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Among: r.Seqs,
+		Newest: order == NewestFirst, Reads: !r.Pattern().Empty(),
+	}
 }
 
 // Matches confirms a selected message, which is nil if it has ended. The index knows a group only by its hash.

@@ -40,6 +40,13 @@ type fetch struct {
 	err    error
 }
 
+func (f *fetch) run(ctx context.Context, q Queue, horizon message.Horizon) {
+	f.block, f.err = q.ReadBlock(ctx, f.seq, horizon, f.hint)
+	if damage, ok := errors.AsType[*message.DamageError](f.err); ok {
+		f.damage, f.err = damage, nil
+	}
+}
+
 func (f *fetch) covers(seq message.Seq) bool {
 	return seq == f.seq || f.block.Find(seq) != nil || f.damage != nil && f.damage.First <= seq && seq <= f.damage.Last
 }
@@ -107,11 +114,8 @@ func (r *Reader) runFetches(ctx context.Context, first int) int {
 		bytes.Add(r.fetches[i].footprint())
 	}
 	run := func(f *fetch) {
-		f.block, f.err = r.Queue.ReadBlock(ctx, f.seq, r.Horizon, f.hint)
-		bytes.Add(f.footprint())
-		if damage, ok := errors.AsType[*message.DamageError](f.err); ok {
-			f.damage, f.err = damage, nil
-		} else if f.err != nil {
+		f.run(ctx, r.Queue, r.Horizon)
+		if bytes.Add(f.footprint()); f.err != nil {
 			bytes.Add(readAheadBytes) // stops the read-ahead, since each later fetch would wait only to fail too
 		}
 	}

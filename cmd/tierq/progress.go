@@ -72,6 +72,13 @@ func (b *progressBars) set(done int64) {
 	}
 }
 
+// hide wipes the bar until its next change, so that a line can be printed in its place.
+func (b *progressBars) hide() {
+	if b.current != nil {
+		_ = b.current.Clear()
+	}
+}
+
 func (b *progressBars) clear() {
 	if b.current != nil {
 		_ = b.current.Finish()

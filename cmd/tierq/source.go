@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"iter"
 
 	"github.com/urfave/cli/v3"
 
@@ -13,6 +14,7 @@ import (
 type source interface {
 	Message(ctx context.Context, id string) (client.Found, error)
 	Browse(ctx context.Context, options client.BrowseOptions) ([]client.Found, string, error)
+	Search(ctx context.Context, options client.BrowseOptions) iter.Seq2[client.Page, error]
 	Export(ctx context.Context, f client.Filter, w io.Writer) error
 	Replay(ctx context.Context, into string, f client.Filter, rate int) (string, error)
 	CountReplay(ctx context.Context, into string, f client.Filter) (int64, error)
