@@ -60,7 +60,7 @@ func (d *forwardedBatch) rewrite(m *message.Message) (jobs.Queue, error) {
 		d.deadLetters[m.Seq] = true
 	}
 	m.PrepareMove(topic)
-	m.MarkAsCopy()
+	m.MarkAsForwarded()
 	settings := target.settings.Load()
 	if m.Delay = settings.Delay; !settings.FIFO {
 		if m.DedupID = ""; d.settings.FIFO {

@@ -21,4 +21,6 @@ func (a access) Sift(ctx context.Context, sieve message.Sieve) (message.Sifted, 
 	return a.q.b.mover.Sift(ctx, a.q.LogID(), sieve), nil
 }
 
-func (a access) tierOf(seq message.Seq) message.Tier { return a.q.b.mover.Layout(a.q.LogID()).Tier(seq) }
+func (a access) tierOf(seq message.Seq) message.Tier {
+	return a.q.b.mover.Layout(a.q.LogID()).Tier(seq)
+}

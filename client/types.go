@@ -51,6 +51,8 @@ type (
 	Attribute = wire.Attribute
 	// Origin says where a dead letter came from, and why.
 	Origin = wire.Origin
+	// Event is one step of a message's story.
+	Event = wire.Event
 	// Failure is a Receipt that was refused, with a Code such as "stale_receipt".
 	Failure = wire.Failure
 	// Seconds is a length of time in settings and stats.
@@ -152,8 +154,9 @@ type Found struct {
 	Tier, State string
 	DueAt       time.Time // when a delayed message becomes ready
 	LastError   string    // the error of the message's latest nack
+	Story       []Event   // what has happened to it, oldest first
 }
 
 func foundOf(m *wire.Message) Found {
-	return Found{Message: messageOf(m), Queue: m.Queue, Tier: m.Tier, State: m.State, DueAt: timeOf(m.DueAt), LastError: m.LastError}
+	return Found{Message: messageOf(m), Queue: m.Queue, Tier: m.Tier, State: m.State, DueAt: timeOf(m.DueAt), LastError: m.LastError, Story: m.Story}
 }

@@ -93,7 +93,9 @@ func (h handle) merge(pages []broker.Page, r broker.BrowseRequest) (merged broke
 
 // nextOf returns the page whose first message comes next, or nil if the next message may be on a page not yet read.
 func nextOf(pages []broker.Page, order scan.Order) (next *broker.Page) {
-	before := func(a, b message.Time) bool { return order == scan.NewestFirst && a > b || order != scan.NewestFirst && a < b }
+	before := func(a, b message.Time) bool {
+		return order == scan.NewestFirst && a > b || order != scan.NewestFirst && a < b
+	}
 	for i := range pages {
 		if page := &pages[i]; len(page.Messages) > 0 && (next == nil || before(page.Messages[0].Message.SentAt, next.Messages[0].Message.SentAt)) {
 			next = page

@@ -82,3 +82,25 @@ func BenchmarkLookUp(b *testing.B) {
 	slices.Sort(took)
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
 }
+
+// BenchmarkSift uses one core, as zcat does.
+func BenchmarkSift(b *testing.B) {
+	r := newRig(b)
+	s := r.write(orderMessages(1, benchMessages))
+	for name, text := range map[string]string{"word": "order 81234", "quoted": `"n":"0000002a"`} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				sieve := message.Sieve{Pattern: message.Pattern{Contains: text}, Wanted: everyMessageOf(s), Bytes: 8 << 20}
+				require.Empty(b, r.siftAll(s, sieve, 1))
+			}
+			reportRate(b)
+		})
+	}
+	b.Run("zcat", func(b *testing.B) {
+		for b.Loop() {
+			out, _ := exec.CommandContext(b.Context(), "sh", "-c", `zcat "$0" | grep -cF "order 81234"`, r.path(s.Name)).Output()
+			require.Equal(b, "0\n", string(out))
+		}
+		reportRate(b)
+	})
+}

@@ -139,7 +139,8 @@ func randomMessage(r *rand.Rand, seq message.Seq) message.Message {
 		id := func() message.ID { return message.ID{Queue: message.QueueID(r.Uint64()), Seq: message.Seq(r.Uint64())} }
 		ids := func() []message.ID { return [][]message.ID{nil, {id()}, {id(), id()}}[r.IntN(3)] }
 		m.Identity = []message.ID{{}, id()}[r.IntN(2)]
-		m.SetLineage(message.Lineage{FormerIDs: ids(), CopyOf: ids(), Redrives: r.IntN(3), ExpiresAt: instant()})
+		past := [][]message.Event{nil, {{Kind: message.Failed, At: instant(), Queue: text(), Count: r.IntN(3), Error: text()}}}[r.IntN(2)]
+		m.SetLineage(message.Lineage{FormerIDs: ids(), CopyOf: ids(), Redrives: r.IntN(3), ExpiresAt: instant(), Past: past})
 	}
 	if r.IntN(3) == 0 {
 		const parent = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01"

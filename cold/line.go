@@ -55,6 +55,7 @@ type line struct {
 	FormerIDs        []string          `json:"former_ids,omitzero"`
 	CopyOf           []string          `json:"copy_of,omitzero"`
 	Redrives         int               `json:"redrives,omitzero"`
+	Past             []lineEvent       `json:"past,omitzero"`
 	ExpiresAt        string            `json:"expires_at,omitzero"`
 	Body             *string           `json:"body,omitzero"`
 	BodyBase64       []byte            `json:"body_base64,omitzero"`
@@ -69,6 +70,14 @@ type lineOrigin struct {
 	FirstReceivedAt string `json:"first_received_at,omitzero"`
 	ReceiveCount    int    `json:"receive_count"`
 	Error           string `json:"error,omitzero"`
+}
+
+type lineEvent struct {
+	Event message.EventKind `json:"event"`
+	At    string            `json:"at,omitzero"`
+	Queue string            `json:"queue,omitzero"`
+	Count int               `json:"count,omitzero"`
+	Error string            `json:"error,omitzero"`
 }
 
 // AppendLine appends m to b as a segment holds it: one line of JSON and a newline.
@@ -141,6 +150,9 @@ func representable(m *message.Message) bool {
 		return false
 	}
 	if trace, _ := message.NewTraceContext(m.TraceContext.Split()); trace != m.TraceContext {
+		return false
+	}
+	if slices.ContainsFunc(m.GetLineage().Past, func(e message.Event) bool { return !allText(e.Queue, e.Error) || !inCalendar(e.At) }) {
 		return false
 	}
 	return allText(m.Group, m.DedupID, m.Sender, m.Trace) && inCalendar(m.SentAt) && inCalendar(m.DeliverAt) && inCalendar(m.GetLineage().ExpiresAt)
@@ -265,6 +277,9 @@ func (l *line) addLineage(holder message.QueueID, m *message.Message) {
 	history := m.GetLineage()
 	l.Redrives, l.ExpiresAt = history.Redrives, formatTime(history.ExpiresAt)
 	l.FormerIDs, l.CopyOf = formatIDs(history.FormerIDs), formatIDs(history.CopyOf)
+	for _, e := range history.Past {
+		l.Past = append(l.Past, lineEvent{e.Kind, formatTime(e.At), e.Queue, e.Count, e.Error})
+	}
 	if m.Identity != (message.ID{}) {
 		l.StoredID = message.ID{Queue: holder, Seq: m.Seq}.String()
 	}
@@ -278,7 +293,12 @@ func (l *line) readLineage(m *message.Message) error {
 	former, formerErr := parseIDs(l.FormerIDs)
 	originals, originalsErr := parseIDs(l.CopyOf)
 	expiresAt, timeErr := parseTime(l.ExpiresAt)
-	m.SetLineage(message.Lineage{FormerIDs: former, CopyOf: originals, Redrives: l.Redrives, ExpiresAt: expiresAt})
+	var past []message.Event
+	for _, e := range l.Past {
+		at, err := parseTime(e.At)
+		past, timeErr = append(past, message.Event{Kind: e.Event, At: at, Queue: e.Queue, Count: e.Count, Error: e.Error}), cmp.Or(timeErr, err)
+	}
+	m.SetLineage(message.Lineage{FormerIDs: former, CopyOf: originals, Redrives: l.Redrives, ExpiresAt: expiresAt, Past: past})
 	return errors.Join(identityErr, formerErr, originalsErr, timeErr)
 }
 

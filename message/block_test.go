@@ -99,12 +99,13 @@ func TestGoldenBlocks(t *testing.T) {
 // travelledBlock needs format 2.
 var travelledBlock = Block{Queue: 5, Messages: []Message{{
 	Seq: 7, SentAt: 8, Body: []byte("x"), Identity: ID{Queue: 1, Seq: 2},
-	Lineage: &Lineage{Redrives: 3, ExpiresAt: 9, FormerIDs: []ID{{Queue: 4, Seq: 5}}, CopyOf: []ID{{Queue: 6, Seq: 7}}},
+	Lineage: &Lineage{Redrives: 3, ExpiresAt: 9, FormerIDs: []ID{{Queue: 4, Seq: 5}}, CopyOf: []ID{{Queue: 6, Seq: 7}},
+		Past: []Event{{Kind: Sent, Queue: "q", Error: "e", At: 10, Count: 11}}},
 }}}
 
 func TestGoldenBlockOfFormat2(t *testing.T) {
-	const record, trailer = "4000000178" + "01020309" + "010405" + "010607",
-		"0500000000000000" + "0700000000000000" + "0800000000000000" + "01000000" + "0f000000" + "00" + "02" + "00000000"
+	const record, trailer = "4000000178" + "01020309" + "010405" + "010607" + "01" + "0473656e74" + "0171" + "0165" + "0a0b",
+		"0500000000000000" + "0700000000000000" + "0800000000000000" + "01000000" + "1b000000" + "00" + "02" + "00000000"
 	data, err := hex.DecodeString(record + trailer)
 	require.NoError(t, err)
 	require.Equal(t, withChecksum(data), travelledBlock.Encode(Plain))

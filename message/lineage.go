@@ -11,6 +11,9 @@ type Lineage struct {
 	Redrives int  `cbor:"3,keyasint,omitempty"`
 	// ExpiresAt is when the TTL that the message was sent with ends. It takes the place of TTL, since SentAt changes with each move.
 	ExpiresAt Time `cbor:"4,keyasint,omitempty"`
+	// Past is the message's story as far as the arrival before its Origin, if it has one, or else as far as its arrival here.
+	// It is empty if that is just its send. The time of the last event is set only once the message has moved on.
+	Past []Event `cbor:"5,keyasint,omitempty"`
 }
 
 // GetLineage returns the message's lineage, which is empty for one that has never left its queue.
@@ -31,7 +34,7 @@ func (m *Message) SetLineage(l Lineage) {
 // Equal compares two lineages.
 func (l Lineage) Equal(other Lineage) bool {
 	return l.Redrives == other.Redrives && l.ExpiresAt == other.ExpiresAt &&
-		slices.Equal(l.FormerIDs, other.FormerIDs) && slices.Equal(l.CopyOf, other.CopyOf)
+		slices.Equal(l.FormerIDs, other.FormerIDs) && slices.Equal(l.CopyOf, other.CopyOf) && slices.Equal(l.Past, other.Past)
 }
 
 // HasMoved reports whether the message has fields that only a move or a replay gives it.
@@ -58,6 +61,9 @@ func (m *Message) PrepareMove(holder QueueID) {
 	if m.Identity.Queue != holder && !slices.ContainsFunc(l.FormerIDs, func(id ID) bool { return id.Queue == holder }) {
 		l.FormerIDs = append(slices.Clone(l.FormerIDs), ID{Queue: holder, Seq: m.Seq})
 	}
+	if m.Origin != nil || len(l.Past) > 0 {
+		l.Past = shorten(m.Story(""))
+	}
 	l.ExpiresAt = m.Deadline()
 	m.Delay, m.DeliverAt, m.TTL, m.Origin = 0, 0, 0, nil
 	m.SetLineage(l)
@@ -67,13 +73,19 @@ func (m *Message) PrepareMove(holder QueueID) {
 func (m *Message) CountRedrive() {
 	l := m.GetLineage()
 	l.Redrives++
+	l.Past = shorten(append(m.Story(""), Event{Kind: Redriven, Count: l.Redrives}))
 	m.SetLineage(l)
 }
 
 // MarkAsCopy turns a message, after PrepareMove, into a new one that records what it is a copy of.
-func (m *Message) MarkAsCopy() {
+func (m *Message) MarkAsCopy() { m.becomeCopy([]Event{m.Story("")[0], {Kind: Replayed}}) }
+
+// MarkAsForwarded is MarkAsCopy for the copy that a topic sends to a queue, whose story starts there.
+func (m *Message) MarkAsForwarded() { m.becomeCopy(nil) }
+
+func (m *Message) becomeCopy(past []Event) {
 	l := m.GetLineage()
-	m.SetLineage(Lineage{CopyOf: slices.Concat(l.CopyOf, []ID{m.Identity}, l.FormerIDs), ExpiresAt: l.ExpiresAt})
+	m.SetLineage(Lineage{CopyOf: slices.Concat(l.CopyOf, []ID{m.Identity}, l.FormerIDs), ExpiresAt: l.ExpiresAt, Past: past})
 	m.Identity = ID{}
 }
 

@@ -17,11 +17,14 @@ func TestAMessageThatGoesBackAndForthDoesNotGrow(t *testing.T) {
 		m.CountRedrive()
 	}
 	require.Equal(t, ID{Queue: 1, Seq: 5}, m.ID(1))
-	require.Equal(t, Lineage{FormerIDs: []ID{{Queue: 2, Seq: 10}}, Redrives: 100, ExpiresAt: 2000}, m.GetLineage())
+	past, sent := m.GetLineage().Past, Event{Kind: Sent, At: 1001}
+	require.Equal(t, Lineage{FormerIDs: []ID{{Queue: 2, Seq: 10}}, Redrives: 100, ExpiresAt: 2000, Past: past}, m.GetLineage())
+	require.Len(t, past, maxPast)
+	require.Equal(t, []Event{sent, {Kind: Redriven, Count: 100}}, []Event{past[0], past[maxPast-1]})
 
 	m.MarkAsCopy()
 	require.Equal(t, ID{Queue: 3, Seq: m.Seq}, m.ID(3))
-	require.Equal(t, Lineage{CopyOf: []ID{{Queue: 1, Seq: 5}, {Queue: 2, Seq: 10}}, ExpiresAt: 2000}, m.GetLineage())
+	require.Equal(t, Lineage{CopyOf: []ID{{Queue: 1, Seq: 5}, {Queue: 2, Seq: 10}}, ExpiresAt: 2000, Past: []Event{sent, {Kind: Replayed}}}, m.GetLineage())
 }
 
 func TestIDsAfterRedrivesDifferAndLeadBack(t *testing.T) {

@@ -125,13 +125,16 @@ func (m *Message) Size() int {
 
 // Footprint estimates the memory that the decoded message occupies.
 func (m *Message) Footprint() int {
-	const perMessage, perAttribute, perID = 216, 48, 16
+	const perMessage, perAttribute, perID, perEvent = 216, 48, 16, 80
 	n := perMessage + perAttribute*len(m.Attributes) + m.Size() + len(m.Group) + len(m.DedupID) + len(m.Sender) + len(m.Trace) + len(m.TraceContext)
 	if m.Origin != nil {
 		n += perMessage + len(m.Origin.Error)
 	}
 	if l := m.Lineage; l != nil {
 		n += perMessage + perID*(len(l.FormerIDs)+len(l.CopyOf))
+		for _, e := range l.Past {
+			n += perEvent + len(e.Queue) + len(e.Error)
+		}
 	}
 	return n
 }

@@ -17,7 +17,8 @@ import (
 //	  timing      delay (ms), TTL (ms)
 //	  source      sender, trace
 //	  origin      queue id, sequence number, queue name, sent at, first received at, receives, error
-//	  lineage     identity, redrives, expires at, then the count and the ids of former ids and of originals
+//	  lineage     identity, redrives, expires at, then the count and the ids of former ids and of originals,
+//	              then the count of past events, and the kind, queue, error, time and count of each
 //	  delivery    priority, deliver at, trace context
 const (
 	hasAttributes = 1 << iota
@@ -82,6 +83,10 @@ func appendRecord(b []byte, m, previous *Message) []byte {
 		l := m.GetLineage()
 		b = appendNumbers(b, uint64(m.Identity.Queue), uint64(m.Identity.Seq), uint64(l.Redrives), uint64(l.ExpiresAt))
 		b = appendIDs(appendIDs(b, l.FormerIDs), l.CopyOf)
+		b = appendNumbers(b, uint64(len(l.Past)))
+		for _, e := range l.Past {
+			b = appendNumbers(appendTexts(b, string(e.Kind), e.Queue, e.Error), uint64(e.At), uint64(e.Count))
+		}
 	}
 	if m.hasDelivery() {
 		b[flags] |= hasDelivery
@@ -169,7 +174,7 @@ func (r *recordReader) readOptional(m *Message, flags uint64) {
 	}
 	if flags&hasLineage != 0 {
 		m.Identity = r.id()
-		m.SetLineage(Lineage{Redrives: int(r.number()), ExpiresAt: Time(r.number()), FormerIDs: r.ids(), CopyOf: r.ids()})
+		m.SetLineage(Lineage{Redrives: int(r.number()), ExpiresAt: Time(r.number()), FormerIDs: r.ids(), CopyOf: r.ids(), Past: r.events()})
 	}
 	if flags&hasDelivery != 0 {
 		priority := r.number()
@@ -195,6 +200,13 @@ func (r *recordReader) ids() (ids []ID) {
 		ids = append(ids, r.id())
 	}
 	return ids
+}
+
+func (r *recordReader) events() (events []Event) {
+	for n := r.length(); n > 0 && !r.failed; n-- {
+		events = append(events, Event{Kind: EventKind(r.text()), Queue: r.text(), Error: r.text(), At: Time(r.number()), Count: int(r.number())})
+	}
+	return events
 }
 
 func (r *recordReader) number() uint64 {

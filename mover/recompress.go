@@ -132,8 +132,8 @@ type Load struct {
 	mu        sync.Mutex   // guards the fields below
 	second    message.Time // the start of the second being counted
 	bytes     int64        // sent or read in that second
-	activeAt message.Time // of the latest send or read
-	searches [message.Tiers]*semaphore.Weighted
+	activeAt  message.Time // of the latest send or read
+	searches  [message.Tiers]*semaphore.Weighted
 	busyAt    message.Time // when bytes last reached busyBytes
 	pauseFrom message.Time
 	pause     time.Duration // how long recompression pauses, from pauseFrom

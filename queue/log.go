@@ -20,6 +20,7 @@ type log struct {
 
 	history      message.Set  // acknowledged, and still kept
 	historySince message.Time // no message in the history was sent before this
+	remembered   *message.Set // in the history, with a row of tries; nil if there is none
 	prunable     message.Set  // no longer kept, so that their pages may be ready to delete
 
 	openPage page
@@ -128,6 +129,7 @@ func (l *log) keepInHistory(seq message.Seq) {
 // stopKeeping is told of a message that is no longer live, and takes it out of the history too.
 func (l *log) stopKeeping(seq message.Seq) {
 	l.history.Remove(seq)
+	l.forgetTries(seq)
 	l.prunable.Add(seq)
 }
 

@@ -187,5 +187,9 @@ func (q *Queue) applyPull(b *pulledBatch) {
 // rewindCursor lets a subscription pull from the start again. Its topic has put its live messages back in the inbox.
 func (q *Queue) rewindCursor() {
 	q.log.purge(q.subscription.purge())
+	if q.remembered != nil {
+		q.log.tables.DeleteRange(historyTriesTable, Key{}, endOfTable)
+		q.remembered = nil
+	}
 	q.history, q.nextSeq, q.sweptBelow = message.Set{}, 1, 0
 }

@@ -116,7 +116,7 @@ func (q *Queue) applyRemove(seqs ...message.Seq) {
 func (q *Queue) applyAck(seqs []message.Seq) {
 	q.expectAcks(q.oldestSendBound())
 	for _, seq := range seqs {
-		if q.finish(seq) {
+		if q.rememberTries(seq); q.finish(seq) {
 			q.totals.Acknowledged++
 			q.keepInHistory(seq)
 		}

@@ -33,7 +33,7 @@ type Selection struct {
 	State       State
 	Among       []message.Seq // if there are any, only these
 	Unlisted    bool          // in place of State: also the messages that a topic stores without listing them
-	Reads bool // the caller reads the body of each message that is picked
+	Reads       bool          // the caller reads the body of each message that is picked
 	Newest      bool          // start from the end
 	Limit       int           // zero: no limit
 }

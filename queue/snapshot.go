@@ -29,6 +29,7 @@ type storedState struct {
 	Damaged         *message.Set                    `cbor:"10,keyasint"`
 	History         *message.Set                    `cbor:"11,keyasint"`
 	Retried         *message.Set                    `cbor:"12,keyasint"`
+	Remembered      *message.Set                    `cbor:"70,keyasint,omitempty"`
 	Prunable        *message.Set                    `cbor:"13,keyasint"`
 	LiveSince       message.Time                    `cbor:"14,keyasint"`
 	HistorySince    message.Time                    `cbor:"15,keyasint"`
@@ -73,7 +74,7 @@ func (q *Queue) storedState() storedState {
 		Settings: q.settings, CreatedAt: q.createdAt, ModifiedAt: q.modifiedAt, Applied: q.applied, LastTable: q.tables.last,
 
 		NextSeq: l.nextSeq, LastSentAt: l.lastSentAt, LastGrouped: l.lastGrouped, Deadlines: l.deadlines,
-		History: &l.history, HistorySince: l.historySince, Prunable: &l.prunable,
+		History: &l.history, HistorySince: l.historySince, Remembered: l.remembered, Prunable: &l.prunable,
 		OpenPage: l.openPage, IndexedBelow: l.indexedBelow, IndexedChunks: &l.indexedChunks,
 		Dedup: l.dedup, OutboxMarks: l.outboxMarks, Aliases: l.aliases, AliasedFrom: l.aliasedFrom,
 
@@ -94,7 +95,7 @@ func (q *Queue) restore(st *storedState) {
 	q.settings, q.createdAt, q.modifiedAt, q.applied, q.tables.last = st.Settings, st.CreatedAt, st.ModifiedAt, st.Applied, st.LastTable
 
 	l.nextSeq, l.lastSentAt, l.lastGrouped, l.deadlines = st.NextSeq, st.LastSentAt, st.LastGrouped, st.Deadlines
-	l.historySince, l.openPage, l.indexedBelow = st.HistorySince, st.OpenPage, st.IndexedBelow
+	l.historySince, l.remembered, l.openPage, l.indexedBelow = st.HistorySince, st.Remembered, st.OpenPage, st.IndexedBelow
 	l.dedup, l.outboxMarks, l.aliases, l.aliasedFrom = st.Dedup, st.OutboxMarks, st.Aliases, st.AliasedFrom
 
 	s.totals, s.delays, s.triesTable, s.cohorts = st.Totals, st.Delays, st.TriesTable, st.Cohorts

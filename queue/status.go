@@ -108,6 +108,9 @@ func (s Status) DueAt(m *message.Message) message.Time {
 // Status describes a message. It reports false if the message is gone or was never sent.
 func (q *Queue) Status(seq message.Seq) (Status, bool) {
 	status := Status{q.stateOf(seq), q.triesOf(seq)}
+	if status.State == Acknowledged && q.history.Has(seq) {
+		status.Tries = q.finishedTries(seq)
+	}
 	if l, ok := q.leases.bySeq[seq]; ok {
 		status.Receives, status.FirstReceivedAt = int(l.Receives), l.FirstAt
 	}

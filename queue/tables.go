@@ -38,6 +38,7 @@ const (
 	aliasesTable
 	aliasRowsTable
 	delaysTable
+	historyTriesTable
 	// Numbers up to this one are reserved for tables that last as long as their queue.
 	lastFixedTable Table = 15
 )

@@ -25,7 +25,10 @@ func (s *subscription) triesOf(seq message.Seq) Tries {
 	if !s.retried.Has(seq) {
 		return Tries{}
 	}
-	row := s.tables.Get(s.triesTable, Key{uint64(seq)})
+	return decodeTries(s.tables.Get(s.triesTable, Key{uint64(seq)}))
+}
+
+func decodeTries(row []byte) Tries {
 	if len(row) == 0 || row[0] != triesFormat {
 		tries, _ := stored.Decode[Tries](row) // the tables report a failed read
 		tries.serial = Serial(tries.Receives)
@@ -37,10 +40,14 @@ func (s *subscription) triesOf(seq message.Seq) Tries {
 	return tries
 }
 
-func (s *subscription) putTries(seq message.Seq, t Tries) {
+func (t Tries) encode() []byte {
 	const headerSize = 24
 	row := append(make([]byte, 0, headerSize+len(t.LastError)), triesFormat)
 	row = appendVarints(row, uint64(t.Receives), uint64(t.FirstReceivedAt), uint64(t.serial), uint64(t.dueAt))
-	s.tables.Put(s.triesTable, Key{uint64(seq)}, append(row, t.LastError...))
+	return append(row, t.LastError...)
+}
+
+func (s *subscription) putTries(seq message.Seq, t Tries) {
+	s.tables.Put(s.triesTable, Key{uint64(seq)}, t.encode())
 	s.retried.Add(seq)
 }

@@ -13,8 +13,8 @@ import (
 const (
 	defaultBrowsePage = "50"
 	// These are upper bounds on the encoded size of a page without its messages, and of the state that a look-up adds to a message.
-	pageOverhead   = 16 << 10
-	statusOverhead = 320 + wire.MaxExpansion*broker.MaxReason
+	pageOverhead   = 256
+	statusOverhead = 320 + 4*eventOverhead + 2*wire.MaxExpansion*broker.MaxReason
 	// exportBytes is the budget that an export holds for its lines.
 	exportBytes = 512 << 10
 )
@@ -27,14 +27,14 @@ func browse[Q broker.Browser](c *call, q Q, _ *wire.Empty) error {
 		return err
 	}
 	want.MaxBytes = wire.MaxBytes - pageOverhead - want.Limit*statusOverhead
-	want.Cost, want.Memory = costWithin(c.codec, want.MaxBytes/want.Limit), c.Exchange
+	want.Cost, want.Memory = withStory(costWithin(c.codec, want.MaxBytes/want.Limit)), c.Exchange
 	page, err := q.Browse(c.Context(), want)
 	if err != nil {
 		return err
 	}
 	size := 0
 	for _, found := range page.Messages {
-		size += typicalSize(found.Message) + len(found.LastError)
+		size += typicalSize(found.Message) + 2*len(found.LastError) + eventOverhead
 	}
 	shown := convert(page.Messages, func(found broker.Found) wire.Message { return c.showFound(q, found) })
 	reply := &wire.MessagePage{Messages: shown, Cursor: page.Cursor}

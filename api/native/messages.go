@@ -94,7 +94,7 @@ func (c *call) showFound(q broker.Describer, found broker.Found) wire.Message {
 	}
 	shown := showMessage(found.Message, found.Message.ID(found.ID.Queue).String(), body)
 	shown.ReceiveCount, shown.FirstReceivedAt = found.Receives, wire.Time(found.FirstReceivedAt)
-	shown.Queue = q.Ref().ShortName()
+	shown.Queue, shown.Story = q.Ref().ShortName(), showStory(q.Ref().Name, found)
 	shown.Tier, shown.State, shown.LastError = found.Tier.String(), string(found.State), found.LastError
 	shown.DueAt = wire.Time(found.DueAt)
 	return shown

@@ -35,7 +35,7 @@ func getMessage(ctx context.Context, command *cli.Command, c *client.Client) err
 	case err != nil:
 		return err
 	case !command.Bool("raw") || command.Bool("json"):
-		return showReply(command, toWire(m), messageFields(m))
+		return showReply(command, toWire(m), messageFields(m), storyFields(m))
 	case terminalOf(out) != nil:
 		return show(command, m, sentence(string(m.Body)))
 	default:
@@ -98,7 +98,7 @@ func toWire(m client.Found) *wire.Message {
 		SentAt: instant(m.SentAt), ExpiresAt: instant(m.ExpiresAt), FirstReceivedAt: instant(m.FirstReceivedAt),
 		ReceiveCount: m.ReceiveCount, Origin: m.Origin, Queue: m.Queue,
 		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
-		Tier: m.Tier, State: m.State, DueAt: instant(m.DueAt), LastError: m.LastError,
+		Tier: m.Tier, State: m.State, DueAt: instant(m.DueAt), LastError: m.LastError, Story: m.Story,
 	}
 }
 

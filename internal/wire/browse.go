@@ -77,3 +77,12 @@ func ParseTime(text string) (Time, error) {
 	}
 	return max(1, Time(t.Add(time.Millisecond-1).UnixMilli())), nil
 }
+
+// Event is one step of a message's story. A field that is not known, or does not apply, is left out.
+type Event struct {
+	Event string `json:"event"` // sent, received, failed, dead_lettered, redriven, replayed or acknowledged
+	At    Time   `json:"at,omitzero"`
+	Queue string `json:"queue,omitzero"`
+	Count int    `json:"count,omitzero"`
+	Error string `json:"error,omitzero"`
+}

@@ -86,6 +86,7 @@ type Message struct {
 	State           string     `json:"state,omitzero"`
 	DueAt           Time       `json:"due_at,omitzero"` // when a delayed message becomes ready
 	LastError       string     `json:"last_error,omitzero"`
+	Story           []Event    `json:"story,omitzero"` // in a look-up, oldest first
 }
 
 // Origin says where a dead letter came from, and why.

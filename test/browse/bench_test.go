@@ -60,7 +60,7 @@ func BenchmarkHistory(b *testing.B) {
 	b.Run("cold/export", export)
 }
 
-func fill(b *testing.B, q *broker.Queue, n int, ttl time.Duration) {
+func fill(b testing.TB, q *broker.Queue, n int, ttl time.Duration) {
 	for sent := 0; sent < n; {
 		batch := make([]message.Message, min(n-sent, broker.MaxBatch))
 		for i := range batch {
