@@ -24,6 +24,7 @@ func checkHistory(t *testing.T, d *described) {
 	page := parse[wire.MessagePage](t, d.call(browse+"?order=oldest&limit=1&from=2020-01-01&state=ready", "", 200))
 	require.Equal(t, parse[wire.Message](t, d.call(browse+"/"+page.Messages[0].ID, "", 200)), page.Messages[0])
 	require.Empty(t, parse[wire.MessagePage](t, d.call(browse+"?order=oldest&cursor="+page.Cursor, "", 200)).Cursor)
+	require.Contains(t, d.call(browse+"?contains=kept&attribute=a:b&attribute=c:d&id="+page.Messages[0].ID, "", 200), `"progress":{"scanned":1,"total":1}`)
 	require.Equal(t, 2, strings.Count(d.call(export+"?to=2200-01-01", "", 200), "\n"))
 	require.JSONEq(t, `{"messages":2}`, d.call(replay, `{"into":"dead","from":"2020-01-01","dry_run":true}`, 200))
 	job := parse[wire.JobStarted](t, d.call(replay, `{"into":"dead","state":"ready","rate":100}`, 202)).Job

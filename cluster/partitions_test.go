@@ -139,6 +139,23 @@ func browsingMerges(t *testing.T, r *rig) {
 		assert.Equal(t, ids, seen, order)
 		slices.Reverse(ids)
 	}
+	var found []string
+	for query := (url.Values{"order": {"oldest"}, "limit": {"4"}, "contains": {"5"}}); !query.Has("cursor") || query.Get("cursor") != ""; {
+		var page wire.MessagePage
+		require.NoError(t, q.Call(t.Context(), http.MethodGet, "/messages?"+query.Encode(), nil, &page))
+		assert.EqualValues(t, 60, page.Progress.Total)
+		assert.Equal(t, page.Cursor == "", page.Progress.Scanned == 60)
+		for _, m := range page.Messages {
+			found = append(found, m.ID)
+		}
+		query.Set("cursor", page.Cursor)
+	}
+	assert.Equal(t, append([]string{ids[5], ids[15], ids[25], ids[35], ids[45]}, ids[50:]...), found)
+	for _, query := range []url.Values{{"contains": {"5"}}, {"id": found}} {
+		exported, err = q.Export(t.Context(), query)
+		require.NoError(t, err)
+		assert.Equal(t, found, idsOf(exported))
+	}
 	_, err = q.Browse(t.Context(), url.Values{"cursor": {"a.b"}})
 	assert.Equal(t, "invalid_request", native.Code(err))
 }

@@ -80,6 +80,7 @@ var Workloads = []Workload{
 	{"priorities", withPeakMemory(priorities), tierqOnly, 1_000_000},
 	{"polls", withPeakMemory(polls), tierqOnly, 10_000},
 	{"archive", archive, tierqOnly, 500_000},
+	{"search", withPeakMemory(search), tierqOnly, 1_000_000},
 	{"wide", withPeakMemory(wide), tierqOnly, 200_000},
 	{"fan-out", withPeakMemory(fanOut), anyTopic, 100_000},
 	{"topic-disk", topicDisk, tierqTopics, 300_000},

@@ -90,6 +90,8 @@ var otherRows = []Row{
 	{Name: "priorities-10m", Workload: "priorities", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 10_000_000}},
 	{Name: "polls", Workload: "polls", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 10_000}},
 	{Name: "archive", Workload: "archive", Runs: 1, Systems: []string{tierqJSON}, Options: load.Options{Count: 500_000}},
+	{Name: "search-1m", Workload: "search", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 1_000_000}},
+	{Name: "search-10m", Workload: "search", Runs: 1, Systems: []string{tierqGo}, Options: load.Options{Count: 10_000_000}},
 	{Name: "neighbour", Workload: "neighbour", Runs: 1, Systems: []string{tierqJSON}},
 	{Name: "small-bodies", Workload: "steady", Runs: 1, Size: 100, Systems: []string{tierqGo, redis, rabbitMQ}},
 	{Name: "one-producer", Workload: "steady", Runs: 1, Systems: []string{tierqGo, redis, rabbitMQ}, Options: load.Options{Producers: 1}},

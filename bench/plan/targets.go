@@ -136,6 +136,9 @@ func depthTargets() []target {
 	level := func(metric string) target {
 		return atLeast("deep backlog against shallow", deep(metric), sameRate, deep(metric).in("backlog-1m"))
 	}
+	search := func(name, row string) target {
+		return atLeast(name, deep("cold searched/s").in(row), 2, deep("zcat and grep searched/s").in(row))
+	}
 	plain := func(row, metric string) source { return source{row, "json", tierqJSON, metric} }
 	return []target{
 		atMost("memory, shallow backlog", deep(peak).in("backlog-1m"), 512),
@@ -148,6 +151,8 @@ func depthTargets() []target {
 		atMost("restart after a kill, deep backlog", deep("restart s"), 3),
 		atMost("look-up by id, deep backlog", deep("warm look-up p99 ms"), 1),
 		atMost("look-up by id, deep backlog", deep("cold look-up p99 ms"), 5),
+		search("search, shallow archive", "search-1m"), search("search, deep archive", "search-10m"),
+		atMost("memory, search", deep(peak).in("search-10m"), 512),
 		atMost("archive size", plain("archive", "size ÷ gzip -6"), 1.15),
 		atMost("archive cost", plain("archive", "batch 5 ms"), linearCost, plain("archive", "batch 1 ms")),
 	}
