@@ -291,6 +291,9 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Contains"}
+        - {$ref: "#/components/parameters/WithAttribute"}
+        - {$ref: "#/components/parameters/WithID"}
         - {$ref: "#/components/parameters/Through"}
       responses:
         "200":
@@ -313,6 +316,9 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Contains"}
+        - {$ref: "#/components/parameters/WithAttribute"}
+        - {$ref: "#/components/parameters/WithID"}
       responses:
         "200":
           description: A page.
@@ -494,6 +500,9 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Contains"}
+        - {$ref: "#/components/parameters/WithAttribute"}
+        - {$ref: "#/components/parameters/WithID"}
       responses:
         "200":
           description: A page.
@@ -538,6 +547,9 @@ paths:
         - {$ref: "#/components/parameters/To"}
         - {$ref: "#/components/parameters/Group"}
         - {$ref: "#/components/parameters/State"}
+        - {$ref: "#/components/parameters/Contains"}
+        - {$ref: "#/components/parameters/WithAttribute"}
+        - {$ref: "#/components/parameters/WithID"}
         - {$ref: "#/components/parameters/Through"}
       responses:
         "200":
@@ -945,6 +957,9 @@ components:
     State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
     Through: {name: through, in: query, schema: {$ref: "#/components/schemas/Through"}}
     GroupName: {name: group, in: path, required: true, schema: {type: string}}
+    Contains: {name: contains, in: query, description: "Text in the body, compared byte for byte.", schema: {type: string, maxLength: 1024}}
+    WithAttribute: {name: attribute, in: query, description: "NAME:VALUE. A message must have them all.", schema: {type: array, maxItems: 10, items: {type: string}}}
+    WithID: {name: id, in: query, description: A message must have or have had one of them., schema: {type: array, maxItems: 1000, items: {type: string, format: uuid}}}
     SubjectQueue: {name: queue, in: query, description: One queue in place of all the caller's., schema: {type: string}}
     SubjectTopic: {name: topic, in: query, description: Only this topic., schema: {type: string}}
     SubjectScope: {name: scope, in: query, description: Only the operator may ask for server., schema: {type: string, default: tenant, enum: [tenant, server]}}
@@ -1462,6 +1477,18 @@ components:
         state: {$ref: "#/components/schemas/MessageState"}
         due_at: {$ref: "#/components/schemas/Time"}
         last_error: {type: string}
+        story: {type: array, items: {$ref: "#/components/schemas/Event"}, description: "In a look-up, what has happened to the message, oldest first."}
+    Event:
+      description: One step of a message's story. A field that is not known, or does not apply, is left out.
+      type: object
+      additionalProperties: false
+      required: [event]
+      properties:
+        event: {type: string, enum: [sent, received, failed, dead_lettered, redriven, replayed, acknowledged]}
+        at: {$ref: "#/components/schemas/Time"}
+        queue: {type: string}
+        count: {type: integer}
+        error: {type: string}
     Origin:
       description: Where a dead letter came from, and why.
       type: object
@@ -1532,6 +1559,7 @@ components:
       properties:
         messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
         cursor: {type: string, description: "Present if there may be more, even after a short page."}
+        progress: {$ref: "#/components/schemas/Progress"}
     ReplayRequest:
       type: object
       additionalProperties: false
