@@ -15,8 +15,8 @@ func TestPrioritiesTimesAndTraces(t *testing.T) {
 	s := start(t, api.Config{})
 	s.ok("PUT /v1/queues/q", `{"delay_seconds": 60}`)
 	s.ok(send, `{"messages": [{"body": "a", "deliver_at": "1970-01-01T00:00:00Z"},
-		{"body": "b", "deliver_at": "2020-01-01", "priority": 9, "traceparent": "`+own+`"}]}`, "traceparent", ofRequest, "tracestate", "k=v")
-	s.ok(send, `{"messages": [{"body": "c", "delay_seconds": 0}]}`, "traceparent", "garbled")
+		{"body": "b", "deliver_at": "2020-01-01", "priority": 9, "traceparent": "`+own+`"}]}`, "traceparent: "+ofRequest, "tracestate: k=v")
+	s.ok(send, `{"messages": [{"body": "c", "delay_seconds": 0}]}`, "traceparent: garbled")
 	require.Contains(t, s.ok("GET /v1/queues/q/stats", ""), `"by_priority":{"0":2,"9":1}`)
 	var got []string
 	received := parse[wire.ReceiveReply](t, s.ok("POST /v1/queues/q/receive", `{"max": 5}`)).Messages

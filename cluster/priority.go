@@ -42,10 +42,13 @@ func (h handle) prepareDelivery(ctx context.Context, messages []message.Message)
 	})
 }
 
-// isPrioritized reads the mark, which a subscription shares with its topic.
+// isPrioritized reads the mark. A subscription has its own, from a replay into it, or its topic's.
 func (h handle) isPrioritized() bool {
-	log := h.c.dir.Queue(h.record.Tenant, h.record.LogName())
-	return log != nil && log.Prioritized
+	if marked := h.latest().Prioritized; marked || !h.record.IsSubscription() {
+		return marked
+	}
+	topic := h.c.dir.Queue(h.record.Tenant, h.record.LogName())
+	return topic != nil && topic.Prioritized
 }
 
 var nextPriorityOp = newShardOp("next-priority", repeatable, func(ctx context.Context, v shardCall, _ none) (message.Priority, error) {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestDepthsByPriority(t *testing.T) {
-	r := start(t, server.Config{})
+	r := start(t, server.Config{MetricQueues: 10})
 	r.ok(operator, http.MethodPut, "/v1/queues/mixed", "")
 	r.ok(operator, http.MethodPut, "/v1/queues/plain", "")
 	r.ok(operator, http.MethodPost, "/v1/queues/mixed/messages", `{"messages": [{"body": "a"}, {"body": "b"}, {"body": "c", "priority": 7}]}`)

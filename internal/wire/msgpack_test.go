@@ -17,8 +17,11 @@ func packables() []wire.Packable {
 	body, failed, receipts := wire.Body{Bytes: []byte{0, 0xff}}, []wire.Failure{{Receipt: "r", Code: "c"}}, []string{"a", ""}
 	return []wire.Packable{
 		&wire.SendRequest{Messages: []wire.Outgoing{
-			{Body: body, Attributes: attributes, Group: "g", DedupID: "d", Delay: new(wire.Seconds), TTL: 1.5}, {Body: wire.Body{Bytes: []byte{}}},
-			{Body: body, DeliverAt: "2027-01-15T08:00:00Z", Priority: 9, Traceparent: "p", Tracestate: "s"},
+			{
+				Body: body, Attributes: attributes, Group: "g", DedupID: "d", Delay: new(wire.Seconds), TTL: 1.5,
+				DeliverAt: "2027-01-15T08:00:00Z", Priority: 9, Traceparent: "p", Tracestate: "s",
+			},
+			{Body: wire.Body{Bytes: []byte{}}},
 		}},
 		&wire.SendReply{IDs: receipts, Duplicates: []int{0, 999}},
 		&wire.ReceiveRequest{Max: new(7), Wait: new(wire.Seconds(2)), Visibility: new(wire.Seconds), Ack: receipts},

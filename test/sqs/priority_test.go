@@ -2,6 +2,7 @@ package sqs
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -34,12 +35,12 @@ func prioritiesAndTraces(t *testing.T, s stage) {
 	require.NoError(t, err)
 	q.sendInput(with("urgent", "tierq.priority", "9"))
 
-	found, err := s.native.Queue("q").Get(t.Context(), *later.MessageId)
-	require.NoError(t, err)
-	require.True(t, due.Equal(found.DueAt), found.DueAt)
-	found, err = s.native.Queue("q").Get(t.Context(), *traced.MessageId)
-	require.NoError(t, err)
-	require.Equal(t, traceparent, found.Traceparent)
+	lookUp := func(sent *sqs.SendMessageOutput) (m native.Fields) {
+		require.NoError(t, s.native.Queue("q").Call(t.Context(), http.MethodGet, "/messages/"+*sent.MessageId, nil, &m))
+		return m
+	}
+	require.Equal(t, due.UTC().Format(time.RFC3339), lookUp(later)["due_at"])
+	require.Equal(t, traceparent, lookUp(traced)["traceparent"])
 
 	got := q.receiveInput(sqs.ReceiveMessageInput{MaxNumberOfMessages: 10, MessageAttributeNames: []string{"All"}})
 	require.Equal(t, []string{"urgent", "native", "full", "plain", "traced"}, bodies(got))
