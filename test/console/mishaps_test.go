@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/client"
@@ -95,7 +96,9 @@ func longNamesFit(t *testing.T, operator *testServer, b *browser) {
 	_, err := dead.Replay(t.Context(), long("orders"), client.Filter{}, 1)
 	require.NoError(t, err)
 
+	operator.Metrics.Sample() // so that the charts are drawn
 	b.do(chromedp.EmulateViewport(1280, 800))
+	defer b.do(chromedp.EmulateViewport(1440, 900))
 	for name, page := range map[string]string{
 		"overview": "", "queue": "queues/" + long("orders"), "dead-letters": "queues/" + long("dead"), "jobs": "jobs", "server": "server",
 		"topics": "topics", "topic": "topics/" + long("topic"), "subscription": "queues/" + long("subscription"),
@@ -103,7 +106,7 @@ func longNamesFit(t *testing.T, operator *testServer, b *browser) {
 		b.visitAs(rootToken, "#/"+page+"?tenant="+tenant)
 		b.await(`document.querySelector('h1')`)
 		b.shoot("long-" + name)
-		require.Empty(t, evaluate[[]string](b, `[...document.querySelectorAll('html, .card, .scroll, .tiles > div')]
+		assert.Empty(t, evaluate[[]string](b, `[...document.querySelectorAll('html, .card, .scroll, .tiles > div')]
 			.filter(e => e.scrollWidth > e.clientWidth).map(e => e.closest('.card')?.ariaLabel ?? e.nodeName)`), name)
 	}
 }
