@@ -664,6 +664,90 @@ paths:
         "204":
           description: Deleted.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/schedules:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
+    get:
+      operationId: listSchedules
+      summary: List a queue's schedules
+      x-scope: read
+      responses:
+        "200":
+          description: All of them, by name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ScheduleList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/queues/{queue}/schedules/{schedule}:
+    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/Schedule"}]
+    put:
+      operationId: putSchedule
+      summary: Create a schedule, or replace the whole of it
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+      responses:
+        "200":
+          description: The schedule.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getSchedule
+      summary: Get a schedule, with its last and next ticks
+      x-scope: read
+      responses:
+        "200":
+          description: The schedule.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSchedule
+      summary: Delete a schedule; the messages that it has sent stay
+      x-scope: admin
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/schedules:
+    parameters: [{$ref: "#/components/parameters/Topic"}]
+    get:
+      operationId: listTopicSchedules
+      summary: List a topic's schedules
+      x-scope: read
+      responses:
+        "200":
+          description: All of them, by name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ScheduleList"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics/{topic}/schedules/{schedule}:
+    parameters: [{$ref: "#/components/parameters/Topic"}, {$ref: "#/components/parameters/Schedule"}]
+    put:
+      operationId: putTopicSchedule
+      summary: Create a schedule, or replace the whole of it
+      x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+      responses:
+        "200":
+          description: The schedule.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getTopicSchedule
+      summary: Get a schedule, with its last and next ticks
+      x-scope: read
+      responses:
+        "200":
+          description: The schedule.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteTopicSchedule
+      summary: Delete a schedule; the messages that it has sent stay
+      x-scope: admin
+      responses:
+        "204":
+          description: Deleted.
+        default: {$ref: "#/components/responses/Problem"}
   /v1/jobs:
     get:
       operationId: listJobs
@@ -745,6 +829,11 @@ paths:
       operationId: getMetrics
       summary: Get metrics for Prometheus
       x-scope: read
+      parameters:
+        - name: queue
+          in: query
+          description: Queues that get series even if they are not among the most backed-up. The operator may write TENANT/NAME.
+          schema: {type: array, maxItems: 1000, items: {type: string}}
       responses:
         "200":
           description: All for the operator, and its own queues' for a key.
@@ -950,6 +1039,7 @@ components:
       schema: {type: string, minLength: 1, maxLength: 256}
     IfMatch: {name: If-Match, in: header, description: "Fail with 412 unless the settings still have this etag.", schema: {type: string}}
     IfNoneMatch: {name: If-None-Match, in: header, description: "With *, fail with 412 if the name is taken.", schema: {type: string}}
+    Schedule: {name: schedule, in: path, required: true, description: Named as a queue is., schema: {type: string, minLength: 1, maxLength: 80}}
     MessageID: {name: id, in: path, required: true, schema: {type: string, format: uuid}}
     From: {name: from, in: query, description: Sent at or after this., schema: {$ref: "#/components/schemas/TimeBound"}}
     To: {name: to, in: query, description: Sent before this., schema: {$ref: "#/components/schemas/TimeBound"}}
@@ -999,7 +1089,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -1428,6 +1518,27 @@ components:
         priority: {type: integer, minimum: 0, maximum: 9, description: "Higher goes first. Refused above 0 on a FIFO queue or topic."}
         traceparent: {type: string, description: "W3C Trace Context. If left out, the request's headers traceparent and tracestate apply."}
         tracestate: {type: string, maxLength: 512}
+    Schedule:
+      description: A request may have the fields that only a reply sets, which are ignored.
+      type: object
+      additionalProperties: false
+      required: [cron, message]
+      properties:
+        name: {type: string, description: Must be the name in the path.}
+        cron: {type: string, maxLength: 256, description: 'Five fields as in a crontab, or the likes of "@daily" and "@every 90s".'}
+        time_zone: {type: string, default: UTC, description: An IANA name.}
+        message: {$ref: "#/components/schemas/Outgoing"}
+        missed: {type: string, default: latest, enum: [latest, all, skip], description: Which of the ticks that are over a minute late are sent.}
+        paused: {type: boolean, default: false}
+        next_at: {type: string, format: date-time, description: The oldest tick that is still to be sent.}
+        last_at: {type: string, format: date-time, description: The newest tick that has been sent.}
+        last_error: {type: string, description: "Why a tick has not been sent, until one is."}
+    ScheduleList:
+      type: object
+      additionalProperties: false
+      required: [schedules]
+      properties:
+        schedules: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Schedule"}}
     SendReply:
       type: object
       additionalProperties: false

@@ -60,6 +60,9 @@ type Config struct {
 	Claimed   *journal.Claimed          // nil: Open claims the hot store itself
 	Now       func() time.Time
 	Log       *slog.Logger
+
+	// HoldSchedules keeps a recovered queue from sending ticks until Install, since its schedules may have changed meanwhile.
+	HoldSchedules bool
 }
 
 // Broker serves the queues of one store.
@@ -80,6 +83,7 @@ type Broker struct {
 	receipts        receiptCodec
 	memory          *memory.Account
 	expiry          expirySchedule
+	scheduleWorkers scheduleWorkers
 	damage          chan damage
 	transfers       *semaphore.Weighted
 	backgroundMoves *semaphore.Weighted // of dead letters, and of what forwarders have waiting
@@ -190,6 +194,7 @@ func (b *Broker) Err() error { return b.journal.Err() }
 // RunPending does at once all the background work that is due, for a test that has moved the clock.
 func (b *Broker) RunPending(ctx context.Context) error {
 	for _, q := range b.catalog.all() {
+		q.sendDueTicks(ctx)
 		if err := q.catchUp(ctx); err != nil && !errors.Is(err, fault.ErrDeleted) {
 			return err
 		}

@@ -85,10 +85,12 @@ func (q *Queue) nextTick() message.Time {
 		return atOnce // the polls may lack only memory for leases, which another queue can free without waking them
 	case q.sub != nil && q.sub.behind.Load() && q.tickAt == atOnce:
 		return atOnce // the tick that was to pull has not got through
-	case q.topic != nil:
-		return message.Earliest(q.state.Due(false), q.topic.idlePullAt)
 	}
-	return message.Earliest(q.state.Due(false), q.forwardDue())
+	due := message.Earliest(q.state.Due(false), q.schedules.due())
+	if q.topic != nil {
+		return message.Earliest(due, q.topic.idlePullAt)
+	}
+	return message.Earliest(due, q.forwardDue())
 }
 
 // scheduleTick only ever brings a tick forward, so that most operations leave the schedule alone. Each tick schedules the next.
@@ -143,6 +145,7 @@ func (q *Queue) tick() {
 	defer q.mu.Unlock()
 	q.startDeadLetterMove()
 	q.startForwarding()
+	q.startSchedules()
 	q.b.expiry.move(q, q.nextTick())
 }
 

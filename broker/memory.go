@@ -40,6 +40,10 @@ func settingsBytes(s *queue.Settings) (bytes int64) {
 	for _, name := range s.PausedGroups {
 		bytes += int64(entryBytes + len(name))
 	}
+	const scheduleBytes = 512 // its fields, its state and its last error
+	for i := range s.Schedules {
+		bytes += int64(scheduleBytes + s.Schedules[i].Message.Footprint())
+	}
 	const filterCopies = 8 // a parsed filter is several times its text
 	return stateCopies*bytes + filterCopies*int64(len(s.Subscription.Filter))
 }
@@ -116,7 +120,7 @@ func (q *Queue) leaseRoom() int {
 // uncharged is memory that queues take beyond what the accountant has been told of.
 func CheckMemory(accountant *memory.Accountant, uncharged int64, before, after *queue.Settings) error {
 	growth := settingsBytes(after) - settingsBytes(cmp.Or(before, new(queue.Settings)))
-	what := "larger tags or policies"
+	what := "larger tags, policies or schedules"
 	if before == nil {
 		growth, what = growth+queueBytes, "another queue"
 	}

@@ -60,6 +60,7 @@ func (b *Broker) Install(ctx context.Context, ref message.QueueRef, settings que
 	}
 	_, err := q.begin(ctx, func(now message.Time, ch *journal.Change) error {
 		q.configure(now, settings, ch)
+		q.schedules.release()
 		return nil
 	})
 	return q, err

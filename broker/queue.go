@@ -54,6 +54,7 @@ type Queue struct {
 	reserved    reservations
 	yield       yielding
 	surveyed    surveyed
+	schedules   *schedules // nil until it has one
 }
 
 func (b *Broker) newQueue(ref message.QueueRef) *Queue {
@@ -102,6 +103,7 @@ func (q *Queue) publishSettings() {
 	settings := q.state.Settings()
 	q.settings.Store(&settings)
 	q.setRate(settings.Quota)
+	q.followSchedules(&settings)
 	q.charged.state = max(q.charged.state, settingsBytes(&settings))
 }
 

@@ -58,6 +58,12 @@ func (q *Queue) Send(ctx context.Context, messages []message.Message, idempotenc
 // key, within the queue's deduplication window, stores nothing and gives the
 // same ids. The caller must not change or reuse messages, or their bodies, afterwards.
 func (q *Queue) Submit(ctx context.Context, messages []message.Message, idempotencyKey string) ([]Sent, error) {
+	return q.submit(ctx, messages, idempotencyKey, nil)
+}
+
+// submit calls alongside, unless it is nil, on the locked queue just before it stores the messages. What alongside records is
+// committed with them, and its error refuses them.
+func (q *Queue) submit(ctx context.Context, messages []message.Message, idempotencyKey string, alongside func() error) ([]Sent, error) {
 	if q.sub != nil {
 		return nil, q.refuseSend()
 	}
@@ -83,7 +89,7 @@ func (q *Queue) Submit(ctx context.Context, messages []message.Message, idempote
 	if err := q.checkByteQuotas(int64(batch.size)); err != nil {
 		return nil, err
 	}
-	seqs, next, err := q.store(ctx, messages, idempotencyKey, batch)
+	seqs, next, err := q.store(ctx, messages, idempotencyKey, batch, alongside)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +103,9 @@ func (q *Queue) Submit(ctx context.Context, messages []message.Message, idempote
 }
 
 // store commits the messages of a send to a queue, or of a publish to a topic. Those that are not duplicates are numbered from first.
-func (q *Queue) store(ctx context.Context, messages []message.Message, key string, batch *encodedBatch) (seqs []message.Seq, first message.Seq, err error) {
+func (q *Queue) store(
+	ctx context.Context, messages []message.Message, key string, batch *encodedBatch, alongside func() error,
+) (seqs []message.Seq, first message.Seq, err error) {
 	var routes routing
 	if q.topic != nil {
 		routes = q.route(messages)
@@ -105,6 +113,11 @@ func (q *Queue) store(ctx context.Context, messages []message.Message, key strin
 	done, err := q.beginWith(ctx, queue.CatchUpNone, func(now message.Time, ch *journal.Change) (err error) {
 		if err := q.checkBacklogMemory(); err != nil {
 			return err
+		}
+		if alongside != nil {
+			if err := alongside(); err != nil {
+				return err
+			}
 		}
 		var fresh []message.Message
 		if first = q.state.NextSeq(); q.topic != nil {

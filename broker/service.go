@@ -58,6 +58,7 @@ type Handle interface {
 	GroupLister
 	Administrator
 	Maintainer
+	Scheduler
 	JobStarter
 }
 
@@ -121,6 +122,12 @@ type Administrator interface {
 	Configure(ctx context.Context, edit func(*queue.Settings) error) error
 	Purge(ctx context.Context) (int64, error)
 	Delete(ctx context.Context) error
+}
+
+// Scheduler describes a queue's schedules, and changes them with its settings.
+type Scheduler interface {
+	Administrator
+	Schedules(ctx context.Context, name string) ([]ScheduleInfo, error)
 }
 
 // Maintainer removes a single message, or moves a queue's messages to a colder tier.

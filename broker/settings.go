@@ -86,7 +86,7 @@ func (siblings Siblings) ChangedSettings(name string, before queue.Settings, edi
 
 func (siblings Siblings) check(name string, before, s queue.Settings) error {
 	kind, name := message.SplitName(name)
-	if err := cmp.Or(fault.Check(s.Validate(), mover.ValidatePolicy(s.Tiers)), checkSubscription(name, before, s)); err != nil {
+	if err := cmp.Or(fault.Check(s.Validate(), mover.ValidatePolicy(s.Tiers)), checkSubscription(name, before, s), checkSchedules(&before, &s)); err != nil {
 		return err
 	}
 	switch {

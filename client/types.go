@@ -82,15 +82,20 @@ type Outgoing struct {
 }
 
 func (m *Outgoing) pack(buf []byte) []byte {
+	out := m.toWire(wire.MessagePack{}.Body(m.Body, nil))
+	return out.Pack(buf)
+}
+
+func (m *Outgoing) toWire(body wire.Body) wire.Outgoing {
 	out := wire.Outgoing{
-		Body: wire.MessagePack{}.Body(m.Body, nil), Attributes: m.Attributes,
+		Body: body, Attributes: m.Attributes,
 		Group: m.Group, DedupID: m.DedupID, Delay: optionalSeconds(m.Delay), TTL: Seconds(m.TTL.Seconds()),
 		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
 	}
 	if !m.DeliverAt.IsZero() {
 		out.DeliverAt = m.DeliverAt.UTC().Format(time.RFC3339Nano)
 	}
-	return out.Pack(buf)
+	return out
 }
 
 func optionalSeconds(d *time.Duration) *Seconds {

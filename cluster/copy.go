@@ -133,6 +133,7 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 	b := config.Broker
 	b.Hot, b.DB, b.Log, b.Mover = l.hot, db, log, v.mover
 	b.Claimed = &journal.Claimed{Store: record.Store, Seen: record.Seen} // by lead; a second claim could fence a later owner
+	b.HoldSchedules = true
 	b.NewRouter = func(b *broker.Broker) broker.Router { return &outbox.Router{Cluster: router{l.c}, Broker: b, Log: log} }
 	if v.broker, err = broker.Open(ctx, b); err != nil {
 		return nil, err

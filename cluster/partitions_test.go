@@ -36,6 +36,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"topic changes unannounced": publishesHonourUnannouncedChanges,
 		"topic forwarders":          forwardersDeliverOnceThroughAHandover,
 		"quotas of copies":          copiesWaitForRoomInTheirQueue,
+		"schedules":                 schedulesSendOnceThroughHandovers,
 		"refusals":                  partitionRefusals,
 	} {
 		t.Run(name, func(sub *testing.T) {

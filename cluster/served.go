@@ -163,14 +163,15 @@ func (v *servedShard) installPart(ctx context.Context, record *directory.Queue, 
 		return installation{record, known.queue}, nil
 	}
 	v.installed.Delete(ref.ID) // after a failure, nothing says which settings it has
-	q, err := v.broker.Install(ctx, ref, partitionSettings(record))
+	q, err := v.broker.Install(ctx, ref, partitionSettings(record, part))
 	return installation{record, q}, err
 }
 
-// partitionSettings returns the settings of each partition: the queue's own, with the quotas divided evenly.
-func partitionSettings(record *directory.Queue) queue.Settings {
+// partitionSettings returns the settings of a partition: the queue's own, with the quotas divided evenly and the schedules shared out.
+func partitionSettings(record *directory.Queue, part int) queue.Settings {
 	s, n := record.Settings, int64(len(record.Parts))
 	s.Quota = queue.Quota{Bytes: (s.Quota.Bytes + n - 1) / n, Rate: s.Quota.Rate / float64(n)}
+	s.Schedules = schedulesOf(record, part)
 	return s
 }
 
@@ -203,6 +204,9 @@ func (v *servedShard) followCatalog(ctx context.Context) error {
 		if _, err := v.partition(ctx, target{Queue: q.Ref()}); err != nil && fault.CodeOf(err) != fault.NoQueue {
 			return err
 		}
+	}
+	if err := v.installScheduled(ctx); err != nil {
+		return err
 	}
 	v.followed = revision
 	return nil

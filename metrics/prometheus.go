@@ -6,16 +6,19 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
+
+	"github.com/tierq/tierq/message"
 )
 
 // PrometheusType is the media type of what Sampler.Prometheus returns.
 const PrometheusType = "text/plain; version=0.0.4; charset=utf-8"
 
 // Prometheus returns the metrics that the viewer may see, in Prometheus's text format.
-func (sm *Sampler) Prometheus(v Viewer) ([]byte, error) {
+// The queues that are asked for, by tenant and name, have series however many others there are.
+func (sm *Sampler) Prometheus(v Viewer, asked ...message.QueueRef) ([]byte, error) {
 	sampled := prometheus.NewRegistry()
 	sampled.MustRegister(collector(func(out sink) {
-		if sm.collectQueues(out, v); v.Operator {
+		if sm.collectQueues(out, v, asked); v.Operator {
 			sm.collectServer(out)
 		}
 	}))

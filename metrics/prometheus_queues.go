@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"strconv"
 
 	"github.com/tierq/tierq/broker"
@@ -69,7 +71,7 @@ func putPriorities(out sink, r listedRow) {
 }
 
 // collectQueues omits the tenant's totals for a key with a prefix, since they would reveal figures of other queues.
-func (sm *Sampler) collectQueues(out sink, v Viewer) {
+func (sm *Sampler) collectQueues(out sink, v Viewer, asked []message.QueueRef) {
 	s, now := sm.current()
 	var tenants []string
 	subject := v.subject()
@@ -85,6 +87,7 @@ func (sm *Sampler) collectQueues(out sink, v Viewer) {
 		putTopicTotals(out, s.tenants[name], s.tenantFlows[name], name)
 	}
 	chosen := s.exported.get(subject, func() exported { return chooseExported(s.listable(subject), sm.config.MetricQueues) })
+	chosen = chosen.plus(s.named(subject, asked))
 	for _, r := range chosen.queues.rows {
 		queueLevel.putDepths(out, r.tally(), now, r.Ref.Tenant, r.Ref.Name)
 		queueLevel.putFlow(out, r.Flow, r.Ref.Tenant, r.Ref.Name)
@@ -104,6 +107,35 @@ func (sm *Sampler) collectQueues(out sink, v Viewer) {
 type exported struct {
 	queues                listing
 	topics, subscriptions []row
+	dead                  deadLetterQueues
+}
+
+// plus adds the queues that it lacks. It leaves e as it is, since scrapes share it.
+func (e exported) plus(queues []row) exported {
+	e.queues.rows, e.subscriptions = slices.Clip(e.queues.rows), slices.Clip(e.subscriptions)
+	for _, r := range queues {
+		if !slices.ContainsFunc(e.queues.rows, func(had listedRow) bool { return had.Reading == r.Reading }) {
+			e.queues.rows = append(e.queues.rows, listedRow{row: r, isDeadLetter: e.dead.has(r)})
+		}
+		if r.isSubscription() && !slices.Contains(e.subscriptions, r) {
+			e.subscriptions = append(e.subscriptions, r)
+		}
+	}
+	return e
+}
+
+// named returns those of the queues that exist and belong to a subject.
+func (s *snapshot) named(subject Subject, queues []message.QueueRef) (found []row) {
+	for _, q := range queues {
+		rows := s.rowsFrom(q.Tenant, q.Name)
+		if len(rows) == 0 || rows[0].Ref.Tenant != q.Tenant || rows[0].Ref.Name != q.Name || !rows[0].isQueue() {
+			continue
+		}
+		if subject == (Subject{}) || subject.Tenant == q.Tenant && subject.canName(rows[0]) {
+			found = append(found, rows[0])
+		}
+	}
+	return found
 }
 
 // chooseExported picks at most limit rows of each kind. The queues and subscriptions with the oldest messages come first, so that
@@ -116,6 +148,7 @@ func chooseExported(rows []row, limit int) exported {
 		queues:        newListing(choose(only(rows, row.isQueue), limit, stuck, sortKeys["ready"]), dead, len(rows)),
 		topics:        choose(only(rows, row.isTopic), limit, dropped, sortKeys["bytes"]),
 		subscriptions: choose(only(rows, row.isSubscription), limit, oldness, heldBytes),
+		dead:          dead,
 	}
 }
 

@@ -32,6 +32,7 @@ type Queue struct {
 	subscription
 	topic                 *fanOut // nil unless it is a topic
 	settings              Settings
+	schedules             map[string]ScheduleState // by name, for each of those in the settings
 	tables                tableSet
 	createdAt, modifiedAt message.Time
 	applied               uint64
@@ -76,6 +77,7 @@ func (q *Queue) applyConfigure(r *Record) {
 	if r.Settings.GroupCap != q.settings.GroupCap || !slices.Equal(r.Settings.PausedGroups, q.settings.PausedGroups) {
 		q.dropScheduler()
 	}
+	q.applySchedules(r.At, r.Settings.Schedules)
 	before := q.settings.DeadLetter
 	q.settings, q.modifiedAt = *r.Settings, r.At
 	if q.settings.DeadLetter != before {

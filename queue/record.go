@@ -41,6 +41,7 @@ const (
 	dropped                        // Seqs
 	withdrawn                      // Seqs, From: the subscription whose inbox loses them
 	retired                        // Listed
+	tickSent                       // Text: a schedule, At: its tick
 )
 
 // Record is one change to a queue, as the journal stores it.
@@ -87,7 +88,7 @@ func (q *Queue) Upgrade() {
 
 // Apply applies a record from the journal of an earlier run.
 func (q *Queue) Apply(r *Record) error {
-	if r.Kind < configured || r.Kind > retired {
+	if r.Kind < configured || r.Kind > tickSent {
 		return fmt.Errorf("journal record of kind %d: %w", r.Kind, message.ErrNewerFormat)
 	}
 	q.apply(r)
@@ -163,6 +164,8 @@ func (q *Queue) apply(r *Record) {
 		}
 	case retired:
 		q.applyRetire(r.Listed)
+	case tickSent:
+		q.schedules[r.Text] = ScheduleState{Through: r.At, LastTick: r.At}
 	case withdrawn:
 		q.applyWithdraw(r.From, r.Seqs)
 	}

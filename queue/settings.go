@@ -53,6 +53,7 @@ type Settings struct {
 	Subscription    Subscription       `cbor:"20,keyasint,omitzero"`
 	Topic           bool               `cbor:"21,keyasint,omitempty"` // it is a topic, which its name decides
 	PausedGroups    []string           `cbor:"22,keyasint,omitempty"` // sorted
+	Schedules       []Schedule         `cbor:"30,keyasint,omitempty"` // by name
 }
 
 // PartitionCount is how many partitions a cluster gives the queue.
@@ -85,6 +86,7 @@ func DefaultSettings() Settings {
 // Clone returns a copy that shares no map or slice with s.
 func (s Settings) Clone() Settings {
 	s.Tags, s.Extra, s.PausedGroups = maps.Clone(s.Tags), maps.Clone(s.Extra), slices.Clone(s.PausedGroups)
+	s.Schedules = slices.Clone(s.Schedules)
 	return s
 }
 
@@ -94,6 +96,9 @@ func (s Settings) Equal(t Settings) bool {
 		return false
 	}
 	s.Tags, s.Extra, s.PausedGroups = t.Tags, t.Extra, t.PausedGroups
+	if len(s.Schedules)+len(t.Schedules) == 0 {
+		s.Schedules = t.Schedules
+	}
 	return reflect.DeepEqual(s, t)
 }
 
@@ -114,6 +119,7 @@ func (s Settings) Validate() error {
 		s.Quota.validate(),
 		validateTags(s.Tags),
 		validatePausedGroups(s.PausedGroups),
+		validateSchedules(s.Schedules),
 		s.Subscription.validate(),
 	}
 	if s.Retention > 0 && s.Retention < time.Second {

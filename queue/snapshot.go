@@ -66,12 +66,14 @@ type storedState struct {
 	Priorities      *priorities                     `cbor:"46,keyasint,omitempty"`
 	OpenPriorities  []prioritySpan                  `cbor:"47,keyasint,omitempty"`
 	LastPrioritized message.Seq                     `cbor:"48,keyasint,omitempty"`
+	Schedules       map[string]ScheduleState        `cbor:"60,keyasint,omitempty"`
 }
 
 func (q *Queue) storedState() storedState {
 	l, s := &q.log, &q.subscription
 	return storedState{
 		Settings: q.settings, CreatedAt: q.createdAt, ModifiedAt: q.modifiedAt, Applied: q.applied, LastTable: q.tables.last,
+		Schedules: q.schedules,
 
 		NextSeq: l.nextSeq, LastSentAt: l.lastSentAt, LastGrouped: l.lastGrouped, Deadlines: l.deadlines,
 		History: &l.history, HistorySince: l.historySince, Remembered: l.remembered, Prunable: &l.prunable,
@@ -93,6 +95,7 @@ func (q *Queue) storedState() storedState {
 func (q *Queue) restore(st *storedState) {
 	l, s := &q.log, &q.subscription
 	q.settings, q.createdAt, q.modifiedAt, q.applied, q.tables.last = st.Settings, st.CreatedAt, st.ModifiedAt, st.Applied, st.LastTable
+	q.schedules = st.Schedules
 
 	l.nextSeq, l.lastSentAt, l.lastGrouped, l.deadlines = st.NextSeq, st.LastSentAt, st.LastGrouped, st.Deadlines
 	l.historySince, l.remembered, l.openPage, l.indexedBelow = st.HistorySince, st.Remembered, st.OpenPage, st.IndexedBelow

@@ -144,7 +144,7 @@ func (m importRun) drainHot(ctx context.Context, db *rocks.DB, objects cold.Obje
 	policy.HotBytes = n.memory.hot
 	tiers := mover.New(mover.Config{Hot: store, DB: db, Archive: n.newArchive(objects, cold.ReaderLimit{}), Policy: policy, Now: m.Now, Log: m.Log})
 	b, err := broker.Open(ctx, broker.Config{
-		Hot: store, DB: db, Mover: tiers, AsideDirs: asideDirs(m.Config), Memory: n.memory.state, Now: m.Now, Log: m.Log,
+		Hot: store, DB: db, Mover: tiers, AsideDirs: asideDirs(m.Config), Memory: n.memory.state, Now: m.Now, Log: m.Log, HoldSchedules: true,
 	})
 	if err != nil {
 		return false, err

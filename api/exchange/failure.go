@@ -14,13 +14,14 @@ import (
 
 // The codes of failures that arise before the broker is reached, or outside it.
 const (
-	LocalOnly fault.Code = "local_only"
-	Forbidden fault.Code = "forbidden"
-	NoTopic   fault.Code = "topic_not_found"
-	NoRoute   fault.Code = "not_found"
-	BadMethod fault.Code = "method_not_allowed"
-	Timeout   fault.Code = "request_timeout"
-	Internal  fault.Code = "internal"
+	LocalOnly  fault.Code = "local_only"
+	Forbidden  fault.Code = "forbidden"
+	NoTopic    fault.Code = "topic_not_found"
+	NoSchedule fault.Code = "schedule_not_found"
+	NoRoute    fault.Code = "not_found"
+	BadMethod  fault.Code = "method_not_allowed"
+	Timeout    fault.Code = "request_timeout"
+	Internal   fault.Code = "internal"
 
 	BadEncoding        fault.Code = "unsupported_encoding"
 	PreconditionFailed fault.Code = "precondition_failed"
@@ -50,6 +51,7 @@ var statuses = map[fault.Code]int{
 	NoRoute:              http.StatusNotFound,
 	fault.NoQueue:        http.StatusNotFound,
 	NoTopic:              http.StatusNotFound,
+	NoSchedule:           http.StatusNotFound,
 	fault.NoMessage:      http.StatusNotFound,
 	fault.NoJob:          http.StatusNotFound,
 	BadMethod:            http.StatusMethodNotAllowed,

@@ -10,7 +10,7 @@ import (
 )
 
 // repeatable are the query parameters that may be given more than once.
-var repeatable = []string{"attribute", "id"}
+var repeatable = []string{"attribute", "id", "queue"}
 
 func (c *call) queryFilter() (scan.Filter, error) {
 	return readFilter(wire.Filter{

@@ -12,6 +12,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
 )
 
@@ -76,6 +77,8 @@ func (c *call) subject() (s metrics.Subject, err error) {
 	switch queue, topic, scope := c.query.Get("queue"), c.query.Get("topic"), c.query.Get("scope"); {
 	case scope != "" && scope != "tenant" && scope != "server":
 		return s, invalid(`scope must be "tenant" or "server", not %.40q`, scope)
+	case len(c.query["queue"]) > 1:
+		return s, invalid(`"queue" is a duplicate query parameter`)
 	case queue != "" && topic != "":
 		return s, invalid("give queue or topic, not both")
 	case scope == "server" && queue+topic != "":
@@ -124,8 +127,33 @@ func getArchive(c *call, _ *wire.Empty) error {
 	return c.replyLarge(&archive, archiveDayBytes*len(archive.Days))
 }
 
+// askedQueues reads the queues that a scrape names. They need not exist, so that deleting one does not fail the whole scrape.
+func (c *call) askedQueues() (asked []message.QueueRef, err error) {
+	if err := broker.CheckBatch("queues", len(c.query["queue"]), 0); err != nil {
+		return nil, err
+	}
+	for _, name := range c.query["queue"] {
+		tenant := c.caller.Tenant
+		if other, rest, qualified := strings.Cut(name, "/"); qualified {
+			tenant, name = other, rest
+		}
+		if tenant != c.caller.Tenant && !c.caller.Operator {
+			return nil, fault.New(exchange.Forbidden, "only the operator may name a queue of another tenant")
+		}
+		if err := cmp.Or(broker.CheckName("queue", name), c.caller.Allow(auth.Read, name)); err != nil {
+			return nil, err
+		}
+		asked = append(asked, message.QueueRef{Tenant: tenant, Name: name})
+	}
+	return asked, nil
+}
+
 func getMetrics(c *call, _ *wire.Empty) error {
-	text, err := c.Metrics.Prometheus(c.viewer())
+	asked, err := c.askedQueues()
+	if err != nil {
+		return err
+	}
+	text, err := c.Metrics.Prometheus(c.viewer(), asked...)
 	if err != nil {
 		return err
 	}

@@ -90,6 +90,15 @@ var routes = []route{
 	{http.MethodGet, "/v1/topics/{topic}/subscriptions/{queue}", auth.Read, onSubscription(getQueue), nil},
 	{http.MethodDelete, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, onSubscription(deleteQueue), nil},
 
+	{http.MethodGet, "/v1/queues/{queue}/schedules", auth.Read, onQueue(listSchedules), nil},
+	{http.MethodPut, "/v1/queues/{queue}/schedules/{schedule}", auth.Admin, onQueue(putSchedule), nil},
+	{http.MethodGet, "/v1/queues/{queue}/schedules/{schedule}", auth.Read, onQueue(getSchedule), nil},
+	{http.MethodDelete, "/v1/queues/{queue}/schedules/{schedule}", auth.Admin, onQueue(deleteSchedule), nil},
+	{http.MethodGet, "/v1/topics/{topic}/schedules", auth.Read, onTopic(listSchedules), nil},
+	{http.MethodPut, "/v1/topics/{topic}/schedules/{schedule}", auth.Admin, onTopic(putSchedule), nil},
+	{http.MethodGet, "/v1/topics/{topic}/schedules/{schedule}", auth.Read, onTopic(getSchedule), nil},
+	{http.MethodDelete, "/v1/topics/{topic}/schedules/{schedule}", auth.Admin, onTopic(deleteSchedule), nil},
+
 	{http.MethodGet, "/v1/jobs", auth.Read, decoded(listJobs), nil},
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", auth.Admin, decoded(cancelJob), nil},
@@ -97,7 +106,7 @@ var routes = []route{
 	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"list", "topic", "sources_of", "search", "sort", "order", "offset", "limit"}},
 	{http.MethodGet, "/v1/series", auth.Read, decoded(getSeries), []string{"queue", "topic", "scope"}},
 	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "topic", "scope"}},
-	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), nil},
+	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), []string{"queue"}},
 
 	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},
 	{http.MethodPost, "/v1/keys", auth.Admin, decoded(createKey), nil},

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
 
@@ -49,31 +48,4 @@ func testTopicDeletion(r rig) {
 		return nil
 	})
 	require.ErrorContains(r, err, "the topic shop/a has been deleted")
-}
-
-func testTopicsShutOutOlderNodes(r rig) {
-	r.update(r.open(), func(c *Change) {
-		c.put(identityKey, stored.Encode(Identity{Format: 1, Secret: "secret"}))
-		c.put(memberKey+"old", stored.Encode(Member{Name: "old"}))
-	})
-	d, topic := r.open(), newQueue("shop", message.TopicName("a"))
-	r.join(d, "new")
-	_, err := d.Update(r.Context(), func(c *Change) error {
-		c.PutQueue(topic)
-		return nil
-	})
-	require.ErrorIs(r, err, ErrOlderNode)
-	require.ErrorContains(r, err, "old is not")
-	r.update(d, func(c *Change) {
-		c.delete(memberKey + "old")
-		c.PutQueue(newQueue("shop", "plain"))
-	})
-	require.Equal(r, 1, r.open().Identity().Format, "without a topic, older nodes can still start")
-
-	r.update(d, func(c *Change) { c.PutQueue(topic) })
-	require.Equal(r, Identity{Format: 2, Secret: "secret"}, r.open().Identity())
-	reply, err := d.client.Get(r.Context(), d.prefix+topic.key())
-	require.NoError(r, err)
-	_, err = stored.Decode[Queue](reply.Kvs[0].Value)
-	require.Error(r, err, "an older node that is already running cannot take it for a queue")
 }

@@ -36,6 +36,7 @@ type state struct {
 	access        map[string][]byte
 	queues        ordered.Tree[queueEntry]
 	subscriptions ordered.Tree[queueEntry] // those of queues, by topic
+	scheduled     map[string]*Queue        // those of queues that have schedules
 	queueCounts   map[string]int           // by tenant
 }
 
@@ -57,7 +58,7 @@ func newState() state {
 	return state{
 		members: map[string]Member{}, owners: map[string]Owner{}, nodes: map[string]bool{}, drained: map[string]bool{},
 		shards: map[string]Shard{}, pins: map[string]Pin{}, tombstones: map[string]Part{}, access: map[string][]byte{},
-		queueCounts: map[string]int{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
+		queueCounts: map[string]int{}, scheduled: map[string]*Queue{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
 	}
 }
 
@@ -119,7 +120,7 @@ func set[T any](table map[string]T, name string, e entry, value T) error {
 // putQueue returns the new record, or nil if there is none.
 func (s *state) putQueue(key string, e entry) (*Queue, error) {
 	tenant, _, _ := strings.Cut(key, "/")
-	if e.deleted {
+	if delete(s.scheduled, key); e.deleted {
 		if _, had := s.queues.Delete(queueEntry{key: key}); had {
 			s.queueCounts[tenant]--
 		}
@@ -128,6 +129,9 @@ func (s *state) putQueue(key string, e entry) (*Queue, error) {
 	q, err := decodeQueue(e)
 	if err != nil {
 		return nil, err
+	}
+	if len(q.Settings.Schedules) > 0 {
+		s.scheduled[key] = q
 	}
 	if _, had := s.queues.Set(queueEntry{key, q}); !had {
 		s.queueCounts[tenant]++
@@ -295,6 +299,11 @@ func (v *View) list(tenant, prefix, after string, limit int, wanted func(name st
 
 // AllQueueCount is how many queues all tenants have.
 func (v *View) AllQueueCount() int { return read(v, func() int { return v.queues.Len() }) }
+
+// Scheduled lists the queues and topics that have schedules, in no order.
+func (v *View) Scheduled() []*Queue {
+	return read(v, func() []*Queue { return slices.Collect(maps.Values(v.scheduled)) })
+}
 
 // AllQueues lists the queues of every tenant.
 func (v *View) AllQueues() (queues []*Queue) {

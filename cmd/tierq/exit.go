@@ -50,17 +50,18 @@ func exitStatus(err error) int {
 }
 
 var adviceByCode = map[string]string{
-	"queue_not_found":   `see "tierq queues list", or make it with "tierq queues create NAME"`,
-	"topic_not_found":   `see "tierq topics list", or make it with "tierq topics create NAME"`,
-	"message_not_found": `it may have been acknowledged or have expired; "tierq browse QUEUE" shows what is there`,
-	"job_not_found":     `see "tierq jobs list"`,
-	"tenant_not_found":  `see "tierq tenants list"`,
-	"forbidden":         `set TIERQ_TOKEN to a key that may do this; "tierq keys create" makes one`,
-	"over_quota":        `slow down or consume, or raise the quota that "tierq tenants list" or "tierq queues show QUEUE" shows`,
-	"in_flight_limit":   "wait for consumers to acknowledge what they hold",
-	"disk_full":         "free space on the server's disk, or consume or purge a queue",
-	"damaged":           `stop the server and run "tierq check"`,
-	"internal":          "the server's log has the cause",
+	"queue_not_found":    `see "tierq queues list", or make it with "tierq queues create NAME"`,
+	"topic_not_found":    `see "tierq topics list", or make it with "tierq topics create NAME"`,
+	"message_not_found":  `it may have been acknowledged or have expired; "tierq browse QUEUE" shows what is there`,
+	"schedule_not_found": `see "tierq schedules list QUEUE"`,
+	"job_not_found":      `see "tierq jobs list"`,
+	"tenant_not_found":   `see "tierq tenants list"`,
+	"forbidden":          `set TIERQ_TOKEN to a key that may do this; "tierq keys create" makes one`,
+	"over_quota":         `slow down or consume, or raise the quota that "tierq tenants list" or "tierq queues show QUEUE" shows`,
+	"in_flight_limit":    "wait for consumers to acknowledge what they hold",
+	"disk_full":          "free space on the server's disk, or consume or purge a queue",
+	"damaged":            `stop the server and run "tierq check"`,
+	"internal":           "the server's log has the cause",
 }
 
 var statusByHTTP = map[int]int{

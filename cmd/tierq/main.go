@@ -36,7 +36,7 @@ func rootCommand() *cli.Command {
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(),
 				getCommand(), browseCommand(), searchCommand(), exportCommand(), deleteCommand(), eraseCommand()),
-			inCategory("Queues", queuesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
+			inCategory("Queues", queuesCommand(), schedulesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
 				moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),
 			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(),

@@ -44,27 +44,33 @@ func sendingCommand(verb, argument string, find func(c *client.Client, name stri
 	return &cli.Command{
 		Name: verb, Usage: verb + " arguments, or each line of a file or of standard input, in order", ArgsUsage: argument + " [MESSAGE...]",
 		Description: "Blank lines are skipped. After a failure it says which lines are confirmed, and how to resume.",
-		Flags: queueFlags(
+		Flags: queueFlags(append(messageFlags(),
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read this `FILE` instead of standard input; a name that ends in .gz is decompressed", Validator: localPath},
 			textFlag("format", "the input's `FORMAT`: text, jsonl (as export and receive --json write), raw (any bytes, ended by LF), "+
 				"csv (a JSON object of each row), sqs (as aws sqs receive-message prints) or whole (one message) (default: text)"),
 			textFlag("delimiter", "with --format csv, the `CHARACTER` between columns, or tab (default: the one in the header)"),
 			boolFlag("finished", "with --format jsonl, also send stored messages that were acknowledged or have expired"),
-			textFlag("group", "put the messages in the group with this `NAME`"),
-			&cli.StringSliceFlag{Name: "attribute", Aliases: []string{"a"}, Usage: "add an attribute, given as `NAME=VALUE`"},
-			textFlag("delay", "deliver only after this `DURATION`"),
 			textFlag("deliver-at", "deliver only from this `TIME` on, such as 2027-01-15T08:00:00+01:00"),
-			textFlag("priority", "deliver ahead of messages with a lower `NUMBER`, from 0 to 9 (default: 0)"),
 			textFlag("traceparent", "carry this W3C trace `CONTEXT` to the consumer"),
-			textFlag("ttl", "drop a message that is still there after this `DURATION`"),
 			textFlag("dedup-id", "store a single message only if this `ID` is new to the "+strings.ToLower(argument)),
 			textFlag("resume", "start at this `LINE`, or where a failed send said"),
 			boolFlag("ids", "print the id of each message as it is confirmed"),
-		),
+		)...),
 		DisableSliceFlagSeparator: true,
 		Action: remoteUntimed(func(ctx context.Context, command *cli.Command, c *client.Client) error {
 			return send(ctx, command, c, find(c, command.Args().First()))
 		}),
+	}
+}
+
+// messageFlags are those of messageDefaults that a schedule's message takes too.
+func messageFlags() []cli.Flag {
+	return []cli.Flag{
+		textFlag("group", "put the messages in the group with this `NAME`"),
+		&cli.StringSliceFlag{Name: "attribute", Aliases: []string{"a"}, Usage: "add an attribute, given as `NAME=VALUE`"},
+		textFlag("delay", "deliver only after this `DURATION`"),
+		textFlag("priority", "deliver ahead of messages with a lower `NUMBER`, from 0 to 9 (default: 0)"),
+		textFlag("ttl", "drop a message that is still there after this `DURATION`"),
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/tierq/tierq/client"
 )
 
-// source is a queue or a topic, for the commands that work on the stored messages of either.
+// source is a queue or a topic, for the commands that work on the stored messages or the schedules of either.
 type source interface {
 	Message(ctx context.Context, id string) (client.Found, error)
 	Browse(ctx context.Context, options client.BrowseOptions) ([]client.Found, string, error)
@@ -20,6 +20,10 @@ type source interface {
 	CountReplay(ctx context.Context, into string, f client.Filter) (int64, error)
 	Count(ctx context.Context, options client.CountOptions) (client.Count, error)
 	Erase(ctx context.Context, request client.EraseRequest) (string, error)
+	Schedules(ctx context.Context) ([]client.Schedule, error)
+	Schedule(ctx context.Context, name string) (client.Schedule, error)
+	PutSchedule(ctx context.Context, s client.Schedule) (client.Schedule, error)
+	DeleteSchedule(ctx context.Context, name string) error
 }
 
 func topicFlag() cli.Flag { return boolFlag("topic", "take QUEUE as the name of a topic") }

@@ -11,7 +11,10 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// ParseSchedule reads a schedule as a crontab has it, or "@every" and a duration. Schedules are in UTC.
+// ErrZoneInSchedule is how ParseSchedule refuses a prefix such as "TZ=UTC".
+var ErrZoneInSchedule = errors.New("schedules are in UTC and take no time zone")
+
+// ParseSchedule reads a schedule as a crontab has it, or "@every" and a duration. It is in UTC, unless InZone moves it.
 func ParseSchedule(spec string) (cron.Schedule, error) {
 	const maxLength = 256
 	if len(spec) > maxLength {
@@ -20,7 +23,7 @@ func ParseSchedule(spec string) (cron.Schedule, error) {
 	first, rest, _ := strings.Cut(oneSpace(spec), " ")
 	switch spec = strings.ToLower(oneSpace(spec)); {
 	case strings.Contains(spec, "tz="):
-		return nil, errors.New("schedules are in UTC and take no time zone")
+		return nil, ErrZoneInSchedule
 	case strings.EqualFold(first, "@every"):
 		return parseEvery(rest)
 	}
