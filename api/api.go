@@ -26,6 +26,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/frame"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/metrics"
 )
@@ -36,13 +37,14 @@ var openAPI []byte
 // attemptDivisor gives SQS's cache of receive attempts an eighth as much memory as the budget for requests.
 const attemptDivisor = 8
 
-// Config sets up the handler. All but Broker, Auth, Backups and Metrics have defaults.
+// Config sets up the handler. All but Broker, Auth, Backups, Metrics and Health have defaults.
 type Config struct {
 	Broker       broker.Service
 	Cluster      Cluster // nil on a single node
 	Auth         *auth.Registry
 	Backups      native.Backups
 	Metrics      *metrics.Sampler
+	Health       *health.Monitor
 	Streams      *stream.Server // the caller shuts it down when the server stops
 	Observer     exchange.Observer
 	RequestBytes int64         // the budget for requests and replies in progress
@@ -80,14 +82,14 @@ func New(c Config) http.Handler {
 	router.MethodNotAllowed(guarded(noRoute(router)))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.Method(method, "/healthz", gate.Handler(alive, exchange.WriteProblem))
-		router.Method(method, "/readyz", gate.Handler(ready(c.Broker.Ready, gate), exchange.WriteProblem))
+		router.Method(method, "/readyz", gate.Handler(ready(c.Health, gate), exchange.WriteProblem))
 	}
 	router.Get("/v1/openapi.yaml", guarded(func(x *exchange.Exchange) error {
 		return x.Write(http.StatusOK, "application/yaml", openAPI)
 	}))
 	mountDebug(router, gate)
 	console.Mount(router, gate)
-	nativeServer := native.Server{Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Metrics: c.Metrics, Cluster: c.Cluster}
+	nativeServer := native.Server{Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster}
 	native.Mount(router, gate, nativeServer)
 	// Calls on a stream skip the middleware, because the upgrade has passed the local-only guard and a stream never carries SQS.
 	streamed := chi.NewRouter()
@@ -118,9 +120,9 @@ func alive(x *exchange.Exchange) error {
 }
 
 // ready answers /readyz. It gives the cause of a failure only on a server without credentials, since that may name a queue or a file.
-func ready(brokerReady func() error, gate *exchange.Gate) func(*exchange.Exchange) error {
+func ready(account *health.Monitor, gate *exchange.Gate) func(*exchange.Exchange) error {
 	return func(x *exchange.Exchange) error {
-		if err := cmp.Or(brokerReady(), exchange.CheckFiles()); err != nil {
+		if err := account.Ready(); err != nil {
 			if !gate.Open() {
 				return fault.New(fault.Unavailable, "not ready")
 			}

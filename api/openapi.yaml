@@ -23,7 +23,7 @@ paths:
       responses:
         "200":
           description: Alive.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Alive"}}}
         default: {$ref: "#/components/responses/Problem"}
   /readyz:
     get:
@@ -33,6 +33,17 @@ paths:
       responses:
         "200":
           description: Ready.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Alive"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/health:
+    get:
+      operationId: getHealth
+      summary: Get the server's problems, each with its cause and what to do
+      description: A key learns only how its own work is affected. The request counts towards no quota.
+      x-scope: any
+      responses:
+        "200":
+          description: The account, whatever its status.
           content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/openapi.yaml:
@@ -1002,8 +1013,8 @@ paths:
   /v1/cluster/nodes/{node}:
     parameters: [{name: node, in: path, required: true, schema: {type: string}}]
     delete:
-      operationId: forgetNode
-      summary: Say that a node which is down has been wiped, so that erasures no longer count on it
+      operationId: removeNode
+      summary: Remove a stopped node whose data folder has been wiped, so that it is not listed and erasures do not need it
       x-scope: operator
       responses:
         "204":
@@ -1091,6 +1102,23 @@ components:
         detail: {type: string}
         code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
+      type: object
+      additionalProperties: false
+      required: [status, problems]
+      properties:
+        status: {type: string, enum: [ok, degraded, down]}
+        problems: {type: array, items: {$ref: "#/components/schemas/HealthProblem"}, description: The gravest first.}
+    HealthProblem:
+      type: object
+      additionalProperties: false
+      required: [code, severity, cause, action, since]
+      properties:
+        code: {type: string, description: Later releases may add codes.}
+        severity: {type: string, enum: [critical, warning]}
+        cause: {type: string}
+        action: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+    Alive:
       type: object
       additionalProperties: false
       required: [status]
@@ -1447,8 +1475,19 @@ components:
       properties:
         lag_seconds: {type: number, minimum: 0, description: "How long the most overdue move has been due."}
         next_archive_at: {$ref: "#/components/schemas/Time"}
+        last_archive: {$ref: "#/components/schemas/ArchiveRun"}
         busy: {type: array, items: {type: string}}
         recent: {type: array, items: {$ref: "#/components/schemas/Move"}, description: "Newest first."}
+    ArchiveRun:
+      description: Moves to the cold tier that followed each other within a minute. The last run is kept across restarts.
+      type: object
+      additionalProperties: false
+      required: [at, messages, bytes]
+      properties:
+        at: {$ref: "#/components/schemas/Time"}
+        messages: {type: integer, format: int64, minimum: 0}
+        bytes: {type: integer, format: int64, minimum: 0}
+        error: {type: string, description: Why the last of them failed.}
     Move:
       type: object
       additionalProperties: false
@@ -1931,15 +1970,16 @@ components:
         moves_left: {type: integer, minimum: 0, description: Shards that are not yet served where they are wanted.}
         rebalance_held: {type: boolean, description: The answering node is outside its rebalancing window.}
     ClusterNode:
-      description: A live node, or a drained one that has stopped.
+      description: A node that has joined, and has not been removed since.
       type: object
       additionalProperties: false
-      required: [name, url, answering, draining, shards]
+      required: [name, url, answering, draining, down, shards]
       properties:
         name: {type: string}
         url: {type: string, description: Empty if it has stopped.}
         answering: {type: boolean}
         draining: {type: boolean, description: "It is drained, or is stopping."}
+        down: {type: boolean, description: "It has left, although it was not drained."}
         shards: {type: integer, minimum: 0}
     Shard:
       description: A group of partitions that moves between nodes as one.

@@ -80,7 +80,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	}))
 	require.ElementsMatch(t, served, slices.Collect(maps.Keys(d.unused)))
 
-	for _, path := range []string{"/healthz", "/readyz", "/v1/openapi.yaml"} {
+	for _, path := range []string{"/healthz", "/readyz", "/v1/health", "/v1/openapi.yaml"} {
 		d.call("GET "+path, "", 200)
 	}
 	d.call("PUT /v1/queues/dead", "", 200)
@@ -110,7 +110,7 @@ type sampleCluster struct{ api.Cluster }
 
 func (sampleCluster) CheckMembership() error                         { return nil }
 func (sampleCluster) Secret() string                                 { return "unused" }
-func (sampleCluster) ForgetNode(context.Context, string) error       { return nil }
+func (sampleCluster) RemoveNode(context.Context, string) error       { return nil }
 func (sampleCluster) SetDrained(context.Context, string, bool) error { return nil }
 func (sampleCluster) SetPin(context.Context, wire.PinRequest) error  { return nil }
 func (sampleCluster) Partitions(_, _ string) []wire.Partition {

@@ -28,6 +28,7 @@ import (
 	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/internal/memory"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/mover"
@@ -184,6 +185,9 @@ func (b *Broker) Close() (err error) {
 
 // Ready says why calls are being refused, or returns nil.
 func (b *Broker) Ready() error { return b.journal.Ready() }
+
+// Findings reports what is wrong with commits and checkpoints. It never waits.
+func (b *Broker) Findings() []health.Finding { return b.journal.Findings() }
 
 // Failed is closed after a storage fault that the broker cannot carry on from.
 func (b *Broker) Failed() <-chan struct{} { return b.journal.Failed() }

@@ -17,7 +17,6 @@ type Service interface {
 	Catalog
 	TopicCatalog
 	JobTracker
-	Ready() error
 	Usages(tenants ...string) []Usage
 	ForgetJobs(ctx context.Context, tenant string) error
 }
@@ -161,7 +160,6 @@ type singleNode struct {
 	b *Broker
 }
 
-func (s singleNode) Ready() error                     { return s.b.Ready() }
 func (s singleNode) Usages(tenants ...string) []Usage { return s.b.Usages(tenants...) }
 
 // localDirectory returns each *Queue as a Handle, and a nil one as a nil Handle.

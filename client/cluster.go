@@ -12,7 +12,7 @@ import (
 type (
 	// Cluster has a cluster's Nodes, Shards and Pins, and how many MovesLeft it has.
 	Cluster = wire.Cluster
-	// ClusterNode is a live node, or a drained one that has stopped.
+	// ClusterNode is a node that has joined, and has not been removed since.
 	ClusterNode = wire.ClusterNode
 	// Shard is a group of partitions that moves as one, from its Owner to the node where it is Wanted.
 	Shard = wire.Shard
@@ -44,8 +44,8 @@ func (c *Client) Undrain(ctx context.Context, node string) error {
 	return c.do(ctx, http.MethodDelete, drainsPath+url.PathEscape(node), nil, nil)
 }
 
-// ForgetNode says that a node which is down has been wiped, so that erasures no longer count on it.
-func (c *Client) ForgetNode(ctx context.Context, node string) error {
+// RemoveNode says that a stopped node has been wiped, so that it is no longer listed, and erasures no longer count on it.
+func (c *Client) RemoveNode(ctx context.Context, node string) error {
 	return c.do(ctx, http.MethodDelete, "/v1/cluster/nodes/"+url.PathEscape(node), nil, nil)
 }
 

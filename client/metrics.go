@@ -20,6 +20,8 @@ type (
 	TenantFigures = wire.TenantFigures
 	// ServerFigures has the server's Totals, and the state of its Disk, Mover and Scrub.
 	ServerFigures = wire.ServerFigures
+	// ArchiveRun has the time At which a run ended, the Messages and Bytes that it archived, and any Error.
+	ArchiveRun = wire.ArchiveRun
 	// Archive has the cold tier's Days, oldest first.
 	Archive = wire.Archive
 	// ArchiveDay counts the Segments, Messages and Bytes that were sent on one UTC Date.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -60,15 +61,23 @@ func (c *Cluster) Status(ctx context.Context) wire.Cluster {
 			Name: m.Name, URL: m.URL, Answering: answering, Draining: m.Leaving || slices.Contains(drained, m.Name), Shards: owned[m.Name],
 		})
 	}
-	for _, name := range drained {
-		if c.dir.Member(name).Lease == 0 {
-			status.Nodes = append(status.Nodes, wire.ClusterNode{Name: name, Draining: true})
-		}
-	}
+	status.Nodes = append(status.Nodes, c.absentNodes()...)
+	slices.SortStableFunc(status.Nodes, func(a, b wire.ClusterNode) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pin := range c.dir.Pins() {
 		status.Pins = append(status.Pins, wire.Pin(pin))
 	}
 	return status
+}
+
+// absentNodes lists the nodes that are not members at the moment. One that was drained first is stopped on purpose, and not down.
+func (c *Cluster) absentNodes() (nodes []wire.ClusterNode) {
+	drained := c.dir.Drained()
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(c.dir.Nodes(), drained...)))) {
+		if planned := slices.Contains(drained, name); c.dir.Member(name).Lease == 0 {
+			nodes = append(nodes, wire.ClusterNode{Name: name, Draining: planned, Down: !planned})
+		}
+	}
+	return nodes
 }
 
 // Partitions gives the shard and the owner of each partition of a queue.
@@ -103,16 +112,17 @@ func (c *Cluster) SetDrained(ctx context.Context, node string, drained bool) err
 	})
 }
 
-// ForgetNode records that a node which is down has had its disk wiped, so that erasures no longer wait for it.
-func (c *Cluster) ForgetNode(ctx context.Context, node string) error {
+// RemoveNode records that a node which is down has had its disk wiped, so that it is no longer listed, and erasures no longer
+// wait for it.
+func (c *Cluster) RemoveNode(ctx context.Context, node string) error {
 	return c.changePlacement(ctx, func(change *directory.Change) error {
 		switch {
 		case c.dir.Member(node).Lease != 0:
 			return fault.New(fault.Conflict, "node %s is live: stop it and wipe its data folder first", node)
-		case !slices.Contains(c.dir.Nodes(), node):
+		case !slices.Contains(c.dir.Nodes(), node) && !slices.Contains(c.dir.Drained(), node):
 			return fault.New(fault.Invalid, "the cluster knows no node named %.100q", node)
 		}
-		change.ForgetNode(node)
+		change.RemoveNode(node)
 		return nil
 	})
 }

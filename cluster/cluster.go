@@ -26,6 +26,7 @@ import (
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/peer"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 )
@@ -52,6 +53,7 @@ type Config struct {
 	BucketReaders cold.ReaderLimit
 	PeerBudget    *peer.Budget
 
+	Health *health.Monitor
 	Quotas func(tenant string) broker.Quota
 	Now    func() time.Time
 	Log    *slog.Logger
@@ -188,14 +190,6 @@ func (c *Cluster) CheckMembership() error {
 		return errOutOfTouch
 	}
 	return nil
-}
-
-// Ready returns an error if clients should go to another node.
-func (c *Cluster) Ready() error {
-	if c.session.Self().Leaving {
-		return unavailable("this node is stopping", nil)
-	}
-	return c.CheckMembership()
 }
 
 // Secret proves that a call comes from a node of this cluster.

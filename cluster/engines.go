@@ -110,8 +110,13 @@ func (e *engines) connectRedis(ctx context.Context, config Engines, log *slog.Lo
 	return nil
 }
 
+// openProbes returns the folder of the bucket in which nodes test it.
+func (e *engines) openProbes() (*bucket.Bucket, error) {
+	return bucket.Open(e.location, bucket.Options{Folder: path.Join(e.name, "probes"), Fresh: true, Scratch: e.scratch})
+}
+
 func (e *engines) checkBucket(ctx context.Context) error {
-	probes, err := bucket.Open(e.location, bucket.Options{Folder: path.Join(e.name, "probes"), Fresh: true, Scratch: e.scratch})
+	probes, err := e.openProbes()
 	if err != nil {
 		return backoff.Permanent(err)
 	}

@@ -201,7 +201,7 @@ func (s shardStore) Clear(ctx context.Context, r jobs.ClearRequest) (jobs.ClearR
 	absent, err := s.c.discardCopies(ctx, discardRequest{s.shard, reply.Grant}, grace)
 	if len(absent) > 0 {
 		cause := fmt.Sprintf("copies may remain on nodes that are down: %s. Start each, or wipe its data folder and run %q",
-			strings.Join(absent, ", "), "tierq cluster forget NODE")
+			strings.Join(absent, ", "), "tierq cluster remove NODE")
 		reply.Shortfall = cmp.Or(reply.Shortfall, index.Shortfall{Code: string(fault.Unavailable), Cause: cause})
 	}
 	return reply.ClearResult, err

@@ -189,7 +189,7 @@ var prepareOp *nodeOp[directory.Shard, none]
 
 func init() { // an initializer in the declaration would be an initialization cycle
 	prepareOp = newNodeOp("prepare", func(ctx context.Context, c *Cluster, record directory.Shard, _ broker.Memory) (none, error) {
-		if c.Ready() != nil || c.dir.Shard(record.Name).Store != record.Store {
+		if c.session.Self().Leaving || !c.session.Held() || c.dir.Shard(record.Name).Store != record.Store {
 			return none{}, unavailable("the node cannot take the shard now", nil)
 		}
 		if err := c.shard(record.Name).copy.follow(ctx); err != nil {

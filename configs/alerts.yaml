@@ -12,13 +12,23 @@ groups:
         annotations:
           summary: Prometheus cannot scrape {{ $labels.instance }}.
           description: Check that the server runs and that the scrape's token is valid.
-      - alert: TierqNotReady
-        expr: tierq_ready == 0
+      # These two cover every problem that /v1/health lists. All nodes find those of the scope "server".
+      - alert: TierqCriticalProblem
+        expr: |
+          tierq_health_problem{severity="critical", scope="node"} == 1
+            or max without (instance) (tierq_health_problem{severity="critical", scope="server"}) == 1
         for: 1m
-        labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is refusing calls."
-          description: Redis is not confirming commits or, in a cluster, the node is stopping or cannot reach etcd. The server's log has the cause.
+          summary: '{{ or $labels.instance "tierq" }} has the problem {{ $labels.code }}.'
+          description: The console and "tierq stats" give its cause and what to do. See docs/production/health.md.
+      - alert: TierqProblem
+        expr: |
+          tierq_health_problem{severity="warning", scope="node"} == 1
+            or max without (instance) (tierq_health_problem{severity="warning", scope="server"}) == 1
+        for: 10m
+        annotations:
+          summary: '{{ or $labels.instance "tierq" }} has the problem {{ $labels.code }}.'
+          description: The console and "tierq stats" give its cause and what to do. See docs/production/health.md.
       - alert: TierqRequestsFailing
         expr: |
           sum without (api, operation, code) (rate(tierq_requests_total{code=~"5.."}[5m]))
@@ -38,50 +48,13 @@ groups:
 
   - name: tierq-storage
     rules:
-      - alert: TierqDiskFull
-        expr: tierq_disk_refusing == 1
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.instance }} refuses sends, as its disk is nearly full."
-          description: Consume or purge messages, or add space. Sends resume by themselves.
       - alert: TierqDiskFilling
-        expr: |
-          min without (tier) (
-            (tierq_disk_free_bytes - tierq_disk_reserve_bytes) / tierq_disk_size_bytes < 0.1
-            or predict_linear(tierq_disk_free_bytes[1h], 4 * 3600) < tierq_disk_reserve_bytes
-          )
+        expr: min without (tier) (predict_linear(tierq_disk_free_bytes[1h], 4 * 3600) < tierq_disk_reserve_bytes)
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A disk of {{ $labels.instance }} is close to its reserve, or will reach it in four hours.
+          summary: A disk of {{ $labels.instance }} will reach its reserve within four hours.
           description: Sort the queues by bytes to find the cause.
-      - alert: TierqMoverBehind
-        expr: tierq_mover_lag_seconds{tier="hot"} > 300 or tierq_mover_lag_seconds{tier="warm"} > 3600
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: Messages are overdue to leave the {{ $labels.tier }} tier of {{ $labels.instance }}.
-          description: Nothing is lost, but the tier is filling. The console lists recent moves.
-      - alert: TierqMovesFailing
-        expr: increase(tierq_mover_errors_total[5m]) > 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.kind }} keeps failing on {{ $labels.instance }}."
-          description: It is retried. The console and the log have the error.
-      - alert: TierqMessagesDamaged
-        expr: max without (instance) (tierq_tenant_messages{state="damaged"}) > 0
-        labels: {severity: critical}
-        annotations:
-          summary: Messages of tenant {{ $labels.tenant }} cannot be read.
-          description: Keep your backups, and follow docs/production/repair.md.
-      - alert: TierqScrubFoundDamage
-        expr: tierq_scrub_damaged_ranges_total > 0
-        labels: {severity: critical}
-        annotations:
-          summary: The scrub has found damage on {{ $labels.instance }}.
-          description: Keep your backups, and follow docs/production/repair.md.
       - alert: TierqBackupOverdue
         expr: time() - tierq_last_backup_timestamp_seconds > 36 * 3600
         for: 1h
@@ -89,24 +62,6 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has no backup from the last 36 hours."
           description: Run tierq backup.
-
-  - name: tierq-cluster
-    rules:
-      # A node that is cut off from the others is not ready, and its view does not count.
-      - alert: TierqShardsUnserved
-        expr: max without (instance) (tierq_cluster_shards_unserved and tierq_ready == 1) > 0
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $value }} shards are not being served."
-          description: Calls on the queues in them are refused. "tierq cluster status" has each shard's error.
-      - alert: TierqNodeFailsItsShards
-        expr: tierq_cluster_shards_owned - tierq_cluster_shards_served > 0
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.instance }} owns shards that it does not serve."
-          description: Check that it reaches Redis and the bucket, or drain it. Its log has the cause.
 
   - name: tierq-queues
     rules:

@@ -10,5 +10,5 @@
 //	q  a queue's snapshot                          l  a queue's layout across the tiers
 //	t  a row of one of a queue's tables            i  a move in progress
 //	j  a job                                       k  a tenant or a key
-//	v  the scrub's progress
+//	v  the scrub's progress                        a  the last archive run
 package index

@@ -24,7 +24,7 @@ func (idleTiers) Activity() mover.Activity { return mover.Activity{} }
 func (r *rig) scrapeAsNode(v metrics.Viewer) string {
 	r.t.Helper()
 	text, err := metrics.New(metrics.Config{
-		Queues: r.Broker, Tiers: idleTiers{}, Disk: r.Disk, State: memory.New(0, 0), Meters: metrics.NewMeters(), Memory: 1 << 30,
+		Queues: r.Broker, Tiers: idleTiers{}, Disk: r.Disk, State: memory.New(0, 0), Meters: metrics.NewMeters(), Memory: 1 << 30, Health: r.Health,
 		Tenants: func() []string { return nil }, LastBackup: func() time.Time { return time.Time{} },
 		Node: "a", Cluster: func(context.Context) wire.Cluster {
 			return wire.Cluster{Shards: []wire.Shard{{Owner: "a", Serving: true}, {Owner: "a"}, {Owner: "b", Serving: true}, {Owner: "b"}, {}}}

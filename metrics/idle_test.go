@@ -19,7 +19,6 @@ type idleQueues struct {
 	surveys  int
 }
 
-func (q *idleQueues) Ready() error        { return nil }
 func (q *idleQueues) Now() message.Time   { return q.now }
 func (q *idleQueues) Stamp() broker.Stamp { return broker.Stamp{} }
 

@@ -10,7 +10,6 @@ import (
 
 var (
 	buildInfo  = gauge("tierq_build_info", "Always 1.", "version")
-	ready      = gauge("tierq_ready", "1 if requests can be served, as at /readyz.")
 	lastBackup = gauge("tierq_last_backup_timestamp_seconds", "Instant of the newest finished backup, or 0.")
 
 	memoryUsed  = gauge("tierq_memory_used_bytes", "Memory that a kind of state takes.", "use")
@@ -42,7 +41,7 @@ func timestamp(t wire.Time) float64 { return float64(t) / 1000 }
 
 func (sm *Sampler) collectServer(out sink) {
 	out.put(buildInfo, 1, sm.config.Version)
-	out.put(ready, oneIf(sm.config.Queues.Ready() == nil))
+	sm.collectHealth(out)
 	if sm.config.Cluster != nil {
 		sm.collectShards(out)
 	} else { // a cluster takes no backup, so none can be overdue

@@ -153,7 +153,8 @@ func TestTheRulesAndTheManualNameWhatIsExported(t *testing.T) {
 		require.Regexp(t, "\n"+name+"[ {]", text)
 	}
 	for _, selector := range namesIn(t, rules, `(tierq_\w+\{\w+="\w+")`) {
-		require.Contains(t, text, selector)
+		name, label, _ := strings.Cut(selector, "{")
+		require.Regexp(t, "\n"+name+"{.*"+label, text)
 	}
 	require.Contains(t, text, "\ngo_goroutines ")
 	require.Contains(t, text, "\nprocess_resident_memory_bytes ")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/internal/memory"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
@@ -31,7 +32,6 @@ const (
 
 // Queues is a broker, or a cluster of them.
 type Queues interface {
-	Ready() error
 	Now() message.Time
 	Stamp() broker.Stamp
 	Survey() broker.Survey
@@ -51,6 +51,7 @@ type Config struct {
 	Scrub        *check.Scrubber // nil if it is turned off
 	State        *memory.Accountant
 	Meters       *Meters
+	Health       *health.Monitor
 	Tenants      func() []string // the names of all tenants, even those without queues
 	LastBackup   func() time.Time
 	Node         string                             // this node's name, in a cluster

@@ -50,6 +50,9 @@ func (sm *Sampler) scrubFigures() wire.ScrubFigures {
 
 func moverFigures(a mover.Activity) wire.MoverFigures {
 	m := wire.MoverFigures{Lag: wire.SecondsOf(slices.Max(a.Lag[:])), NextArchiveAt: wire.Time(a.NextArchive), Busy: a.Busy}
+	if run := a.LastArchive; run.At != 0 {
+		m.LastArchive = &wire.ArchiveRun{At: wire.Time(run.At), Messages: run.Messages, Bytes: run.Bytes, Error: run.Error}
+	}
 	for _, r := range a.Recent {
 		move := wire.Move{
 			At: wire.Time(r.At), Kind: r.Kind, Tenant: r.Queue.Tenant, Queue: r.Queue.Name,

@@ -24,8 +24,10 @@ type Activity struct {
 	Lag                [message.Tiers]time.Duration // how long the most overdue move out of each tier has been due
 	NextArchive        message.Time                 // when the next move to cold is due; zero if warm is empty
 	HotUsed, HotBudget int64
-	Busy               []string              // the moves in progress, such as "archive acme/orders"
-	Recent             []MoveRecord          // newest first
+	Busy               []string     // the moves in progress, such as "archive acme/orders"
+	Recent             []MoveRecord // newest first
+	Failing            []MoveRecord // the latest failure of each move that is still being tried
+	LastArchive        index.ArchiveRun
 	Work               map[string]MoveTotals // by kind of move
 }
 
@@ -38,7 +40,10 @@ func (a *Activity) Add(b Activity) {
 		a.NextArchive = b.NextArchive
 	}
 	a.HotUsed, a.HotBudget, a.Busy = a.HotUsed+b.HotUsed, a.HotBudget+b.HotBudget, append(a.Busy, b.Busy...)
-	a.Recent = append(a.Recent, b.Recent...)
+	if b.LastArchive.At > a.LastArchive.At {
+		a.LastArchive = b.LastArchive
+	}
+	a.Recent, a.Failing = append(a.Recent, b.Recent...), append(a.Failing, b.Failing...)
 	slices.SortStableFunc(a.Recent, func(r, s MoveRecord) int { return int(s.At - r.At) })
 	a.Recent = a.Recent[:min(len(a.Recent), recentMoves)]
 	if a.Work == nil {
@@ -73,6 +78,9 @@ type moveLog struct {
 	recent []MoveRecord // oldest first
 	work   map[string]MoveTotals
 	ended  int64
+
+	failures   []MoveRecord // oldest first
+	archiveRun index.ArchiveRun
 }
 
 func newMoveLog() *moveLog {
@@ -125,6 +133,7 @@ func (l *moveLog) end(mv *move, r MoveRecord, cancelled bool) {
 	if l.ended++; cancelled {
 		return
 	}
+	l.noteOutcome(r)
 	work := l.work[r.Kind]
 	if r.Error == "" {
 		work.Moves, work.Bytes = work.Moves+1, work.Bytes+r.Bytes
@@ -158,6 +167,7 @@ func (m *Mover) Activity() Activity {
 	m.moveLog.mu.Lock()
 	defer m.moveLog.mu.Unlock()
 	a.Busy, a.Recent, a.Work = slices.Sorted(maps.Values(m.moveLog.busy)), slices.Clone(m.moveLog.recent), maps.Clone(m.moveLog.work)
+	a.Failing, a.LastArchive = m.moveLog.failing(now), m.moveLog.archiveRun
 	slices.Reverse(a.Recent)
 	return a
 }

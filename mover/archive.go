@@ -28,7 +28,7 @@ func (m *Mover) planArchive(ctx context.Context, s snapshot, o maintenanceOption
 	}
 	first, last := sources[0], sources[len(sources)-1]
 	c := &change{snapshot: s}
-	mv := &move{kind: "archive", changes: []*change{c}}
+	mv := &move{kind: archiveKind, changes: []*change{c}}
 	if first.Damage != "" {
 		c.remove, c.coldBelow = sources[:1], first.Last+1
 		c.addDamaged(first, first.Damage)

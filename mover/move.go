@@ -32,6 +32,7 @@ type move struct {
 	file    string       // the archive file that copy writes, if any
 	copy    func() error // makes and verifies the copies, and fills in changes; nil if there is nothing to copy
 	changes []*change
+	began   message.Time
 }
 
 // A change is what a move does to one queue.
@@ -52,6 +53,7 @@ type placement struct {
 // like a crash: the hot worker drops the hot blocks below the warm watermark, and resolveIntents removes leftover files.
 func (m *Mover) runMove(ctx context.Context, mv *move) error {
 	began := time.Now()
+	mv.began = m.now()
 	m.moveLog.begin(mv)
 	err := m.checkFreeSpace(mv)
 	if err == nil {
@@ -69,7 +71,11 @@ func (m *Mover) runMove(ctx context.Context, mv *move) error {
 		err = fmt.Errorf("%s: %w", mv.kind, err)
 		record.Error = err.Error()
 	}
-	m.moveLog.end(mv, record, err != nil && errors.Is(ctx.Err(), context.Canceled))
+	cancelled := err != nil && errors.Is(ctx.Err(), context.Canceled)
+	m.moveLog.end(mv, record, cancelled)
+	if mv.kind == archiveKind && err != nil && !cancelled {
+		m.recordArchiveFailure(mv, record.Error)
+	}
 	return err
 }
 
@@ -141,8 +147,16 @@ func (m *Mover) commit(mv *move) error {
 	for _, c := range mv.changes {
 		m.index.PutLayout(&batch, c.queue.id, c.applyTo(c.queue.stored))
 	}
+	var run index.ArchiveRun
+	if mv.kind == archiveKind {
+		run = m.archiveRunAfter(mv, "")
+		m.index.PutArchiveRun(&batch, run)
+	}
 	if err := m.db.Write(&batch); err != nil {
 		return fmt.Errorf("commit: %w", err)
+	}
+	if mv.kind == archiveKind {
+		m.moveLog.setArchiveRun(run)
 	}
 	for _, c := range mv.changes {
 		m.applyInMemory(c)

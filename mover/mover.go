@@ -131,6 +131,7 @@ func (m *Mover) Recover(ctx context.Context, owner Owner, views []View) error {
 		return fmt.Errorf("list hot blocks: %w", err)
 	}
 	m.owner = owner
+	m.loadArchiveRun()
 	m.load.note(m.now(), busyBytes) // start out busy, since clients have probably been waiting
 	m.intentsPending.Store(true)
 	m.Observe(views...)

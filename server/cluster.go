@@ -54,6 +54,12 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.Cluster.Join(ctx, n.Auth.Reload); err != nil {
 		return err
 	}
+	probes, err := n.Cluster.WatchHealth()
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, func() error { probes.Close(); return nil })
+	n.watchBucket(probes)
 	n.startAPI(api.Config{Broker: n.Cluster, Cluster: n.Cluster, Backups: noBackups{}}, metrics.Config{
 		Queues: n.Cluster, Tiers: n.Cluster, LastBackup: noBackups{}.Last, Node: c.Cluster.Node, Cluster: n.Cluster.Status,
 	})
@@ -66,7 +72,7 @@ func (n *Node) clusterConfig() cluster.Config {
 	c.Dir, c.Now, c.Log, c.Quotas = n.config.path(shardsDir), n.config.Now, n.config.Log, n.quotaOf
 	c.RocksBytes, c.ArchiveMemory = (n.memory.rocks+n.memory.redis)/openShards, n.memory.sidecars/busyShards
 	c.RocksFiles, c.BucketReaders, c.PeerBudget = n.files.rocks, cold.NewReaderLimit(n.files.archiveReaders), peer.NewBudget(n.files.peers)
-	c.Broker, c.Mover = n.brokerConfig(), n.moverConfig()
+	c.Broker, c.Mover, c.Health = n.brokerConfig(), n.moverConfig(), n.Health
 	c.Mover.Load = new(mover.Load)
 	c.Mover.Policy.HotBytes /= busyShards
 	c.Mover.Policy.WarmBytes /= busyShards

@@ -27,6 +27,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/hot/redisproc"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
 	"github.com/tierq/tierq/mover"
@@ -69,6 +70,7 @@ type Node struct {
 	Auth    *auth.Registry
 	Backups *backup.Source
 	Disk    *diskguard.Guard
+	Health  *health.Monitor
 	Metrics *metrics.Sampler
 	Redis   *redisproc.Server // nil with an outside Redis
 	Scrub   *check.Scrubber   // nil if it is turned off
@@ -90,7 +92,7 @@ type Node struct {
 // Open starts a node and recovers its queues. The context bounds only the start.
 func Open(ctx context.Context, c Config) (*Node, error) {
 	n := newNode(c.withDefaults())
-	n.Streams, n.meters = stream.NewServer(), metrics.NewMeters()
+	n.Streams, n.meters, n.Health = stream.NewServer(), metrics.NewMeters(), health.New(n.config.Now)
 	if err := n.start(ctx); err != nil {
 		return nil, errors.Join(explainDenial(c.DataDir, err), n.Close())
 	}
@@ -147,16 +149,17 @@ func (n *Node) start(ctx context.Context) error {
 	return n.startSingle(ctx)
 }
 
-// startAPI starts the metrics and builds the HTTP handler. The caller fills in the fields that differ between a single
+// startAPI starts the metrics and the health checks, and builds the HTTP handler. The caller fills in the fields that differ between a single
 // node and a node of a cluster, and startAPI fills in the rest.
 func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	c := n.config
 	m.Disk, m.Scrub, m.State, m.Meters, m.Tenants = n.Disk, n.Scrub, n.memory.state, n.meters, n.Auth.TenantNames
-	m.Version, m.Memory, m.MetricQueues = c.Version, c.Memory, c.MetricQueues
+	m.Version, m.Memory, m.MetricQueues, m.Health = c.Version, c.Memory, c.MetricQueues, n.Health
 	n.Metrics = metrics.New(m)
 	n.runUntilClosed(n.Metrics.Run)
+	n.startHealth()
 
-	a.Auth, a.Metrics, a.Observer, a.Streams = n.Auth, n.Metrics, n.meters.Served, n.Streams
+	a.Auth, a.Metrics, a.Health, a.Observer, a.Streams = n.Auth, n.Metrics, n.Health, n.meters.Served, n.Streams
 	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
 	n.handler = api.New(a)
 }

@@ -85,6 +85,9 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	n.Health.Watch(n.Broker.Findings)
+	n.watchRedis(store)
+	n.watchBucket(objects)
 	n.startAPI(api.Config{Broker: n.Broker.Service(), Backups: n.Backups}, metrics.Config{Queues: n.Broker, Tiers: tiers, LastBackup: n.Backups.Last})
 	return nil
 }

@@ -133,6 +133,9 @@ func (x *Exchange) countRequest(c Caller) error {
 	if c.Operator && strings.HasPrefix(x.Request.URL.Path, "/v1/tenants") {
 		return nil
 	}
+	if x.Request.URL.Path == wire.HealthPath { // it is cheap, and is wanted most when calls are being refused
+		return nil
+	}
 	if wait := x.gate.config.Auth.Admit(c.Tenant, time.Now()); wait > 0 {
 		detail := fmt.Sprintf("the tenant %s is over its quota of requests a second", c.Tenant)
 		return &fault.Error{Code: fault.OverQuota, Detail: detail, RetryAfter: wait}

@@ -2,10 +2,8 @@ package exchange
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 
 	"golang.org/x/net/netutil"
@@ -22,6 +20,8 @@ type ConnectionLimit struct {
 	Spare int
 	// Cause names what sets the limit, such as "memory".
 	Cause string
+	// Exceeded, if set, is called for each connection beyond the persistent ones.
+	Exceeded func()
 }
 
 // connectionClass says what a connection may do. It is decided when the connection is accepted.
@@ -106,7 +106,9 @@ func LimitConnections(server *http.Server, listener net.Listener, limit Connecti
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		a := admission{class: count.opened(conn), slots: count}
 		if a.class != persistentConnection {
-			a.refusal = count.refusal
+			if a.refusal = count.refusal; limit.Exceeded != nil {
+				limit.Exceeded()
+			}
 		}
 		return context.WithValue(ctx, admissionKey{}, a)
 	}
@@ -138,12 +140,3 @@ func (x *Exchange) checkConnectionLimit() error {
 
 // AllowWait fails as overloaded if the request came on a spare connection. Call it before waiting for messages.
 func (x *Exchange) AllowWait() error { return x.admission().refusal }
-
-// CheckFiles fails if the process cannot open another file, as when the machine has run out of descriptors or the limit was lowered.
-func CheckFiles() error {
-	file, err := os.Open(os.DevNull)
-	if err != nil {
-		return fmt.Errorf("the server cannot open another file: %w", err)
-	}
-	return file.Close()
-}

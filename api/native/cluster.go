@@ -13,7 +13,7 @@ import (
 type Cluster interface {
 	Status(ctx context.Context) wire.Cluster
 	SetDrained(ctx context.Context, node string, drained bool) error
-	ForgetNode(ctx context.Context, node string) error
+	RemoveNode(ctx context.Context, node string) error
 	SetPin(ctx context.Context, request wire.PinRequest) error
 	Partitions(tenant, queue string) []wire.Partition
 }
@@ -38,9 +38,9 @@ func drainNode(c *call, _ *wire.Empty) error {
 	return c.noContent(c.audited(strings.ToLower(c.Request.Method)+" drain", c.param("node"), err))
 }
 
-func forgetNode(c *call, _ *wire.Empty) error {
-	err := c.Cluster.ForgetNode(c.Context(), c.param("node"))
-	return c.noContent(c.audited("forget node", c.param("node"), err))
+func removeNode(c *call, _ *wire.Empty) error {
+	err := c.Cluster.RemoveNode(c.Context(), c.param("node"))
+	return c.noContent(c.audited("remove node", c.param("node"), err))
 }
 
 func setPin(c *call, request *wire.PinRequest) error {

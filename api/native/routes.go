@@ -14,6 +14,7 @@ import (
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/metrics"
 )
@@ -108,6 +109,7 @@ var routes = []route{
 	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "topic", "scope"}},
 	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), []string{"queue"}},
 
+	{http.MethodGet, wire.HealthPath, anyKey, decoded(getHealth), nil},
 	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},
 	{http.MethodPost, "/v1/keys", auth.Admin, decoded(createKey), nil},
 	{http.MethodGet, "/v1/keys", auth.Admin, decoded(listKeys), []string{"tenant"}},
@@ -125,7 +127,7 @@ var routes = []route{
 	{http.MethodGet, "/v1/cluster", operatorOnly, inCluster(getCluster), nil},
 	{http.MethodPut, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
 	{http.MethodDelete, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
-	{http.MethodDelete, "/v1/cluster/nodes/{node}", operatorOnly, inCluster(forgetNode), nil},
+	{http.MethodDelete, "/v1/cluster/nodes/{node}", operatorOnly, inCluster(removeNode), nil},
 	{http.MethodPost, "/v1/cluster/pins", operatorOnly, inCluster(setPin), nil},
 }
 
@@ -135,6 +137,7 @@ type Server struct {
 	Auth    *auth.Registry
 	Backups Backups
 	Metrics *metrics.Sampler
+	Health  *health.Monitor
 	Cluster Cluster // nil on a single node
 }
 

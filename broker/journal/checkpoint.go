@@ -35,9 +35,10 @@ type checkpointer struct {
 	meta          index.Meta // of the last checkpoint
 	untrimmed     int64      // bytes of entries that a checkpoint has taken up, but that are still in Redis
 
-	resultMu  sync.Mutex    // guards the next two
+	resultMu  sync.Mutex    // guards the rest
 	attempted chan struct{} // closed when the next attempt ends; nil while nobody waits
 	lastError error
+	began     time.Time // of the attempt in progress, or zero
 }
 
 // Meta identifies the store, and says how far its last checkpoint reaches.
@@ -85,7 +86,9 @@ func (j *Journal) Checkpoint(ctx context.Context) error {
 func (j *Journal) CheckpointAndHold(ctx context.Context, snapshot Snapshot, use func(index.Meta) error) error {
 	j.checkpointing.Lock()
 	defer j.checkpointing.Unlock()
+	j.noteBegan(time.Now())
 	meta, err := j.writeCheckpoint(ctx, snapshot)
+	j.noteBegan(time.Time{})
 	if ctx.Err() == nil { // a caller that gives up says nothing about the storage
 		j.publishResult(err)
 	}

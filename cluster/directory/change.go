@@ -97,8 +97,8 @@ func (c *Change) SetDrained(node string, drained bool) {
 	}
 }
 
-// ForgetNode removes every record of a node that is not a member.
-func (c *Change) ForgetNode(node string) {
+// RemoveNode removes every record of a node that is not a member.
+func (c *Change) RemoveNode(node string) {
 	c.delete(nodeKey + node)
 	c.delete(drainKey + node)
 }

@@ -276,7 +276,7 @@ func testOwnership(r rig) {
 
 	r.update(d, func(c *Change) {
 		c.Grant("s0", b.Self())
-		c.ForgetNode("a")
+		c.RemoveNode("a")
 	})
 	require.Greater(r, d.Owner("s0").Grant, granted)
 	require.Equal(r, []string{"b"}, d.Nodes())

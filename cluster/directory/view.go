@@ -216,7 +216,7 @@ func (v *View) Members() []Member { return read(v, func() []Member { return sort
 // Member returns a live node. If the node is not live, the result has no Lease.
 func (v *View) Member(name string) Member { return read(v, func() Member { return v.members[name] }) }
 
-// Nodes lists every node that has been a member and has not been forgotten since.
+// Nodes lists every node that has been a member and has not been removed since.
 func (v *View) Nodes() []string {
 	return read(v, func() []string {
 		names := slices.AppendSeq(slices.Collect(maps.Keys(v.nodes)), maps.Keys(v.members))

@@ -28,8 +28,8 @@ func clusterCommand() *cli.Command {
 				ShellComplete: completeWith(nodeNames),
 			},
 			{
-				Name: "forget", Usage: "say that a stopped node's data folder has been wiped, so that erasures no longer count on it",
-				ArgsUsage: "NODE", Action: remote(actOn("forgot", (*client.Client).ForgetNode)),
+				Name: "remove", Usage: "take a stopped node off the list, once you have wiped its data folder",
+				ArgsUsage: "NODE", Action: remote(actOn("removed", (*client.Client).RemoveNode)),
 			},
 			{
 				Name: "pin", Usage: "keep a tenant's queues, or one of them, on a node", ArgsUsage: "TENANT [QUEUE]", Action: remote(pin),

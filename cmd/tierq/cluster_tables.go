@@ -43,6 +43,8 @@ func nodeRows(v client.Cluster) [][]string {
 
 func nodeState(n client.ClusterNode) string {
 	switch {
+	case n.Down:
+		return "DOWN"
 	case n.URL == "":
 		return "stopped"
 	case !n.Answering:

@@ -32,14 +32,14 @@ func TestASingleNodeStoresPartitionsAndIsNoCluster(t *testing.T) {
 func TestShardsInTroubleComeFirst(t *testing.T) {
 	text := layOut(clusterTables(client.Cluster{
 		Held: true, MovesLeft: 2,
-		Nodes: []client.ClusterNode{{Name: "a", URL: "http://a", Shards: 1}, {Name: "gone", Draining: true}},
+		Nodes: []client.ClusterNode{{Name: "a", URL: "http://a", Shards: 1}, {Name: "gone", Draining: true}, {Name: "dead", Down: true}},
 		Shards: []client.Shard{
 			{Name: "s10", Owner: "b", Wanted: "b", Serving: true}, {Name: "s2", Owner: "b", Wanted: "b", Serving: true},
 			{Name: "s3", Owner: "b", Wanted: "c", Serving: true}, {Name: "s4", Owner: "a", Wanted: "a", Error: "no bucket"},
 		},
 	})...)
 	require.Contains(t, text, "Shards in place: 2 of 4. NOT SERVED: 1. Rebalancing waits")
-	require.Regexp(t, `a +NOT ANSWERING .*\ngone +stopped`, text)
+	require.Regexp(t, `a +NOT ANSWERING .*\ngone +stopped .*\ndead +DOWN`, text)
 	require.Regexp(t, `\ns4 +NOT SERVED .*no bucket\ns3 +serving +b +c .*\ns2 .*\ns10 `, text)
 }
 
@@ -68,7 +68,7 @@ func TestTheOperatorPinsAndDrains(t *testing.T) {
 	mustRun(t, "send wide hello")
 	require.Equal(t, "n0\nn1\n", mustRun(t, "cluster drain --generate-shell-completion"))
 	require.Equal(t, "default\n", mustRun(t, "cluster pin --generate-shell-completion"))
-	require.Regexp(t, `^node +n0\ndisk .*\nmover .*\n\n`, mustRun(t, "stats"))
+	require.Regexp(t, `(?m)^node +n0\ndisk .*\nmover .*\nlast archive +-\n\n`, mustRun(t, "stats"))
 
 	mustFail(t, "cluster pin default wide --node n1", exitBadInput, "--with-neighbours")
 	mustFail(t, "cluster pin nobody --node n1", exitNotFound, "tenant_not_found")
@@ -78,7 +78,7 @@ func TestTheOperatorPinsAndDrains(t *testing.T) {
 	require.Regexp(t, `\ndefault +wide +n1 +s0 s1\n`, mustRun(t, "cluster"))
 
 	mustFail(t, "cluster drain n9", exitBadInput, "no live node")
-	mustFail(t, "cluster forget n1", exitBadInput, "is live")
+	mustFail(t, "cluster remove n1", exitBadInput, "is live")
 	require.Equal(t, "drained n1\n", mustRun(t, "cluster drain n1"))
 	require.Regexp(t, `\nn0 +up +2 .*\nn1 +drained +0 `, mustRun(t, "cluster status"))
 	mustFail(t, "cluster drain n0", exitBadInput, "no other node")

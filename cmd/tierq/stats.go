@@ -23,7 +23,7 @@ var queueOrders = []string{"ready", "name", "in_flight", "delayed", "oldest", "b
 
 func statsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "stats", Usage: "show depth, age and rates, and where messages are stored", ArgsUsage: "[QUEUE]",
+		Name: "stats", Usage: "show the server's problems, depth, age and rates, and where messages are stored", ArgsUsage: "[QUEUE]",
 		Flags: queueFlags(
 			textFlag("search", "only queues with this `TEXT` in their names"),
 			textFlag("sort", "order queues by this `COLUMN`: "+strings.Join(queueOrders, ", ")),
@@ -48,9 +48,9 @@ func runStats(ctx context.Context, command *cli.Command, c *client.Client) error
 		return showTopicStats(ctx, command, c)
 	}
 	if name := command.Args().First(); name != "" {
-		return showOrWatch(ctx, command, queueTables, func() (*client.QueueFigures, error) { return fetchQueueFigures(ctx, c, name) })
+		return showStats(ctx, command, c, queueTables, func() (*client.QueueFigures, error) { return fetchQueueFigures(ctx, c, name) })
 	}
-	return showOrWatch(ctx, command, serverStats.tables, func() (stats serverStats, err error) {
+	return showStats(ctx, command, c, serverStats.tables, func() (stats serverStats, err error) {
 		if stats.Overview, err = fetchOverview(ctx, c, options); err == nil && stats.Totals.Topics > 0 {
 			stats.Topics, stats.TopicsNote = fetchTopics(ctx, c, options)
 		}

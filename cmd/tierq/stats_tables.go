@@ -63,13 +63,10 @@ func serverRows(s *client.ServerFigures) [][]string {
 	if s == nil {
 		return nil
 	}
-	disk := showSize(s.Disk.FreeBytes) + " free of " + showSize(s.Disk.TotalBytes)
-	if s.Disk.Refusing {
-		disk += "; FULL, so sends are refused"
-	}
 	rows := [][]string{
-		{"disk", disk},
+		{"disk", showSize(s.Disk.FreeBytes) + " free of " + showSize(s.Disk.TotalBytes) + ", reserve " + showSize(s.Disk.ReserveBytes)},
 		{"mover", "lag " + showSeconds(client.Seconds(math.Round(float64(s.Mover.Lag)))) + ", next archive " + showTime(s.Mover.NextArchiveAt)},
+		{"last archive", showArchiveRun(s.Mover.LastArchive)},
 	}
 	if s.Node != "" { // a cluster takes no backup
 		return append([][]string{{"node", s.Node}}, rows...)

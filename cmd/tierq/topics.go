@@ -86,7 +86,7 @@ func showTopicStats(ctx context.Context, command *cli.Command, c *client.Client)
 			tierRows(s.Tiers), historyNote(s.History), topicRows(client.TopicInfo{Name: name, Stats: s}), subscriptionRows(s.Subscriptions),
 		}
 	}
-	return showOrWatch(ctx, command, tables, func() (client.TopicStats, error) { return c.Topic(name).Stats(ctx) })
+	return showStats(ctx, command, c, tables, func() (client.TopicStats, error) { return c.Topic(name).Stats(ctx) })
 }
 
 func deleteTopic(ctx context.Context, command *cli.Command, c *client.Client) error {

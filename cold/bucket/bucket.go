@@ -138,8 +138,13 @@ func (b *Bucket) SetAside(ctx context.Context, name string) error {
 	return b.Remove(ctx, name)
 }
 
+// Ping checks, with one read, that the bucket answers and is the right one. It writes nothing, not even a new store's marker.
+func (b *Bucket) Ping(ctx context.Context) error { return b.visitMarker(ctx, false) }
+
 // checkMarker proves that the bucket is there and is the one that has the store's objects.
-func (b *Bucket) checkMarker(ctx context.Context) error {
+func (b *Bucket) checkMarker(ctx context.Context) error { return b.visitMarker(ctx, true) }
+
+func (b *Bucket) visitMarker(ctx context.Context, mayCreate bool) error {
 	fresh := b.fresh.Load()
 	// Unlike HEAD, GET says whether it is the object or the bucket that is missing.
 	body, _, _, err := b.client.GetObject(ctx, b.bucket, b.root+markerName, minio.GetObjectOptions{})
@@ -147,6 +152,8 @@ func (b *Bucket) checkMarker(ctx context.Context) error {
 	case err == nil:
 		_, _ = io.CopyN(io.Discard, body, 1<<10) // so that the connection is used again
 		err = body.Close()
+	case isNoSuchKey(err) && fresh && !mayCreate:
+		return nil
 	case isNoSuchKey(err) && fresh:
 		const text = "This folder belongs to one tierq data folder. Do not change it.\n"
 		_, err = b.client.Client.PutObject(ctx, b.bucket, b.root+markerName, strings.NewReader(text), int64(len(text)),

@@ -12,12 +12,13 @@ type Cluster struct {
 	Held      bool          `json:"rebalance_held"` // the answering node is outside its rebalancing window
 }
 
-// ClusterNode is a live node, or a drained one that has stopped.
+// ClusterNode is a node that has joined, and has not been removed since.
 type ClusterNode struct {
 	Name      string `json:"name"`
 	URL       string `json:"url"`
 	Answering bool   `json:"answering"`
 	Draining  bool   `json:"draining"`
+	Down      bool   `json:"down"` // it has left, although it was not drained
 	Shards    int    `json:"shards"`
 }
 

@@ -103,10 +103,19 @@ type ScrubFigures struct {
 
 // MoverFigures say what the mover is doing.
 type MoverFigures struct {
-	Lag           Seconds  `json:"lag_seconds"`
-	NextArchiveAt Time     `json:"next_archive_at,omitzero"` // zero while warm is empty
-	Busy          []string `json:"busy"`
-	Recent        []Move   `json:"recent"` // newest first
+	Lag           Seconds     `json:"lag_seconds"`
+	NextArchiveAt Time        `json:"next_archive_at,omitzero"` // zero while warm is empty
+	LastArchive   *ArchiveRun `json:"last_archive,omitzero"`    // nil if there has been none
+	Busy          []string    `json:"busy"`
+	Recent        []Move      `json:"recent"` // newest first
+}
+
+// ArchiveRun sums moves to the cold tier that followed each other closely.
+type ArchiveRun struct {
+	At       Time   `json:"at"` // when the last of them ended
+	Messages int64  `json:"messages"`
+	Bytes    int64  `json:"bytes"`
+	Error    string `json:"error,omitzero"` // why the last of them failed
 }
 
 // Move is a finished or failed move between tiers, or several similar moves in a row.

@@ -7,17 +7,14 @@ tests:
     input_series:
       - {series: 'up{job="tierq", instance="gone"}', values: 1 0+0x9}
       - {series: 'up{job="tierq", instance="restarted"}', values: 1 0 1+0x8}
-      - {series: 'tierq_ready{instance="stalled"}', values: 1 0+0x9}
-      - {series: 'tierq_ready{instance="restarted"}', values: 1 0 1+0x8}
     promql_expr_test:
       - eval_time: 1m
-        expr: &firing count by (alertname, instance, tier, kind, tenant, queue, topic, subscription) (ALERTS{alertstate="firing"})
+        expr: &firing count by (alertname, instance, code, tenant, queue, topic, subscription) (ALERTS{alertstate="firing"})
         exp_samples: []
       - eval_time: 5m
         expr: *firing
         exp_samples:
           - {labels: '{alertname="TierqDown", instance="gone"}', value: 1}
-          - {labels: '{alertname="TierqNotReady", instance="stalled"}', value: 1}
 
   - name: the server's failures, but not the clients'
     interval: 1m
@@ -48,22 +45,13 @@ tests:
         exp_samples:
           - {labels: '{alertname="TierqSlowCommits", instance="slow"}', value: 1}
 
-  - name: a disk that is low, falling or full, once for all its tiers
+  - name: a disk that is filling, but not a roomy one
     interval: 1m
     input_series:
-      - {series: 'tierq_disk_free_bytes{instance="low", tier="hot"}', values: 900+0x30}
-      - {series: 'tierq_disk_reserve_bytes{instance="low", tier="hot"}', values: 100+0x30}
-      - {series: 'tierq_disk_size_bytes{instance="low", tier="hot"}', values: 10000+0x30}
-      - {series: 'tierq_disk_free_bytes{instance="low", tier="warm"}', values: 900+0x30}
-      - {series: 'tierq_disk_reserve_bytes{instance="low", tier="warm"}', values: 100+0x30}
-      - {series: 'tierq_disk_size_bytes{instance="low", tier="warm"}', values: 10000+0x30}
       - {series: 'tierq_disk_free_bytes{instance="falling", tier="warm"}', values: 9000-60x30}
       - {series: 'tierq_disk_reserve_bytes{instance="falling", tier="warm"}', values: 100+0x30}
-      - {series: 'tierq_disk_size_bytes{instance="falling", tier="warm"}', values: 10000+0x30}
       - {series: 'tierq_disk_free_bytes{instance="roomy", tier="warm"}', values: 9000-1x30}
       - {series: 'tierq_disk_reserve_bytes{instance="roomy", tier="warm"}', values: 100+0x30}
-      - {series: 'tierq_disk_size_bytes{instance="roomy", tier="warm"}', values: 10000+0x30}
-      - {series: 'tierq_disk_refusing{instance="low"}', values: 0+0x20 1+0x9}
     promql_expr_test:
       - eval_time: 10m
         expr: *firing
@@ -71,44 +59,33 @@ tests:
       - eval_time: 25m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="TierqDiskFilling", instance="low"}', value: 1}
           - {labels: '{alertname="TierqDiskFilling", instance="falling"}', value: 1}
-          - {labels: '{alertname="TierqDiskFull", instance="low"}', value: 1}
 
-  - name: a mover that lags or keeps failing, but not one that failed once
+  - name: problems that last, and those of a whole cluster once
     interval: 1m
     input_series:
-      - {series: 'tierq_mover_lag_seconds{tier="hot"}', values: 0+60x90}
-      - {series: 'tierq_mover_lag_seconds{tier="warm"}', values: 0+60x90}
-      - {series: 'tierq_mover_errors_total{kind="archive"}', values: 0+2x20 40+0x70}
-      - {series: 'tierq_mover_errors_total{kind="merge"}', values: 0 1+0x90}
+      - {series: 'tierq_health_problem{instance="a", code="redis_down", severity="critical", scope="node"}', values: 0 1 0+0x20}
+      - {series: 'tierq_health_problem{instance="b", code="disk_full", severity="critical", scope="node"}', values: 0 1+0x20}
+      - {series: 'tierq_health_problem{instance="a", code="shard_unserved", severity="critical", scope="server"}', values: 0 1+0x20}
+      - {series: 'tierq_health_problem{instance="b", code="shard_unserved", severity="critical", scope="server"}', values: 0 1+0x20}
+      - {series: 'tierq_health_problem{instance="a", code="archive_failing", severity="warning", scope="node"}', values: 0 1+0x20}
+      - {series: 'tierq_health_problem{instance="b", code="archive_failing", severity="warning", scope="node"}', values: 0 1+0x5 0+0x15}
+      - {series: 'tierq_health_problem{instance="a", code="node_down", severity="warning", scope="server"}', values: 0 1+0x20}
+      - {series: 'tierq_health_problem{instance="b", code="node_down", severity="warning", scope="server"}', values: 0 1+0x20}
     promql_expr_test:
-      - eval_time: 15m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="TierqMoverBehind", tier="hot"}', value: 1}
-          - {labels: '{alertname="TierqMovesFailing", kind="archive"}', value: 1}
-      - eval_time: 70m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="TierqMoverBehind", tier="hot"}', value: 1}
-          - {labels: '{alertname="TierqMoverBehind", tier="warm"}', value: 1}
-
-  - name: damage, at once
-    interval: 1m
-    input_series:
-      - {series: 'tierq_tenant_messages{tenant="acme", state="damaged"}', values: 0 3}
-      - {series: 'tierq_tenant_messages{tenant="acme", state="ready"}', values: 9 6}
-      - {series: 'tierq_scrub_damaged_ranges_total', values: 0 1}
-    promql_expr_test:
-      - eval_time: 0m
-        expr: *firing
-        exp_samples: []
       - eval_time: 1m
         expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: count by (alertname, instance, code, severity) (ALERTS{alertstate="firing"})
         exp_samples:
-          - {labels: '{alertname="TierqMessagesDamaged", tenant="acme"}', value: 1}
-          - {labels: '{alertname="TierqScrubFoundDamage"}', value: 1}
+          - {labels: '{alertname="TierqCriticalProblem", instance="b", code="disk_full", severity="critical"}', value: 1}
+          - {labels: '{alertname="TierqCriticalProblem", code="shard_unserved", severity="critical"}', value: 1}
+      - eval_time: 15m
+        expr: count by (alertname, instance, code) (ALERTS{alertstate="firing", severity="warning"})
+        exp_samples:
+          - {labels: '{alertname="TierqProblem", instance="a", code="archive_failing"}', value: 1}
+          - {labels: '{alertname="TierqProblem", code="node_down"}', value: 1}
 
   - name: an old backup
     interval: 1m
@@ -173,14 +150,12 @@ tests:
   - name: one alert for a queue, however many nodes report it
     interval: 1m
     input_series:
-      - {series: 'tierq_tenant_messages{instance="a", tenant="acme", state="damaged"}', values: 1+0x30}
       - {series: 'tierq_tenant_dead_lettered_total{instance="a", tenant="acme"}', values: 0+1x30}
       - {series: 'tierq_tenant_expired_total{instance="a", tenant="acme"}', values: 0+1x30}
       - {series: 'tierq_queue_oldest_ready_seconds{instance="a", queue="stalled"}', values: 4000+60x30}
       - {series: 'tierq_queue_acknowledged_total{instance="a", queue="stalled"}', values: 0+0x30}
       - {series: 'tierq_queue_oldest_ready_seconds{instance="a", queue="behind"}', values: 4000+60x30}
       - {series: 'tierq_queue_acknowledged_total{instance="a", queue="behind"}', values: 0+5x30}
-      - {series: 'tierq_tenant_messages{instance="b", tenant="acme", state="damaged"}', values: 1+0x30}
       - {series: 'tierq_tenant_dead_lettered_total{instance="b", tenant="acme"}', values: 0+1x30}
       - {series: 'tierq_tenant_expired_total{instance="b", tenant="acme"}', values: 0+1x30}
       - {series: 'tierq_queue_oldest_ready_seconds{instance="b", queue="stalled"}', values: 4000+60x30}
@@ -191,36 +166,10 @@ tests:
       - eval_time: 25m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="TierqMessagesDamaged", tenant="acme"}', value: 1}
           - {labels: '{alertname="TierqDeadLetters", tenant="acme"}', value: 1}
           - {labels: '{alertname="TierqMessagesExpiring", tenant="acme"}', value: 1}
           - {labels: '{alertname="TierqQueueStalled", queue="stalled"}', value: 1}
           - {labels: '{alertname="TierqQueueBehind", queue="behind"}', value: 1}
-
-  - name: shards that stay unserved, but not a handover or the view of a node that is cut off
-    interval: 1m
-    input_series:
-      - {series: 'tierq_ready{instance="a"}', values: 1+0x20}
-      - {series: 'tierq_ready{instance="b"}', values: 1+0x20}
-      - {series: 'tierq_ready{instance="cut-off"}', values: 0+0x20}
-      - {series: 'tierq_cluster_shards_unserved{instance="a"}', values: 0 1 0+0x7 2+0x10}
-      - {series: 'tierq_cluster_shards_unserved{instance="b"}', values: 0 1 0+0x7 2+0x10}
-      - {series: 'tierq_cluster_shards_unserved{instance="cut-off"}', values: 16+0x20}
-      - {series: 'tierq_cluster_shards_owned{instance="a"}', values: 8+0x20}
-      - {series: 'tierq_cluster_shards_served{instance="a"}', values: 8 7 8+0x18}
-      - {series: 'tierq_cluster_shards_owned{instance="b"}', values: 8+0x20}
-      - {series: 'tierq_cluster_shards_served{instance="b"}', values: 8+0x9 6+0x10}
-    promql_expr_test:
-      - eval_time: 8m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="TierqNotReady", instance="cut-off"}', value: 1}
-      - eval_time: 18m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="TierqNotReady", instance="cut-off"}', value: 1}
-          - {labels: '{alertname="TierqShardsUnserved"}', value: 1}
-          - {labels: '{alertname="TierqNodeFailsItsShards", instance="b"}', value: 1}
 
   - name: a topic that drops messages, or its tenant if the topic has no series
     interval: 1m

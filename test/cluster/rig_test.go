@@ -111,6 +111,7 @@ type status struct {
 type member struct {
 	Name     string `json:"name"`
 	Draining bool   `json:"draining"`
+	Down     bool   `json:"down"`
 }
 
 type shard struct {
@@ -130,7 +131,7 @@ func (s status) servesWithout(node int) bool {
 }
 
 func (s status) balanced(nodes int) bool {
-	return len(s.Nodes) == nodes && !slices.ContainsFunc(s.Nodes, func(m member) bool { return m.Draining }) &&
+	return len(s.Nodes) == nodes && !slices.ContainsFunc(s.Nodes, func(m member) bool { return m.Draining || m.Down }) &&
 		s.MovesLeft == 0 && s.servesWithout(nobody)
 }
 

@@ -1,10 +1,11 @@
 package console
 
 import (
+	"context"
 	"io"
 	"net/http"
-	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
@@ -82,12 +83,16 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	b.see(".toast", "n1 is no longer drained.")
 	b.seeAll("[aria-label=Shards] td:nth-child(3)", "n1", "n1", "n1")
 
-	// A frozen node leaves the list when its lease ends, and others take its shards.
-	nodes[1].Signal(syscall.SIGSTOP)
-	t.Cleanup(func() { nodes[1].Signal(syscall.SIGCONT) })
+	// A dead node is listed as down until it is removed, and others take its shards.
+	nodes[1].Kill()
 	b.visit("#/cluster")
-	b.shoot("cluster-trouble")
+	b.seeAll(nodeStates, "Up", "Down", "Up")
+	b.see(problems, "Node n1 is down.")
+	b.shootFitting("cluster-trouble")
+	b.press("Remove")
+	b.submit("Remove it", "Removed n1.")
 	b.seeAll(nodeStates, "Up", "Up")
+	b.await(`!document.querySelector('.problems').textContent.includes('n1')`)
 	b.seeAll(shardStates, "Serving", "Serving", "Serving")
 
 	// Jobs and the archive need every shard. The rest of a page does not.
@@ -96,6 +101,24 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	b.press("orders")
 	b.see(`[aria-label="Archive by date"]`, "Not available now")
 	b.see("h1", "orders")
+
+	// Without Redis no node can serve a shard. Each says so, and a load balancer still has no better node to choose.
+	b.expect("status of 503")
+	for _, redis := range engines.Redis.Servers {
+		redis.Kill()
+	}
+	sending, giveUp := context.WithTimeout(t.Context(), time.Second)
+	defer giveUp()
+	_, err = api.Queue("orders").Send(sending, client.Outgoing{Body: []byte("lost")})
+	require.Error(t, err)
+	b.see(problems, "Node n2 reports: The Redis group")
+	b.see(problems, "is not served: its owner")
+	b.seeAll(light, "Down")
+	b.shoot("cluster-down")
+	require.NoError(t, api.Ready(t.Context()))
+	b.do(chromedp.Navigate("about:blank"))
+	nodes[0].Kill() // rather than wait for handovers that cannot succeed
+	nodes[2].Kill()
 }
 
 // shootFitting also checks that the page fits a phone.

@@ -2,19 +2,11 @@
 
 import {h} from './dom.js';
 import {bytes, count, duration, instant, percent, plural, relative, sentence} from './format.js';
-import {badge, banner, card, empty, facts, table} from './widgets.js';
+import {badge, card, empty, facts, table} from './widgets.js';
 
-const lowDisk = 0.1;
 const movesShown = 12;
 
 const when = (at, otherwise) => at ? h('time', {datetime: at, title: `${instant(at)} UTC`}, relative(at)) : otherwise;
-
-export function diskBanner({disk, node}) {
-  const whose = node ? `The disk of ${node}` : 'The disk';
-  const room = `${bytes(disk.free_bytes)} free`;
-  if (disk.refusing) return banner('bad', `${whose} is full (${room}), so sends are refused. Consume, purge or add room.`);
-  return disk.free_bytes < lowDisk * disk.total_bytes && banner('warn', `${whose} is nearly full: ${room} of ${bytes(disk.total_bytes)}.`);
-}
 
 const gauge = (label, used, capacity, detail) => h('div.measure',
   h('p', label, h('b', detail)),
@@ -24,12 +16,21 @@ export function roomCard({disk, node, totals, hot_used_bytes: own, hot_budget_by
   const hot = node ? own : totals.tiers.hot.bytes;
   return card('Room', null,
     gauge('Disk', disk.total_bytes - disk.free_bytes, disk.total_bytes, `${bytes(disk.free_bytes)} free of ${bytes(disk.total_bytes)}`),
+    facts([['Disk reserve', h('span', {title: 'Sends are refused while less than this is free'}, bytes(disk.reserve_bytes))]]),
     budget > 0 && gauge('Hot budget', hot, budget, `${bytes(hot)} used of ${bytes(budget)}`));
+}
+
+function archiveRun(run) {
+  if (!run) return 'None yet';
+  const archived = `${plural(run.messages, 'message')}, ${bytes(run.bytes)}`;
+  if (!run.error) return [when(run.at), `\nArchived ${archived}`];
+  return [when(run.at), '\n', h('span.late', run.messages ? `Failed after ${archived}` : 'Failed'), `\n${run.error}`];
 }
 
 export const moverCard = ({mover}) => card('Mover', null, facts([
   ['Doing', mover.busy.length ? mover.busy.join('\n') : 'Nothing'],
   ['Lag', mover.lag_seconds ? duration(mover.lag_seconds) : 'None'],
+  ['Last archive run', archiveRun(mover.last_archive)],
   ['Next archive run', when(mover.next_archive_at, 'None is due')],
 ]));
 

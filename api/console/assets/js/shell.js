@@ -1,7 +1,8 @@
-// The bar at the top of every page.
+// The bar at the top of every page, and the server's problems below it.
 
 import {h} from './dom.js';
 import {clock} from './format.js';
+import {checkIfUnknown, healthLight, healthProblems} from './health.js';
 import {go, link, route} from './route.js';
 import {can, session} from './session.js';
 import {button} from './widgets.js';
@@ -23,14 +24,17 @@ function switchTheme() {
 /** topBar takes the names of the tenants to choose from, and the time of the figures if they are up to date. */
 export function topBar({tenants, loadedAt, signOut}) {
   const {identity} = session;
-  return h('header.top',
+  checkIfUnknown();
+  const bar = h('header.top',
     h('a.brand', {href: link('')}, h('img', {src: 'icon.svg', alt: '', width: 22, height: 22}), 'tierq'),
     identity && can('read') && navigation(identity),
     h('div.status',
+      identity && healthLight(),
       loadedAt && h('small.live', `${clock(loadedAt)} UTC`),
       identity && (tenants.length > 1 ? tenantChoice(tenants, identity) : owner(identity)),
       button('Theme', switchTheme, {class: 'quiet', title: 'Switch between light and dark'}),
       identity && session.token && button('Sign out', signOut, {class: 'quiet'})));
+  return [bar, healthProblems()];
 }
 
 function navigation({operator, cluster}) {

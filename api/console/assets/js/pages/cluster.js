@@ -6,14 +6,13 @@ import {h} from '../dom.js';
 import {count, plural} from '../format.js';
 import {ownerOf} from '../placement.js';
 import {link, queueLink} from '../route.js';
-import {badge, banner, button, card, empty, figure, heading, table} from '../widgets.js';
+import {badge, button, card, empty, figure, heading, table} from '../widgets.js';
 
 export async function clusterPage() {
   const cluster = await get('cluster');
   const {nodes, shards, pins} = cluster;
   return [
     heading('Cluster', `${plural(nodes.length, 'node')} and ${plural(shards.length, 'shard')}`),
-    troubles(cluster),
     cluster.moves_left > 0 && rebalancingCard(cluster),
     card('Nodes', null, nodesTable(nodes)),
     pins.length > 0 && card('Pins', null, pinsTable(pins)),
@@ -21,17 +20,7 @@ export async function clusterPage() {
   ];
 }
 
-const names = list => list.map(({name}) => name).join(', ');
 const hasStopped = node => !node.url;
-
-function troubles({nodes, shards}) {
-  const silent = nodes.filter(node => !node.answering && !hasStopped(node));
-  const unserved = shards.filter(shard => !shard.serving);
-  return [
-    silent.length > 0 && banner('bad', `Not answering: ${names(silent)}.`),
-    unserved.length > 0 && banner('bad', `No node serves ${plural(unserved.length, 'shard')}. Calls on the queues there wait, and are then refused.`),
-  ];
-}
 
 function rebalancingCard({shards, moves_left: left, rebalance_held: held}) {
   const placed = shards.length - left;
@@ -41,6 +30,7 @@ function rebalancingCard({shards, moves_left: left, rebalance_held: held}) {
 }
 
 function nodeState(node) {
+  if (node.down) return badge('Down', 'bad');
   if (hasStopped(node)) return badge('Stopped');
   if (!node.answering) return badge('Not answering', 'bad');
   if (!node.draining) return badge('Up', 'good');
@@ -52,8 +42,22 @@ const nodesTable = nodes => table([
   {title: 'State', cell: nodeState},
   {title: 'Address', class: 'minor', cell: node => node.url},
   {title: 'Shards', class: 'number', cell: node => figure(node.shards)},
-  {title: h('span.unseen', 'Action'), class: 'number', cell: node => node.draining ? undrainButton(node) : drainButton(node)},
+  {title: h('span.unseen', 'Action'), class: 'number', cell: nodeActions},
 ], nodes, node => node.name);
+
+const nodeActions = node => [
+  node.draining ? undrainButton(node) : !node.down && drainButton(node),
+  hasStopped(node) && [' ', removeButton(node)],
+];
+
+const removeButton = ({name}) => button('Remove', async () => {
+  const consequence = 'Wipe its data folder first: it may hold copies of messages, which erasures will no longer reach. The node can join again later.';
+  if (!await ask(`Remove ${name}?`, consequence, 'Remove it')) return;
+  attempt(async () => {
+    await change('DELETE', path`cluster/nodes/${name}`);
+    return `Removed ${name}.`;
+  });
+}, {'aria-label': `Remove ${name}`});
 
 const drainButton = ({name, shards}) => button('Drain', async () => {
   const consequence = `It hands ${plural(shards, 'shard')} to other nodes, and takes none until you undo this, even after a restart. No message is lost.`;

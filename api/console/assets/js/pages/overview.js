@@ -4,26 +4,23 @@ import {archiveCard, loadDays} from '../archive.js';
 import {backlog, loadOldest, otherTenants} from '../backlog.js';
 import {bytes, census} from '../format.js';
 import {listCard, loadList} from '../list.js';
-import {diskBanner} from '../machine.js';
 import {queueList} from '../queues.js';
 import {can, session} from '../session.js';
 import {create} from '../settings.js';
 import {forgottenBanner} from '../subscriptions.js';
 import {total} from '../tiers.js';
 import {flowRow, loadPoints, tierRow} from '../trends.js';
-import {button, damageBanner, heading, tiles} from '../widgets.js';
+import {button, heading, tiles} from '../widgets.js';
 
 export async function overviewPage(params) {
   const [overview, oldest, points] = await Promise.all([loadList(queueList, params), loadOldest(), loadPoints({scope: 'tenant'})]);
-  const {totals, server, tenants, forgotten = []} = overview;
+  const {totals, tenants, forgotten = []} = overview;
   const days = await loadDays({scope: 'tenant'}, totals);
   const tenant = params.tenant ?? session.identity.tenant;
   const summary = `${census(totals)} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
   const inUse = totals.queues > 0 || totals.topics > 0;
   return [
     heading('Overview', summary, can('admin') && button('New queue', () => create({kind: 'queue'}), {class: 'primary'})),
-    server && diskBanner(server),
-    damageBanner(totals),
     forgotten.map(forgottenBanner),
     backlog(oldest),
     otherTenants(tenants, tenant),

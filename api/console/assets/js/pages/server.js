@@ -4,11 +4,11 @@ import {get} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {h} from '../dom.js';
 import {census, count, plural} from '../format.js';
-import {diskBanner, moverCard, movesCard, roomCard, upkeepCard} from '../machine.js';
+import {moverCard, movesCard, roomCard, upkeepCard} from '../machine.js';
 import {figureColumns} from '../queues.js';
 import {link} from '../route.js';
 import {flowRow, loadPoints, tierRow} from '../trends.js';
-import {card, damageBanner, heading, table, tiles} from '../widgets.js';
+import {card, heading, table, tiles} from '../widgets.js';
 
 export async function serverPage() {
   const whole = {scope: 'server'};
@@ -19,8 +19,6 @@ export async function serverPage() {
       `${census(server.totals)} in ${plural(tenants.length, 'tenant')}`,
       server.node && ` across the cluster. Mover, room, upkeep and moves are those of node ${server.node}.`,
     ]),
-    diskBanner(server),
-    damageBanner(server.totals),
     tiles(server.totals),
     h('div.row', moverCard(server), roomCard(server), upkeepCard(server)),
     tierRow(server.totals, points),

@@ -1,0 +1,116 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/broker/journal"
+	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/internal/health"
+)
+
+// probeEvery is the pause between probes. It is also their grace, so that a handover is not reported as a problem.
+const probeEvery = 2 * time.Second
+
+var findingsOp = newNodeOp("findings", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) ([]health.Finding, error) {
+	return c.config.Health.Local(), nil
+})
+
+// WatchHealth adds the cluster's checks to Config.Health. It returns the client of the bucket that the caller should probe,
+// and later close.
+func (c *Cluster) WatchHealth() (*bucket.Bucket, error) {
+	m := c.config.Health
+	m.Watch(c.membershipFindings)
+	m.Probe(health.Probe{Find: c.shardFindings, Every: probeEvery, Grace: probeEvery})
+	m.Probe(health.Probe{Find: c.othersFindings, Every: probeEvery})
+	for _, name := range slices.Sorted(maps.Keys(c.groups)) {
+		ping := health.Ping(health.RedisGroupDown, "The Redis group "+name+" is not confirming writes", c.groups[name].SyncBarrier)
+		m.Probe(health.Probe{Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery, Find: func(ctx context.Context) []health.Finding {
+			return markOutage(ping(ctx), len(c.groups) == 1)
+		}})
+	}
+	return c.openProbes()
+}
+
+func markOutage(found []health.Finding, outage bool) []health.Finding {
+	for i := range found {
+		found[i].Outage = outage
+	}
+	return found
+}
+
+func (c *Cluster) membershipFindings() (found []health.Finding) {
+	if c.session.Self().Leaving {
+		found = append(found, health.Found(health.Stopping, "", "Node %s is stopping.", c.config.Node))
+	}
+	if !c.session.Held() { // what it knows of the others is out of date
+		return append(found, health.Found(health.OutOfTouch, "", "Node %s is out of touch with etcd, and refuses calls.", c.config.Node))
+	}
+	for _, node := range c.absentNodes() {
+		if node.Down {
+			found = append(found, health.Found(health.NodeDown, node.Name, "Node %s is down.", node.Name))
+		}
+	}
+	return found
+}
+
+// shardFindings reports the shards that nobody serves, the members that do not answer, and this node's failing checkpoints.
+func (c *Cluster) shardFindings(ctx context.Context) (found []health.Finding) {
+	if !c.session.Held() {
+		return nil
+	}
+	members, shards := c.dir.Members(), c.dir.Shards()
+	reports := askAll(ctx, c, healthOp, none{})
+	for _, record := range shards {
+		if f, unserved := unservedFinding(record.Name, c.dir.Owner(record.Name), reports); unserved {
+			found = append(found, f)
+		}
+	}
+	markOutage(found, len(found) == len(shards))
+	for _, m := range members {
+		if _, answered := reports[m.Name]; !answered && c.dir.Member(m.Name) == m {
+			found = append(found, health.Found(health.NodeDown, m.Name, "Node %s does not answer node %s.", m.Name, c.config.Node))
+		}
+	}
+	c.eachServed(func(v *servedShard) {
+		for _, f := range v.broker.Findings() {
+			if f.Code == health.CheckpointsFailing { // any other makes the shard unserved, and must not make the node unready
+				found = append(found, health.Found(f.Code, v.shard, "Shard %s: %s", v.shard, f.Cause))
+			}
+		}
+	})
+	return found
+}
+
+func unservedFinding(shard string, owner directory.Owner, reports map[string]map[string]shardHealth) (f health.Finding, unserved bool) {
+	report, answered := reports[owner.Node]
+	why := "its owner " + owner.Node + " is still opening it"
+	switch h := report[shard]; {
+	case h.Serving:
+		return f, false
+	case owner.Lease == 0:
+		why = "it has no owner"
+	case !answered:
+		why = "its owner " + owner.Node + " does not answer"
+	case h.Error != "":
+		why = "its owner " + owner.Node + " says: " + h.Error
+	}
+	return health.Found(health.ShardUnserved, shard, "Shard %s is not served: %s.", shard, why), true
+}
+
+// othersFindings collects what each of the other nodes has found about itself, so that any node gives the whole account.
+func (c *Cluster) othersFindings(ctx context.Context) (found []health.Finding) {
+	answers := askAll(ctx, c, findingsOp, none{})
+	delete(answers, c.config.Node)
+	for _, node := range slices.Sorted(maps.Keys(answers)) {
+		for _, f := range answers[node] {
+			f.Node = node
+			found = append(found, f)
+		}
+	}
+	return found
+}
