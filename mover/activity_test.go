@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/message"
 )
 
@@ -24,10 +25,24 @@ func TestTheLagOfAnIdleMoverNeedsNoVisitToItsQueues(t *testing.T) {
 	r.advance(time.Minute)
 	require.Equal(t, 2*time.Minute, r.Activity().Lag[message.Hot])
 	r.queues = queues
+	require.Empty(t, r.Activity().Findings())
+	r.advance(4 * time.Minute)
+	require.Equal(t, health.MoverBehind, r.Activity().Findings()[0].Code)
 
 	r.catchUp()
 	require.Zero(t, r.Activity().Lag)
 	require.NotZero(t, r.Activity().NextArchive)
+}
+
+func TestAFailureStandsUntilItsOwnMoveSucceedsOrIsNoLongerTried(t *testing.T) {
+	l, a, b := newMoveLog(), message.QueueRef{ID: 1}, message.QueueRef{ID: 2}
+	l.noteOutcome(MoveRecord{Kind: archiveKind, Queue: a, Error: "refused"})
+	l.noteOutcome(MoveRecord{Kind: archiveKind, Queue: b})
+	l.noteOutcome(MoveRecord{Kind: "demote", Queue: a})
+	require.Equal(t, health.ArchiveFailing, Activity{Failing: l.failing(0)}.Findings()[0].Code)
+	require.Empty(t, l.failing(message.Time(0).Add(failureLife+time.Second)))
+	l.noteOutcome(MoveRecord{Kind: archiveKind, Queue: a})
+	require.Empty(t, l.failing(0))
 }
 
 func TestTheTallyOfFreedSpaceIsBoundedAndKeepsTheLargest(t *testing.T) {

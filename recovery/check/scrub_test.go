@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 	"github.com/tierq/tierq/recovery/check"
@@ -67,6 +69,7 @@ func TestScrubSetsDamageAsideAndRebuildsSidecars(t *testing.T) {
 	info, err := damaged.Info(t.Context())
 	require.NoError(t, err)
 	require.EqualValues(t, 50, info.Stats.Damaged)
+	require.True(t, slices.ContainsFunc(s.Metrics.Findings(), func(f health.Finding) bool { return f.Code == health.ScrubFoundDamage }))
 
 	s.Stop()
 	report, err := server.Check(t.Context(), s.Config, nil)
