@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/hottest"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/internal/memory"
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
@@ -184,6 +185,7 @@ func TestTheJournalStopsGrowingWhileCheckpointsFail(t *testing.T) {
 	}
 	require.Equal(t, fault.Unavailable, fault.CodeOf(err))
 	require.ErrorContains(t, err, "cannot write checkpoints")
+	require.Equal(t, health.CheckpointsFailing, r.Findings()[0].Code)
 
 	leased := 0
 	for ; r.Ready() == nil; leased++ { // consumers go on for a while longer
@@ -191,6 +193,7 @@ func TestTheJournalStopsGrowingWhileCheckpointsFail(t *testing.T) {
 	}
 	require.Positive(t, leased)
 	r.requireWithin(memory.Journal, 1<<10)
+	require.Equal(t, health.JournalFull, r.Findings()[0].Code)
 
 	r.storage.down.Store(false)
 	require.Eventually(t, func() bool { return r.Ready() == nil }, time.Minute, 10*time.Millisecond)
@@ -211,6 +214,7 @@ func TestAPanicUnderAQueuesLockStopsTheBrokerAndLosesNothing(t *testing.T) {
 	})
 	<-r.Failed()
 	require.ErrorContains(t, r.Err(), "a bug")
+	require.Equal(t, health.StorageFault, r.Findings()[0].Code)
 	require.Equal(t, fault.Unavailable, fault.CodeOf(r.Ready()))
 	require.Equal(t, fault.Unavailable, fault.CodeOf(r.send(q, 0, 1, 0)))
 	require.Len(t, r.Survey().Queues, 1, "the lock is free")

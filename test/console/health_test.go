@@ -169,7 +169,7 @@ func (s *troubled) hang() {
 func TestABucketThatRefusesIsNamedToTheOperatorAlone(t *testing.T) {
 	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	t.Cleanup(bucket.Close)
-	for _, setting := range s3test.Env() {
+	for _, setting := range append(s3test.Env(), "AWS_EC2_METADATA_DISABLED=true") {
 		name, value, _ := strings.Cut(setting, "=")
 		t.Setenv(name, value)
 	}
