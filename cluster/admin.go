@@ -28,8 +28,12 @@ var healthOp = newNodeOp("health", func(_ context.Context, c *Cluster, _ none, _
 			report[record.Name] = shardHealth{Error: failure.Error()}
 		}
 	}
+	groupFailures := c.groupFailures()
 	c.eachServed(func(v *servedShard) {
-		report[v.shard] = shardHealth{Serving: v.broker.Ready() == nil, Moving: outbox.Pending(v.broker), Error: report[v.shard].Error}
+		redisDown := groupFailures[c.dir.Shard(v.shard).Group]
+		report[v.shard] = shardHealth{
+			Serving: v.broker.Ready() == nil && redisDown == "", Moving: outbox.Pending(v.broker), Error: cmp.Or(report[v.shard].Error, redisDown),
+		}
 	})
 	return report, nil
 })

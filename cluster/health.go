@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tierq/tierq/broker"
@@ -28,19 +29,21 @@ func (c *Cluster) WatchHealth() (*bucket.Bucket, error) {
 	m.Probe(health.Probe{Find: c.shardFindings, Every: probeEvery, Grace: probeEvery})
 	m.Probe(health.Probe{Find: c.othersFindings, Every: probeEvery})
 	for _, name := range slices.Sorted(maps.Keys(c.groups)) {
-		ping := health.Ping(health.RedisGroupDown, "The Redis group "+name+" is not confirming writes", c.groups[name].SyncBarrier)
-		m.Probe(health.Probe{Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery, Find: func(ctx context.Context) []health.Finding {
-			return markOutage(ping(ctx), len(c.groups) == 1)
-		}})
+		ping := health.Ping(health.RedisGroupDown, name, "The Redis group "+name+" is not confirming writes", c.groups[name].SyncBarrier)
+		m.Probe(health.Probe{Find: ping, Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery})
 	}
 	return c.openProbes()
 }
 
-func markOutage(found []health.Finding, outage bool) []health.Finding {
-	for i := range found {
-		found[i].Outage = outage
+// groupFailures has the cause for each Redis group that this node finds down. A shard without calls would not notice.
+func (c *Cluster) groupFailures() map[string]string {
+	causes := map[string]string{}
+	for _, f := range c.config.Health.Own() {
+		if f.Code == health.RedisGroupDown {
+			causes[f.Subject] = f.Cause
+		}
 	}
-	return found
+	return causes
 }
 
 func (c *Cluster) membershipFindings() (found []health.Finding) {
@@ -70,7 +73,9 @@ func (c *Cluster) shardFindings(ctx context.Context) (found []health.Finding) {
 			found = append(found, f)
 		}
 	}
-	markOutage(found, len(found) == len(shards))
+	for i := range found {
+		found[i].Outage = len(found) == len(shards)
+	}
 	for _, m := range members {
 		if _, answered := reports[m.Name]; !answered && c.dir.Member(m.Name) == m {
 			found = append(found, health.Found(health.NodeDown, m.Name, "Node %s does not answer node %s.", m.Name, c.config.Node))
@@ -97,7 +102,7 @@ func unservedFinding(shard string, owner directory.Owner, reports map[string]map
 	case !answered:
 		why = "its owner " + owner.Node + " does not answer"
 	case h.Error != "":
-		why = "its owner " + owner.Node + " says: " + h.Error
+		why = "its owner " + owner.Node + " says: " + strings.TrimSuffix(h.Error, ".")
 	}
 	return health.Found(health.ShardUnserved, shard, "Shard %s is not served: %s.", shard, why), true
 }

@@ -25,14 +25,15 @@ const (
 // watchRedis finds an outage that no commit has met, as on a server without traffic.
 func (n *Node) watchRedis(store *hot.Store) {
 	n.Health.Probe(health.Probe{
-		Find: health.Ping(health.RedisDown, "Redis failed a check", store.Confirm), Every: time.Second, Timeout: journal.Timeout, Grace: redisGrace,
+		Find: health.Ping(health.RedisDown, "", "Redis failed a check", store.Confirm), Every: time.Second, Timeout: journal.Timeout, Grace: redisGrace,
 	})
 }
 
 // watchBucket does nothing for an archive in a local folder.
 func (n *Node) watchBucket(objects cold.Objects) {
 	if remote, ok := objects.(*bucket.Bucket); ok {
-		n.Health.Probe(health.Probe{Find: health.Ping(health.BucketDown, "The bucket cannot be read", remote.Ping), Every: bucketPoll, Timeout: bucketPoll})
+		ping := health.Ping(health.BucketDown, "", "The bucket cannot be read", remote.Ping)
+		n.Health.Probe(health.Probe{Find: ping, Every: bucketPoll, Timeout: bucketPoll})
 	}
 }
 

@@ -67,11 +67,15 @@ func (v Viewer) problemOf(kind Kind, found []Finding) wire.HealthProblem {
 	return p
 }
 
+// causeOf starts with this node's own findings, so that none seems to belong to another node's report.
 func causeOf(found []Finding) string {
+	slices.SortStableFunc(found, func(a, b Finding) int { return strings.Compare(a.Node, b.Node) })
 	var causes []string
-	for _, f := range found[:min(len(found), maxCauses)] {
+	for i, f := range found[:min(len(found), maxCauses)] {
 		cause := fmt.Sprintf("%.*s", maxCauseRunes, strings.Join(strings.Fields(f.Cause), " "))
-		if f.Node != "" {
+		if f.Node != "" && i > 0 && f.Cause == found[i-1].Cause {
+			cause = "Node " + f.Node + " reports the same."
+		} else if f.Node != "" {
 			cause = "Node " + f.Node + " reports: " + cause
 		}
 		causes = append(causes, cause)

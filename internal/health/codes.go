@@ -80,7 +80,7 @@ var Kinds = []Kind{
 	},
 	{
 		Code: ShardUnserved, Severity: wire.SeverityCritical, Wide: true, effect: someRefused,
-		action: "Calls on the queues there wait, and are then refused. Check that the owner reaches Redis and the bucket, or stop it.",
+		action: "Calls on the queues there wait, and are then refused. Check that the owner reaches Redis and the bucket. If only it cannot, stop it.",
 	},
 	{
 		Code: DiskFull, Severity: wire.SeverityCritical, effect: effect{DiskFull, "Sends are refused for lack of room. Consumers are still served."},

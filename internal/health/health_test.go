@@ -65,7 +65,7 @@ func TestAProbeCountsAfterItsGraceAndKeepsItsDate(t *testing.T) {
 		var failing atomic.Bool
 		failing.Store(true)
 		m, began := New(time.Now), time.Now()
-		m.Probe(Probe{Every: time.Second, Grace: 2 * time.Second, Find: Ping(RedisDown, "Redis", func(context.Context) error {
+		m.Probe(Probe{Every: time.Second, Grace: 2 * time.Second, Find: Ping(RedisDown, "", "Redis", func(context.Context) error {
 			return map[bool]error{true: errors.New("refused")}[failing.Load()]
 		})})
 		go m.Run(t.Context())

@@ -45,15 +45,15 @@ type Probe struct {
 }
 
 // Ping returns a Probe's Find that reports a failure of call. what is the start of the cause.
-func Ping(code Code, what string, call func(context.Context) error) func(context.Context) []Finding {
+func Ping(code Code, subject, what string, call func(context.Context) error) func(context.Context) []Finding {
 	return func(ctx context.Context) []Finding {
 		switch err := call(ctx); {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
-			return []Finding{Found(code, "", "%s: no reply came in time.", what)}
+			return []Finding{Found(code, subject, "%s: no reply came in time.", what)}
 		default:
-			return []Finding{Found(code, "", "%s: %v.", what, err)}
+			return []Finding{Found(code, subject, "%s: %v.", what, err)}
 		}
 	}
 }

@@ -1,11 +1,9 @@
 package console
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
@@ -104,15 +102,13 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 
 	// Without Redis no node can serve a shard. Each says so, and a load balancer still has no better node to choose.
 	b.expect("status of 503")
+	b.press("Cluster")
 	for _, redis := range engines.Redis.Servers {
 		redis.Kill()
 	}
-	sending, giveUp := context.WithTimeout(t.Context(), time.Second)
-	defer giveUp()
-	_, err = api.Queue("orders").Send(sending, client.Outgoing{Body: []byte("lost")})
-	require.Error(t, err)
-	b.see(problems, "Node n2 reports: The Redis group")
+	b.see(problems, "Node n2 reports")
 	b.see(problems, "is not served: its owner")
+	b.seeAll(shardStates, "Not served", "Not served", "Not served")
 	b.seeAll(light, "Down")
 	b.shoot("cluster-down")
 	require.NoError(t, api.Ready(t.Context()))
