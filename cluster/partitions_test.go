@@ -36,7 +36,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"topic changes unannounced": publishesHonourUnannouncedChanges,
 		"topic forwarders":          forwardersDeliverOnceThroughAHandover,
 		"quotas of copies":          copiesWaitForRoomInTheirQueue,
-		"schedules":                 schedulesSendOnceThroughHandovers,
+		"schedules":                 schedulesSendOnceThroughAHandover,
 		"refusals":                  partitionRefusals,
 	} {
 		t.Run(name, func(sub *testing.T) {

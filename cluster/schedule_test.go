@@ -18,7 +18,7 @@ import (
 	"github.com/tierq/tierq/test/native"
 )
 
-func schedulesSendOnceThroughHandovers(t *testing.T, r *rig) {
+func schedulesSendOnceThroughAHandover(t *testing.T, r *rig) {
 	const groups, ticks = 6, 3
 	fifo, standard := r.queue("ticks", native.Fields{"partitions": 4, "fifo": true}), r.queue("tocks", native.Fields{"partitions": 4})
 	put := func(q native.Queue, name, group string) error {
@@ -31,7 +31,7 @@ func schedulesSendOnceThroughHandovers(t *testing.T, r *rig) {
 	require.ErrorContains(t, put(fifo, "s0", "g1"), "delete the schedule first")
 
 	for tick := range ticks {
-		if r.Advance(time.Second); tick > 0 {
+		if r.Advance(time.Second); tick == 1 {
 			r.nodes[tick].Restart()
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/tierq/tierq/server"
 )
 
 func TestSchedules(t *testing.T) {
-	s, _ := serveQueueWith(t, server.Config{})
+	s, _ := serveQueue(t)
 	require.Contains(t, mustRun(t, "schedules list q"), "No schedules")
 	require.Regexp(t, `report +@daily +Asia/Tokyo +all +- +2030-01-02T00:00:00\+09:00`,
 		mustRun(t, "schedules create q report run --cron @daily --time-zone Asia/Tokyo --missed ALL -a kind=daily --ttl 1d"))
