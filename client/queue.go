@@ -69,11 +69,15 @@ func (q *Queue) Put(ctx context.Context, settings Settings) (info QueueInfo, err
 
 // PutIfMatch is Put that fails with the code "precondition_failed" unless the settings are still those that had this ETag.
 // An empty ETag is no condition.
-func (q *Queue) PutIfMatch(ctx context.Context, etag string, settings Settings) (info QueueInfo, err error) {
+func (q *Queue) PutIfMatch(ctx context.Context, etag string, settings Settings) (QueueInfo, error) {
+	return putIfMatch[QueueInfo](ctx, q.client, q.path, etag, settings)
+}
+
+func putIfMatch[Info any](ctx context.Context, c *Client, path, etag string, settings Settings) (info Info, err error) {
 	// With a condition it is not repeatable, since a second try would be refused because of the first.
-	k := &call{method: http.MethodPut, path: q.path, codec: wire.JSON{}, ifMatch: etag, repeatable: etag == "", maxTries: managementTries}
-	if k.body, err = (wire.JSON{}).Append(nil, &settings); err == nil {
-		err = q.client.retry(ctx, k, &info)
+	k := &call{method: http.MethodPut, path: path, codec: wire.JSON{}, ifMatch: etag, repeatable: etag == "", maxTries: managementTries}
+	if k.body, err = k.codec.Append(nil, &settings); err == nil {
+		err = c.retry(ctx, k, &info)
 	}
 	return info, err
 }

@@ -27,6 +27,11 @@ func (t *Topic) Put(ctx context.Context, settings Settings) (TopicInfo, error) {
 	return fetch[TopicInfo](ctx, t.client, http.MethodPut, t.path, settings)
 }
 
+// PutIfMatch is Put with the condition of [Queue.PutIfMatch].
+func (t *Topic) PutIfMatch(ctx context.Context, etag string, settings Settings) (TopicInfo, error) {
+	return putIfMatch[TopicInfo](ctx, t.client, t.path, etag, settings)
+}
+
 // Info describes the topic.
 func (t *Topic) Info(ctx context.Context) (TopicInfo, error) {
 	return fetch[TopicInfo](ctx, t.client, http.MethodGet, t.path, nil)
@@ -61,6 +66,11 @@ func (t *Topic) PublishOnce(ctx context.Context, key string, messages ...Outgoin
 // [Client.Queue] then consumes, inspects and deletes it.
 func (t *Topic) Subscribe(ctx context.Context, queue string, settings Settings) (QueueInfo, error) {
 	return fetch[QueueInfo](ctx, t.client, http.MethodPut, t.subscriptionPath(queue), settings)
+}
+
+// SubscribeIfMatch is Subscribe with the condition of [Queue.PutIfMatch].
+func (t *Topic) SubscribeIfMatch(ctx context.Context, queue, etag string, settings Settings) (QueueInfo, error) {
+	return putIfMatch[QueueInfo](ctx, t.client, t.subscriptionPath(queue), etag, settings)
 }
 
 // Unsubscribe deletes a queue with the messages that it has yet to finish, provided that it is a subscription of this topic.

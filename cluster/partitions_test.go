@@ -204,6 +204,13 @@ func repeatsAreStoredOnce(t *testing.T, r *rig) {
 		require.Equal(t, first[i:i+1], alone)
 	}
 	assert.Equal(t, len(batch), r.counts(q).Ready)
+
+	var reply struct {
+		IDs        []string `json:"ids"`
+		Duplicates []int    `json:"duplicates"`
+	}
+	require.NoError(t, q.Call(t.Context(), http.MethodPost, "/messages", native.Fields{"messages": batch}, &reply))
+	assert.Equal(t, []int{0, 2, 4, 6, 8, 10, 12, 14, 16, 18}, reply.Duplicates)
 }
 
 func deadLettersCross(t *testing.T, r *rig) {

@@ -68,13 +68,17 @@ func putQueue(ctx context.Context, command *cli.Command, c *client.Client) error
 		return err
 	}
 	info, err := q.PutIfMatch(ctx, current.ETag, settings)
-	if client.CodeOf(err) == "precondition_failed" { // start again, so as to keep someone else's change and to ask about the right loss
+	if changedMeanwhile(err) {
 		return putQueue(ctx, command, c)
 	} else if err != nil {
 		return err
 	}
 	return showReply(command, info, settingRows(info.Name, info.Settings))
 }
+
+// changedMeanwhile reports whether someone else changed settings after a command read them. The command then starts again,
+// so that it keeps their change and asks about the right loss.
+func changedMeanwhile(err error) bool { return client.CodeOf(err) == "precondition_failed" }
 
 // confirmedSettings returns the changes that the flags ask for. It asks first if they would drop messages.
 func confirmedSettings(ctx context.Context, command *cli.Command, current client.QueueInfo) (client.Settings, error) {

@@ -31,6 +31,13 @@ func TestEverySettingHasAFlag(t *testing.T) {
 	} {
 		require.Contains(t, changed, want)
 	}
+	mustFail(t, "queues set f --retention 6M", exitBadInput, "minutes or months")
+	mustFail(t, "queues delete dead", exitBadInput, "takes the dead letters of f;")
+	mustRun(t, "queues delete dead --yes")
+	for _, line := range []string{"stats", "queues", "queues show f"} {
+		require.Contains(t, mustRun(t, line), "dead-letter queue dead is MISSING", line)
+	}
+	mustRun(t, "queues create dead --fifo")
 	require.Contains(t, mustRun(t, "queues set f --json --dead-letter= --backoff 0"), `"backoff":null,"dead_letter":null`)
 	require.Regexp(t, `group-max-in-flight +4`, mustRun(t, "queues set q --group-max-in-flight 4"))
 	require.Regexp(t, `^NAME.*\ndead .*fifo\nf .*\nq `, mustRun(t, "queues"))
@@ -45,6 +52,11 @@ func TestWhatDestroysNeedsYes(t *testing.T) {
 		mustFail(t, line, exitBadInput, "add --yes")
 	}
 	require.EqualValues(t, 3, statsOf(t, q).Ready)
+	read, err := q.Info(t.Context())
+	require.NoError(t, err)
+	mustRun(t, "queues set q --tag theirs=1")
+	_, err = q.PutIfMatch(t.Context(), read.ETag, client.Settings{Tags: map[string]string{}})
+	require.True(t, changedMeanwhile(err), err)
 	mustRun(t, "delete q --yes "+ids[0])
 	mustFail(t, "get q "+ids[0], exitNotFound, "tierq browse")
 	require.Equal(t, "purged 2 messages from q\n", mustRun(t, "queues purge q -y"))

@@ -50,8 +50,10 @@ func subscribe(ctx context.Context, command *cli.Command, c *client.Client) erro
 		return err
 	}
 	settings.Filter, settings.FilterScope, settings.Start = policy, scope, start
-	info, err := c.Topic(command.Args().First()).Subscribe(ctx, name, settings)
-	if err != nil {
+	info, err := c.Topic(command.Args().First()).SubscribeIfMatch(ctx, name, current.ETag, settings)
+	if changedMeanwhile(err) {
+		return subscribe(ctx, command, c)
+	} else if err != nil {
 		return err
 	}
 	return showReply(command, info, settingRows(info.Name, info.Settings))

@@ -63,8 +63,10 @@ func putTopic(ctx context.Context, command *cli.Command, c *client.Client) error
 	if err != nil {
 		return err
 	}
-	info, err := topic.Put(ctx, settings)
-	if err != nil {
+	info, err := topic.PutIfMatch(ctx, current.ETag, settings)
+	if changedMeanwhile(err) {
+		return putTopic(ctx, command, c)
+	} else if err != nil {
 		return err
 	}
 	return showReply(command, info, settingRows(info.Name, info.Settings))

@@ -81,8 +81,8 @@ func timesAreTheServers(t *testing.T, _ *testServer, b *browser) {
 }
 
 func longNamesFit(t *testing.T, operator *testServer, b *browser) {
-	long := func(end string) string { return strings.Repeat("W", 80-len(end)) + end }
-	tenant := strings.Repeat("W", 64)
+	long := func(end string) string { return strings.Repeat("warehouse_", 8)[len(end):] + end }
+	tenant := long("")[:64]
 	operator.key(tenant, "", "read")
 	s := operator.in(tenant)
 	dead := s.create(long("dead"), client.Settings{})

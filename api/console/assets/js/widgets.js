@@ -16,7 +16,7 @@ export const banner = (tone, ...content) => h(`p.banner.${tone}`, {role: tone ==
 
 export const empty = (title, ...advice) => h('div.empty', h('strong', title), advice.map(part => h('p', part)));
 
-export const targetName = target => canSee(target.name) ? h('a.name', {href: targetLink(target)}, target.name) : h('span.name', target.name);
+export const targetName = ({kind, name}) => canSee(name) ? h('a.name', {href: targetLink({kind, name}), title: name}, name) : h('span.name', {title: name}, name);
 export const queueName = name => targetName({kind: 'queue', name});
 export const topicName = name => targetName({kind: 'topic', name});
 
