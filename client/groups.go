@@ -14,7 +14,8 @@ type Group = wire.Group
 // Groups lists up to limit (0: 20) of the groups with the most unfinished messages, deepest first. Its time grows with the backlog.
 func (q *Queue) Groups(ctx context.Context, limit int) ([]Group, error) {
 	path := q.path + "/groups?" + encodeQuery(map[string]string{"limit": formatCount(limit)})
-	list, err := fetch[wire.GroupList](ctx, q.client, http.MethodGet, path, nil)
+	var list wire.GroupList // unlike other reads it has no timeout, since it may take long
+	err := q.client.retry(ctx, &call{method: http.MethodGet, path: path, codec: wire.JSON{}, repeatable: true, maxTries: managementTries}, &list)
 	return list.Groups, err
 }
 

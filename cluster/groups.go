@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	deepestGroupsOp = newQueueOp("deepest-groups", repeatable, (*broker.Queue).DeepestGroups)
-	countGroupsOp   = newQueueOp("count-groups", repeatable, (*broker.Queue).CountGroups)
+	deepestGroupsOp = newQueueOp("deepest-groups", repeatable|untimed, (*broker.Queue).DeepestGroups)
+	countGroupsOp   = newQueueOp("count-groups", repeatable|untimed, (*broker.Queue).CountGroups)
 )
 
 // DeepestGroups takes each partition's deepest groups. A standard queue spreads a group over its partitions, so unless they

@@ -31,6 +31,7 @@ func testPartitions(t *testing.T, engines *clustertest.Engines) {
 		"urgent messages go first":  urgentMessagesGoFirst,
 		"replays":                   replaysCross,
 		"selections and groups":     selectionsCross,
+		"selections and old nodes":  selectionsWaitForOlderNodes,
 		"topic subscriptions":       subscriptionsAreQueues,
 		"topic jobs":                jobsReachOneSubscription,
 		"topic changes unannounced": publishesHonourUnannouncedChanges,

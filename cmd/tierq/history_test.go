@@ -91,7 +91,7 @@ func TestDeadLettersShowTheirErrorAndAreRedriven(t *testing.T) {
 	require.Contains(t, mustRun(t, "redrive q"), `"tierq redrive dead" brings them back`)
 	require.Equal(t, "moved 1 message from dead to where they came from\n", mustRun(t, "redrive dead"))
 	require.Equal(t, "a\n", mustRun(t, "receive q"))
-	require.Contains(t, mustRun(t, "replay q --into q"), "only if the queue has a --history")
+	require.Contains(t, mustRun(t, "replay q --into q"), "only if the queue or topic has a --history")
 }
 
 func TestASlowJobIsListedAndCancelled(t *testing.T) {

@@ -79,8 +79,8 @@ func deleteMessages(ctx context.Context, command *cli.Command, c *client.Client)
 		return deleteSelected(ctx, command, c, filter)
 	case filtered || id == "":
 		return usageError(command, errors.New("expected one ID, or else a filter such as --group or --contains"))
-	case command.Bool("dry-run"):
-		return deleteSelected(ctx, command, c, client.Filter{IDs: []string{id}})
+	case command.Bool("dry-run") || command.Bool("no-wait") || command.IsSet("rate"):
+		return usageError(command, errors.New("--dry-run, --no-wait and --rate need a filter: give the ID as --id"))
 	default:
 		return deleteMessage(ctx, command, c)
 	}

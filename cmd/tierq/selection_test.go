@@ -14,6 +14,7 @@ func TestCommandsCountASelectionFirst(t *testing.T) {
 	for line, want := range map[string]string{
 		"delete q":                         "expected one ID",
 		"delete q x --group a":             "expected one ID",
+		"delete q x --dry-run --yes":       "need a filter",
 		"delete q --contains= --yes":       "--contains is empty",
 		"delete q --contains tea":          "this would delete 3 messages from q; add --yes",
 		"groups purge q b":                 "this would delete 2 messages from q; add --yes",
