@@ -8,8 +8,8 @@
 // Start with queue.go, which has the steps that every operation takes, and then send.go, receive.go and settle.go.
 // Package queue decides what an operation does, journal makes it durable, and blockcache and mover supply the bodies.
 //
-// Locks are taken in this order: the start of a job, the journal's checkpoint, catalog.creating, queues by id, topics by id,
-// catalog.outboxing, the registry of jobs, then any one of the rest.
+// Locks are taken in this order: the start of a job or schedules.sending, the journal's checkpoint, catalog.creating,
+// queues by id, topics by id, catalog.outboxing, the registry of jobs, then any one of the rest.
 package broker
 
 import (

@@ -14,12 +14,6 @@ import (
 
 // Schedules are part of a queue's settings, so Configure changes them. schedule_send.go sends their messages.
 
-// The attributes that a schedule adds to each of its messages.
-const (
-	ScheduleAttribute    = "tierq.schedule"     // its name
-	ScheduledAtAttribute = "tierq.scheduled-at" // the time of the tick, in RFC 3339
-)
-
 // ScheduleInfo describes a schedule at one instant.
 type ScheduleInfo struct {
 	Schedule       queue.Schedule
@@ -53,7 +47,9 @@ func (q *Queue) Schedules(ctx context.Context, name string) (infos []ScheduleInf
 func tickMessage(s *queue.Schedule, tick message.Time) message.Message {
 	m, at := s.Message, tick.UTC().Format(time.RFC3339Nano)
 	m.DedupID = s.Name + "@" + at
-	m.Attributes = slices.Concat(m.Attributes, []message.Attribute{{Name: ScheduleAttribute, Value: s.Name}, {Name: ScheduledAtAttribute, Value: at}})
+	m.Attributes = slices.Concat(m.Attributes, []message.Attribute{
+		{Name: message.ScheduleAttribute, Value: s.Name}, {Name: message.ScheduledAtAttribute, Value: at},
+	})
 	return m
 }
 

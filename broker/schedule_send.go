@@ -155,15 +155,17 @@ func (q *Queue) sendTicks(ctx context.Context, settings *queue.Settings, s *queu
 		for i, tick := range ticks {
 			messages[i] = tickMessage(s, tick)
 		}
+		recorded := false
 		_, err := q.submit(ctx, messages, "", func() error {
 			if q.settings.Load() != settings {
 				return errTicksStale
 			}
 			q.state.TickSent(s.Name, last)
 			delete(q.schedules.failures, s.Name)
+			recorded = true
 			return nil
 		})
-		if err != nil {
+		if err != nil && !recorded { // a late commit is no failure, since the journal keeps trying it
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
@@ -45,7 +44,7 @@ func schedulesSendOnceThroughAHandover(t *testing.T, r *rig) {
 	sent := r.spread(fifo, 0)
 	all, err := fifo.Export(t.Context(), nil)
 	require.NoError(t, err)
-	all = slices.DeleteFunc(all, func(m native.Message) bool { return m.Attributes[broker.ScheduleAttribute] == "" })
+	all = slices.DeleteFunc(all, func(m native.Message) bool { return m.Attributes[message.ScheduleAttribute] == "" })
 	require.Len(t, all, groups*ticks)
 	for _, m := range all {
 		require.Len(t, partitionsOf([]string{m.ID, sent[m.Group[1]-'0']}), 1, "a tick is in the partition of its group")

@@ -95,6 +95,9 @@ const (
 	// PriorityAttribute and DeliverAtAttribute set those fields of a message that is sent through SQS or SNS.
 	PriorityAttribute  = "tierq.priority"
 	DeliverAtAttribute = "tierq.deliver-at"
+	// ScheduleAttribute and ScheduledAtAttribute hold the name of the schedule that sent a message, and its tick in RFC 3339.
+	ScheduleAttribute    = "tierq.schedule"
+	ScheduledAtAttribute = "tierq.scheduled-at"
 )
 
 // Attribute is a named value beside the body.

@@ -87,6 +87,14 @@ func applyConventions(command *cli.Command) {
 			flag.Validator = sameEachTime()
 		}
 	}
+	if command.Action == nil { // it only has subcommands
+		command.Action = func(_ context.Context, command *cli.Command) error {
+			if err := checkArguments(command); err != nil {
+				return err
+			}
+			return cli.ShowSubcommandHelp(command)
+		}
+	}
 	command.HideHelpCommand = command.ArgsUsage != "" // a queue or a message may be called "help"
 	if command.HideHelpCommand {
 		// The library would take QUEUE in "receive QUEUE --help" for a help topic.

@@ -15,12 +15,6 @@ import (
 func schedulesCommand() *cli.Command {
 	return &cli.Command{
 		Name: "schedules", Usage: "send a message at set times, again and again", Flags: queueFlags(topicFlag()),
-		Action: func(_ context.Context, command *cli.Command) error {
-			if err := checkArguments(command); err != nil {
-				return err
-			}
-			return cli.ShowSubcommandHelp(command)
-		},
 		Commands: []*cli.Command{{
 			Name: "list", Usage: "list the schedules, with their last and next ticks", ArgsUsage: "QUEUE", Action: remote(listSchedules),
 		}, {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/servertest"
 )
@@ -78,9 +78,9 @@ func (r rig) take(layout string) map[string][]string {
 			return ticks
 		}
 		for _, m := range messages {
-			at, err := time.Parse(time.RFC3339, m.Attribute(broker.ScheduledAtAttribute))
+			at, err := time.Parse(time.RFC3339, m.Attribute(message.ScheduledAtAttribute))
 			require.NoError(r, err)
-			name := m.Attribute(broker.ScheduleAttribute)
+			name := m.Attribute(message.ScheduleAttribute)
 			ticks[name] = append(ticks[name], at.Format(layout))
 		}
 	}
