@@ -180,6 +180,7 @@ func (c *Cluster) configure(change *directory.Change, record *directory.Queue, e
 	if err == nil && !settings.Equal(record.Settings) {
 		changed := *record
 		changed.Settings, changed.ModifiedAt = settings, c.Now()
+		changed.Prioritized = changed.Prioritized || schedulesPriorities(&settings)
 		change.PutQueue(&changed)
 	}
 	return err

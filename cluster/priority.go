@@ -9,6 +9,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/queue"
 )
 
 // The catalog marks a partitioned queue or topic before it gets its first message with a priority.
@@ -40,6 +41,11 @@ func (h handle) prepareDelivery(ctx context.Context, messages []message.Message)
 		}
 		return nil
 	})
+}
+
+// schedulesPriorities reports whether a partition sends itself messages with a priority, which prepareDelivery does not see.
+func schedulesPriorities(settings *queue.Settings) bool {
+	return slices.ContainsFunc(settings.Schedules, func(s queue.Schedule) bool { return s.Message.Priority > 0 })
 }
 
 // isPrioritized reads the mark. A subscription has its own, from a replay into it, or its topic's.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -56,4 +57,14 @@ func urgentMessagesGoFirst(t *testing.T, r *rig) {
 	daemontest.Await(t, "the dead letters", func() bool { return r.counts(dead).Ready == 60 })
 	want = append(want, make([]int, 20)...)
 	receiveInOrder(dead)
+
+	scheduled := r.queue("urgent-scheduled", native.Fields{"partitions": 4})
+	r.fill(scheduled, 39, 0)
+	schedule := native.Fields{"cron": "@every 1s", "message": native.Content{Body: "m", Priority: 3}}
+	require.NoError(t, scheduled.Call(t.Context(), http.MethodPut, "/schedules/tick", schedule, nil))
+	r.Advance(time.Second)
+	daemontest.Await(t, "the tick", func() bool { return r.counts(scheduled).Ready == 40 })
+	require.NoError(t, scheduled.Call(t.Context(), http.MethodDelete, "/schedules/tick", nil, nil))
+	want = append([]int{3}, make([]int, 39)...)
+	receiveInOrder(scheduled)
 }
