@@ -63,6 +63,7 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	s.create("orders", diesInto("dead"))
 	b := s.browse("#/queues/orders")
 	b.press("Edit")
+	b.see("dialog", "Settings of orders")
 	s.create("orders", client.Settings{Visibility: new(client.Seconds(77))})
 	b.fill("retention_seconds", "2 Days")
 	b.press("Tiers")

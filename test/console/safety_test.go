@@ -31,7 +31,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	b.seeAll("dialog pre", markup, markup)
 	b.press("Close")
 	b.press("Edit")
-	require.Equal(t, []string{"note=" + markup}, b.texts("textarea"))
+	b.seeAll("textarea", "note="+markup)
 	require.Empty(t, b.texts("main img, dialog img, body script"))
 	require.False(t, evaluate[bool](b, `'ran' in window`))
 

@@ -135,6 +135,7 @@ func conflictsAreShown(t *testing.T, s *testServer, b *browser) {
 	s.create("shared", settings(day, 1, map[string]string{"old": "1"}))
 	b.visit("#/queues/shared")
 	b.press("Edit")
+	b.see("dialog", "Settings of shared")
 	s.create("shared", settings(30*day, 9, map[string]string{"old": "1", "theirs": "2"}))
 	b.fill("retention_seconds", "2d")
 	b.fill("backoff.factor", "3")
@@ -175,6 +176,7 @@ func awkwardTagsSurvive(t *testing.T, s *testServer, b *browser) {
 
 	b.visit("#/queues/tagged")
 	b.press("Edit")
+	b.see("dialog", "Settings of tagged")
 	b.fill("tags", b.texts("dialog textarea")[0]+"\nadded=1")
 	b.submit("Save", "Saved tagged")
 	tags["added"] = "1"

@@ -2,7 +2,7 @@
 
 import {change, get, path} from './api.js';
 import {withDeadLetterQueue} from './deadletters.js';
-import {ask, openForm} from './dialog.js';
+import {ask, openForm, toast} from './dialog.js';
 import {h} from './dom.js';
 import {field, isEdited} from './form.js';
 import {go, targetLink} from './route.js';
@@ -184,7 +184,10 @@ function rebased(values, form, opened, current) {
   return {...Object.fromEntries(settingsOf(opened).map(setting => [setting.name, valueFor(setting)])), tags: Object.fromEntries(tags)};
 }
 
-export function edit(target) {
+/** edit reads the settings again, since those on the page may be some seconds old. */
+export const edit = ({kind, name}) => get(path`${kind}s/${name}`).then(stored => editForm({...stored, kind}), problem => toast(problem.message, 'bad'));
+
+function editForm(target) {
   const {kind, name} = target;
   const settings = settingsOf(target);
   const address = path`${kind}s/${name}`;
