@@ -205,6 +205,7 @@ func checkMessages(t *testing.T, d *described) {
 	}
 	require.Equal(t, want, m)
 	want.Receipt, want.Queue, want.Tier, want.State = "", "q", "cold", "in_flight"
+	want.Story = []wire.Event{{Event: "sent", At: m.SentAt, Queue: "q"}, {Event: "received", At: m.FirstReceivedAt, Queue: "q", Count: 1}}
 	require.Equal(t, want, parse[wire.Message](t, d.call("GET /v1/queues/q/messages/"+id, "", 200)))
 
 	receipts := `{"receipts":["` + m.Receipt + `"]`

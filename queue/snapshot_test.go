@@ -28,7 +28,7 @@ func TestEveryStoredFieldIsRestored(t *testing.T) {
 		LastRetry: 38, RetryWasLast: true, Reservation: Reservation{Ends: 40},
 		Topic: &fanOut{Dropped: 41}, LastTimed: 42, LastDelayed: 43, TopicID: 44, TopicRetention: 45,
 		Priorities: new(priorities), OpenPriorities: []prioritySpan{{Priority: 7}}, LastPrioritized: 48,
-		Schedules: map[string]ScheduleState{"s": {Through: 60}},
+		Schedules: map[string]ScheduleState{"s": {Through: 60}}, Remembered: new(message.Set),
 	}
 	q := New(memoryTables{})
 	q.restore(&want)

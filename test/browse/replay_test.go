@@ -54,7 +54,7 @@ func TestCopiesAreNewMessages(t *testing.T) {
 	require.Len(t, got, 2)
 	for _, m := range got {
 		require.NotEqual(t, ids[0], m.ID)
-		require.Equal(t, client.Found{Queue: "copies", Tier: "hot", State: "ready", Message: client.Message{
+		require.Equal(t, client.Found{Queue: "copies", Tier: "hot", State: "ready", Story: m.Story, Message: client.Message{
 			ID: m.ID, Body: []byte{0xff}, Attributes: attributes, Group: "g", DedupID: "d", SentAt: s.Clock.Now(),
 			ExpiresAt: s.Clock.Now().Add(time.Hour - time.Second),
 		}}, m)
