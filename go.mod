@@ -16,6 +16,11 @@ require (
 )
 
 require (
+	filippo.io/age v1.4.0
+	filippo.io/hpke v0.4.0 // indirect
+)
+
+require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/coreos/go-semver v0.3.1 // indirect
 	github.com/coreos/go-systemd/v22 v22.5.0 // indirect

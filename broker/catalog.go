@@ -141,7 +141,7 @@ func (b *Broker) list(tenant, prefix, after string, limit int, wanted func(*Queu
 // PutQueue is the Put of a Directory.
 func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit Edit) (q *Queue, created bool, err error) {
 	for {
-		q, done, err := b.create(tenant, name, edit)
+		q, done, err := b.create(ctx, tenant, name, edit)
 		if err != nil {
 			return nil, false, err
 		}
@@ -156,7 +156,7 @@ func (b *Broker) PutQueue(ctx context.Context, tenant, name string, edit Edit) (
 }
 
 // create returns the queue of that name, which it makes if there is none. For a new queue it also returns the commit to wait on.
-func (b *Broker) create(tenant, name string, edit Edit) (*Queue, journal.Commit, error) {
+func (b *Broker) create(ctx context.Context, tenant, name string, edit Edit) (*Queue, journal.Commit, error) {
 	b.catalog.creating.Lock()
 	defer b.catalog.creating.Unlock()
 	if q := b.catalog.find(tenant, name); q != nil {
@@ -167,7 +167,7 @@ func (b *Broker) create(tenant, name string, edit Edit) (*Queue, journal.Commit,
 	}
 	settings, err := b.siblings(tenant).NewSettings(name, b.config.Defaults, edit)
 	if err == nil {
-		err = CheckMemory(b.config.Memory, 0, nil, &settings)
+		err = cmp.Or(CheckMemory(b.config.Memory, 0, nil, &settings), b.prepareKey(ctx, settings.Encrypted))
 	}
 	var topic *Queue
 	if err == nil {
@@ -208,7 +208,7 @@ func (q *Queue) Configure(ctx context.Context, edit func(*queue.Settings) error)
 	return q.do(ctx, func(now message.Time, ch *journal.Change) error {
 		settings, err := q.b.siblings(q.ref.Tenant).ChangedSettings(q.ref.Name, q.state.Settings(), edit)
 		if err == nil {
-			err = CheckMemory(q.b.config.Memory, 0, new(q.state.Settings()), &settings)
+			err = cmp.Or(CheckMemory(q.b.config.Memory, 0, new(q.state.Settings()), &settings), q.b.prepareKey(ctx, settings.Encrypted))
 		}
 		if err == nil {
 			q.configure(now, settings, ch)

@@ -92,7 +92,7 @@ func (o *Outbox) Pop(ctx context.Context, deliver func([]message.Message) error)
 // Take appends messages from an outbox, which still have their sequence numbers there. It skips those that it has taken before.
 func (q *Queue) Take(ctx context.Context, from message.QueueID, messages []message.Message) error {
 	seqs, messages := seqsOf(messages), slices.Clone(messages) // the caller may have to send them again
-	batch, err := q.encode(ctx, messages)
+	batch, err := q.encode(ctx, messages, q)
 	if err != nil {
 		return err
 	}

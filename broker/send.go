@@ -12,6 +12,7 @@ import (
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
@@ -81,7 +82,7 @@ func (q *Queue) submit(ctx context.Context, messages []message.Message, idempote
 	}
 	q.lastSize.Store(int64(replySize(&messages[0])))
 	q.yieldToConsumers(ctx)
-	batch, err := q.encode(ctx, messages)
+	batch, err := q.encode(ctx, messages, q)
 	if err != nil {
 		return nil, err
 	}
@@ -171,20 +172,25 @@ func (q *Queue) wantedSoon(now message.Time) bool {
 
 // An encodedBatch is messages that are compressed for the hot tier, and the room that is reserved for them there.
 type encodedBatch struct {
+	keys        *seal.Keyring
 	drafts      []message.Draft
 	count, size int
 	release     func()
 }
 
-// encode does the costly part of storing messages, before their queue is locked. It waits for room in the hot tier.
-func (q *Queue) encode(ctx context.Context, messages []message.Message) (*encodedBatch, error) {
-	if err := q.b.Ready(); err != nil {
+// encode does the costly part of storing messages that come to q or leave it, before their target is locked.
+// It waits for room in the hot tier.
+func (q *Queue) encode(ctx context.Context, messages []message.Message, target *Queue) (*encodedBatch, error) {
+	if q.encrypts() || target.encrypts() {
+		message.MarkEncrypted(messages)
+	}
+	if err := cmp.Or(q.b.Ready(), q.b.prepareKey(ctx, message.AnyEncrypted(messages))); err != nil {
 		return nil, err
 	}
 	for i := range messages {
 		messages[i].Seq, messages[i].SentAt = message.Seq(i), 0
 	}
-	batch := new(encodedBatch)
+	batch := &encodedBatch{keys: q.b.index.Keyring()}
 	batch.compress(messages)
 	admit := q.b.mover.Admit
 	if q.tenant.lightRate.AllowN(time.Now(), batch.size) {
@@ -207,7 +213,7 @@ func (batch *encodedBatch) compress(messages []message.Message) {
 				break
 			}
 		}
-		draft := message.NewDraft(messages[:n], message.S2)
+		draft := message.NewDraft(messages[:n], message.S2, batch.keys)
 		batch.drafts, batch.size, messages = append(batch.drafts, draft), batch.size+draft.Size(), messages[n:]
 	}
 }
@@ -217,7 +223,11 @@ func (batch *encodedBatch) addTo(q *Queue, numbered []message.Message, ch *journ
 	if len(numbered) == 0 {
 		return
 	}
-	if len(numbered) < batch.count {
+	isExposed := q.encrypts() && slices.ContainsFunc(numbered, isPlain) // encryption was turned on since encode
+	if isExposed {
+		message.MarkEncrypted(numbered)
+	}
+	if isExposed || len(numbered) < batch.count {
 		batch.compress(numbered)
 	}
 	for _, draft := range batch.drafts {

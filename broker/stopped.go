@@ -40,7 +40,7 @@ func (s *Stopped) Meta() index.Meta { return s.meta }
 
 // ApplyJournal applies the commits after the checkpoint, up to the first one that is damaged.
 func (s *Stopped) ApplyJournal(ctx context.Context, store *hot.Store) (err error) {
-	s.meta.Through, err = journal.Read(ctx, store, s.meta.Through, s.apply)
+	s.meta.Through, err = journal.Read(ctx, store, s.b.index.Keyring(), s.meta.Through, s.apply)
 	s.meta.Seen = max(s.meta.Seen, s.meta.Through)
 	return err
 }

@@ -113,7 +113,7 @@ func (t *transfer) groupByTarget(messages []*message.Message) (batches []*transf
 
 func (t *transfer) append(ctx context.Context, batch *transferBatch, wait bool) error {
 	b := t.source.b
-	encoded, err := t.source.encode(ctx, batch.messages)
+	encoded, err := t.source.encode(ctx, batch.messages, batch.target)
 	if err != nil {
 		return err
 	}

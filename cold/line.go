@@ -131,8 +131,8 @@ func newLine(q message.QueueRef, m *message.Message) *line {
 	}
 	if !representable(m) {
 		rest := *m
-		rest.Body = nil
-		l.Exact = message.Block{Queue: q.ID, Messages: []message.Message{rest}}.Encode(message.Plain)
+		rest.Body, rest.Encrypted = nil, false
+		l.Exact = message.Block{Queue: q.ID, Messages: []message.Message{rest}}.Encode(message.Plain, nil)
 	}
 	return l
 }
@@ -206,7 +206,7 @@ func (l *line) parse(data []byte) (message.QueueRef, message.Message, error) {
 // message decodes all but the body.
 func (l *line) message() (message.Message, error) {
 	if l.Exact != nil {
-		block, err := message.DecodeBlock(l.Exact)
+		block, err := message.DecodeBlock(l.Exact, nil)
 		if err != nil {
 			return message.Message{}, fmt.Errorf("exact_base64: %w", err)
 		}

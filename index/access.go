@@ -17,9 +17,9 @@ func NewAccess(db *rocks.DB) Access { return Access{db} }
 // Load returns every record.
 func (a Access) Load() (map[string][]byte, error) {
 	records := map[string][]byte{}
-	err := a.db.Scan(rocks.Index, []byte{accessPrefix}, []byte{accessPrefix + 1}, func(key, value []byte) bool {
-		records[string(key[1:])] = bytes.Clone(value)
-		return true
+	err := scanPrefix(a.db, accessPrefix, func(key, value []byte) (err error) {
+		records[string(key[1:])], err = a.db.Keyring().Reveal(bytes.Clone(value))
+		return err
 	})
 	return records, err
 }
@@ -28,11 +28,7 @@ func (a Access) Load() (map[string][]byte, error) {
 func (a Access) Write(changes map[string][]byte) error {
 	var batch rocks.Batch
 	for name, value := range changes {
-		if key := append([]byte{accessPrefix}, name...); value == nil {
-			batch.Delete(rocks.Index, key)
-		} else {
-			batch.Put(rocks.Index, key, value)
-		}
+		addRecord(&batch, append([]byte{accessPrefix}, name...), a.db.Keyring().Protect(value))
 	}
 	return a.db.Write(&batch)
 }

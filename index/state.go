@@ -2,10 +2,12 @@ package index
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/tierq/tierq/internal/memory"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -69,13 +71,26 @@ func (s *State) Snapshots(visit func(Snapshot) error) error {
 	return visitAll(s.db, snapshotPrefix, visit)
 }
 
-// SnapshotIn returns the snapshot that a salvaged value holds, if it is one.
-func SnapshotIn(found rocks.SalvagedValue) (Snapshot, bool) {
+// Keyring seals the store's records.
+func (s *State) Keyring() *seal.Keyring { return s.db.Keyring() }
+
+// SnapshotIn returns the snapshot that a salvaged value holds, if it is one. It fails only for want of a key.
+func SnapshotIn(found rocks.SalvagedValue, keys *seal.Keyring) (_ Snapshot, ok bool, _ error) {
 	if found.Family != rocks.Index || len(found.Key) == 0 || found.Key[0] != snapshotPrefix {
-		return Snapshot{}, false
+		return Snapshot{}, false, nil
 	}
-	s, err := stored.Decode[Snapshot](found.Value)
-	return s, err == nil
+	s, err := decodeRecord[Snapshot](found.Value, keys)
+	if errors.Is(err, seal.ErrKey) {
+		return s, false, err
+	}
+	return s, err == nil, nil
+}
+
+func decodeRecord[T Snapshot | Job](value []byte, keys *seal.Keyring) (v T, err error) {
+	if value, err = keys.Reveal(value); err != nil {
+		return v, err
+	}
+	return stored.Decode[T](value)
 }
 
 // Jobs visits every job.
@@ -83,7 +98,7 @@ func (s *State) Jobs(visit func(Job) error) error { return visitAll(s.db, jobPre
 
 func visitAll[T Snapshot | Job](db *rocks.DB, prefix byte, visit func(T) error) error {
 	return scanPrefix(db, prefix, func(key, value []byte) error {
-		v, err := stored.Decode[T](value)
+		v, err := decodeRecord[T](value, db.Keyring())
 		if err != nil {
 			return fmt.Errorf("index key %x: %w", key, err)
 		}
@@ -92,32 +107,54 @@ func visitAll[T Snapshot | Job](db *rocks.DB, prefix byte, visit func(T) error) 
 }
 
 // Checkpoint gathers changes for one atomic write.
-type Checkpoint struct{ batch rocks.Batch }
+type Checkpoint struct {
+	batch   rocks.Batch
+	records map[string][]byte // snapshots and jobs by key, which Write seals; nil deletes
+}
+
+func (c *Checkpoint) setRecord(key, value []byte) {
+	if c.records == nil {
+		c.records = map[string][]byte{}
+	}
+	c.records[string(key)] = value
+}
 
 // PutQueue stores a snapshot and the rows that go with it. Once the checkpoint
 // is written, the caller passes mark to Tables.Written.
 func (c *Checkpoint) PutQueue(s Snapshot, tables *Tables) (mark uint64) {
-	c.batch.Put(rocks.Index, prefixedID(snapshotPrefix, s.Queue.ID), stored.Encode(s))
+	c.setRecord(prefixedID(snapshotPrefix, s.Queue.ID), stored.Encode(s))
 	return tables.flush(&c.batch)
 }
 
 // DeleteQueue removes a queue's snapshot and tables.
 func (c *Checkpoint) DeleteQueue(id message.QueueID) {
-	c.batch.Delete(rocks.Index, prefixedID(snapshotPrefix, id))
+	c.setRecord(prefixedID(snapshotPrefix, id), nil)
 	c.batch.DeleteRange(rocks.Index, prefixedID(tablePrefix, id), append(prefixedID(tablePrefix, id), 0xff))
 }
 
 // PutJob stores a job.
-func (c *Checkpoint) PutJob(j Job) { c.batch.Put(rocks.Index, jobKey(j.ID), stored.Encode(j)) }
+func (c *Checkpoint) PutJob(j Job) { c.setRecord(jobKey(j.ID), stored.Encode(j)) }
 
 // DeleteJob removes a job.
-func (c *Checkpoint) DeleteJob(id string) { c.batch.Delete(rocks.Index, jobKey(id)) }
+func (c *Checkpoint) DeleteJob(id string) { c.setRecord(jobKey(id), nil) }
 
 // Write makes the checkpoint durable.
 func (s *State) Write(c *Checkpoint, meta Meta) error {
 	meta.Format = Format
+	for key, value := range c.records {
+		addRecord(&c.batch, []byte(key), s.Keyring().Protect(value))
+	}
 	c.batch.Put(rocks.Index, []byte{metaPrefix}, stored.Encode(meta))
 	return s.db.Write(&c.batch)
+}
+
+// addRecord puts a value, which the batch keeps, or deletes the key if the value is nil.
+func addRecord(batch *rocks.Batch, key, value []byte) {
+	if value == nil {
+		batch.Delete(rocks.Index, key)
+	} else {
+		batch.Add(rocks.Change{Kind: rocks.KindPut, Family: rocks.Index, Key: key, Value: value})
+	}
 }
 
 func prefixedID(prefix byte, id message.QueueID) []byte {

@@ -8,10 +8,13 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+
+	"github.com/tierq/tierq/internal/seal"
 )
 
 // An encoded block is a compressed run of records followed by a trailer. The trailer comes last so that a send can be compressed
-// and checksummed before it has sequence numbers. Integers are little-endian; crc is CRC-32C of all that precedes it.
+// and checksummed before it has sequence numbers. The payload is sealed after compression if any message is Encrypted.
+// Integers are little-endian; crc is CRC-32C of all that precedes it.
 //
 //	          0          8       16        24      28         32      33        34    38
 //	| payload | queue id | first | sent at | count | raw size | codec | version | crc |
@@ -20,6 +23,8 @@ const (
 	blockVersion = 2
 	// plainVersion is written unless a message needs version 2.
 	plainVersion = 1
+	// sealedFlag is set in the codec's byte if the payload is sealed.
+	sealedFlag = 0x80
 	// maxRawSize is far above any block that tierq writes; it bounds what a forged size can allocate.
 	maxRawSize = 64 << 20
 )
@@ -29,6 +34,10 @@ const BlockFormat = blockVersion
 
 // ErrNewerFormat means the data was written by a later release of tierq.
 var ErrNewerFormat = errors.New("written by a newer release of tierq: upgrade to read it")
+
+// CannotRead reports whether err means that data may well be intact, but needs another release or another key.
+// Such an error must never be taken for damage.
+func CannotRead(err error) bool { return errors.Is(err, ErrNewerFormat) || errors.Is(err, seal.ErrKey) }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -60,8 +69,8 @@ func (b Block) Find(seq Seq) *Message {
 }
 
 // Encode returns the block's stored form.
-func (b Block) Encode(codec Codec) []byte {
-	return NewDraft(b.Messages, codec).Finish(b.Queue, b.First(), b.Messages[0].SentAt)
+func (b Block) Encode(codec Codec, keys *seal.Keyring) []byte {
+	return NewDraft(b.Messages, codec, keys).Finish(b.Queue, b.First(), b.Messages[0].SentAt)
 }
 
 // Draft is a compressed block that still lacks its queue, first sequence number and send time.
@@ -70,49 +79,48 @@ type Draft struct {
 	crc     uint32
 	count   int
 	rawSize int
-	codec   Codec
+	codec   byte
 	version byte
 }
 
-type scratch struct{ raw, packed []byte }
+type scratch struct{ raw, packed, sealed []byte }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
 // recycle leaves an oversized buffer to the collector: the pool would keep it for as long as there is traffic.
 func (s *scratch) recycle() {
 	const largest = 2 << 20
-	if max(cap(s.raw), cap(s.packed)) <= largest {
+	if max(cap(s.raw), cap(s.packed), cap(s.sealed)) <= largest {
 		scratchPool.Put(s)
 	}
 }
 
 // NewDraft compresses messages. It stores their sequence numbers and times only relative to the first,
-// so those of a new send may count from zero.
-func NewDraft(messages []Message, codec Codec) Draft {
+// so those of a new send may count from zero. If any message is Encrypted, keys must be in use.
+func NewDraft(messages []Message, codec Codec, keys *seal.Keyring) Draft {
 	s, _ := scratchPool.Get().(*scratch)
 	defer s.recycle()
 	s.raw = appendRecords(s.raw[:0], messages)
 	s.packed = codec.compress(s.packed, s.raw)
-	rawSize, buf := len(s.raw), &s.packed
-	if len(s.packed) >= rawSize {
+	buf := &s.packed
+	if len(s.packed) >= len(s.raw) {
 		buf, codec = &s.raw, Plain
 	}
-	payload := *buf
-	*buf = append(*buf, make([]byte, trailerSize)...) // so that a clone, which need not be zeroed first, has room for the trailer
-	version := byte(plainVersion)
+	d := Draft{count: len(messages), rawSize: len(s.raw), codec: byte(codec), version: plainVersion}
 	for i := range messages {
 		if messages[i].NeedsFormat2() {
-			version = blockVersion
+			d.version = blockVersion
 		}
 	}
-	return Draft{
-		data:    slices.Clone(*buf)[:len(payload)],
-		crc:     crc32.Checksum(payload, castagnoli),
-		count:   len(messages),
-		rawSize: rawSize,
-		codec:   codec,
-		version: version,
+	if AnyEncrypted(messages) {
+		s.sealed = keys.Seal(s.sealed[:0], *buf)
+		buf, d.codec, d.version = &s.sealed, d.codec|sealedFlag, blockVersion
 	}
+	size := len(*buf)
+	*buf = append(*buf, make([]byte, trailerSize)...) // so that a clone, which need not be zeroed first, has room for the trailer
+	d.data = slices.Clone(*buf)[:size]
+	d.crc = crc32.Checksum(d.data, castagnoli)
+	return d
 }
 
 // Count is how many messages the block has.
@@ -129,7 +137,7 @@ func (d Draft) Finish(queue QueueID, first Seq, sentAt Time) []byte {
 	b = le.AppendUint64(b, uint64(sentAt))
 	b = le.AppendUint32(b, uint32(d.count))
 	b = le.AppendUint32(b, uint32(d.rawSize))
-	b = append(b, byte(d.codec), d.version)
+	b = append(b, d.codec, d.version)
 	return le.AppendUint32(b, crc32.Update(d.crc, castagnoli, b[len(d.data):]))
 }
 
@@ -140,6 +148,7 @@ type Trailer struct {
 	SentAt  Time // of the first message
 	Count   int
 	RawSize int
+	Sealed  bool
 	codec   Codec
 }
 
@@ -154,7 +163,7 @@ func VerifyBlock(data []byte) (Trailer, error) {
 	}
 	t := Trailer{
 		Queue: QueueID(le.Uint64(b)), First: Seq(le.Uint64(b[8:])), SentAt: Time(le.Uint64(b[16:])),
-		Count: int(le.Uint32(b[24:])), RawSize: int(le.Uint32(b[28:])), codec: Codec(b[32]),
+		Count: int(le.Uint32(b[24:])), RawSize: int(le.Uint32(b[28:])), Sealed: b[32]&sealedFlag != 0, codec: Codec(b[32] &^ sealedFlag),
 	}
 	switch {
 	case b[33] > blockVersion:
@@ -167,9 +176,18 @@ func VerifyBlock(data []byte) (Trailer, error) {
 	return t, nil
 }
 
-// records decompresses the block that ends in t, into buf if that has room.
-func (t Trailer) records(data, buf []byte) ([]byte, error) {
-	raw, err := t.codec.decompress(buf, data[:len(data)-trailerSize], t.RawSize)
+// records decrypts and decompresses the block that ends in t, into buf if that has room.
+func (t Trailer) records(data, buf []byte, keys *seal.Keyring) (_ []byte, err error) {
+	payload := data[:len(data)-trailerSize]
+	if t.Sealed {
+		s, _ := scratchPool.Get().(*scratch)
+		defer s.recycle()
+		if s.sealed, err = keys.Unseal(s.sealed[:0], payload); err != nil {
+			return nil, fmt.Errorf("decrypt block: %w", err)
+		}
+		payload = s.sealed
+	}
+	raw, err := t.codec.decompress(buf, payload, t.RawSize)
 	if err != nil {
 		return nil, fmt.Errorf("decompress block: %w", err)
 	}
@@ -177,10 +195,12 @@ func (t Trailer) records(data, buf []byte) ([]byte, error) {
 }
 
 // DecodeBlock verifies and decodes a block. The result shares no memory with data.
-func DecodeBlock(data []byte) (Block, error) { return DecodeBlocks(data) }
+func DecodeBlock(data []byte, keys *seal.Keyring) (Block, error) {
+	return DecodeBlocks([][]byte{data}, keys)
+}
 
 // DecodeBlocks is DecodeBlock for blocks of one queue that follow each other. It joins their messages.
-func DecodeBlocks(blocks ...[]byte) (Block, error) {
+func DecodeBlocks(blocks [][]byte, keys *seal.Keyring) (Block, error) {
 	var count, rawSize int
 	trailers := make([]Trailer, len(blocks))
 	for i, data := range blocks {
@@ -196,7 +216,7 @@ func DecodeBlocks(blocks ...[]byte) (Block, error) {
 	joined := Block{Queue: trailers[0].Queue, Messages: make([]Message, count)}
 	buf, done := make([]byte, rawSize+zstdSlack), 0
 	for i, t := range trailers {
-		raw, err := t.records(blocks[i], buf)
+		raw, err := t.records(blocks[i], buf, keys)
 		if err == nil {
 			err = readRecords(raw, joined.Messages[done:done+t.Count], t.First, t.SentAt)
 		}
@@ -205,6 +225,9 @@ func DecodeBlocks(blocks ...[]byte) (Block, error) {
 		}
 		if t.Queue != joined.Queue || done > 0 && joined.Messages[done].Seq <= joined.Messages[done-1].Seq {
 			return Block{}, errors.New("a block does not follow the block before it")
+		}
+		if t.Sealed {
+			MarkEncrypted(joined.Messages[done : done+t.Count])
 		}
 		buf, done = buf[t.RawSize:], done+t.Count
 	}

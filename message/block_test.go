@@ -71,8 +71,8 @@ func TestBlocksRoundTrip(t *testing.T) {
 	for seed := range uint64(200) {
 		want := randomBlock(rand.New(rand.NewPCG(seed, 0)))
 		for name, codec := range codecs {
-			data := want.Encode(codec)
-			got, err := DecodeBlock(data)
+			data := want.Encode(codec, nil)
+			got, err := DecodeBlock(data, nil)
 			require.NoError(t, err, "seed %d, %s", seed, name)
 			clear(data)
 			require.Equal(t, want, got, "seed %d, %s", seed, name)
@@ -87,11 +87,11 @@ func TestGoldenBlocks(t *testing.T) {
 		data, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
 		require.NoError(t, err)
 		require.Equal(t, byte(codec), data[len(data)-trailerSize+32])
-		got, err := DecodeBlock(data)
+		got, err := DecodeBlock(data, nil)
 		require.NoError(t, err, name)
 		require.Equal(t, goldenBlock, got, name)
 		if codec == Plain { // a compressor's output may change between its releases
-			require.Equal(t, data, goldenBlock.Encode(codec))
+			require.Equal(t, data, goldenBlock.Encode(codec, nil))
 		}
 	}
 }
@@ -108,17 +108,17 @@ func TestGoldenBlockOfFormat2(t *testing.T) {
 		"0500000000000000" + "0700000000000000" + "0800000000000000" + "01000000" + "1b000000" + "00" + "02" + "00000000"
 	data, err := hex.DecodeString(record + trailer)
 	require.NoError(t, err)
-	require.Equal(t, withChecksum(data), travelledBlock.Encode(Plain))
-	got, err := DecodeBlock(withChecksum(data))
+	require.Equal(t, withChecksum(data), travelledBlock.Encode(Plain, nil))
+	got, err := DecodeBlock(withChecksum(data), nil)
 	require.NoError(t, err)
 	require.Equal(t, travelledBlock, got)
 }
 
 func TestFinishNumbersADraft(t *testing.T) {
-	draft := NewDraft([]Message{{Seq: 0, Body: []byte("a")}, {Seq: 1, Body: []byte("b")}}, S2)
+	draft := NewDraft([]Message{{Seq: 0, Body: []byte("a")}, {Seq: 1, Body: []byte("b")}}, S2, nil)
 	data := draft.Finish(5, 41, 1000)
 	require.Len(t, data, draft.Size())
-	got, err := DecodeBlock(data)
+	got, err := DecodeBlock(data, nil)
 	require.NoError(t, err)
 	require.Equal(t, Block{Queue: 5, Messages: []Message{
 		{Seq: 41, SentAt: 1000, Body: []byte("a")}, {Seq: 42, SentAt: 1000, Body: []byte("b")},
@@ -126,13 +126,13 @@ func TestFinishNumbersADraft(t *testing.T) {
 }
 
 func TestAnyFlippedBitOrCutIsNoticed(t *testing.T) {
-	data := goldenBlock.Encode(S2)
+	data := goldenBlock.Encode(S2, nil)
 	for bit := range 8 * len(data) {
 		flipped := bytes.Clone(data)
 		flipped[bit/8] ^= 1 << (bit % 8)
-		_, err := DecodeBlock(flipped)
+		_, err := DecodeBlock(flipped, nil)
 		require.ErrorContains(t, err, "checksum", "bit %d", bit)
-		_, err = DecodeBlock(data[:bit/8])
+		_, err = DecodeBlock(data[:bit/8], nil)
 		require.Error(t, err, "cut at %d", bit/8)
 	}
 }
@@ -152,9 +152,9 @@ func TestWrongTrailerIsRefused(t *testing.T) {
 		"newer version":     {33, blockVersion + 1, ErrNewerFormat.Error()},
 	} {
 		for _, codec := range codecs {
-			data := goldenBlock.Encode(codec)
+			data := goldenBlock.Encode(codec, nil)
 			data[len(data)-trailerSize+c.offset] = c.value
-			_, err := DecodeBlock(withChecksum(data))
+			_, err := DecodeBlock(withChecksum(data), nil)
 			require.ErrorContains(t, err, c.want, name)
 		}
 	}
@@ -175,15 +175,15 @@ func TestFindCopesWithGaps(t *testing.T) {
 
 func FuzzDecodeBlock(f *testing.F) {
 	for _, codec := range codecs {
-		f.Add(goldenBlock.Encode(codec))
-		f.Add(travelledBlock.Encode(codec))
+		f.Add(goldenBlock.Encode(codec, nil))
+		f.Add(travelledBlock.Encode(codec, nil))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		b, err := DecodeBlock(withChecksum(data)) // or nothing would get past the checksum
+		b, err := DecodeBlock(withChecksum(data), nil) // or nothing would get past the checksum
 		if err != nil {
 			return
 		}
-		again, err := DecodeBlock(b.Encode(Plain))
+		again, err := DecodeBlock(b.Encode(Plain, nil), nil)
 		require.NoError(t, err)
 		require.Equal(t, b, again)
 	})

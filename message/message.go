@@ -52,6 +52,26 @@ type Message struct {
 	Priority   Priority      `cbor:"15,keyasint,omitempty"`
 
 	TraceContext TraceContext `cbor:"16,keyasint,omitempty"`
+	// Encrypted keeps the message encrypted in every tier and queue that it goes to. No record has it: it is true of
+	// whatever is read from an encrypted block or segment, and it makes any block or segment that it is put in one.
+	Encrypted bool `cbor:"17,keyasint,omitempty"`
+}
+
+// AnyEncrypted reports whether the messages may be stored together only if they are encrypted.
+func AnyEncrypted(messages []Message) bool {
+	for i := range messages {
+		if messages[i].Encrypted {
+			return true
+		}
+	}
+	return false
+}
+
+// MarkEncrypted has the messages encrypted wherever they are stored from now on.
+func MarkEncrypted(messages []Message) {
+	for i := range messages {
+		messages[i].Encrypted = true
+	}
 }
 
 // Priority orders the messages of a standard queue. A higher one is delivered first.

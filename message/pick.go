@@ -3,6 +3,8 @@ package message
 import (
 	"bytes"
 	"errors"
+
+	"github.com/tierq/tierq/internal/seal"
 )
 
 // ErrNotInBlock means that a block is intact, but lacks the message.
@@ -10,17 +12,17 @@ var ErrNotInBlock = errors.New("the block has no such message")
 
 // Pick verifies a block and decodes only the message with an id, which is several
 // times quicker than DecodeBlock where messages are small. The result does not refer to data.
-func Pick(data []byte, id ID) (Message, error) {
+func Pick(data []byte, id ID, keys *seal.Keyring) (Message, error) {
 	s, _ := scratchPool.Get().(*scratch)
 	defer s.recycle()
 	t, err := VerifyBlock(data)
 	if err == nil {
-		s.raw, err = t.records(data, s.raw)
+		s.raw, err = t.records(data, s.raw, keys)
 	}
 	if err != nil {
 		return Message{}, err
 	}
-	r, m := recordReader{rest: s.raw}, Message{Seq: t.First, SentAt: t.SentAt}
+	r, m := recordReader{rest: s.raw}, Message{Seq: t.First, SentAt: t.SentAt, Encrypted: t.Sealed}
 	for range t.Count {
 		flags := r.flags()
 		m.Seq += Seq(r.number())

@@ -38,29 +38,29 @@ func variedBlock() message.Block {
 func TestPickFindsEachMessageAndNoOther(t *testing.T) {
 	b := variedBlock()
 	for _, codec := range []message.Codec{message.Plain, message.S2, message.Zstd} {
-		data := b.Encode(codec)
+		data := b.Encode(codec, nil)
 		var picked []message.Message
 		for _, want := range b.Messages {
-			m, err := message.Pick(data, message.ID{Queue: b.Queue, Seq: want.Seq})
+			m, err := message.Pick(data, message.ID{Queue: b.Queue, Seq: want.Seq}, nil)
 			require.NoError(t, err)
 			picked = append(picked, m)
-			_, err = message.Pick(data, message.ID{Queue: b.Queue, Seq: want.Seq + 1})
+			_, err = message.Pick(data, message.ID{Queue: b.Queue, Seq: want.Seq + 1}, nil)
 			require.ErrorIs(t, err, message.ErrNotInBlock)
 		}
 		require.Equal(t, b.Messages, picked)
-		_, err := message.Pick(data, message.ID{Queue: b.Queue + 1, Seq: 1})
+		_, err := message.Pick(data, message.ID{Queue: b.Queue + 1, Seq: 1}, nil)
 		require.ErrorIs(t, err, message.ErrNotInBlock)
 		data[len(data)/2] ^= 1
-		_, err = message.Pick(data, message.ID{Queue: b.Queue, Seq: 1})
+		_, err = message.Pick(data, message.ID{Queue: b.Queue, Seq: 1}, nil)
 		require.ErrorContains(t, err, "checksum")
 	}
 }
 
 func FuzzPick(f *testing.F) {
-	f.Add(variedBlock().Encode(message.Plain), uint64(63))
+	f.Add(variedBlock().Encode(message.Plain, nil), uint64(63))
 	f.Fuzz(func(t *testing.T, data []byte, seq uint64) {
-		b, err := message.DecodeBlock(data)
-		m, pickErr := message.Pick(data, message.ID{Queue: b.Queue, Seq: message.Seq(seq)})
+		b, err := message.DecodeBlock(data, nil)
+		m, pickErr := message.Pick(data, message.ID{Queue: b.Queue, Seq: message.Seq(seq)}, nil)
 		if want := b.Find(message.Seq(seq)); err == nil && want != nil {
 			require.NoError(t, pickErr)
 			require.Equal(t, *want, m)

@@ -72,7 +72,7 @@ func (r *rig) fill(queues []message.QueueID, each, batch int, bodies [][]byte) {
 				block.Messages = append(block.Messages, message.Message{Seq: next, SentAt: r.now(), Body: bodies[sent%len(bodies)]})
 				next, sent = next+1, sent+1
 			}
-			data := block.Encode(message.S2)
+			data := block.Encode(message.S2, nil)
 			ref := hot.Ref{Queue: q, First: block.First(), Count: batch, SentAt: r.now(), Size: len(data)}
 			if blocks = append(blocks, hot.Block{Ref: ref, Data: data}); sent%1000 == 0 {
 				r.store(blocks...)

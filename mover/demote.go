@@ -93,7 +93,7 @@ func (m *Mover) copyToWarm(ctx context.Context, batch []demotion, data [][]byte)
 	encoding := newEncoding()
 	packers := make([]*packer, len(batch))
 	for i, d := range batch {
-		packers[i] = &packer{encoding: encoding, queue: d.from.queue.id}
+		packers[i] = &packer{encoding: encoding, keys: m.db.Keyring(), queue: d.from.queue.id}
 		if err = m.pack(ctx, packers[i], d, data); err != nil {
 			break
 		}

@@ -33,7 +33,7 @@ func (e *Editor) AddWarm(b message.Block) error {
 	if len(b.Messages) == 0 {
 		return nil
 	}
-	p := &packer{encoding: newEncoding(), queue: b.Queue}
+	p := &packer{encoding: newEncoding(), keys: e.m.db.Keyring(), queue: b.Queue}
 	p.add(b)
 	placed, err := p.finish()
 	if err != nil {
@@ -56,7 +56,7 @@ func (e *Editor) Replace(ctx context.Context, r index.Range, queue message.Queue
 		for block, err := range blocks {
 			var placed placement
 			if err == nil {
-				placed, err = placeInWarm(block)
+				placed, err = placeInWarm(block, e.m.db.Keyring())
 			}
 			if err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tierq/tierq/index"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/warm"
 )
@@ -25,6 +26,7 @@ func newEncoding() *errgroup.Group {
 // Between two flushes it takes either messages to compress or encoded blocks to join, not both.
 type packer struct {
 	encoding *errgroup.Group
+	keys     *seal.Keyring
 	queue    message.QueueID
 	packed   []*placement // complete once encoding has been waited for
 
@@ -68,9 +70,9 @@ func (p *packer) addSurvivors(b message.Block) error {
 	if len(b.Messages) == 0 {
 		return nil
 	}
-	block := b.Encode(message.S2)
+	block := b.Encode(message.S2, p.keys)
 	t, err := message.VerifyBlock(block)
-	if err = errors.Join(err, verifyCopy(b, block, message.DecodeBlock)); err == nil {
+	if err = errors.Join(err, verifyCopy(b, block, p.keys, message.DecodeBlock)); err == nil {
 		p.addVerbatim(block, t, b.Last())
 	}
 	return err
@@ -95,7 +97,7 @@ func (p *packer) flush() {
 	p.packed = append(p.packed, placed)
 	p.run, p.runBytes = make([]message.Message, 0, len(block.Messages)), 0
 	p.encoding.Go(func() (err error) {
-		*placed, err = placeInWarm(block)
+		*placed, err = placeInWarm(block, p.keys)
 		return err
 	})
 }
@@ -117,9 +119,9 @@ func (p *packer) finish() ([]placement, error) {
 }
 
 // placeInWarm encodes a block and checks that the bytes decode to the same messages. After that, checksums guard them.
-func placeInWarm(b message.Block) (placement, error) {
-	value := warm.Encode(b)
-	if err := verifyCopy(b, value, warm.Decode); err != nil {
+func placeInWarm(b message.Block, keys *seal.Keyring) (placement, error) {
+	value := warm.Encode(b, keys)
+	if err := verifyCopy(b, value, keys, warm.Decode); err != nil {
 		return placement{}, err
 	}
 	r := index.Range{
@@ -132,8 +134,8 @@ func placeInWarm(b message.Block) (placement, error) {
 	return placement{r, value}, nil
 }
 
-func verifyCopy(b message.Block, encoded []byte, decode func([]byte) (message.Block, error)) error {
-	back, err := decode(encoded)
+func verifyCopy(b message.Block, encoded []byte, keys *seal.Keyring, decode func([]byte, *seal.Keyring) (message.Block, error)) error {
+	back, err := decode(encoded, keys)
 	if err == nil && !slices.EqualFunc(b.Messages, back.Messages, sameMessage) {
 		err = errors.New("it differs from its source")
 	}

@@ -106,7 +106,7 @@ func (m *Mover) readOneHot(ctx context.Context, refs []hot.Ref, id message.ID) (
 	if err != nil {
 		return message.Message{}, err
 	}
-	return message.Pick(data[0], id)
+	return message.Pick(data[0], id, m.db.Keyring())
 }
 
 // readForward returns a run of messages that includes seq. It tries again whenever a move may have raced with the read.
@@ -214,7 +214,7 @@ func (m *Mover) readHot(ctx context.Context, refs []hot.Ref, seq message.Seq) (m
 }
 
 func (m *Mover) decodeHot(ctx context.Context, ref hot.Ref, data []byte) (message.Block, error) {
-	block, err := message.DecodeBlock(data)
+	block, err := message.DecodeBlock(data, m.db.Keyring())
 	switch {
 	case data == nil:
 		// A Redis that was flushed, rolled back or taken over also lacks blocks, but that can be put right and is not
@@ -223,7 +223,7 @@ func (m *Mover) decodeHot(ctx context.Context, ref hot.Ref, data []byte) (messag
 			return message.Block{}, fmt.Errorf("hot block %d of queue %s is missing: %w", ref.First, ref.Queue, err)
 		}
 		err = errMissing
-	case errors.Is(err, message.ErrNewerFormat):
+	case message.CannotRead(err):
 		return message.Block{}, fmt.Errorf("hot block %d of queue %s: %w", ref.First, ref.Queue, err)
 	case err == nil && (block.Queue != ref.Queue || block.First() != ref.First || block.Last() != ref.Last()):
 		err = errors.New("the block holds other messages than its name says")

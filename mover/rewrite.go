@@ -133,7 +133,7 @@ func (m *Mover) stableRanges(s snapshot, tier message.Tier, limit int) (due []in
 
 // rewriteBlocks compresses the wanted messages of warm blocks. Adjacent verbatim blocks are packed together.
 func (m *Mover) rewriteBlocks(c *change) (err error) {
-	p := &packer{encoding: newEncoding(), queue: c.queue.id}
+	p := &packer{encoding: newEncoding(), keys: m.db.Keyring(), queue: c.queue.id}
 	defer func() {
 		var encodingErr error
 		c.add, encodingErr = p.finish()

@@ -197,7 +197,7 @@ func (r *rig) sendAltered(q message.QueueID, count int, alter func(block []byte)
 	for seq := first; len(block.Messages) < count; seq++ {
 		block.Messages = append(block.Messages, message.Message{Seq: seq, SentAt: r.now(), Body: bodyOf(q, seq)})
 	}
-	data := block.Encode(message.S2)
+	data := block.Encode(message.S2, nil)
 	alter(data)
 	r.store(hot.Block{Ref: hot.Ref{Queue: q, First: first, Count: count, SentAt: r.now(), Size: len(data)}, Data: data})
 }

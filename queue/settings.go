@@ -54,6 +54,7 @@ type Settings struct {
 	Topic           bool               `cbor:"21,keyasint,omitempty"` // it is a topic, which its name decides
 	PausedGroups    []string           `cbor:"22,keyasint,omitempty"` // sorted
 	Schedules       []Schedule         `cbor:"30,keyasint,omitempty"` // by name
+	Encrypted       bool               `cbor:"23,keyasint,omitempty"` // its new messages are marked as message.Message.Encrypted
 }
 
 // PartitionCount is how many partitions a cluster gives the queue.

@@ -15,7 +15,7 @@ import (
 
 // Check verifies a stopped data folder. Damage goes in the report; an error means that the check could not finish.
 func Check(ctx context.Context, c Config, progress check.Progress) (report check.Report, err error) {
-	err = whileStopped(c.withDefaults(), func(f check.Folder) (err error) {
+	err = whileStopped(ctx, c.withDefaults(), func(f check.Folder) (err error) {
 		if repair.Unfinished(f.WarmDir) {
 			return errUnfinishedRepair
 		}
@@ -30,11 +30,11 @@ func Repair(ctx context.Context, c Config, o repair.Options) error {
 	c = c.withDefaults()
 	_, noToken := os.Stat(c.path(OperatorTokenName))
 	o.Defaults, o.NeedsCredentials, o.Now = c.Defaults, noToken == nil, c.Now()
-	return whileStopped(c, func(f check.Folder) error { return repair.Run(ctx, f, o) })
+	return whileStopped(ctx, c, func(f check.Folder) error { return repair.Run(ctx, f, o) })
 }
 
 // whileStopped runs work while it holds the lock of an existing data folder, so that no server can start on it.
-func whileStopped(c Config, work func(check.Folder) error) error {
+func whileStopped(ctx context.Context, c Config, work func(check.Folder) error) error {
 	if marked, err := inspectFolder(c.DataDir); err != nil {
 		return fmt.Errorf("data folder %s: %w", c.DataDir, explainDenial(c.DataDir, err))
 	} else if !marked {
@@ -45,13 +45,15 @@ func whileStopped(c Config, work func(check.Folder) error) error {
 		return err
 	}
 	served, servedErr := readServed(c.DataDir)
+	keys, keysErr := c.openKeyring(ctx)
 	objects, err := openRecordedCold(c)
-	if err = errors.Join(servedErr, err); err == nil {
+	if err = errors.Join(servedErr, keysErr, err); err == nil {
 		budget := splitMemory(c.Memory)
 		err = work(check.Folder{
 			HotDir: c.path(hotDir), WarmDir: c.path(warmDir),
 			Archive: cold.New(objects, budget.sidecars), ColdPrefix: coldPrefix(c, objects),
-			RedisURL: c.RedisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, Served: served, Rocks: rocks.Options{Memory: budget.rocks},
+			RedisURL: c.RedisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, Served: served,
+			Rocks: rocks.Options{Memory: budget.rocks, Keyring: keys},
 		})
 	}
 	return errors.Join(err, unlock())
@@ -64,7 +66,7 @@ func ConvertRedis(ctx context.Context, c Config) error {
 	if c.RedisURL != "" {
 		return errors.New("redis-url is set, and only the private Redis can be converted")
 	}
-	return whileStopped(c.withDefaults(), func(f check.Folder) error {
+	return whileStopped(ctx, c.withDefaults(), func(f check.Folder) error {
 		return redisproc.Convert(ctx, redisproc.Options{Dir: f.HotDir, Program: f.RedisProgram})
 	})
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/internal/health"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
 	"github.com/tierq/tierq/mover"
@@ -55,6 +56,7 @@ type Config struct {
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
 	RootToken    string
+	MasterKeys   string // see seal.Open
 	Seeds        []auth.SecretKey
 	Exposed      bool // the listener is not on loopback, so the server may not run without credentials
 	Amazon       amazon.Config
@@ -69,6 +71,7 @@ type Node struct {
 	Cluster *cluster.Cluster // nil on a single node
 	Auth    *auth.Registry
 	Backups *backup.Source
+	Keyring *seal.Keyring
 	Disk    *diskguard.Guard
 	Health  *health.Monitor
 	Metrics *metrics.Sampler

@@ -31,6 +31,9 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err := os.RemoveAll(c.path(importScratch)); err != nil {
 		return err
 	}
+	if n.Keyring, err = c.openKeyring(ctx); err != nil {
+		return err
+	}
 	if err := n.openDiskGuard(c.localTiers()); err != nil {
 		return err
 	}
@@ -45,7 +48,7 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err := requireWarm(ctx, c, store, served); err != nil {
 		return err
 	}
-	db, err := rocks.Open(c.path(warmDir), rocks.Options{Memory: n.memory.rocks, OpenFiles: n.files.rocks, Log: c.Log})
+	db, err := rocks.Open(c.path(warmDir), rocks.Options{Memory: n.memory.rocks, OpenFiles: n.files.rocks, Log: c.Log, Keyring: n.Keyring})
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -24,7 +25,7 @@ func (s *Store) Read(queue message.QueueID, seq message.Seq, h message.Horizon) 
 		if head, err := decodeHeader(value); err == nil && head.expired(h) {
 			outcome = ErrExpired
 		} else {
-			block, outcome = entry{queue: queue, from: seq, last: lastOf(key), value: value}.decode()
+			block, outcome = entry{queue: queue, from: seq, last: lastOf(key), value: value}.decode(s.db.Keyring())
 		}
 		return false
 	})
@@ -50,7 +51,7 @@ func (s *Store) Get(queue message.QueueID, last message.Seq) (message.Block, err
 	case value == nil:
 		return message.Block{}, ErrNotFound
 	}
-	return e.decode()
+	return e.decode(s.db.Keyring())
 }
 
 // firstUnreadable finds the damaged key on which a seek to from fails, which RocksDB does not report. The seek fails only if its
@@ -82,10 +83,10 @@ type entry struct {
 	value      []byte
 }
 
-func (e entry) decode() (message.Block, error) {
-	b, err := Decode(e.value)
+func (e entry) decode(keys *seal.Keyring) (message.Block, error) {
+	b, err := Decode(e.value, keys)
 	switch {
-	case errors.Is(err, message.ErrNewerFormat):
+	case message.CannotRead(err):
 		return message.Block{}, fmt.Errorf("read warm block %d of queue %s: %w", e.last, e.queue, err)
 	case err != nil:
 		if h, headerErr := decodeHeader(e.value); headerErr == nil {
@@ -118,7 +119,7 @@ func (s *Store) ReadOne(id message.ID, last message.Seq) (message.Message, error
 		next, _ := message.VerifyBlock(blocks[i+1])
 		return next.First > id.Seq
 	})
-	return message.Pick(blocks[holder], id)
+	return message.Pick(blocks[holder], id, s.db.Keyring())
 }
 
 // Keys visits the queue and last sequence number of every block, until visit returns false.

@@ -31,7 +31,7 @@ func newRig(t testing.TB, blocks ...message.Block) rig {
 	r := rig{Store: New(db), t: t, dir: dir}
 	r.change(func(batch *rocks.Batch) {
 		for _, b := range blocks {
-			r.Put(batch, b.Queue, b.Last(), Encode(b))
+			r.Put(batch, b.Queue, b.Last(), Encode(b, nil))
 		}
 	})
 	return r
@@ -166,7 +166,7 @@ func TestBlockExpiresWithItsLastMessage(t *testing.T) {
 
 func TestBadValueIsReportedWithItsNumbers(t *testing.T) {
 	flipped := func(offset int) []byte {
-		value := Encode(blockOf(1, 4, 6))
+		value := Encode(blockOf(1, 4, 6), nil)
 		value[offset] ^= 4
 		return value
 	}
@@ -177,8 +177,8 @@ func TestBadValueIsReportedWithItsNumbers(t *testing.T) {
 		"body":          {flipped(100), 4},
 		"send time":     {flipped(9), 5},
 		"empty":         {nil, 5},
-		"another queue": {Encode(blockOf(2, 4, 6)), 5},
-		"other numbers": {Encode(blockOf(1, 7, 9)), 5},
+		"another queue": {Encode(blockOf(2, 4, 6), nil), 5},
+		"other numbers": {Encode(blockOf(1, 7, 9), nil), 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -191,7 +191,7 @@ func TestBadValueIsReportedWithItsNumbers(t *testing.T) {
 
 func TestNewerFormatIsNotDamage(t *testing.T) {
 	r := newRig(t)
-	r.change(func(batch *rocks.Batch) { r.Put(batch, 1, 2, withNextVersion(Encode(blockOf(1, 1, 2)))) })
+	r.change(func(batch *rocks.Batch) { r.Put(batch, 1, 2, withNextVersion(Encode(blockOf(1, 1, 2), nil))) })
 	_, err := r.Read(1, 1, message.Horizon{})
 	require.ErrorIs(t, err, message.ErrNewerFormat)
 	var damage *message.DamageError

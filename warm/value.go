@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -54,8 +55,8 @@ func (h header) expired(by message.Horizon) bool {
 }
 
 // Encode returns the stored form of b, which must not be empty. It does no I/O.
-func Encode(b message.Block) []byte {
-	block := b.Encode(message.Zstd)
+func Encode(b message.Block, keys *seal.Keyring) []byte {
+	block := b.Encode(message.Zstd, keys)
 	return append(headerOf(b, singleVersion).encode(len(block)), block...)
 }
 
@@ -70,12 +71,12 @@ func (h header) encode(following int) []byte {
 }
 
 // Decode verifies and decodes what Encode or Join returned. The result does not refer to value.
-func Decode(value []byte) (message.Block, error) {
+func Decode(value []byte, keys *seal.Keyring) (message.Block, error) {
 	h, blocks, err := split(value)
 	if err != nil {
 		return message.Block{}, err
 	}
-	b, err := message.DecodeBlocks(blocks...)
+	b, err := message.DecodeBlocks(blocks, keys)
 	if err != nil {
 		return message.Block{}, err
 	}

@@ -26,9 +26,9 @@ const goldenValue = "01" + "0700000000000000" + "0011000000000000" + "0013000000
 
 func TestGoldenKeyAndValue(t *testing.T) {
 	require.Equal(t, "01020304050647080000000000000009", hex.EncodeToString(keyOf(goldenBlock.Queue, 9)))
-	value := Encode(goldenBlock)
+	value := Encode(goldenBlock, nil)
 	require.Equal(t, goldenValue, hex.EncodeToString(value))
-	decoded, err := Decode(value)
+	decoded, err := Decode(value, nil)
 	require.NoError(t, err)
 	require.Equal(t, goldenBlock, decoded)
 }
@@ -41,7 +41,7 @@ const goldenJoined = "02" + "0700000000000000" + "0011000000000000" + "000000000
 func joinedBlocks() [][]byte {
 	var blocks [][]byte
 	for i := range goldenBlock.Messages {
-		blocks = append(blocks, message.Block{Queue: goldenBlock.Queue, Messages: goldenBlock.Messages[i : i+1]}.Encode(message.S2))
+		blocks = append(blocks, message.Block{Queue: goldenBlock.Queue, Messages: goldenBlock.Messages[i : i+1]}.Encode(message.S2, nil))
 	}
 	return blocks
 }
@@ -49,21 +49,21 @@ func joinedBlocks() [][]byte {
 func TestGoldenJoinedValue(t *testing.T) {
 	value := Join(joinedBlocks(), 7, 0x1100)
 	require.Equal(t, goldenJoined, hex.EncodeToString(value))
-	decoded, err := Decode(value)
+	decoded, err := Decode(value, nil)
 	require.NoError(t, err)
 	require.Equal(t, goldenBlock, decoded)
 }
 
 func TestJoinedBlocksMustFollowEachOther(t *testing.T) {
 	blocks := joinedBlocks()
-	for _, second := range [][]byte{blocks[0], blockOf(1, 20, 21).Encode(message.S2)} {
-		_, err := Decode(Join([][]byte{blocks[0], second}, 7, 0x1000))
+	for _, second := range [][]byte{blocks[0], blockOf(1, 20, 21).Encode(message.S2, nil)} {
+		_, err := Decode(Join([][]byte{blocks[0], second}, 7, 0x1000), nil)
 		require.ErrorContains(t, err, "does not follow")
 	}
 }
 
 func TestAnyFlippedBitOrCutIsDamage(t *testing.T) {
-	wantEveryChangeNoticed(t, Encode(goldenBlock))
+	wantEveryChangeNoticed(t, Encode(goldenBlock, nil))
 	wantEveryChangeNoticed(t, Join(joinedBlocks(), 7, 0x1100))
 }
 
@@ -71,16 +71,16 @@ func wantEveryChangeNoticed(t *testing.T, value []byte) {
 	for bit := range 8 * len(value) {
 		flipped := bytes.Clone(value)
 		flipped[bit/8] ^= 1 << (bit % 8)
-		_, err := Decode(flipped)
+		_, err := Decode(flipped, nil)
 		require.Error(t, err, "bit %d", bit)
 		require.NotErrorIs(t, err, message.ErrNewerFormat, "bit %d", bit)
-		_, err = Decode(value[:bit/8])
+		_, err = Decode(value[:bit/8], nil)
 		require.Error(t, err, "cut at %d", bit/8)
 	}
 }
 
 func TestHeaderOfAnotherBlockIsDamage(t *testing.T) {
-	_, err := Decode(slices.Concat(Encode(blockOf(1, 1, 2))[:headerSize], Encode(goldenBlock)[headerSize:]))
+	_, err := Decode(slices.Concat(Encode(blockOf(1, 1, 2), nil)[:headerSize], Encode(goldenBlock, nil)[headerSize:]), nil)
 	require.ErrorContains(t, err, "does not describe")
 }
 
@@ -91,12 +91,12 @@ func withNextVersion(value []byte) []byte {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(Encode(goldenBlock))
+	f.Add(Encode(goldenBlock, nil))
 	f.Add(Join(joinedBlocks(), 7, 0x1100))
-	f.Add(withNextVersion(Encode(goldenBlock)))
+	f.Add(withNextVersion(Encode(goldenBlock, nil)))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if b, err := Decode(value); err == nil {
-			again, err := Decode(Encode(b))
+		if b, err := Decode(value, nil); err == nil {
+			again, err := Decode(Encode(b, nil), nil)
 			require.NoError(t, err)
 			require.Equal(t, b, again)
 		}

@@ -178,7 +178,7 @@ func (j *Journal) publish(g *group, began time.Time) {
 
 // send repeats a commit until Redis confirms it or refuses it for good. Redis ignores the repeat of a commit that it has.
 func (j *Journal) send(g *group) error {
-	request := hot.Commit{Number: j.LastCommit() + 1, Blocks: g.blocks, Records: g.entries}
+	request := hot.Commit{Number: j.LastCommit() + 1, Blocks: g.blocks, Records: j.config.Index.Keyring().Protect(g.entries)}
 	attempt := func() (struct{}, error) {
 		ctx, cancel := context.WithTimeout(j.running, Timeout)
 		defer cancel()

@@ -197,7 +197,7 @@ func TestAFailedCheckpointTrimsNothing(t *testing.T) {
 	require.ErrorIs(t, err, rocks.ErrClosed)
 	require.Equal(t, []bool{false}, outcomes)
 	require.ErrorContains(t, o.AwaitCheckpoint(t.Context(), time.Now().Add(time.Minute)), "cannot write checkpoints")
-	through, err := journal.Read(t.Context(), o.hot, 0, func(journal.Entry) error { return nil })
+	through, err := journal.Read(t.Context(), o.hot, nil, 0, func(journal.Entry) error { return nil })
 	require.NoError(t, err)
 	require.EqualValues(t, 1, through)
 }

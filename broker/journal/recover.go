@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -60,7 +61,7 @@ func (j *Journal) Claim(ctx context.Context, claimed *Claimed) (err error) {
 
 // Recover passes apply the entries after the last checkpoint, in order, and then starts to commit.
 func (j *Journal) Recover(ctx context.Context, apply func(Entry) error) error {
-	if _, err := Read(ctx, j.config.Hot, j.meta.Through, apply); err != nil {
+	if _, err := Read(ctx, j.config.Hot, j.config.Index.Keyring(), j.meta.Through, apply); err != nil {
 		return fmt.Errorf("replay the journal: %w", err)
 	}
 	j.worker.Go(j.commitLoop)
@@ -68,17 +69,18 @@ func (j *Journal) Recover(ctx context.Context, apply func(Entry) error) error {
 }
 
 // Read passes apply the entries of the commits after the given one. It returns the last commit that it applied whole.
-func Read(ctx context.Context, store *hot.Store, after uint64, apply func(Entry) error) (through uint64, err error) {
+func Read(ctx context.Context, store *hot.Store, keys *seal.Keyring, after uint64, apply func(Entry) error) (through uint64, err error) {
 	through = after
 	err = store.Journal(ctx, after, func(number uint64, entries []byte) (err error) {
-		for len(entries) > 0 {
+		entries, err = keys.Reveal(entries)
+		for err == nil && len(entries) > 0 {
 			var e Entry
 			if e, entries, err = stored.DecodeFirst[Entry](entries); err == nil {
 				err = apply(e)
 			}
-			if err != nil {
-				return fmt.Errorf("commit %d: %w", number, err)
-			}
+		}
+		if err != nil {
+			return fmt.Errorf("commit %d: %w", number, err)
 		}
 		through = number
 		return nil

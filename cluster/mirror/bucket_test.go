@@ -29,7 +29,7 @@ func newS3Rig(t testing.TB) (*rig, *s3test.Server) {
 func demote(t testing.TB, db *rocks.DB, first message.Seq, count int) {
 	var b rocks.Batch
 	for seq := first; seq < first+message.Seq(count); seq++ {
-		value := warm.Encode(message.Block{Queue: 1, Messages: []message.Message{{Seq: seq, SentAt: 1, Body: []byte("body")}}})
+		value := warm.Encode(message.Block{Queue: 1, Messages: []message.Message{{Seq: seq, SentAt: 1, Body: []byte("body")}}}, nil)
 		warm.New(db).Put(&b, 1, seq, value)
 		sent := message.Time(1_800_000_000_000 + seq*977)
 		index.NewRanges(db).Put(&b, index.Range{

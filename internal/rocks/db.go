@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 
 	"github.com/linxGnu/grocksdb"
+
+	"github.com/tierq/tierq/internal/seal"
 )
 
 // Family is a column family: a key space with its own tuning.
@@ -47,6 +49,7 @@ type DB struct {
 	options  *nativeOptions
 	read     *grocksdb.ReadOptions
 	write    *grocksdb.WriteOptions
+	keyring  *seal.Keyring
 	mirror   Mirror // nil: the database is only in the local files
 
 	rangeDeletes atomic.Int64 // since the last flush that maxRangeDeletes forced
@@ -76,6 +79,9 @@ func Open(dir string, o Options) (*DB, error) {
 	return newDB(dir, o, (*DB).open)
 }
 
+// Keyring is the one in the Options.
+func (db *DB) Keyring() *seal.Keyring { return db.keyring }
+
 // newDB sets a DB up, and calls open to open its files.
 func newDB(dir string, o Options, open func(*DB) error) (*DB, error) {
 	options, err := newNativeOptions(o)
@@ -83,7 +89,7 @@ func newDB(dir string, o Options, open func(*DB) error) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{
-		dir: dir, options: options, apply: (*grocksdb.DB).Write, closing: make(chan struct{}),
+		dir: dir, options: options, keyring: o.Keyring, apply: (*grocksdb.DB).Write, closing: make(chan struct{}),
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 	}
 	db.idle.L = &db.mu

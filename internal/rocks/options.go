@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/linxGnu/grocksdb"
+
+	"github.com/tierq/tierq/internal/seal"
 )
 
 // Options is what a caller may tune.
@@ -18,6 +20,8 @@ type Options struct {
 	// OpenFiles bounds the tables and blob files that are kept open. Zero means 256.
 	OpenFiles int
 	Log       *slog.Logger // nil: silent
+	// Keyring is handed to whoever uses the database, to seal and open its values. Nil opens only unencrypted ones.
+	Keyring *seal.Keyring
 }
 
 const (

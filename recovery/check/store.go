@@ -15,6 +15,7 @@ import (
 	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -236,8 +237,8 @@ func (s *Store) HotBlocks(ctx context.Context, visit func(ref hot.Ref, block mes
 		var data [][]byte
 		data, err = s.Hot.Read(ctx, refs[:n]...)
 		for i := 0; err == nil && i < n; i++ {
-			block, fault := decodeHot(refs[i], data[i])
-			if errors.Is(fault, message.ErrNewerFormat) {
+			block, fault := decodeHot(refs[i], data[i], s.Rocks.Keyring)
+			if message.CannotRead(fault) {
 				return fault
 			}
 			err = visit(refs[i], block, fault)
@@ -247,8 +248,8 @@ func (s *Store) HotBlocks(ctx context.Context, visit func(ref hot.Ref, block mes
 	return err
 }
 
-func decodeHot(ref hot.Ref, data []byte) (message.Block, error) {
-	block, err := message.DecodeBlock(data)
+func decodeHot(ref hot.Ref, data []byte, keys *seal.Keyring) (message.Block, error) {
+	block, err := message.DecodeBlock(data, keys)
 	if err == nil && (block.Queue != ref.Queue || block.First() != ref.First || block.Last() != ref.Last()) {
 		err = errors.New("a block holds other messages than its name says")
 	}

@@ -3,6 +3,7 @@ package repair
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/recovery/check"
@@ -119,16 +121,18 @@ func (m *rangeFixer) restoreBlocks(ctx context.Context, findings []check.Finding
 		}
 	}
 	// Search the copies that were set aside, since RocksDB deletes its own files as the blocks are replaced.
-	_, err := rocks.Salvage(m.aside, blocksOnly(restore))
+	_, err := rocks.Salvage(m.aside, blocksOnly(m.store.Rocks.Keyring, restore))
 	return err
 }
 
 // blocksOnly visits the salvaged values that are intact blocks.
-func blocksOnly(visit func(message.Block) error) func(rocks.SalvagedValue) error {
+func blocksOnly(keys *seal.Keyring, visit func(message.Block) error) func(rocks.SalvagedValue) error {
 	return func(found rocks.SalvagedValue) error {
 		if found.Family == rocks.Blocks {
-			if block, err := warm.Decode(found.Value); err == nil {
+			if block, err := warm.Decode(found.Value, keys); err == nil {
 				return visit(block)
+			} else if errors.Is(err, seal.ErrKey) {
+				return err
 			}
 		}
 		return nil

@@ -56,7 +56,9 @@ func (b *builder) findQueues(ctx context.Context) error {
 		}
 	}
 	_, err := rocks.Salvage(b.WarmDir, func(found rocks.SalvagedValue) error {
-		if s, ok := index.SnapshotIn(found); ok {
+		if s, ok, err := index.SnapshotIn(found, b.Rocks.Keyring); err != nil {
+			return err
+		} else if ok {
 			return consider(s)
 		}
 		return nil

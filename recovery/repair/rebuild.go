@@ -170,7 +170,7 @@ func (b *builder) overlapping(id message.QueueID, tier message.Tier, first, last
 // addBlocks reads the old blocks through RocksDB, from both ends since a scan stops
 // at damage. If that may have missed any, it searches the files themselves.
 func (b *builder) addBlocks(ctx context.Context) (err error) {
-	add := blocksOnly(func(block message.Block) error { return errors.Join(b.addBlock(block), ctx.Err()) })
+	add := blocksOnly(b.Rocks.Keyring, func(block message.Block) error { return errors.Join(b.addBlock(block), ctx.Err()) })
 	if b.old != nil {
 		visit := func(key, value []byte) bool {
 			err = add(rocks.SalvagedValue{Family: rocks.Blocks, Key: key, Value: value})

@@ -212,7 +212,7 @@ func (r *rig) sendAfterCheckpoint(url string, sends int) {
 			for seq := range span(total+1+message.Seq(i*100), total+100+message.Seq(i*100)).From(0) {
 				block.Messages = append(block.Messages, message.Message{Seq: seq, SentAt: message.TimeOf(r.Clock.Now()), Body: bodyOf(seq)})
 			}
-			data := block.Encode(message.S2)
+			data := block.Encode(message.S2, nil)
 			ref := hot.Ref{Queue: id, First: block.First(), Count: 100, SentAt: block.Messages[0].SentAt, Size: len(data)}
 			require.NoError(r.t, store.Commit(r.t.Context(), hot.Commit{Number: head.Commit + 1 + uint64(i), Blocks: []hot.Block{{Ref: ref, Data: data}}}))
 		}
