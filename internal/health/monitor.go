@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -50,7 +51,7 @@ func Ping(code Code, subject, what string, call func(context.Context) error) fun
 		switch err := call(ctx); {
 		case err == nil:
 			return nil
-		case ctx.Err() != nil:
+		case ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded):
 			return []Finding{Found(code, subject, "%s: no reply came in time.", what)}
 		default:
 			return []Finding{Found(code, subject, "%s: %v.", what, err)}
