@@ -39,6 +39,7 @@ func (s *testServer) browse(address string) *browser {
 	b := openBrowser(s.t, s.URL)
 	if s.Config.RootToken != "" {
 		b.expect("401 (Unauthorized) " + s.URL + "/v1/whoami")
+		b.expect("401 (Unauthorized) " + s.URL + "/v1/health") // it may be the first call to meet a revocation
 	}
 	b.visit(address)
 	return b
