@@ -85,6 +85,7 @@ func TestEditingSendsOnlyWhatWasEdited(t *testing.T) {
 	require.EqualValues(t, 5, got.Backoff.Value.Initial)
 	require.Nil(t, got.DeadLetter.Value)
 
+	b.see("[aria-label=Settings] dd", "2d")
 	b.expect("status of 400")
 	b.press("Edit")
 	b.fill("visibility_seconds", "8d")
@@ -125,10 +126,9 @@ func TestBrowsingLookingUpAndReplaying(t *testing.T) {
 
 	b.press("Replay")
 	b.fill("into", "again")
-	b.keys(kb.Enter)
-	b.see(".outcome", "3 messages would be replayed")
+	b.see(".tally", "The filter selects 3 messages")
 	require.Zero(t, s.info("again").Stats.Ready)
-	b.submit("Start replay", "The replay has started")
+	b.submit("Replay 3 messages", "The replay has started")
 	b.see(`[aria-label="Latest jobs"] tr`, "Done")
 	require.EqualValues(t, 3, s.info("again").Stats.Ready)
 
@@ -157,7 +157,7 @@ func TestDeadLettersAreExplainedAndRedriven(t *testing.T) {
 	b.see(`[aria-label="Dead letters"] td`, "card declined")
 	b.press("Redrive")
 	b.fill("rate", "1")
-	b.submit("Start redrive", "The redrive has started")
+	b.submit("Redrive 200 messages", "The redrive has started")
 	b.press("Jobs")
 	b.see("h1", "Jobs")
 	b.press("Cancel job")
@@ -167,13 +167,13 @@ func TestDeadLettersAreExplainedAndRedriven(t *testing.T) {
 
 	b.press("dead")
 	b.press("Redrive")
-	b.submit("Start redrive", "The redrive has started")
+	b.submit("Redrive ", "The redrive has started")
 	b.see(`[aria-label="Latest jobs"] tr`, "Done")
 	require.EqualValues(t, 200, s.info("orders").Stats.Ready)
 
 	s.send(s.create("dead", client.Settings{}), numbered("stray", 1)...)
 	b.press("Redrive")
-	b.submit("Start redrive", "The redrive has started")
+	b.submit("Redrive 1 message", "The redrive has started")
 	b.see(`[aria-label="Latest jobs"] tr`, "is not a dead letter")
 }
 

@@ -37,7 +37,7 @@ func TestUsersTextStaysText(t *testing.T) {
 
 	b.visit("#/queues/orders")
 	b.press("2030-01-01")
-	b.seeAll("dialog pre", "/wAB")
+	b.see("dialog pre", "ff 00 01")
 	b.visit("#/?search=" + url.QueryEscape(markup))
 	b.see(".empty", markup)
 
@@ -88,8 +88,9 @@ func TestAKeyIsOfferedOnlyWhatItMayDo(t *testing.T) {
 	require.Empty(t, b.texts(actions+", .backlog button, select"))
 	b.press("orders")
 	b.press("2030-01-01")
-	b.seeAll(actions+", dialog button", "Close")
+	b.seeAll(actions+", dialog footer button", "Close")
 	b.press("Close")
+	b.seeAll(".selection button, [aria-label=Groups] button, [aria-label=Schedules] button", "Export all", "Find the deepest")
 
 	b.press("Sign out")
 	b.signIn(sender.Token)

@@ -86,7 +86,7 @@ func TestATopicFromCreationToDeletion(t *testing.T) {
 	b.submit("Move", "Moved orders to cold")
 	b.see("[aria-label=Messages] td", "Cold")
 	b.press("2030-01-01")
-	b.seeAll("dialog button", "Close")
+	b.seeAll("dialog footer button", "Close")
 	b.press("Close")
 	b.press("Edit")
 	b.fill("history_seconds", "1d")
@@ -94,7 +94,7 @@ func TestATopicFromCreationToDeletion(t *testing.T) {
 	b.see("[aria-label=Settings] dd", "1d")
 	b.press("Replay")
 	b.fill("into", "billing")
-	b.submit("Start replay", "The replay has started")
+	b.submit("Replay ", "The replay has started")
 	b.see(`[aria-label="Latest jobs"] a[href="#/topics/orders"]`, "orders")
 
 	b.press("Delete")

@@ -1,19 +1,17 @@
-// What can be done to messages. A function takes a target if a topic allows it too, and otherwise the queue's name.
+// What can be done to a whole queue or topic.
 
 import {change, get, path} from './api.js';
+import {messageFields} from './compose.js';
 import {lossToSources} from './deadletters.js';
 import {attempt, openForm, toast} from './dialog.js';
-import {filterFields} from './filter.js';
+import {checkConfirmed, confirmField} from './form.js';
 import {plural, someOf} from './format.js';
 import {go, listLink} from './route.js';
 import {session} from './session.js';
 import {tiers} from './tiers.js';
-import {duration, integer, pairs} from './values.js';
 import {button} from './widgets.js';
 
 const namedAtMost = 20;
-
-const rateField = {name: 'rate', label: 'Messages a second', kind: integer, placeholder: 'No limit'};
 
 // The latest send that had no clear answer. Sending the same again reuses its key, so that the server stores one copy.
 let unanswered = null;
@@ -28,19 +26,12 @@ async function sendOnce(address, message) {
 }
 
 /** send asks for the queue too if none is given. */
-export function send({kind = 'queue', name} = {}) {
+export function send({kind = 'queue', name, fifo} = {}) {
   const [verb, done] = kind === 'topic' ? ['Publish', 'Published'] : ['Send', 'Sent'];
+  const queueField = {name: 'queue', label: 'Queue', value: session.identity.prefix, required: true, wide: true};
   openForm({
     title: name ? `${verb} to ${name}` : 'Send a message',
-    fields: [
-      !name && {name: 'queue', label: 'Queue', value: session.identity.prefix, required: true, wide: true},
-      {name: 'body', label: 'Body', lines: 7, verbatim: true},
-      {name: 'group', label: 'Group', hint: `The unit of order in a FIFO ${kind}.`},
-      {name: 'dedup_id', label: 'Deduplication id'},
-      {name: 'delay_seconds', label: 'Delay', kind: duration, placeholder: `The ${kind}'s`},
-      {name: 'ttl_seconds', label: 'Time to live', kind: duration, placeholder: 'No limit'},
-      {name: 'attributes', label: 'Attributes', kind: pairs, lines: 2, placeholder: 'name=value, one to a line'},
-    ].filter(Boolean),
+    fields: [...name ? [] : [queueField], ...messageFields({kind, fifo})],
     verb,
     async run({queue = name, ...message}) {
       const {ids: [id], duplicates} = await sendOnce(path`${kind}s/${queue}/messages`, message);
@@ -71,49 +62,15 @@ export function move({kind, name}) {
   });
 }
 
-export function redrive(name) {
-  const mustName = Boolean(session.identity.prefix);
-  openForm({
-    title: `Redrive ${name}`,
-    intro: 'A job takes the messages out of this queue, for another try.',
-    fields: [{name: 'into', label: 'Into queue', required: mustName, placeholder: !mustName && 'Where each came from'}, rateField],
-    verb: 'Start redrive',
-    async run(request) {
-      await change('POST', path`queues/${name}/redrives`, request);
-      return 'The redrive has started.';
-    },
-  });
-}
-
-/** replay starts from the filter of the message browser. */
-export function replay({kind, name}, filter) {
-  const post = request => change('POST', path`${kind}s/${name}/replays`, request);
-  openForm({
-    title: `Replay from ${name}`,
-    intro: 'A job sends a copy of each matching message, from any tier. The originals stay as they are.',
-    fields: [...filterFields(filter), {name: 'into', label: 'Into queue', value: kind === 'queue' ? name : undefined, required: true}, rateField],
-    verb: 'Start replay',
-    preview: {
-      label: 'Dry run',
-      run: async request => `${plural((await post({...request, dry_run: true})).messages, 'message')} would be replayed.`,
-    },
-    async run(request) {
-      await post(request);
-      return 'The replay has started.';
-    },
-  });
-}
-
-// destroy has the name typed, so that neither a stray key nor the wrong tab can do it.
 function destroy({name, verb, intro, run}) {
   openForm({
     title: `${verb} ${name}?`,
     intro: `${intro} This cannot be undone.`,
-    fields: [{name: 'confirm', label: `Type ${name} to confirm`, wide: true}],
+    fields: [confirmField(name)],
     verb,
     danger: true,
     run({confirm}) {
-      if (confirm !== name) throw new Error(`That is not ${name}. Nothing was changed.`);
+      checkConfirmed(confirm, name);
       return run();
     },
   });

@@ -40,22 +40,18 @@ export function closeDialogs() {
 
 /**
  * openForm asks for fields, and passes their values and the form to run. The dialog closes when run
- * returns a notice, and stays as typed when run throws or returns nothing. preview, if given, is
- * {label, run}: a second button, whose result shows in the dialog. Enter presses that one.
+ * returns a notice, and stays as typed when run throws or returns nothing.
  */
-export function openForm({title, intro, fields = [], layout = fields.map(field), verb, danger, run, preview}) {
+export function openForm({title, intro, fields = [], layout = fields.map(field), verb, danger, run}) {
   const outcome = h('p.outcome', {role: 'alert'});
   const cancelButton = closeButton('Cancel');
-  const previewButton = preview && h('button', preview.label);
   const say = (text, tone = '') => Object.assign(outcome, {textContent: text, className: `outcome ${tone}`});
 
-  async function submit(form, pressed) {
+  async function submit(form) {
     if (form.ariaBusy) return;
     setBusy(form, true);
     try {
-      const values = readFields(form, fields);
-      if (preview && pressed === previewButton) say(await preview.run(values), 'good');
-      else finish(await run(values, form));
+      finish(await run(readFields(form, fields), form));
     } catch (error) {
       const text = error.status === 400 ? inLabels(error.message.replace(/^messages\[0\]\W+/, ''), fields) : error.message;
       if (dialog.open) say(text, 'bad');
@@ -82,7 +78,7 @@ export function openForm({title, intro, fields = [], layout = fields.map(field),
   const dialog = openDialog(title, h('form', {onsubmit: submitted(submit), oninput: () => say('')},
     intro && h('p.intro', intro),
     h('div.fields', layout),
-    h('footer', outcome, cancelButton, previewButton, h(danger ? 'button.danger.solid' : 'button.primary', verb))));
+    h('footer', outcome, cancelButton, h(danger ? 'button.danger.solid' : 'button.primary', verb))));
 }
 
 /** ask resolves to whether the user agreed to something that destroys. Any details go below the consequence. */

@@ -60,8 +60,15 @@ export const inLabels = (detail, specs) => detail.replace(/"[^"]*"|(?<=^|; )[a-z
   return label ? label + (word.endsWith('_seconds') ? ' (in seconds)' : '') : word;
 });
 
+/** confirmField has a name typed, so that neither a stray key nor the wrong tab can destroy anything. */
+export const confirmField = name => ({name: 'confirm', label: `Type ${name} to confirm`, wide: true});
+
+export function checkConfirmed(typed, name) {
+  if (typed !== name) throw new Error(`That is not ${name}. Nothing was changed.`);
+}
+
 /** submitted makes a submit handler that stays on the page. */
 export const submitted = handle => event => {
   event.preventDefault();
-  handle(event.currentTarget, event.submitter);
+  handle(event.currentTarget);
 };

@@ -1,7 +1,7 @@
 // Small pieces that several pages use.
 
 import {h} from './dom.js';
-import {count, duration, rate} from './format.js';
+import {count, duration, plural, rate} from './format.js';
 import {targetLink} from './route.js';
 import {canSee, session} from './session.js';
 
@@ -33,6 +33,7 @@ export const queueBadges = queue => [
   queue.fifo && badge('FIFO'),
   queue.partitions > 1 && session.identity.cluster && badge(`${queue.partitions} partitions`),
   queue.paused && badge('Paused', 'warn'),
+  queue.paused_groups && badge(`${plural(queue.paused_groups.length, 'group')} paused`, 'warn'),
   queue.stale && badge('Figures incomplete', 'warn'),
   queue.dead_letter_missing && badge('Dead-letter queue missing', 'bad'),
   queue.is_dead_letter && badge('Dead letters', 'bad'),

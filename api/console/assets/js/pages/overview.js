@@ -5,6 +5,7 @@ import {backlog, loadOldest, otherTenants} from '../backlog.js';
 import {bytes, census} from '../format.js';
 import {listCard, loadList} from '../list.js';
 import {queueList} from '../queues.js';
+import {resumeAllButton} from '../resume.js';
 import {can, session} from '../session.js';
 import {create} from '../settings.js';
 import {forgottenBanner} from '../subscriptions.js';
@@ -20,7 +21,8 @@ export async function overviewPage(params) {
   const summary = `${census(totals)} in ${tenant}, holding ${bytes(total(totals, 'bytes'))}`;
   const inUse = totals.queues > 0 || totals.topics > 0;
   return [
-    heading('Overview', summary, can('admin') && button('New queue', () => create({kind: 'queue'}), {class: 'primary'})),
+    heading('Overview', summary, resumeAllButton(tenant, [...overview.queues, ...oldest]),
+      can('admin') && button('New queue', () => create({kind: 'queue'}), {class: 'primary'})),
     forgotten.map(forgottenBanner),
     backlog(oldest),
     otherTenants(tenants, tenant),

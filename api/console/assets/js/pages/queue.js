@@ -1,6 +1,6 @@
 // One queue or subscription: its figures, its messages, and all that can be done to it.
 
-import {move, pauseButton, purge, redrive, remove, replay, send} from '../actions.js';
+import {move, pauseButton, purge, remove, send} from '../actions.js';
 import {get, path} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {browserCard, loadMessages} from '../browser.js';
@@ -8,8 +8,12 @@ import {missingBanner} from '../deadletters.js';
 import {h} from '../dom.js';
 import {filterOf} from '../filter.js';
 import {count} from '../format.js';
+import {groupsCard, loadGroups} from '../groups.js';
 import {latestJobs, latestJobsCard, loadJobsIfAvailable} from '../jobs.js';
 import {placementCard} from '../placement.js';
+import {priorityCard} from '../priorities.js';
+import {loadSchedules, schedulesCard} from '../schedules.js';
+import {redrive, replay} from '../selection.js';
 import {can} from '../session.js';
 import {edit, settingsCard} from '../settings.js';
 import {forgottenBanner, subscriptionCard} from '../subscriptions.js';
@@ -22,12 +26,13 @@ export async function queuePage(params, name) {
   const target = {kind: 'queue', name};
   const [stored, allJobs] = await Promise.all([get(path`queues/${name}`), loadJobsIfAvailable()]);
   const jobs = latestJobs(allJobs, {...stored, ...target});
-  const [namesakes, points, days, page] = await Promise.all([
+  const [namesakes, points, days, page, groups, schedules] = await Promise.all([
     get('overview', {search: name, sort: 'name', order: 'asc', limit: namesakesFetched}),
     loadPoints({queue: name}), loadDays({queue: name}, stored.stats), loadMessages({...stored, ...target}, params, jobs),
+    loadGroups(target, params, jobs), !stored.topic && loadSchedules(target),
   ]);
   const listed = namesakes.queues.find(other => other.name === name);
-  const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};
+  const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages.some(message => message.origin)};
   const figures = {send_rate: 0, ack_rate: 0, ...points.at(-1), ...listed, ...queue.stats};
   return [
     heading([name, queueBadges(queue)], summary(queue), actions(queue, params)),
@@ -38,6 +43,8 @@ export async function queuePage(params, name) {
     latestJobsCard(jobs),
     queue.topic ? h('div.row', subscriptionCard(queue), messagesChart(points)) : tierRow(figures, points),
     browserCard(queue, params, page),
+    h('div.row', groupsCard(queue, groups), priorityCard(queue.stats)),
+    schedulesCard(queue, schedules),
     flowRow(points),
     queue.placement && placementCard(queue.placement),
     h('div.row', !queue.topic && archiveCard(days, figures, queue), settingsCard(queue)),
@@ -54,11 +61,11 @@ function summary({stats: {totals, dead_letter_missing: missing}, dead_letter: de
 }
 
 function actions(queue, params) {
-  const {name, topic} = queue;
+  const {topic} = queue;
   return [
     can('send') && !topic && button('Send', () => send(queue), {class: 'primary'}),
     can('admin') && [
-      queue.is_dead_letter && button('Redrive', () => redrive(name)),
+      queue.is_dead_letter && button('Redrive', () => redrive(queue, filterOf(params))),
       pauseButton(queue),
       !topic && button('Move', () => move(queue)),
       button('Replay', () => replay(queue, filterOf(params))),

@@ -1,6 +1,6 @@
 // One topic: its figures, its subscriptions, its messages, and all that can be done to it.
 
-import {move, remove, replay, send} from '../actions.js';
+import {move, remove, send} from '../actions.js';
 import {get, path} from '../api.js';
 import {archiveCard, loadDays} from '../archive.js';
 import {browserCard, loadMessages} from '../browser.js';
@@ -10,6 +10,8 @@ import {count, rate} from '../format.js';
 import {latestJobs, latestJobsCard, loadJobsIfAvailable} from '../jobs.js';
 import {listCard, loadList} from '../list.js';
 import {placementCard} from '../placement.js';
+import {loadSchedules, schedulesCard} from '../schedules.js';
+import {replay} from '../selection.js';
 import {can} from '../session.js';
 import {create, edit, settingsCard} from '../settings.js';
 import {holderBanner, subscriptionList} from '../subscriptions.js';
@@ -23,8 +25,9 @@ export async function topicPage(params, name) {
   const [stored, allJobs] = await Promise.all([get(path`topics/${name}`), loadJobsIfAvailable()]);
   const topic = {...stored, ...target};
   const jobs = latestJobs(allJobs, topic);
-  const [overview, points, days, page] = await Promise.all([
+  const [overview, points, days, page, schedules] = await Promise.all([
     loadList(subscriptionList, params, {topic: name}), loadPoints({topic: name}), loadDays({topic: name}, stored.stats), loadMessages(topic, params, jobs),
+    loadSchedules(target),
   ]);
   const figures = {send_rate: 0, ack_rate: 0, ...overview.topics?.[0], ...topic.stats};
   return [
@@ -37,6 +40,7 @@ export async function topicPage(params, name) {
     latestJobsCard(jobs),
     tierRow(figures, points),
     browserCard(topic, params, page),
+    schedulesCard(topic, schedules),
     flowRow(points, lines),
     topic.placement && placementCard(topic.placement),
     h('div.row', archiveCard(days, figures, topic), settingsCard(topic)),
