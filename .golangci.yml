@@ -33,10 +33,11 @@ linters:
               - pkg: github.com/tierq/tierq
                 desc: a folder may import only the floors listed for it in .golangci.yml
           files: ["${config-path}/internal/**.go", "!$test"]
+          allow: [&internal github.com/tierq/tierq/internal]
         client:
           <<: *floor
           files: ["${config-path}/client/**.go", "!$test"]
-          allow: [&client github.com/tierq/tierq/client, &internal github.com/tierq/tierq/internal]
+          allow: [&client github.com/tierq/tierq/client, *internal]
         message:
           <<: *floor
           files: ["${config-path}/message/**.go", "!$test"]
@@ -80,7 +81,7 @@ linters:
         metrics:
           <<: *floor
           files: ["${config-path}/metrics/**.go", "!$test"]
-          allow: [&metrics github.com/tierq/tierq/metrics, *internal, *message, *hot, *warm, *cold, *index, *mover, *broker, *recovery]
+          allow: [&metrics github.com/tierq/tierq/metrics, *internal, *message, *hot, *warm, *cold, *index, *queue, *mover, *broker, *recovery]
         cluster:
           <<: *floor
           files: ["${config-path}/cluster/**.go", "!$test"]

@@ -182,10 +182,9 @@ func (q *Queue) try(op operation, need queue.CatchUp) (journal.Commit, outcome, 
 		return nil, congested, nil
 	}
 	var ch journal.Change
-	at, result := q.b.clock.instant(), ran
+	at, result := q.b.clock.instant(), behind
 	switch more := need >= queue.CatchUpExpiry && q.pull(); {
 	case !q.advance(at, need) || more:
-		result = behind
 	case q.sub != nil && need >= queue.CatchUpExpiry && q.sub.backfill.hasHeadStart():
 		result = backfilling
 	default:

@@ -56,10 +56,7 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 				}
 				return messages, nil, err
 			}
-			m = block.Find(seq)
-			if m != nil && block.NoteWanted(m.Priority, seqs[len(messages):]) {
-				q.readAhead(block, m.Priority, horizon)
-			}
+			m = q.enter(block, seqs[len(messages):], horizon)
 		}
 		if !q.findRoom(&limit.memory, m) {
 			if limit.memory.used > 0 {
@@ -78,6 +75,16 @@ func (q *Queue) readMany(ctx context.Context, seqs []message.Seq, horizon messag
 		used++
 	}
 	return messages, nil, nil
+}
+
+// enter returns the first of the wanted messages from the block that a read has just reached, or nil if it has ended.
+// It starts to read ahead if that is due.
+func (q *Queue) enter(block *blockcache.Block, wanted []message.Seq, horizon message.Horizon) *message.Message {
+	m := block.Find(wanted[0])
+	if m != nil && block.NoteWanted(m.Priority, wanted) {
+		q.readAhead(block, m.Priority, horizon)
+	}
+	return m
 }
 
 // awaitRoomForLarge waits for the memory for one message if the queue's messages are large.

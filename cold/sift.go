@@ -121,7 +121,7 @@ func newProbe(pattern message.Pattern) *probe {
 
 // find returns the numbers of the lines that match.
 func (p *probe) find(lines []byte) (hits []message.Seq, err error) {
-	if !(bytes.Contains(lines, p.contains) && p.hasAttributes(lines)) && !bytes.Contains(lines, base64Mark) {
+	if mayMatch := bytes.Contains(lines, p.contains) && p.hasAttributes(lines); !mayMatch && !bytes.Contains(lines, base64Mark) {
 		return nil, nil
 	}
 	var decoded []byte

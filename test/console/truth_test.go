@@ -163,7 +163,7 @@ func conflictsAreShown(t *testing.T, s *testServer, b *browser) {
 }
 
 func awkwardTagsSurvive(t *testing.T, s *testServer, b *browser) {
-	tags := map[string]string{"note": "two\r\nlines", "a=b": "c=d", " padded ": " so ", "quoted": `"q"`, "empty": ""}
+	tags := map[string]string{"note": "two\r\nlines", "a=b": "c=d", " padded ": " so ", "quoted": `"q"`, "empty": ""} //nolint:gocritic // The spaces are the case.
 	s.create("tagged", client.Settings{Tags: tags})
 	b.visit("#/queues/tagged")
 	b.press("Edit")

@@ -23,8 +23,8 @@ func newRecorded(t *testing.T, url func() string, name string) *recorded {
 	return q
 }
 
-func (q *recorded) send(ctx context.Context, group string, count int) error {
-	return q.Produce(ctx, history.NewBatch(group, count, 300))
+func (q *recorded) send(ctx context.Context, count int) error {
+	return q.Produce(ctx, history.NewBatch("", count, 300))
 }
 
 // drainAndCheck empties the queue, then checks its whole history.

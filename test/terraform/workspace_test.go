@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,7 +91,7 @@ func (w workspace) startProvider() string {
 	w.t.Helper()
 	limited := w.command("aws-provider/plugins/*/hashicorp/aws/*/*/terraform-provider-aws*")
 	provider := exec.CommandContext(w.t.Context(), limited.Path, "-debug") // without the time limit of one command
-	provider.Env = append(limited.Env, "TF_LOG_SDK=off", "TF_LOG_PROVIDER=off")
+	provider.Env = slices.Concat(limited.Env, []string{"TF_LOG_SDK=off", "TF_LOG_PROVIDER=off"})
 	stdout, err := provider.StdoutPipe()
 	require.NoError(w.t, err)
 	require.NoError(w.t, provider.Start())

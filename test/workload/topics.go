@@ -26,7 +26,7 @@ var everyOther = native.Fields{"place": []string{"0", "2", "4", "6", "8"}}
 
 func isEveryOther(m native.Content) bool {
 	place := m.Attributes["place"]
-	return len(place) == 1 && strings.Contains("02468", place)
+	return len(place) == 1 && strings.ContainsAny(place, "02468")
 }
 
 // openTopics makes a standard topic and a FIFO topic. The filtered subscription shares the dead-letter queue of an ordinary one.
