@@ -25,9 +25,9 @@ func urgentAndTimedSends(_ *testing.T, s *testServer, b *browser) {
 	b.press("Close")
 }
 
-func schedulesAreEdited(_ *testing.T, s *testServer, b *browser) {
+func schedulesAreEdited(t *testing.T, s *testServer, b *browser) {
 	const rows = "[aria-label=Schedules] tbody tr"
-	s.create("scheduled", client.Settings{})
+	q := s.create("scheduled", client.Settings{})
 	b.open("#/queues/scheduled")
 	b.press("New schedule")
 	b.fill("name", "report")
@@ -55,7 +55,25 @@ func schedulesAreEdited(_ *testing.T, s *testServer, b *browser) {
 	b.see(rows, "2030-01-02 08:30:00")
 	b.see(rows, "make the report")
 
-	b.shoot("schedules")
+	binary := client.Schedule{Name: "report", Cron: "0 0 * * *", Message: client.Outgoing{
+		Body: []byte{0xff}, Attributes: []client.Attribute{{Name: "n", Type: "Number", Value: "1"}},
+	}}
+	b.press("Edit schedule")
+	_, err := q.PutSchedule(t.Context(), binary)
+	require.NoError(t, err)
+	b.press("Save")
+	b.see(".outcome", "Someone else has changed")
+	b.press("Cancel")
+	b.reload()
+	b.see(rows, "Hex ff")
+	b.press("Edit schedule")
+	b.fill("cron", "0 1 * * *")
+	b.press("Save")
+	b.see(rows, "0 1 * * *")
+	stored, err := q.Schedule(t.Context(), "report")
+	require.NoError(t, err)
+	require.Equal(t, binary.Message, stored.Message)
+
 	b.press("Remove")
 	b.submit("Remove", "Removed the schedule report")
 	b.seeAll(rows)

@@ -36,7 +36,7 @@ func TestEveryPageFitsInEachThemeAndWidth(t *testing.T) {
 		b.do(chromedp.EmulateViewport(look.width, 900), prefer(look.theme))
 		for _, page := range []struct{ name, address, press, shows string }{
 			{"overview", "#/?tenant=shop", "", `[aria-label="Bytes by tier"] polygon`},
-			{"queue", "#/queues/orders?tenant=shop", "", `[aria-label=Rates] polyline`},
+			{"queue", "#/queues/orders?tenant=shop&groups=deepest", "", `[aria-label=Rates] polyline`},
 			{"edit", "#/queues/orders?tenant=shop", "Edit", "dialog"},
 			{"replay", "#/queues/orders?tenant=shop", "Replay", "dialog"},
 			{"dead-letters", "#/queues/orders-dead?tenant=shop", "", "td.bad"},
@@ -168,10 +168,16 @@ func startShop(t *testing.T) *testServer {
 		s.Metrics.Sample()
 	}
 	require.NoError(s.t, thumbnails.Pause(s.t.Context()))
+	s.send(orders, client.Outgoing{Body: s.bodies.JSON(900), Priority: 9, Delay: new(time.Minute)})
+	require.NoError(t, orders.PauseGroup(t.Context(), "store-3"))
+	_, err := orders.PutSchedule(t.Context(), client.Schedule{
+		Name: "restock", Cron: "0 6 * * 1-5", TimeZone: "Europe/Berlin", Message: client.Outgoing{Body: []byte(`{"task": "restock"}`)},
+	})
+	require.NoError(t, err)
 	s.lease(orders, 64)
 	s.lease(emails, 32)
 	s.create("audit-replay", client.Settings{})
-	_, err := audit.Replay(s.t.Context(), "audit-replay", client.Filter{}, 20)
+	_, err = audit.Replay(s.t.Context(), "audit-replay", client.Filter{}, 20)
 	require.NoError(s.t, err)
 	return operator
 }
