@@ -38,10 +38,12 @@ func (b *browser) open(address string) {
 	b.await(`document.querySelector('main:not([inert], [data-left]) h1')`)
 }
 
-func (b *browser) tick(id string) {
+// pressLabelled clicks the control that has an aria-label.
+func (b *browser) pressLabelled(label string) {
 	b.t.Helper()
-	b.await(`document.querySelector(%s)`, `[aria-label="Tick `+id+`"]`)
-	evaluate[bool](b, `!document.querySelector(%s).click()`, `[aria-label="Tick `+id+`"]`)
+	control := `[aria-label="` + label + `"]`
+	b.await(`document.querySelector(%s)`, control)
+	evaluate[bool](b, `!document.querySelector(%s).click()`, control)
 }
 
 // download presses a button, and returns the content of the file that the browser saves.

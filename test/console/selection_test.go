@@ -62,9 +62,9 @@ func tickedMessagesAreActedOn(t *testing.T, s *testServer, b *browser) {
 	b.open("#/queues/ticked-dead?order=oldest")
 	b.seeAll(bodies, "m 1", "m 2", "m 3", "m 4")
 	ids := evaluate[[]string](b, `[...document.querySelectorAll('.results tbody tr')].map(row => row.dataset.key)`)
-	b.tick("all on this page")
-	b.tick(ids[1])
-	b.tick(ids[3])
+	b.pressLabelled("Tick all on this page")
+	b.pressLabelled("Tick " + ids[1])
+	b.pressLabelled("Tick " + ids[3])
 	b.seeAll(".selection b", "2 ticked")
 	require.Len(t, b.texts(".tick :checked"), 2)
 
@@ -81,7 +81,7 @@ func tickedMessagesAreActedOn(t *testing.T, s *testServer, b *browser) {
 	require.Empty(t, b.texts(".tick :checked"))
 	require.EqualValues(t, 2, s.info("ticked").Stats.Ready)
 
-	b.tick(ids[3])
+	b.pressLabelled("Tick " + ids[3])
 	b.press("Delete ticked")
 	b.finish("Delete 1 message", "Deletion")
 	b.seeAll(bodies, "m 2")

@@ -38,11 +38,16 @@ const groupsTable = (queue, rows) => table([
   {title: h('span.unseen', 'State'), cell: ({paused}) => paused && badge('Paused', 'warn')},
   {title: 'Messages', class: 'number', cell: row => counted(row.messages)},
   {title: 'In flight', class: 'number', cell: row => counted(row.in_flight)},
-  can('admin') && {title: h('span.unseen', 'Actions'), class: 'row-actions', cell: ({group, paused}) => [
-    button(paused ? 'Resume group' : 'Pause group', () => attempt(() => setPaused(queue, group, !paused)), {'data-key': 'pause'}),
-    button('Purge group', () => deleteSelected(queue, {group}), {class: 'danger'}),
-  ]},
+  can('admin') && {title: h('span.unseen', 'Actions'), class: 'row-actions', cell: row => actions(queue, row)},
 ], rows, row => row.group);
+
+function actions(queue, {group, paused}) {
+  const offer = (verb, action, attributes) => button(verb, action, {'aria-label': `${verb} the group ${group}`, ...attributes});
+  return [
+    offer(paused ? 'Resume' : 'Pause', () => attempt(() => setPaused(queue, group, !paused)), {'data-key': 'toggle'}),
+    offer('Purge', () => deleteSelected(queue, {group}), {class: 'danger'}),
+  ];
+}
 
 async function setPaused({name}, group, paused) {
   await change('POST', path`queues/${name}/groups/${group}/${paused ? 'pause' : 'resume'}`);

@@ -39,6 +39,7 @@ function showMessage(target, message, whyOld) {
         attributes.length > 0 && [h('h3', 'Attributes'), facts(attributes.map(([name, value]) => [name, attributeText(value)]))])),
     hasBody(message) && bodyViewer(message),
     h('footer', deletable && button('Delete message', remove, {class: 'danger'}), closeButton('Close', {autofocus: true})));
+  dialog.scrollTop = 0; // focusing Close has scrolled to the end
 
   async function remove() {
     if (!await ask('Delete this message?', `${message.id} is removed from ${target.name}. This cannot be undone.`, 'Delete')) return;
