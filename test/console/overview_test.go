@@ -39,7 +39,8 @@ func TestTheFirstScreenNamesTheQueueThatIsBehind(t *testing.T) {
 	b.press("Pause")
 	b.see(".backlog .badge", "Paused")
 	require.True(t, *s.info("orders").Paused)
-	b.press("Resume")
+	b.see(".backlog button", "Resume")
+	evaluate[bool](b, `!document.querySelector('.backlog [data-key=pause]').click()`)
 	b.see(".toast", "Resumed orders")
 	require.False(t, *s.info("orders").Paused)
 
