@@ -7,12 +7,14 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/server"
 )
 
@@ -136,7 +138,8 @@ func TestAlertRules(t *testing.T) {
 
 func TestTheRulesAndTheManualNameWhatIsExported(t *testing.T) {
 	r := start(t, server.Config{MetricQueues: 1, ScrubRate: 1 << 20})
-	r.fill("q", 1)
+	_, err := r.fill("q", 1).Send(t.Context(), []message.Message{{Priority: 1}}, "")
+	require.NoError(t, err)
 	r.topic("t")
 	r.forward("t", "sns", "q")
 	r.overview()
@@ -148,7 +151,7 @@ func TestTheRulesAndTheManualNameWhatIsExported(t *testing.T) {
 	for _, match := range regexp.MustCompile(`# TYPE (tierq_\w+)`).FindAllStringSubmatch(text, -1) {
 		exported = append(exported, match[1])
 	}
-	require.ElementsMatch(t, exported, namesIn(t, manual, `(tierq_\w+)`))
+	require.ElementsMatch(t, exported, slices.Compact(slices.Sorted(slices.Values(namesIn(t, manual, `(tierq_\w+)`)))))
 	for _, name := range namesIn(t, rules, `(tierq_\w+)`) {
 		require.Regexp(t, "\n"+name+"[ {]", text)
 	}

@@ -333,6 +333,11 @@ func (r *rig) auditStores() {
 	require.Equal(t, files, r.files())
 	_, storedBytes := r.tally(rocks.Blocks)
 	require.Equal(t, blockBytes, storedBytes)
+	run, err := index.NewRanges(r.db).LastArchiveRun()
+	require.NoError(t, err)
+	if run.At != 0 {
+		entries++
+	}
 	storedEntries, _ := r.tally(rocks.Index)
 	require.Equal(t, entries, storedEntries, "the index holds an intent or an orphan")
 }

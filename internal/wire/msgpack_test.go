@@ -100,7 +100,7 @@ func FuzzMessagePack(f *testing.F) {
 // The MessagePack code lists each type's fields by hand, so a field that is added to a struct alone would be lost in silence.
 func TestMessagePackHasEveryFieldThatJSONHas(t *testing.T) {
 	// MessagePack has bytes, and it never carries a look-up.
-	jsonOnly := []string{"body_base64", "Message.queue", "Message.tier", "Message.state", "Message.due_at", "Message.last_error"}
+	jsonOnly := []string{"body_base64", "Message.queue", "Message.tier", "Message.state", "Message.due_at", "Message.last_error", "Message.story"}
 	var check func(kind reflect.Type, value any)
 	check = func(kind reflect.Type, value any) {
 		switch value := value.(type) {
