@@ -125,7 +125,7 @@ func TestTheRequestRate(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	c, s := setUp(t)
-	require.NoError(t, s.Write(auth.Records{"format": stored.Encode(2)}))
+	require.NoError(t, s.Write(auth.Records{"format": stored.Encode(auth.Format + 1)}))
 	_, err := auth.Open(c)
 	require.ErrorIs(t, err, message.ErrNewerFormat)
 }

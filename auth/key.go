@@ -16,10 +16,11 @@ import (
 // Scope is a kind of access.
 type Scope string
 
-// The scopes. Admin implies the others.
+// The scopes.
 const (
 	Send    Scope = "send"
 	Consume Scope = "consume"
+	Metrics Scope = "metrics"
 	Read    Scope = "read"
 	Admin   Scope = "admin"
 )
@@ -49,8 +50,10 @@ type Key struct {
 	Scopes    []Scope      `cbor:"3,keyasint"`
 	Prefix    string       `cbor:"4,keyasint,omitempty"` // of the queues that it may use
 	CreatedAt message.Time `cbor:"5,keyasint"`
-	CreatedBy string       `cbor:"6,keyasint"` // a key's id, OperatorID, LocalID or SettingsID
-	Suspended bool         `cbor:"-"`          // see Suspend
+	CreatedBy string       `cbor:"6,keyasint"`           // a key's id, OperatorID, LocalID or SettingsID
+	Name      string       `cbor:"7,keyasint,omitempty"` // for people; keys may share one
+	ExpiresAt message.Time `cbor:"8,keyasint,omitempty"` // zero: never
+	Suspended bool         `cbor:"-"`                    // see Suspend
 }
 
 // These take the place of a key's id for the operator, for callers of an open server, and as the creator of a seed.

@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/tierq/tierq/internal/stored"
-	"github.com/tierq/tierq/message"
 )
 
 // DefaultTenant always exists.
@@ -35,7 +34,7 @@ type Records = map[string][]byte
 // The names of the stored records, and what each holds.
 const (
 	guardRecord     = "guarded"    // no value; its presence means that credentials are needed, and it is never deleted
-	formatRecord    = "format"     // the Format of all the records
+	FormatRecord    = "format"     // the format of all the records
 	keyRecord       = "key/"       // + id: a SecretKey
 	suspendedRecord = "suspended/" // + id: a suspended SecretKey
 	TenantRecord    = "tenant/"    // + name: a Tenant
@@ -44,9 +43,6 @@ const (
 	// SeedsSuspendedRecord has no value. While it exists, the seeds are suspended.
 	SeedsSuspendedRecord = "seeds-suspended"
 )
-
-// Format is the newest format of stored keys and tenants that this release reads.
-const Format = 1
 
 // present is the value of a record whose existence is all that matters.
 var present = []byte{1}
@@ -78,7 +74,7 @@ func newCredential(k SecretKey) *Credential {
 }
 
 func newOperator(id, token string) *Credential {
-	c := newCredential(SecretKey{Key: Key{ID: id, Tenant: DefaultTenant, Scopes: allScopes}, Secret: token})
+	c := newCredential(SecretKey{Key: Key{ID: id, Tenant: DefaultTenant, Scopes: []Scope{Send, Consume, Read, Admin}}, Secret: token})
 	c.Operator = true
 	return c
 }
@@ -99,6 +95,7 @@ type Registry struct {
 	queueing sync.Mutex // changes queue here, so that Reload, on which a node's lease depends, waits for at most one
 	changing sync.Mutex // one change at a time; held across the store's write
 	commits  int        // guarded by changing
+	format   int        // the one that the store states; guarded by changing
 
 	mu       sync.RWMutex // guards the fields below, which change only under both locks
 	local    *Credential  // nil unless the server is open
@@ -144,13 +141,9 @@ func read(c Config) (*Registry, Records, error) {
 	return r, records, r.load(records)
 }
 
-func (r *Registry) load(records Records) error {
-	if data := records[formatRecord]; data != nil {
-		if version, err := stored.Decode[int](data); err != nil {
-			return fmt.Errorf("read the format of keys and tenants: %w", err)
-		} else if version > Format {
-			return fmt.Errorf("keys and tenants have format %d: %w", version, message.ErrNewerFormat)
-		}
+func (r *Registry) load(records Records) (err error) {
+	if r.format, err = readFormat(records); err != nil {
+		return err
 	}
 	for name, data := range records {
 		switch id, isKey := KeyID(name); {
@@ -197,11 +190,14 @@ func revocationOf(seed SecretKey) string {
 
 // commit stores the changes, and then calls apply to make them in memory. The caller holds r.changing.
 func (r *Registry) commit(changes Records, apply func()) error {
-	changes[formatRecord] = stored.Encode(Format)
+	format := max(r.format, formatOf(changes))
+	if format > r.format {
+		changes[FormatRecord] = stored.Encode(format)
+	}
 	if err := r.config.Store.Write(changes); err != nil {
 		return fmt.Errorf("store keys and tenants: %w", err)
 	}
-	r.commits++
+	r.commits, r.format = r.commits+1, format
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	apply()

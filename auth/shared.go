@@ -46,7 +46,7 @@ func (r *Registry) Reload() error {
 			c.revoke()
 		}
 	}
-	r.keys = fresh.keys
+	r.keys, r.format = fresh.keys, fresh.format
 	for name := range r.tenants {
 		if fresh.tenants[name] == nil {
 			delete(r.tenants, name)

@@ -30,6 +30,13 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 			return im.addQueue(change, &record)
 		}})
 	}
+	if feature := auth.Format2Feature(s.access); feature != "" {
+		all = append(all, addition{stored.Encode(auth.Format), func(change *directory.Change, _ auth.Records) error {
+			change.RequireFormat2(feature)
+			change.PutAccess(auth.FormatRecord, stored.Encode(auth.Format))
+			return nil
+		}})
+	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.access))) { // tenants before their keys
 		all = append(all, addition{s.access[name], func(change *directory.Change, records auth.Records) error {
 			theirs, taken := records[name]

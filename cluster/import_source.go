@@ -98,6 +98,7 @@ func (s *Source) readAccess(seeds []auth.SecretKey) error {
 	s.Keys = len(keys)
 	s.access, err = store.Load()
 	delete(s.access, auth.SeedsSuspendedRecord) // that record is about the single node's settings, not the cluster's
+	delete(s.access, auth.FormatRecord)         // the cluster has its own, which the import raises if it must
 	return err
 }
 
