@@ -227,35 +227,42 @@ paths:
           description: The groups, deepest first.
           content: {application/json: {schema: {$ref: "#/components/schemas/GroupList"}}}
         default: {$ref: "#/components/responses/Problem"}
-  /v1/queues/{queue}/groups/{group}/pause:
-    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+  /v1/queues/{queue}/groups/pause:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
     post:
       operationId: pauseGroup
       summary: Stop one group's deliveries
       x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GroupRequest"}}}
       responses:
         "200":
           description: The queue.
           content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
         default: {$ref: "#/components/responses/Problem"}
-  /v1/queues/{queue}/groups/{group}/resume:
-    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+  /v1/queues/{queue}/groups/resume:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
     post:
       operationId: resumeGroup
       summary: Deliver one group again
       x-scope: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GroupRequest"}}}
       responses:
         "200":
           description: The queue.
           content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
         default: {$ref: "#/components/responses/Problem"}
-  /v1/queues/{queue}/groups/{group}/purge:
-    parameters: [{$ref: "#/components/parameters/Queue"}, {$ref: "#/components/parameters/GroupName"}]
+  /v1/queues/{queue}/groups/purge:
+    parameters: [{$ref: "#/components/parameters/Queue"}]
     post:
       operationId: purgeGroup
       summary: Start deleting one group's unfinished messages
       x-scope: admin
       requestBody:
+        required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/PurgeGroupRequest"}}}
       responses:
         "202":
@@ -1057,7 +1064,6 @@ components:
     Group: {name: group, in: query, schema: {type: string}}
     State: {name: state, in: query, schema: {$ref: "#/components/schemas/MessageState"}}
     Through: {name: through, in: query, schema: {$ref: "#/components/schemas/Through"}}
-    GroupName: {name: group, in: path, required: true, schema: {type: string}}
     Contains: {name: contains, in: query, description: "Text in the body, compared byte for byte.", schema: {type: string, maxLength: 1024}}
     WithAttribute: {name: attribute, in: query, description: "NAME:VALUE. A message must have them all.", schema: {type: array, maxItems: 10, items: {type: string}}}
     WithID: {name: id, in: query, description: A message must have or have had one of them., schema: {type: array, maxItems: 1000, items: {type: string, format: uuid}}}
@@ -1692,7 +1698,7 @@ components:
         into: {type: string, description: "If left out, each message goes to the queue it came from."}
         from: {$ref: "#/components/schemas/TimeBound"}
         to: {$ref: "#/components/schemas/TimeBound"}
-        group: {type: string}
+        group: {$ref: "#/components/schemas/SelectedGroup"}
         state: {$ref: "#/components/schemas/MessageState"}
         contains: {$ref: "#/components/schemas/SelectedText"}
         attribute: {$ref: "#/components/schemas/SelectedAttributes"}
@@ -1718,7 +1724,7 @@ components:
         into: {type: string, description: "Any queue of the tenant, this one included."}
         from: {$ref: "#/components/schemas/TimeBound"}
         to: {$ref: "#/components/schemas/TimeBound"}
-        group: {type: string}
+        group: {$ref: "#/components/schemas/SelectedGroup"}
         state: {$ref: "#/components/schemas/MessageState"}
         contains: {$ref: "#/components/schemas/SelectedText"}
         attribute: {$ref: "#/components/schemas/SelectedAttributes"}
@@ -1726,12 +1732,13 @@ components:
         through: {$ref: "#/components/schemas/Through"}
         rate: {type: integer, minimum: 0, description: Messages a second; 0 is unlimited.}
         dry_run: {type: boolean, description: Only count the messages.}
-    SelectedText: {type: string, description: Text in the body.}
+    SelectedGroup: {type: string, minLength: 1}
+    SelectedText: {type: string, minLength: 1, description: Text in the body.}
     SelectedAttributes:
       description: Each is NAME:VALUE, and all must match.
-      oneOf: [{type: string}, {type: array, maxItems: 10, items: {type: string}}]
+      oneOf: [{type: string, minLength: 1}, {type: array, minItems: 1, maxItems: 10, items: {type: string}}]
     SelectedIDs: {type: array, minItems: 1, maxItems: 1000, items: {type: string}}
-    Through: {type: string, description: From the last reply of a count. It keeps the action to what was counted.}
+    Through: {type: string, description: From the last reply of a count of the same selection. It keeps the action to what was counted.}
     DeletionRequest:
       description: It must select something. The history is left unless state is acknowledged.
       type: object
@@ -1739,7 +1746,7 @@ components:
       properties:
         from: {$ref: "#/components/schemas/TimeBound"}
         to: {$ref: "#/components/schemas/TimeBound"}
-        group: {type: string}
+        group: {$ref: "#/components/schemas/SelectedGroup"}
         state: {$ref: "#/components/schemas/MessageState"}
         contains: {$ref: "#/components/schemas/SelectedText"}
         attribute: {$ref: "#/components/schemas/SelectedAttributes"}
@@ -1752,7 +1759,7 @@ components:
       properties:
         from: {$ref: "#/components/schemas/TimeBound"}
         to: {$ref: "#/components/schemas/TimeBound"}
-        group: {type: string}
+        group: {$ref: "#/components/schemas/SelectedGroup"}
         state: {$ref: "#/components/schemas/MessageState"}
         contains: {$ref: "#/components/schemas/SelectedText"}
         attribute: {$ref: "#/components/schemas/SelectedAttributes"}
@@ -1791,10 +1798,18 @@ components:
         messages: {type: integer, format: int64, minimum: 1, description: "Unfinished ones, those in flight included."}
         in_flight: {type: integer, format: int64, minimum: 0}
         paused: {type: boolean}
+    GroupRequest:
+      type: object
+      additionalProperties: false
+      required: [group]
+      properties:
+        group: {$ref: "#/components/schemas/SelectedGroup"}
     PurgeGroupRequest:
       type: object
       additionalProperties: false
+      required: [group]
       properties:
+        group: {$ref: "#/components/schemas/SelectedGroup"}
         through: {$ref: "#/components/schemas/Through"}
     ResumeReply:
       type: object

@@ -18,33 +18,43 @@ func checkSelections(t *testing.T, d *described) {
 	}
 	d.call("PUT "+q, `{"paused":true,"paused_groups":["z","b","z"]}`, 200)
 	d.call("POST "+q+"/messages", `{"messages":[{"body":"x","group":"a"},{"body":"y","group":"b"},{"body":"x","group":"b"}]}`, 200)
-	require.Equal(t, []string{"a", "b", "z"}, parse[wire.Queue](t, d.call("POST "+q+"/groups/a/pause", "", 200)).PausedGroups)
-	require.Equal(t, []string{"a", "z"}, parse[wire.Queue](t, d.call("POST "+q+"/groups/b/resume", "", 200)).PausedGroups)
+	require.Equal(t, []string{"a", "b", "z"}, parse[wire.Queue](t, d.call("POST "+q+"/groups/pause", `{"group":"a"}`, 200)).PausedGroups)
+	require.Equal(t, []string{"a", "z"}, parse[wire.Queue](t, d.call("POST "+q+"/groups/resume", `{"group":"b"}`, 200)).PausedGroups)
 	require.JSONEq(t, `{"groups":[{"group":"b","messages":2,"in_flight":0,"paused":false},{"group":"a","messages":1,"in_flight":0,"paused":true}]}`,
 		d.call("GET "+q+"/groups?limit=2", "", 200))
 
 	counted := parse[wire.CountReply](t, d.call("POST "+q+"/counts", `{"contains":"x","for":"deletion"}`, 200))
 	require.Equal(t, wire.CountReply{Count: 2, Through: counted.Through, Progress: wire.Progress{Scanned: 3, Total: 3}}, counted)
 	require.EqualValues(t, 2, finish("POST "+q+"/deletions", `{"contains":"x","through":"`+counted.Through+`"}`))
-	require.EqualValues(t, 1, finish("POST "+q+"/groups/b/purge", `{}`))
+	require.EqualValues(t, 1, finish("POST "+q+"/groups/purge", `{"group":"b"}`))
 	require.JSONEq(t, `{"groups":[]}`, d.call("GET "+q+"/groups", "", 200))
 
 	d.call("PUT /v1/topics/picked", "", 200)
 	require.Zero(t, parse[wire.CountReply](t, d.call("POST /v1/topics/picked/counts", `{"attribute":"a:b"}`, 200)).Count)
 	for _, refused := range [][3]string{
 		{"POST " + q + "/deletions", `{}`, "purge the queue"},
-		{"POST " + q + "/deletions", `{"group":""}`, "purge the queue"},
-		{"POST " + q + "/groups//purge", "", "names no group"},
-		{"POST " + q + "/redrives", `{"ids":[]}`, "ids is empty"},
+		{"POST " + q + "/groups/purge", "", "group is required"},
+		{"POST " + q + "/groups/pause", "", "group is required"},
+		{"POST " + q + "/redrives", `{"contains":5}`, "contains must be a string"},
+		{"POST " + q + "/deletions", `{"contains":"y","through":"` + counted.Through + `"}`, "another selection"},
 		{"POST " + q + "/redrives", `{"state":"delayed"}`, "only ready messages"},
 		{"POST " + q + "/deletions", `{"through":"gA"}`, "through is not one that a count gave"},
 		{"POST " + q + "/counts", `{"for":"erasure"}`, "for must be"},
 		{"GET " + q + "/groups?limit=101", "", "from 1 to 100"},
-		{"POST /v1/queues/dead/deletions", `{"through":"` + counted.Through + `"}`, "another queue"},
-		{"POST /v1/queues/dead/counts", `{"cursor":"` + counted.Through + `"}`, "another queue"},
+		{"POST /v1/queues/dead/deletions", `{"contains":"x","through":"` + counted.Through + `"}`, "another queue"},
+		{"POST /v1/queues/dead/counts", `{"contains":"x","cursor":"` + counted.Through + `"}`, "another queue"},
 		{"PUT /v1/topics/picked", `{"paused_groups":["a"]}`, "paused_groups"},
 	} {
 		requireProblem(t, d.do(refused[0], refused[1]), 400, "invalid_request", refused[2])
+	}
+	for name, empty := range map[string]string{
+		"from": `""`, "to": `""`, "group": `""`, "state": `""`, "contains": `""`, "through": `""`, "attribute": `[]`, "ids": `[]`,
+	} {
+		for _, action := range []string{"redrives", "deletions", "replays", "counts"} {
+			for _, value := range []string{empty, "null"} {
+				requireProblem(t, d.do("POST "+q+"/"+action, `{"`+name+`":`+value+`}`), 400, "invalid_request", name+" is empty")
+			}
+		}
 	}
 	require.Positive(t, parse[wire.ResumeReply](t, d.call("POST /v1/resume", "", 200)).Resumed)
 	require.False(t, *parse[wire.Queue](t, d.call("GET "+q, "", 200)).Paused)

@@ -27,19 +27,35 @@ type Filter struct {
 	Group    string
 	State    string // "ready", "in_flight", "delayed", "acknowledged" or "damaged"
 
+	Match   *Match // nil: any content and any id
+	Through string // from a Count of the same filter; it keeps a redrive, a replay, a deletion or an export to what was counted
+}
+
+// Match selects messages by what they hold. A message must pass each field that is set. With none set the call fails,
+// so that an empty text or list never selects every message.
+type Match struct {
 	Contains   string            // text in the body; letter case matters
 	Attributes map[string]string // the message must have all of these
 	IDs        []string          // up to 1,000; a list that is empty but not nil is refused
-
-	Through string // from a Count; it keeps a redrive, a replay, a deletion or an export to what was counted
 }
 
-func (f Filter) toWire() wire.Filter {
-	out := wire.Filter{From: formatTime(f.From), To: formatTime(f.To), Group: f.Group, State: f.State, Contains: f.Contains, IDs: f.IDs, Through: f.Through}
-	for _, name := range slices.Sorted(maps.Keys(f.Attributes)) {
-		out.Attributes = append(out.Attributes, name+":"+f.Attributes[name])
+func (f Filter) toWire() (wire.Filter, error) {
+	out := wire.Filter{
+		From: wire.Criterion(formatTime(f.From)), To: wire.Criterion(formatTime(f.To)),
+		Group: wire.Criterion(f.Group), State: wire.Criterion(f.State), Through: wire.Criterion(f.Through),
 	}
-	return out
+	m := f.Match
+	if m == nil {
+		return out, nil
+	}
+	if len(m.IDs) == 0 && (m.IDs != nil || m.Contains == "" && len(m.Attributes) == 0) {
+		return out, errInvalid("the filter's Match, or its list of IDs, is empty: give it a value, or leave it nil")
+	}
+	out.Contains, out.IDs = wire.Criterion(m.Contains), m.IDs
+	for _, name := range slices.Sorted(maps.Keys(m.Attributes)) {
+		out.Attributes = append(out.Attributes, name+":"+m.Attributes[name])
+	}
+	return out, nil
 }
 
 func formatTime(t time.Time) string {
@@ -50,15 +66,12 @@ func formatTime(t time.Time) string {
 }
 
 // query adds the filter to a call's other parameters, and encodes them.
-func (f Filter) query(others map[string]string) string {
-	w := f.toWire()
-	if w.IDs != nil && len(w.IDs) == 0 {
-		w.IDs = []string{""} // which the server refuses, whereas no id at all would select everything
-	}
+func (f Filter) query(others map[string]string) (string, error) {
+	w, err := f.toWire()
 	maps.Copy(others, map[string]string{
-		"from": w.From, "to": w.To, "group": w.Group, "state": w.State, "contains": w.Contains, "through": w.Through,
+		"from": string(w.From), "to": string(w.To), "group": f.Group, "state": f.State, "contains": string(w.Contains), "through": f.Through,
 	})
-	return strings.Trim(encodeQuery(others)+"&"+url.Values{"attribute": w.Attributes, "id": w.IDs}.Encode(), "&")
+	return strings.Trim(encodeQuery(others)+"&"+url.Values{"attribute": w.Attributes, "id": w.IDs}.Encode(), "&"), err
 }
 
 // BrowseOptions choose a page.
@@ -83,7 +96,7 @@ type Progress = wire.Progress
 type Page struct {
 	Messages []Found
 	Cursor   string   // resumes after this page; empty on the last
-	Progress Progress // zero unless the filter has Contains, Attributes or IDs
+	Progress Progress // zero unless the filter has a Match
 }
 
 // Search yields every page that Browse would give, and ends after an error. Each call is short, and the server
@@ -104,7 +117,11 @@ func (q *store) page(ctx context.Context, options BrowseOptions) (Page, error) {
 	if options.Oldest {
 		query["order"] = "oldest"
 	}
-	reply, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+options.query(query), nil)
+	encoded, err := options.query(query)
+	if err != nil {
+		return Page{}, err
+	}
+	reply, err := fetch[wire.MessagePage](ctx, q.client, http.MethodGet, q.path+"/messages?"+encoded, nil)
 	if err != nil {
 		return Page{}, err
 	}
@@ -118,7 +135,11 @@ func (q *store) page(ctx context.Context, options BrowseOptions) (Page, error) {
 // Export writes messages to w as JSON Lines, oldest first, in constant memory. It writes only whole lines.
 // It is never retried: after an error, w has the start of the export.
 func (q *store) Export(ctx context.Context, f Filter, w io.Writer) error {
-	body, contentType, err := q.client.open(ctx, &call{method: http.MethodGet, path: q.path + "/export?" + f.query(map[string]string{}), codec: wire.JSON{}})
+	query, err := f.query(map[string]string{})
+	if err != nil {
+		return err
+	}
+	body, contentType, err := q.client.open(ctx, &call{method: http.MethodGet, path: q.path + "/export?" + query, codec: wire.JSON{}})
 	if err != nil {
 		return err
 	}

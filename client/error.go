@@ -52,3 +52,8 @@ func parseError(status int, retryAfter time.Duration, body []byte) *Error {
 func errTooLarge() *Error {
 	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Detail: fmt.Sprintf("the request is larger than %d bytes", wire.MaxBytes)}
 }
+
+// errInvalid is for a mistake that the request would hide from the server.
+func errInvalid(detail string) error {
+	return &Error{Status: http.StatusBadRequest, Code: "invalid_request", Detail: detail}
+}

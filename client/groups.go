@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"net/url"
 
 	"github.com/tierq/tierq/internal/wire"
 )
@@ -19,21 +18,19 @@ func (q *Queue) Groups(ctx context.Context, limit int) ([]Group, error) {
 	return list.Groups, err
 }
 
-func groupPath(group, action string) string { return "/groups/" + url.PathEscape(group) + "/" + action }
-
 // PauseGroup stops the deliveries of one group. Sends go on.
 func (q *Queue) PauseGroup(ctx context.Context, group string) error {
-	return q.client.do(ctx, http.MethodPost, q.path+groupPath(group, "pause"), nil, nil)
+	return q.client.do(ctx, http.MethodPost, q.path+"/groups/pause", wire.GroupRequest{Group: wire.Criterion(group)}, nil)
 }
 
 // ResumeGroup undoes PauseGroup.
 func (q *Queue) ResumeGroup(ctx context.Context, group string) error {
-	return q.client.do(ctx, http.MethodPost, q.path+groupPath(group, "resume"), nil, nil)
+	return q.client.do(ctx, http.MethodPost, q.path+"/groups/resume", wire.GroupRequest{Group: wire.Criterion(group)}, nil)
 }
 
 // PurgeGroup starts deleting the unfinished messages of one group, and returns the job's id.
 func (q *Queue) PurgeGroup(ctx context.Context, group string) (jobID string, err error) {
-	return q.startJob(ctx, groupPath(group, "purge"), nil)
+	return q.startJob(ctx, "/groups/purge", wire.GroupRequest{Group: wire.Criterion(group)})
 }
 
 // ResumeAll resumes every paused queue that the key may administer, and returns how many there were.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -10,32 +11,51 @@ import (
 
 // RedriveOptions say which messages move, where to and how fast. The zero value moves all back at once.
 type RedriveOptions struct {
-	Into string // empty: each message's origin
-	Rate int    // messages a second; zero: unlimited
-	Filter
+	Into string  `json:"into,omitzero"` // empty: each message's origin
+	Rate int     `json:"rate,omitzero"` // messages a second; zero: unlimited
+	Only *Filter `json:"only,omitzero"` // nil: every ready message; the zero Filter is refused
 }
 
 // Redrive starts moving this queue's dead letters out again, and returns the job's id.
 func (q *Queue) Redrive(ctx context.Context, options RedriveOptions) (string, error) {
-	return q.startJob(ctx, "/redrives", wire.RedriveRequest{Filter: options.toWire(), Into: options.Into, Rate: options.Rate})
+	if options.Only != nil && *options.Only == (Filter{}) {
+		return "", errInvalid("the filter in Only is empty: select something, or leave it nil to move every message")
+	}
+	filter, err := cmp.Or(options.Only, new(Filter)).toWire()
+	if err != nil {
+		return "", err
+	}
+	return q.startJob(ctx, "/redrives", wire.RedriveRequest{Filter: filter, Into: options.Into, Rate: options.Rate})
 }
 
 // Replay starts copying messages into a queue, which may be this one, at up
 // to rate a second (0: unlimited). It returns the job's id.
 func (q *store) Replay(ctx context.Context, into string, f Filter, rate int) (jobID string, err error) {
-	return q.startJob(ctx, "/replays", wire.ReplayRequest{Filter: f.toWire(), Into: into, Rate: rate})
+	filter, err := f.toWire()
+	if err != nil {
+		return "", err
+	}
+	return q.startJob(ctx, "/replays", wire.ReplayRequest{Filter: filter, Into: into, Rate: rate})
 }
 
 // CountReplay is how many messages Replay would copy. It changes nothing.
 func (q *store) CountReplay(ctx context.Context, into string, f Filter) (int64, error) {
-	count, err := fetch[wire.ReplayCount](ctx, q.client, http.MethodPost, q.path+"/replays", wire.ReplayRequest{Filter: f.toWire(), Into: into, DryRun: true})
+	filter, err := f.toWire()
+	if err != nil {
+		return 0, err
+	}
+	count, err := fetch[wire.ReplayCount](ctx, q.client, http.MethodPost, q.path+"/replays", wire.ReplayRequest{Filter: filter, Into: into, DryRun: true})
 	return count.Messages, err
 }
 
 // DeleteMessages starts deleting the messages that f selects, at up to rate a second (0: unlimited), and returns the job's id.
 // It leaves the history unless f.State is "acknowledged". The zero Filter is refused.
 func (q *Queue) DeleteMessages(ctx context.Context, f Filter, rate int) (jobID string, err error) {
-	return q.startJob(ctx, "/deletions", wire.DeletionRequest{Filter: f.toWire(), Rate: rate})
+	filter, err := f.toWire()
+	if err != nil {
+		return "", err
+	}
+	return q.startJob(ctx, "/deletions", wire.DeletionRequest{Filter: filter, Rate: rate})
 }
 
 // CountOptions say what to count.
@@ -53,7 +73,10 @@ type Count struct {
 
 // Count counts the messages that were sent before it began, in as many calls as that takes. It changes nothing.
 func (q *store) Count(ctx context.Context, options CountOptions) (count Count, err error) {
-	request := wire.CountRequest{Filter: options.toWire(), For: options.For}
+	request := wire.CountRequest{For: options.For}
+	if request.Filter, err = options.toWire(); err != nil {
+		return Count{}, err
+	}
 	for more := true; more; more = request.Cursor != "" {
 		part, err := fetch[wire.CountReply](ctx, q.client, http.MethodPost, q.path+"/counts", request)
 		if err != nil {

@@ -33,7 +33,7 @@ func selectionsCross(t *testing.T, r *rig) {
 	run("deletions", native.Fields{"contains": "3"})
 	require.Equal(t, 44-13-1, r.counts(q).Ready)
 
-	require.NoError(t, q.Call(t.Context(), http.MethodPost, "/groups/g0/pause", nil, nil))
+	require.NoError(t, q.Call(t.Context(), http.MethodPost, "/groups/pause", native.Fields{"group": "g0"}, nil))
 	var list wire.GroupList
 	require.NoError(t, q.Call(t.Context(), http.MethodGet, "/groups", nil, &list))
 	require.Equal(t, []wire.Group{
@@ -45,7 +45,7 @@ func selectionsCross(t *testing.T, r *rig) {
 	require.Len(t, list.Groups, 1)
 	require.Contains(t, all, list.Groups[0], "it is counted in every partition, not only where it is deepest")
 	require.Len(t, r.drain(q), 21)
-	run("groups/g0/purge", native.Fields{})
+	run("groups/purge", native.Fields{"group": "g0"})
 	require.Zero(t, r.counts(q))
 }
 
@@ -74,7 +74,7 @@ func selectionsWaitForOlderNodes(t *testing.T, r *rig) {
 	awaitCounts("conflict")
 	for path, request := range map[string]native.Fields{
 		"/redrives": {"into": "mixed-into", "group": "g0"}, "/replays": {"into": "mixed-into", "contains": "1"}, "/deletions": {"ids": ids[:1]},
-		"/groups/g0/purge": {}, "/groups/g0/pause": {},
+		"/groups/purge": {"group": "g0"}, "/groups/pause": {"group": "g0"},
 	} {
 		require.ErrorContains(t, q.Call(t.Context(), http.MethodPost, path, request, nil), "old is not", path)
 	}

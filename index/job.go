@@ -79,4 +79,5 @@ type Selection struct {
 	Attributes [][2]string   `cbor:"5,keyasint,omitempty"` // names and values
 	Seqs       []message.Seq `cbor:"6,keyasint,omitempty"`
 	Counted    bool          `cbor:"7,keyasint,omitempty"` // the job's Total was announced, so it takes no more
+	Except     message.Runs  `cbor:"8,keyasint,omitempty"` // these were in another state at the count
 }

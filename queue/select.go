@@ -32,6 +32,7 @@ type Selection struct {
 	Group       string      // matched by hash, so the caller confirms it on the body
 	State       State
 	Among       []message.Seq // if there are any, only these
+	Except      message.Runs  // never these
 	Unlisted    bool          // in place of State: also the messages that a topic stores without listing them
 	Reads       bool          // the caller reads the body of each message that is picked
 	Newest      bool          // start from the end
@@ -77,6 +78,9 @@ func (q *Queue) Matching(s Selection) *message.Set {
 		candidates = q.Kept()
 	}
 	candidates.Clip(s.First, cmp.Or(s.Last, q.nextSeq))
+	if len(s.Except) > 0 {
+		candidates.RemoveRuns(s.Except)
+	}
 	if len(s.Among) > 0 {
 		among := new(message.Set)
 		for _, seq := range s.Among {
@@ -102,6 +106,15 @@ func (q *Queue) Matching(s Selection) *message.Set {
 		candidates.RemoveRange(first, last)
 	}
 	return found
+}
+
+// MayEnter returns a new set of the messages that s leaves out now, but may pick once they have changed state. It disregards the group.
+func (q *Queue) MayEnter(s Selection) *message.Set {
+	unfinished := q.Matching(Selection{First: s.First, Last: s.Last, Among: s.Among})
+	unfinished.RemoveSet(&q.history)
+	s.Group = ""
+	unfinished.RemoveSet(q.Matching(s))
+	return unfinished
 }
 
 // InState returns a new set of the messages in a state, or of all the kept messages if state is empty.

@@ -13,22 +13,25 @@ import (
 var repeatable = []string{"attribute", "id", "queue"}
 
 func (c *call) queryFilter() (scan.Filter, error) {
+	get := func(name string) wire.Criterion { return wire.Criterion(c.query.Get(name)) }
 	return readFilter(wire.Filter{
-		From: c.query.Get("from"), To: c.query.Get("to"), Group: c.query.Get("group"), State: c.query.Get("state"),
-		Contains: c.query.Get("contains"), Attributes: c.query["attribute"], IDs: c.query["id"], Through: c.query.Get("through"),
+		From: get("from"), To: get("to"), Group: get("group"), State: get("state"),
+		Contains: get("contains"), Attributes: c.query["attribute"], IDs: c.query["id"], Through: get("through"),
 	})
 }
 
 func readFilter(in wire.Filter) (scan.Filter, error) {
-	from, err := wire.ParseTime(in.From)
+	from, err := wire.ParseTime(string(in.From))
 	if err != nil {
 		return scan.Filter{}, invalid("from %v", err)
 	}
-	to, err := wire.ParseTime(in.To)
+	to, err := wire.ParseTime(string(in.To))
 	if err != nil {
 		return scan.Filter{}, invalid("to %v", err)
 	}
-	f := scan.Filter{From: message.Time(from), To: message.Time(to), Group: in.Group, State: queue.State(in.State), Contains: in.Contains}
+	f := scan.Filter{
+		From: message.Time(from), To: message.Time(to), Group: string(in.Group), State: queue.State(in.State), Contains: string(in.Contains),
+	}
 	for _, text := range in.Attributes {
 		name, value, ok := strings.Cut(text, ":")
 		if !ok || name == "" {
@@ -36,14 +39,13 @@ func readFilter(in wire.Filter) (scan.Filter, error) {
 		}
 		f.Attributes = append(f.Attributes, message.Attribute{Name: name, Value: value})
 	}
-	if f.Through, err = scan.ParseTallies(in.Through); err != nil {
+	if f.IDs, err = readIDs(in.IDs); err != nil {
+		return f, err
+	}
+	if f.Through, err = f.ParseTallies(string(in.Through)); err != nil {
 		return f, invalid("through %v", err)
 	}
-	if in.IDs != nil && len(in.IDs) == 0 { // a list that came out empty must not select everything
-		return f, invalid("ids is empty: give at least one id, or leave it out")
-	}
-	f.IDs, err = readIDs(in.IDs)
-	return f, err
+	return f, nil
 }
 
 func readIDs(texts []string) (ids []message.ID, err error) {

@@ -25,17 +25,22 @@ func listGroups[Q broker.GroupLister](c *call, q Q, _ *wire.Empty) error {
 	})}, err)
 }
 
-func pauseGroup[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	return c.setGroupPaused(q, true)
+var errNoGroup = invalid("group is required")
+
+func pauseGroup[Q broker.Administrator](c *call, q Q, request *wire.GroupRequest) error {
+	return c.setGroupPaused(q, request.Group, true)
 }
 
-func resumeGroup[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	return c.setGroupPaused(q, false)
+func resumeGroup[Q broker.Administrator](c *call, q Q, request *wire.GroupRequest) error {
+	return c.setGroupPaused(q, request.Group, false)
 }
 
-func (c *call) setGroupPaused(q broker.Administrator, paused bool) error {
+func (c *call) setGroupPaused(q broker.Administrator, group wire.Criterion, paused bool) error {
+	if group == "" {
+		return errNoGroup
+	}
 	err := q.Configure(c.Context(), func(s *queue.Settings) error {
-		s.PauseGroup(c.param("group"), paused)
+		s.PauseGroup(string(group), paused)
 		return nil
 	})
 	if err != nil {
@@ -45,8 +50,8 @@ func (c *call) setGroupPaused(q broker.Administrator, paused bool) error {
 }
 
 func purgeGroup[Q broker.JobStarter](c *call, q Q, request *wire.PurgeGroupRequest) error {
-	if c.param("group") == "" {
-		return invalid("the path names no group")
+	if request.Group == "" {
+		return errNoGroup
 	}
-	return deleteSelected(c, q, &wire.DeletionRequest{Filter: wire.Filter{Group: c.param("group"), Through: request.Through}})
+	return deleteSelected(c, q, &wire.DeletionRequest{Filter: wire.Filter{Group: request.Group, Through: request.Through}})
 }

@@ -68,13 +68,13 @@ func count[Q broker.Counter](c *call, q Q, request *wire.CountRequest) error {
 	if !known {
 		return invalid("for must be redrive, replay, deletion or export, not %.100q", request.For)
 	}
-	cursor, err := scan.ParseTallies(request.Cursor)
-	if err != nil {
-		return invalid("cursor %v", err)
-	}
 	filter, err := readFilter(request.Filter)
 	if err != nil {
 		return err
+	}
+	cursor, err := filter.ParseTallies(request.Cursor)
+	if err != nil {
+		return invalid("cursor %v", err)
 	}
 	if err := c.Reserve(scan.TalliedAtOnce * bytesPerHit); err != nil {
 		return err

@@ -54,9 +54,9 @@ var routes = []route{
 	{http.MethodPost, "/v1/resume", auth.Admin, decoded(resumeAll), nil},
 
 	{http.MethodGet, "/v1/queues/{queue}/groups", auth.Read, onQueue(listGroups), []string{"limit"}},
-	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/pause", auth.Admin, onQueue(pauseGroup), nil},
-	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/resume", auth.Admin, onQueue(resumeGroup), nil},
-	{http.MethodPost, "/v1/queues/{queue}/groups/{group}/purge", auth.Admin, onQueue(purgeGroup), nil},
+	{http.MethodPost, "/v1/queues/{queue}/groups/pause", auth.Admin, onQueue(pauseGroup), nil},
+	{http.MethodPost, "/v1/queues/{queue}/groups/resume", auth.Admin, onQueue(resumeGroup), nil},
+	{http.MethodPost, "/v1/queues/{queue}/groups/purge", auth.Admin, onQueue(purgeGroup), nil},
 
 	{http.MethodPost, "/v1/queues/{queue}/messages", auth.Send, onQueue(send), nil},
 	{http.MethodPost, "/v1/queues/{queue}/receive", auth.Consume, onQueue(receive), nil},

@@ -59,7 +59,7 @@ func (r Runner) startSelected(ctx context.Context, j Job, f scan.Filter) (Job, e
 	}
 	j.Selection = &index.Selection{
 		First: selected.Next, Group: selected.Group, State: string(selected.State),
-		Contains: selected.Contains, Seqs: selected.Seqs, Counted: f.Through != nil,
+		Contains: selected.Contains, Seqs: selected.Seqs, Except: selected.Except, Counted: f.Through != nil,
 	}
 	for _, a := range selected.Attributes {
 		j.Selection.Attributes = append(j.Selection.Attributes, [2]string{a.Name, a.Value})
@@ -72,6 +72,7 @@ func remainingOf(j Job) scan.Range {
 	remaining := scan.Range{Next: j.From, Below: j.Below}
 	if s := j.Selection; s != nil {
 		remaining.Group, remaining.State, remaining.Contains, remaining.Seqs = s.Group, queue.State(s.State), s.Contains, s.Seqs
+		remaining.Except = s.Except
 		for _, a := range s.Attributes {
 			remaining.Attributes = append(remaining.Attributes, message.Attribute{Name: a[0], Value: a[1]})
 		}

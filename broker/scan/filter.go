@@ -50,7 +50,7 @@ type Filter struct {
 	Attributes []message.Attribute // names and values that must all be there
 	IDs        []message.ID        // any id that a message has had
 
-	Through Tallies // of an earlier count; no message after the last that it counted is selected
+	Through Tallies // of an earlier count; only messages that it counted are selected
 }
 
 // The limits of a filter.
@@ -98,6 +98,7 @@ type Range struct {
 	Contains    string
 	Attributes  []message.Attribute
 	Seqs        []message.Seq // in rising order; if there are any, no other message is in the range
+	Except      message.Runs  // these were in another state when the range was counted
 }
 
 // Ended reports whether nothing is left of the range.
@@ -184,7 +185,7 @@ func (r Range) eachWindow(ctx context.Context, q Queue, order Order, visit func(
 
 func (r Range) selection(order Order) queue.Selection {
 	return queue.Selection{
-		First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Among: r.Seqs,
+		First: r.Next, Last: r.Below - 1, Group: r.Group, State: r.State, Among: r.Seqs, Except: r.Except,
 		Newest: order == NewestFirst, Reads: !r.Pattern().Empty(),
 	}
 }

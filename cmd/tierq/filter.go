@@ -37,9 +37,11 @@ func (r *flagReader) filter() client.Filter {
 		From: valueOr(r, "from", parse, time.Time{}), To: valueOr(r, "to", parse, time.Time{}),
 		Group: r.String("group"), State: valueOr(r, "state", oneOf(messageStates...), ""),
 	}
-	f.Contains, f.Attributes = r.String("contains"), r.wantedAttributes()
+	if r.IsSet("contains") || r.IsSet("attribute") || r.IsSet("id") {
+		f.Match = &client.Match{Contains: r.String("contains"), Attributes: r.wantedAttributes()}
+	}
 	if r.IsSet("id") {
-		f.IDs = strings.Split(strings.Join(r.StringSlice("id"), ","), ",")
+		f.Match.IDs = strings.Split(strings.Join(r.StringSlice("id"), ","), ",")
 	}
 	for _, name := range []string{"group", "contains"} {
 		if r.IsSet(name) && r.String(name) == "" { // an unset shell variable must not select everything

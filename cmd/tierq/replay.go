@@ -24,7 +24,7 @@ func redriveCommand() *cli.Command {
 
 func redrive(ctx context.Context, command *cli.Command, c *client.Client) error {
 	r := &flagReader{Command: command}
-	options := client.RedriveOptions{Into: r.String("into"), Rate: valueOr(r, "rate", parseCount, 0), Filter: r.filter()}
+	options, filter := client.RedriveOptions{Into: r.String("into"), Rate: valueOr(r, "rate", parseCount, 0)}, r.filter()
 	if r.err != nil {
 		return r.err
 	}
@@ -33,8 +33,11 @@ func redrive(ctx context.Context, command *cli.Command, c *client.Client) error 
 		return fmt.Sprintf("%s from %s to %s", count, name, cmp.Or(options.Into, "where they came from"))
 	}
 	move := action{kind: "redrive", describe: func(count string) string { return "move " + moved(count) }}
-	if goAhead, err := move.announce(ctx, command, c, &options.Filter); !goAhead {
+	if goAhead, err := move.announce(ctx, command, c, &filter); !goAhead {
 		return err
+	}
+	if filter != (client.Filter{}) {
+		options.Only = &filter
 	}
 	q := c.Queue(name)
 	id, err := q.Redrive(ctx, options)

@@ -31,14 +31,16 @@ func search(ctx context.Context, command *cli.Command, c *client.Client) error {
 	r := &flagReader{Command: command}
 	s := searcher{command: command, bars: newProgressBars(command), limit: valueOr(r, "limit", parseCount, 0)}
 	s.options = client.BrowseOptions{Filter: r.filter(), Oldest: r.Bool("oldest"), Cursor: r.String("cursor")}
-	switch f, given := &s.options.Filter, command.Args().Len() > 1; {
-	case given && f.Contains != "":
+	unmatched := s.options.Match == nil
+	s.options.Match = cmp.Or(s.options.Match, new(client.Match))
+	switch given := command.Args().Len() > 1; {
+	case given && r.IsSet("contains"):
 		r.fail(errors.New("give either TEXT or --contains, not both"))
 	case given && command.Args().Get(1) == "":
 		r.fail(errors.New("TEXT is empty"))
 	case given:
-		f.Contains = command.Args().Get(1)
-	case f.Contains == "" && len(f.Attributes) == 0 && len(f.IDs) == 0:
+		s.options.Match.Contains = command.Args().Get(1)
+	case unmatched:
 		r.fail(errors.New(`give a TEXT, an --attribute or an --id to look for; "tierq browse" lists everything`))
 	}
 	if r.err != nil {
@@ -92,7 +94,7 @@ func (s *searcher) show(page client.Page) error {
 	for _, m := range page.Messages {
 		s.bars.hide()
 		rows := append([][]string{{"id", m.ID}, {"state", showState(m) + ", " + m.Tier}}, storyFields(m)...)
-		if err := showReply(s.command, toWire(m), append(rows, []string{"body", excerpt(string(m.Body), s.options.Contains)}, nil)); err != nil {
+		if err := showReply(s.command, toWire(m), append(rows, []string{"body", excerpt(string(m.Body), s.options.Match.Contains)}, nil)); err != nil {
 			return err
 		}
 		s.found++

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/urfave/cli/v3"
@@ -71,7 +70,7 @@ func deleteCommand() *cli.Command {
 func deleteMessages(ctx context.Context, command *cli.Command, c *client.Client) error {
 	r := &flagReader{Command: command}
 	filter := r.filter()
-	filtered := len(filter.Attributes) > 0 || !reflect.DeepEqual(filter, client.Filter{Attributes: filter.Attributes})
+	filtered := filter != client.Filter{}
 	switch id := command.Args().Get(1); {
 	case r.err != nil:
 		return r.err

@@ -16,6 +16,8 @@ func TestCommandsCountASelectionFirst(t *testing.T) {
 		"delete q x --group a":             "expected one ID",
 		"delete q x --dry-run --yes":       "need a filter",
 		"delete q --contains= --yes":       "--contains is empty",
+		"delete q --group a --to= --yes":   "is not a time",
+		"redrive q --into other --id=":     "not a message id",
 		"delete q --contains tea":          "this would delete 3 messages from q; add --yes",
 		"groups purge q b":                 "this would delete 2 messages from q; add --yes",
 		"redrive q --into other --state x": "--state",

@@ -17,30 +17,48 @@ const LinesType = "application/x-ndjson"
 // ProblemStart is how a Problem's JSON begins. A failed export ends with such a line, and no message's line begins this way.
 const ProblemStart = `{"title":`
 
-// Filter selects among a queue's live messages and its history. An empty field matches every message. ParseTime reads the times.
+// Filter selects among a queue's live messages and its history. A field that is left out matches every message.
+// ParseTime reads the times.
 type Filter struct {
-	From  string `json:"from,omitzero"` // inclusive
-	To    string `json:"to,omitzero"`   // exclusive
-	Group string `json:"group,omitzero"`
-	State string `json:"state,omitzero"`
+	From  Criterion `json:"from,omitzero"` // inclusive
+	To    Criterion `json:"to,omitzero"`   // exclusive
+	Group Criterion `json:"group,omitzero"`
+	State Criterion `json:"state,omitzero"`
 
-	Contains   string   `json:"contains,omitzero"`  // text in the body
-	Attributes Texts    `json:"attribute,omitzero"` // each is NAME:VALUE, and all must match
-	IDs        []string `json:"ids,omitzero"`       // any may match
+	Contains   Criterion `json:"contains,omitzero"`  // text in the body
+	Attributes Criteria  `json:"attribute,omitzero"` // each is NAME:VALUE, and all must match
+	IDs        Criteria  `json:"ids,omitzero"`       // any may match
 
-	Through string `json:"through,omitzero"` // from a count, to which it keeps the selection
+	Through Criterion `json:"through,omitzero"` // from a count, to which it keeps the selection
 }
 
-// Texts is, in JSON, a list of strings or a single string.
-type Texts []string
+// emptyCriterion refuses what is usually an unset variable, which would widen a redrive or a deletion to every message.
+const emptyCriterion = "is empty: give it a value, or leave it out"
+
+// Criterion is a string that JSON may leave out, but may not give as empty or null.
+type Criterion string
+
+// UnmarshalJSONFrom refuses an empty value.
+func (c *Criterion) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if err := json.UnmarshalDecode(in, (*string)(c)); err != nil || *c != "" {
+		return err
+	}
+	return badValue(in, emptyCriterion)
+}
+
+// Criteria is, in JSON, a list of strings or a single string. Like a Criterion, it may not be empty or null.
+type Criteria []string
 
 // UnmarshalJSONFrom reads either form.
-func (list *Texts) UnmarshalJSONFrom(in *jsontext.Decoder) error {
-	if in.PeekKind() != '"' {
-		return json.UnmarshalDecode(in, (*[]string)(list))
+func (list *Criteria) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() == '"' {
+		*list = Criteria{""}
+		return json.UnmarshalDecode(in, (*Criterion)(&(*list)[0]))
 	}
-	*list = Texts{""}
-	return json.UnmarshalDecode(in, &(*list)[0])
+	if err := json.UnmarshalDecode(in, (*[]string)(list)); err != nil || len(*list) > 0 {
+		return err
+	}
+	return badValue(in, emptyCriterion)
 }
 
 // Progress says how many of the messages that a search must look through it has passed, over all its calls so far.

@@ -13,9 +13,15 @@ type GroupList struct {
 	Groups []Group `json:"groups"`
 }
 
+// GroupRequest names a group. A path could not, since clients and proxies resolve the segments "." and "..".
+type GroupRequest struct {
+	Group Criterion `json:"group"`
+}
+
 // PurgeGroupRequest may keep the purge of a group to the messages that were counted.
 type PurgeGroupRequest struct {
-	Through string `json:"through,omitzero"`
+	GroupRequest
+	Through Criterion `json:"through,omitzero"`
 }
 
 // ResumeReply says how many paused queues were resumed.

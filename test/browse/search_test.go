@@ -51,17 +51,17 @@ func TestASearchCoversEveryTierAndTheHistory(t *testing.T) {
 		want  []string
 		total int64
 	}{
-		{client.Filter{Contains: `"total":7}`}, having(sent, `"total":7}`), all},
-		{client.Filter{Contains: "order:7"}, odd, all},
-		{client.Filter{Contains: "orders"}, []string{}, all}, // only in the archive's own fields
-		{client.Filter{Contains: `"order":3,`, Group: "customer-0"}, sent[3:4], all},
-		{client.Filter{Contains: `"order":3,`, Group: "customer-1"}, []string{}, all},
-		{client.Filter{Contains: `"order":1,`, State: "acknowledged"}, having(acknowledged, `"order":1,`), 100},
-		{client.Filter{Attributes: map[string]string{"url": "a:b"}}, odd, all},
-		{client.Filter{Attributes: map[string]string{"url": "a:b", "tier": "cold"}}, odd[:1], all},
-		{client.Filter{IDs: ids}, odd, 3},
-		{client.Filter{IDs: ids, Contains: "warm"}, odd[1:2], 3},
-		{client.Filter{IDs: []string{"00000000-0000-4000-8000-000000000001"}}, []string{}, 0},
+		{client.Filter{Match: &client.Match{Contains: `"total":7}`}}, having(sent, `"total":7}`), all},
+		{client.Filter{Match: &client.Match{Contains: "order:7"}}, odd, all},
+		{client.Filter{Match: &client.Match{Contains: "orders"}}, []string{}, all}, // only in the archive's own fields
+		{client.Filter{Match: &client.Match{Contains: `"order":3,`}, Group: "customer-0"}, sent[3:4], all},
+		{client.Filter{Match: &client.Match{Contains: `"order":3,`}, Group: "customer-1"}, []string{}, all},
+		{client.Filter{Match: &client.Match{Contains: `"order":1,`}, State: "acknowledged"}, having(acknowledged, `"order":1,`), 100},
+		{client.Filter{Match: &client.Match{Attributes: map[string]string{"url": "a:b"}}}, odd, all},
+		{client.Filter{Match: &client.Match{Attributes: map[string]string{"url": "a:b", "tier": "cold"}}}, odd[:1], all},
+		{client.Filter{Match: &client.Match{IDs: ids}}, odd, 3},
+		{client.Filter{Match: &client.Match{IDs: ids, Contains: "warm"}}, odd[1:2], 3},
+		{client.Filter{Match: &client.Match{IDs: []string{"00000000-0000-4000-8000-000000000001"}}}, []string{}, 0},
 	} {
 		exported, err := r.export(r.q, c.Filter)
 		require.NoError(t, err)
@@ -74,17 +74,18 @@ func TestASearchCoversEveryTierAndTheHistory(t *testing.T) {
 			require.True(t, slices.Equal(c.want, bodiesOf(found)), "%+v gave %q", c.Filter, bodiesOf(found))
 		}
 	}
-	for cause, f := range map[string]client.Filter{
+	for cause, m := range map[string]client.Match{
 		"at most 1024 bytes": {Contains: strings.Repeat("x", 1025)}, "UTF-8": {Contains: "\xff"},
-		"NAME:VALUE": {Attributes: map[string]string{"": "x"}}, "not a message id": {IDs: []string{}},
+		"NAME:VALUE": {Attributes: map[string]string{"": "x"}}, "not a message id": {IDs: []string{""}},
+		"IDs, is empty": {Contains: "x", IDs: []string{}}, "Match, or": {},
 	} {
-		_, _, err := r.q.Browse(t.Context(), client.BrowseOptions{Filter: f})
+		_, _, err := r.q.Browse(t.Context(), client.BrowseOptions{Filter: client.Filter{Match: &m}})
 		require.ErrorContains(t, err, cause)
 	}
 
 	damageArchive(t, s)
 	unreadable := slices.DeleteFunc(r.browse(r.q, client.BrowseOptions{Limit: 1000}), func(m client.Found) bool { return m.State != "damaged" })
-	found, _ := r.search(client.BrowseOptions{Filter: client.Filter{Contains: "in no body"}, Limit: 400}, all)
+	found, _ := r.search(client.BrowseOptions{Filter: client.Filter{Match: &client.Match{Contains: "in no body"}}, Limit: 400}, all)
 	require.NotEmpty(t, found, "a message that cannot be read may match")
 	require.Equal(t, unreadable, found)
 }
@@ -96,7 +97,7 @@ func TestOneCallOfASearchIsBounded(t *testing.T) {
 	require.NoError(t, err)
 	fill(t, q, count, 0)
 	for oldest, order := range map[bool]int{true: count - 1, false: 0} {
-		found, pages := r.search(client.BrowseOptions{Filter: client.Filter{Contains: fmt.Sprintf(`"order":%d,`, order)}, Oldest: oldest}, count)
+		found, pages := r.search(client.BrowseOptions{Filter: client.Filter{Match: &client.Match{Contains: fmt.Sprintf(`"order":%d,`, order)}}, Oldest: oldest}, count)
 		require.Len(t, found, 1)
 		require.Greater(t, pages, 1)
 	}
@@ -124,7 +125,7 @@ func TestAStoryFollowsAMessageToItsEnd(t *testing.T) {
 	}
 	requireStory := func(q *client.Queue, want ...client.Event) {
 		t.Helper()
-		found := r.browse(q, client.BrowseOptions{Filter: client.Filter{Contains: `"order":0`}})
+		found := r.browse(q, client.BrowseOptions{Filter: client.Filter{Match: &client.Match{Contains: `"order":0`}}})
 		require.Len(t, found, 1)
 		require.Equal(t, want, found[0].Story)
 		m, err := q.Message(t.Context(), found[0].ID)

@@ -18,7 +18,8 @@ import (
 func TestActingOnASelection(t *testing.T) {
 	s, r := start(t, server.Config{})
 	for _, test := range []func(*rig, *servertest.Server){
-		jobsResumeWithTheirSelection, actionsKeepToTheirCount, longCountsGoOnAcrossARestart, idsFollowDeadLetters, oneGroup, damageIsLeftAndListed,
+		jobsResumeWithTheirSelection, actionsKeepToTheirCount, aRedriveLeavesWhatWasNotCounted, emptySelectionsAreRefused,
+		longCountsGoOnAcrossARestart, idsFollowDeadLetters, oneGroup, damageIsLeftAndListed,
 	} {
 		test(r, s)
 		for q, err := range r.Queues(t.Context(), "") {
@@ -57,7 +58,7 @@ func split(bodies []string, text string) (with, without []string) {
 }
 
 func jobsResumeWithTheirSelection(r *rig, s *servertest.Server) {
-	t, f := r.t, client.Filter{Contains: `"total":7`, Attributes: map[string]string{"kind": "order"}}
+	t, f := r.t, client.Filter{Match: &client.Match{Contains: `"total":7`, Attributes: map[string]string{"kind": "order"}}}
 	var sent []string
 	for _, tier := range []string{"cold", "warm", ""} {
 		var batch []client.Outgoing
@@ -84,7 +85,7 @@ func jobsResumeWithTheirSelection(r *rig, s *servertest.Server) {
 	}
 	interrupted(r.q.Replay(t.Context(), "copies", f, rate))
 	require.Equal(t, picked, r.contents(copies))
-	interrupted(r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Rate: rate, Filter: f}))
+	interrupted(r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Rate: rate, Only: &f}))
 	require.Equal(t, picked, r.contents(moved))
 	require.Equal(t, rest, r.contents(r.q))
 
@@ -116,18 +117,53 @@ func actionsKeepToTheirCount(r *rig, _ *servertest.Server) {
 	_, err = r.q.Ack(t.Context(), held[0].Receipt)
 	require.NoError(t, err)
 	require.Equal(t, 200, r.finish(r.q.DeleteMessages(t.Context(), f, 0)), "though an older message has come to match")
+	require.Equal(t, slices.Concat(sent[:1], sent[201:]), r.contents(r.q))
 
-	none := client.Filter{Contains: `"order":300,`}
+	none := client.Filter{Match: &client.Match{Contains: `"order":300,`}}
 	none.Through = r.count("deletion", none).Through
 	r.send(300, 301, 1)
 	require.Zero(t, r.finish(r.q.DeleteMessages(t.Context(), none, 0)))
+}
+
+func aRedriveLeavesWhatWasNotCounted(r *rig, s *servertest.Server) {
+	t, f := r.t, client.Filter{Match: &client.Match{Contains: "order"}}
+	sent, moved := r.send(0, 8, 1), r.put("moved", native.Fields{})
+	held, _, err := r.q.Receive(t.Context(), client.ReceiveOptions{Max: 4})
+	require.NoError(t, err)
+	release := func(i, j int) {
+		_, err := r.q.Release(t.Context(), held[i].Receipt, held[j].Receipt)
+		require.NoError(t, err)
+	}
+	release(0, 2)
+	count := r.count("redrive", f)
+	require.EqualValues(t, 6, count.Messages)
+	release(1, 3)
+	f.Through = count.Through
+	id, err := r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Rate: 19, Only: &f})
+	s.Restart()
+	require.Equal(t, 6, r.finish(id, err))
+	require.Equal(t, []string{sent[1], sent[3]}, r.contents(r.q))
+	require.Len(t, r.contents(moved), 6)
+}
+
+func emptySelectionsAreRefused(r *rig, _ *servertest.Server) {
+	t, sent := r.t, r.send(0, 2, 1)
+	r.put("moved", native.Fields{})
+	counted := r.count("deletion", client.Filter{Group: "customer-0"})
+	for _, f := range []client.Filter{{}, {State: "ready", Match: &client.Match{}}, {Through: counted.Through}} {
+		_, err := r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Only: &f})
+		require.Equal(t, "invalid_request", client.CodeOf(err))
+		_, err = r.q.DeleteMessages(t.Context(), f, 0)
+		require.Equal(t, "invalid_request", client.CodeOf(err))
+	}
+	require.Equal(t, sent, r.contents(r.q))
 }
 
 func longCountsGoOnAcrossARestart(r *rig, s *servertest.Server) {
 	const n = scan.TalliedAtOnce + 100
 	r.send(0, n, 1)
 	var parts []int64
-	count, err := r.q.Count(r.t.Context(), client.CountOptions{Filter: client.Filter{Contains: "order"}, Progress: func(scanned, total int64) {
+	count, err := r.q.Count(r.t.Context(), client.CountOptions{Filter: client.Filter{Match: &client.Match{Contains: "order"}}, Progress: func(scanned, total int64) {
 		require.EqualValues(r.t, n, total)
 		if parts = append(parts, scanned); len(parts) == 1 {
 			r.send(0, 10, 1)
@@ -150,15 +186,15 @@ func idsFollowDeadLetters(r *rig, _ *servertest.Server) {
 		_, err := r.q.Nack(t.Context(), client.NackOptions{}, m.Receipt)
 		require.NoError(t, err)
 	}
-	require.Equal(t, 2, r.finish(dead.Redrive(t.Context(), client.RedriveOptions{Filter: client.Filter{IDs: []string{got[3].ID, got[1].ID}}})))
+	require.Equal(t, 2, r.finish(dead.Redrive(t.Context(), client.RedriveOptions{Only: &client.Filter{Match: &client.Match{IDs: []string{got[3].ID, got[1].ID}}}})))
 	require.Equal(t, []string{sent[1], sent[3]}, r.contents(r.q))
-	require.Zero(t, r.finish(dead.DeleteMessages(t.Context(), client.Filter{IDs: []string{got[1].ID}}, 0)), "it has left")
-	require.Equal(t, 1, r.finish(dead.DeleteMessages(t.Context(), client.Filter{IDs: []string{got[0].ID}}, 0)))
+	require.Zero(t, r.finish(dead.DeleteMessages(t.Context(), client.Filter{Match: &client.Match{IDs: []string{got[1].ID}}}, 0)), "it has left")
+	require.Equal(t, 1, r.finish(dead.DeleteMessages(t.Context(), client.Filter{Match: &client.Match{IDs: []string{got[0].ID}}}, 0)))
 	require.Equal(t, []string{sent[2]}, r.contents(dead))
 }
 
 func oneGroup(r *rig, s *servertest.Server) {
-	const odd = "a/b %2F?é"
+	const odd = ".." // no path could name it
 	t := r.t
 	r.send(0, 1, 1)
 	history := r.acknowledge(1)
@@ -188,7 +224,7 @@ func oneGroup(r *rig, s *servertest.Server) {
 
 // A damaged message may or may not match, so a job neither takes it nor keeps quiet about it.
 func damageIsLeftAndListed(r *rig, s *servertest.Server) {
-	t, f := r.t.(*testing.T), client.Filter{Contains: "order"}
+	t, f := r.t.(*testing.T), client.Filter{Match: &client.Match{Contains: "order"}}
 	r.send(0, 5, 1)
 	s.Advance(0)
 	r.move("cold")
@@ -206,6 +242,6 @@ func damageIsLeftAndListed(r *rig, s *servertest.Server) {
 	}
 	leaves(r.q.DeleteMessages(t.Context(), f, 0))
 	r.send(5, 8, 1)
-	leaves(r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Filter: f}))
+	leaves(r.q.Redrive(t.Context(), client.RedriveOptions{Into: "moved", Only: &f}))
 	require.Equal(t, 5, r.finish(r.q.DeleteMessages(t.Context(), client.Filter{State: "damaged"}, 0)))
 }

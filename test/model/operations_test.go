@@ -53,7 +53,7 @@ func (r *run) toggleGroup() {
 		r.model.PausedGroups = append(r.model.PausedGroups, group)
 	}
 	r.note("%s group %q", action, group)
-	require.NoError(r.t, r.queue.Act(r.t.Context(), "groups/"+group+"/"+action))
+	require.NoError(r.t, r.queue.Call(r.t.Context(), "POST", "/groups/"+action, native.Fields{"group": group}, nil))
 }
 
 const longestHistory = 100

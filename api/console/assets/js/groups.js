@@ -50,7 +50,7 @@ function actions(queue, {group, paused}) {
 }
 
 async function setPaused({name}, group, paused) {
-  await change('POST', path`queues/${name}/groups/${group}/${paused ? 'pause' : 'resume'}`);
+  await change('POST', path`queues/${name}/groups/${paused ? 'pause' : 'resume'}`, {group});
   return paused ? `Paused the group ${group}. It takes sends and delivers nothing.` : `Resumed the group ${group}.`;
 }
 
