@@ -9,6 +9,7 @@ import (
 	_ "embed"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/tierq/tierq/api/sns"
 	"github.com/tierq/tierq/api/sqs"
 	"github.com/tierq/tierq/api/stream"
+	"github.com/tierq/tierq/api/sts"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
@@ -52,6 +54,8 @@ type Config struct {
 	Stall        time.Duration // how long a client may take over each 256 KiB of a request or a reply
 	Log          *slog.Logger
 	Amazon       amazon.Config
+
+	TrustedProxies []netip.Prefix // see exchange.Exchange.IsSecure
 }
 
 // New returns the handler of every route. The handler sets its own deadlines for reading bodies and writing replies,
@@ -59,6 +63,7 @@ type Config struct {
 func New(c Config) http.Handler {
 	attemptBytes := c.RequestBytes / attemptDivisor
 	admission := exchange.Config{Bytes: c.RequestBytes, MaxBody: c.MaxBody, Stall: c.Stall, Auth: c.Auth, Observer: c.Observer, Log: c.Log}
+	admission.TrustedProxies = c.TrustedProxies
 	if c.Cluster != nil {
 		c.RequestBytes /= 2 // calls from other nodes get the other half
 		admission.Bytes, admission.CheckMembership = c.RequestBytes, c.Cluster.CheckMembership
@@ -74,9 +79,9 @@ func New(c Config) http.Handler {
 	}
 	router := chi.NewRouter()
 	sqsAPI := sqs.New(c.Broker, c.Amazon, attemptBytes)
-	amazonAPIs := amazon.NewRouter(gate, c.Amazon, sqsAPI.Service(), sns.New(c.Broker))
+	amazonAPIs := amazon.NewRouter(gate, c.Amazon, sqsAPI.Service(), sns.New(c.Broker), sts.New())
 	// Requests for Amazon's APIs are taken out before routing, since they may come to any path.
-	router.Use(localOnly(gate, sqsAPI.Handles, amazonAPIs))
+	router.Use(localOnly(gate, sqsAPI.Handles, amazonAPIs), crossOrigin(gate))
 	router.Use(divert(console.IsBrowserAtRoot, console.Redirect), divert(sqsAPI.Handles, amazonAPIs.ServeHTTP))
 	router.NotFound(guarded(noRoute(router)))
 	router.MethodNotAllowed(guarded(noRoute(router)))

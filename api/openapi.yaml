@@ -933,7 +933,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: putTenant
-      summary: Create a tenant, or change the quotas given
+      summary: Create a tenant, or change the account number and quotas given
       x-scope: operator
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/TenantRequest"}}}
@@ -1106,7 +1106,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, tls_required, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -1148,6 +1148,7 @@ components:
         wait_seconds: {type: number, minimum: 0, maximum: 60, description: For receives that give no wait.}
         dedup_window_seconds: {type: number, minimum: 1, maximum: 604800}
         content_dedup: {type: boolean, description: A message without a dedup_id is deduplicated by its body.}
+        require_tls: {type: boolean, description: "Refuse requests that come without TLS, unless from loopback or a trusted proxy. A topic's also covers its subscriptions."}
         dedup_per_group: {type: boolean, description: Each group has its own dedup ids. Always true in a FIFO queue of several partitions.}
         max_message_bytes: {type: integer, minimum: 1, maximum: 1048576}
         group_max_in_flight: {type: integer, minimum: 0, description: For standard queues; 0 is no cap.}
@@ -1206,6 +1207,7 @@ components:
         wait_seconds: {$ref: "#/components/schemas/Settings/properties/wait_seconds"}
         dedup_window_seconds: {$ref: "#/components/schemas/Settings/properties/dedup_window_seconds"}
         content_dedup: {$ref: "#/components/schemas/Settings/properties/content_dedup"}
+        require_tls: {$ref: "#/components/schemas/Settings/properties/require_tls"}
         dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
         max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
         group_max_in_flight: {$ref: "#/components/schemas/Settings/properties/group_max_in_flight"}
@@ -1248,6 +1250,7 @@ components:
         delay_seconds: {$ref: "#/components/schemas/Settings/properties/delay_seconds"}
         dedup_window_seconds: {$ref: "#/components/schemas/Settings/properties/dedup_window_seconds"}
         content_dedup: {$ref: "#/components/schemas/Settings/properties/content_dedup"}
+        require_tls: {$ref: "#/components/schemas/Settings/properties/require_tls"}
         dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
         max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
@@ -1951,6 +1954,7 @@ components:
       type: object
       additionalProperties: false
       properties:
+        account: {type: string, pattern: "^([0-9]{12})?$", description: The number in its SQS and SNS addresses. No other tenant may have it. Empty restores its own.}
         quota: {$ref: "#/components/schemas/TenantQuota"}
     Usage:
       type: object

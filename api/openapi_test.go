@@ -152,7 +152,7 @@ func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func checkSettings(t *testing.T, d *described) {
 	const all = `{"fifo":false,"partitions":4,"visibility_seconds":90.5,"retention_seconds":86400,"history_seconds":7,"delay_seconds":8,
-		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"max_message_bytes":4096,
+		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"require_tls":true,"max_message_bytes":4096,
 		"group_max_in_flight":9,"paused":true,"backoff":{"initial_seconds":1,"max_seconds":60,"factor":1.5},
 		"dead_letter":{"queue":"dead","max_receives":3},"tags":{"team":"<billing>"},"quota":{"bytes":5000000,"requests_per_second":2.5},
 		"tiers":{"hot_seconds":100,"hot_bytes":2000000,"warm_seconds":3000,"warm_bytes":40000000,"archive_schedule":"0 3 * * *"}}`

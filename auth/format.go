@@ -29,6 +29,9 @@ func (k Key) format2Feature() string {
 
 // format2Feature names what the tenant has that format 1 lacks, or is empty.
 func (t Tenant) format2Feature() string {
+	if t.Account != "" {
+		return "chosen account numbers"
+	}
 	return ""
 }
 

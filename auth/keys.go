@@ -40,7 +40,10 @@ func (r *Registry) CreateKey(like Key) (made Created, err error) {
 			return Created{}, err
 		}
 	}
-	owner, _ := r.Tenant(like.Tenant)
+	owner, absent := r.Tenant(like.Tenant)
+	if err := r.checkAccount(owner); absent != nil && err != nil {
+		return Created{}, err
+	}
 	return made, r.commit(Records{
 		guardRecord:                present,
 		keyRecord + like.ID:        stored.Encode(made.SecretKey),

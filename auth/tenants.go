@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -33,19 +34,21 @@ func (q Quota) check() error {
 
 // Tenant owns queues and keys.
 type Tenant struct {
-	Name  string `cbor:"1,keyasint"`
-	Quota Quota  `cbor:"2,keyasint"`
+	Name    string `cbor:"1,keyasint"`
+	Quota   Quota  `cbor:"2,keyasint"`
+	Account string `cbor:"3,keyasint,omitempty"` // as the operator chose it; see AccountNumber
 }
 
 // tenant is immutable: a change of quota replaces it.
 type tenant struct {
 	Tenant
+	account  string        // its AccountNumber, which every request needs
 	requests *rate.Limiter // nil: no limit
 	deleting *sync.RWMutex // read-locked by WithTenant, locked by DeleteTenant; survives changes of quota
 }
 
 func (r *Registry) setTenant(t Tenant) {
-	next, old := &tenant{Tenant: t, deleting: new(sync.RWMutex)}, r.tenants[t.Name]
+	next, old := &tenant{Tenant: t, account: t.AccountNumber(), deleting: new(sync.RWMutex)}, r.tenants[t.Name]
 	if old != nil {
 		next.deleting = old.deleting
 	}
@@ -85,13 +88,20 @@ func (r *Registry) Tenants() (tenants []Tenant) {
 
 // PutTenant creates a tenant or changes its quota.
 func (r *Registry) PutTenant(name string, edit func(*Quota)) (Tenant, error) {
+	return r.ConfigureTenant(name, nil, edit)
+}
+
+// ConfigureTenant is PutTenant that also sets the account number, unless that is nil. An empty one restores the tenant's own.
+func (r *Registry) ConfigureTenant(name string, account *string, edit func(*Quota)) (Tenant, error) {
 	if err := checkTenant(name); err != nil {
 		return Tenant{}, err
 	}
 	defer r.beginChange()()
 	t, _ := r.Tenant(name)
-	edit(&t.Quota)
-	if err := t.Quota.check(); err != nil {
+	if edit(&t.Quota); account != nil {
+		t.Account = *account
+	}
+	if err := cmp.Or(t.Quota.check(), r.checkAccount(t)); err != nil {
 		return Tenant{}, err
 	}
 	return t, r.commit(Records{TenantRecord + name: stored.Encode(t)}, func() { r.setTenant(t) })

@@ -63,7 +63,15 @@ func (c *Client) Tenant(ctx context.Context, name string) (tenant Tenant, err er
 
 // PutTenant creates a tenant or changes its quota. Only the operator may call it.
 func (c *Client) PutTenant(ctx context.Context, name string, quota TenantQuota) (tenant Tenant, err error) {
-	return fetch[Tenant](ctx, c, http.MethodPut, "/v1/tenants/"+url.PathEscape(name), wire.TenantRequest{Quota: quota})
+	return c.ConfigureTenant(ctx, name, TenantRequest{Quota: quota})
+}
+
+// TenantRequest is a change to a tenant. What is left out stays as it is.
+type TenantRequest = wire.TenantRequest
+
+// ConfigureTenant is PutTenant that can also choose the account number in the tenant's SQS and SNS addresses.
+func (c *Client) ConfigureTenant(ctx context.Context, name string, change TenantRequest) (tenant Tenant, err error) {
+	return fetch[Tenant](ctx, c, http.MethodPut, "/v1/tenants/"+url.PathEscape(name), change)
 }
 
 // DeleteTenant removes a tenant that has no queues, and revokes its keys. Only the operator may call it.

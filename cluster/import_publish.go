@@ -87,10 +87,13 @@ func (im *Importer) plan(change *directory.Change, additions []addition) error {
 	return errors.Join(conflicts...)
 }
 
-// CheckNames refuses the queue names and key ids that the cluster has already. It changes nothing.
+// CheckNames refuses the queue names, key ids and account numbers that the cluster has already. It changes nothing.
 func (im *Importer) CheckNames(ctx context.Context, a Attempt, s *Source) error {
 	return im.edit(ctx, func(*directory.Change) error {
-		return errors.Join(im.plan(new(directory.Change), im.additions(a, s)), im.checkTenants(a, s))
+		merged := auth.Records{}
+		maps.Copy(merged, s.access)
+		maps.Copy(merged, im.dir.Access())
+		return errors.Join(im.plan(new(directory.Change), im.additions(a, s)), im.checkTenants(a, s), auth.CheckAccounts(merged))
 	})
 }
 

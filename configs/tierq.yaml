@@ -117,6 +117,12 @@
 # By default it is in the tls-cert file.
 #tls-key: ""
 
+# Believe the proxies at these addresses about whether a client used TLS.
+# Each is an IP address or a range such as 10.0.0.0/24; put commas or spaces between them.
+# Loopback is always trusted.
+# It matters only to queues and topics that require TLS.
+#trusted-proxies: ""
+
 # Start SQS's queue URLs and SNS's unsubscribe URLs with this URL.
 # By default they have the host that the caller used.
 #public-url: ""

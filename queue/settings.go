@@ -53,6 +53,7 @@ type Settings struct {
 	Subscription    Subscription       `cbor:"20,keyasint,omitzero"`
 	Topic           bool               `cbor:"21,keyasint,omitempty"` // it is a topic, which its name decides
 	PausedGroups    []string           `cbor:"22,keyasint,omitempty"` // sorted
+	RequireTLS      bool               `cbor:"25,keyasint,omitempty"` // the APIs refuse requests that are not secure; no delivery rule reads it
 	Schedules       []Schedule         `cbor:"30,keyasint,omitempty"` // by name
 	Encrypted       bool               `cbor:"23,keyasint,omitempty"` // its new messages are marked as message.Message.Encrypted
 }

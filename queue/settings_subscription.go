@@ -3,6 +3,7 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue/filter"
@@ -37,6 +38,18 @@ type Forward struct {
 type Envelope struct {
 	TopicARN       string `cbor:"1,keyasint,omitempty"`
 	UnsubscribeURL string `cbor:"2,keyasint,omitempty"`
+}
+
+// InAccount returns the envelope with another account number in its ARNs.
+func (e Envelope) InAccount(account string) Envelope {
+	const accountField = 4 // of arn:aws:sns:REGION:ACCOUNT:TOPIC
+	fields := strings.Split(e.TopicARN, ":")
+	if len(fields) <= accountField {
+		return e
+	}
+	fields[accountField] = account
+	arn := strings.Join(fields, ":")
+	return Envelope{TopicARN: arn, UnsubscribeURL: strings.Replace(e.UnsubscribeURL, e.TopicARN, arn, 1)}
 }
 
 // Policy parses the filter. It returns nil if every message passes.

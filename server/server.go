@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -63,6 +64,8 @@ type Config struct {
 	Now          func() time.Time
 	Hook         func(mover.Step) error
 	Log          *slog.Logger
+
+	TrustedProxies []netip.Prefix
 }
 
 // Node is a running server. The caller listens for connections and serves Handler on them.
@@ -164,6 +167,7 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 
 	a.Auth, a.Metrics, a.Health, a.Observer, a.Streams = n.Auth, n.Metrics, n.Health, n.meters.Served, n.Streams
 	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
+	a.TrustedProxies = c.TrustedProxies
 	n.handler = api.New(a)
 }
 

@@ -18,7 +18,7 @@ func (c *Call) BaseURL() string {
 
 // ARN names a resource of the caller's account.
 func (c *Call) ARN(service, resource string) string {
-	return "arn:aws:" + service + ":" + c.Region + ":" + c.Caller.Account() + ":" + resource
+	return "arn:aws:" + service + ":" + c.Region + ":" + c.Caller.Account + ":" + resource
 }
 
 // ParseARN reads an ARN of the given service. It ignores the AWS partition and the region, because a server has only one of each.

@@ -30,6 +30,7 @@ var (
 
 	InvalidAttributeValue   = Kind{"", "InvalidAttributeValue", http.StatusBadRequest}
 	InvalidMessageAttribute = Kind{"", "ParameterValueInvalid", http.StatusBadRequest}
+	InvalidPolicy           = Kind{"", "InvalidPolicy", http.StatusBadRequest} // each service renames it
 	OverLimit               = Kind{"", "OverLimit", http.StatusForbidden}
 	Throttled               = Kind{"", "RequestThrottled", http.StatusForbidden}
 
@@ -60,6 +61,7 @@ var kindOfCode = map[fault.Code]Kind{
 	exchange.Forbidden:   AccessDenied,
 	exchange.NoTenant:    AccessDenied,
 	exchange.LocalOnly:   AccessDenied,
+	exchange.TLSRequired: AccessDenied,
 
 	exchange.BadEncoding:         {commonShape + "UnsupportedMediaTypeException", "UnsupportedMediaType", http.StatusUnsupportedMediaType},
 	exchange.Unauthenticated:     {commonShape + "MissingAuthenticationTokenException", "MissingAuthenticationToken", http.StatusForbidden},

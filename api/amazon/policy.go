@@ -8,10 +8,12 @@ import (
 
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
+
+	"github.com/tierq/tierq/auth"
 )
 
-// tierq stores a policy only so that it can be read back, and never enforces it. Ignoring an Allow statement is safe,
-// but ignoring a Deny statement is not, so a policy that has one is refused.
+// Keys decide who may do what, so an Allow statement is stored only so that it can be read back. Ignoring a Deny statement would not
+// be safe. The one that denies requests without TLS sets Settings.RequireTLS, and a policy with any other is refused.
 
 // Policy is the name of the attribute that holds an access policy.
 const Policy = "Policy"
@@ -24,6 +26,7 @@ type policyDocument struct {
 
 type statement struct {
 	Sid, Effect string
+	Condition   jsontext.Value
 	text        jsontext.Value
 }
 
@@ -43,9 +46,9 @@ func parsePolicy(text string) (document policyDocument, statements []statement, 
 	}
 	for _, text := range texts {
 		var s statement
-		if err := json.Unmarshal(text, &s); err != nil || s.Effect != "Allow" {
-			return document, nil, BadValue(Policy, "tierq does not enforce policies, so each statement's Effect must be Allow; "+
-				"limit access with a key's scopes and prefix")
+		if err := json.Unmarshal(text, &s); err != nil || s.Effect != "Allow" && !s.deniesInsecure() {
+			return document, nil, BadValue(Policy, "each statement's Effect must be Allow, or Deny with the condition that "+
+				"aws:SecureTransport is false; tierq enforces no other, so limit access with a key's scopes and prefix")
 		}
 		s.text = text
 		statements = append(statements, s)
@@ -53,39 +56,66 @@ func parsePolicy(text string) (document policyDocument, statements []statement, 
 	return document, statements, nil
 }
 
-// SetPolicy checks and stores an access policy.
-func (e Extras) SetPolicy(value string) error {
-	if _, _, err := parsePolicy(value); err != nil {
-		return err
+// Policy returns the access policy, or "". If the native API has turned RequireTLS off, it leaves out the statements that promise it.
+func (e Extras) Policy() string {
+	text := e.Get(Policy)
+	if text == "" || e.Settings.RequireTLS {
+		return text
 	}
-	return e.SetJSON(Policy, value)
+	document, statements, err := parsePolicy(text)
+	if err != nil || !requiresTLS(statements) {
+		return text
+	}
+	text, _ = document.with(slices.DeleteFunc(statements, statement.deniesInsecure)) // what was decoded always encodes
+	return text
 }
 
-// editStatements replaces the statements of the policy, which is initial if none is stored. A policy without any is removed.
-func (e Extras) editStatements(initial string, edit func([]statement) ([]statement, error)) error {
-	document, statements, err := parsePolicy(cmp.Or(e.Get(Policy), initial))
+// SetPolicy checks and stores an access policy. RequireTLS follows the coming and going of its statement,
+// so a policy that never had one leaves what the native API set.
+func (e Extras) SetPolicy(value string) error {
+	_, statements, err := parsePolicy(value)
 	if err != nil {
 		return err
 	}
-	if statements, err = edit(statements); err != nil || len(statements) == 0 {
-		e.Set(Policy, "")
-		return err
+	_, former, _ := parsePolicy(e.Policy()) // it was checked when it was set
+	e.Settings.RequireTLS = requiresTLS(statements) || e.Settings.RequireTLS && !requiresTLS(former)
+	return e.SetJSON(Policy, value)
+}
+
+// with returns the text of the document with other statements, or "" if there are none.
+func (d policyDocument) with(statements []statement) (string, error) {
+	if len(statements) == 0 {
+		return "", nil
 	}
 	texts := make([]jsontext.Value, len(statements))
 	for i, s := range statements {
 		texts[i] = s.text
 	}
-	if document.Statement, err = AppendJSON(nil, &texts); err != nil {
+	var err error
+	if d.Statement, err = AppendJSON(nil, &texts); err != nil {
+		return "", err
+	}
+	text, err := AppendJSON(nil, &d)
+	return string(text), err
+}
+
+// editStatements replaces the statements of the policy, which is initial if none is stored. A policy without any is removed.
+func (e Extras) editStatements(initial string, edit func([]statement) ([]statement, error)) error {
+	document, statements, err := parsePolicy(cmp.Or(e.Policy(), initial))
+	if err != nil {
 		return err
 	}
-	text, err := AppendJSON(nil, &document)
+	if statements, err = edit(statements); err != nil {
+		return err
+	}
+	text, err := document.with(statements)
 	if err != nil {
 		return err
 	}
 	if len(text) > MaxSettingBytes {
 		return OverLimit.Errorf("A policy has at most %d bytes.", MaxSettingBytes)
 	}
-	return e.SetJSON(Policy, string(text))
+	return e.SetPolicy(text)
 }
 
 // Permission is the input of AddPermission and RemovePermission.
@@ -95,10 +125,7 @@ type Permission struct {
 	Actions  []string
 }
 
-var (
-	accountPattern = regexp.MustCompile(`^[0-9]{12}$`)
-	actionPattern  = regexp.MustCompile(`^(\*|[A-Za-z]{1,40})$`)
-)
+var actionPattern = regexp.MustCompile(`^(\*|[A-Za-z]{1,40})$`)
 
 func (r *Permission) check() error {
 	switch {
@@ -110,7 +137,7 @@ func (r *Permission) check() error {
 		return Missing("Actions")
 	case !IsName(r.Label):
 		return InvalidParameter.Errorf("Label must be 1 to %d letters, digits, hyphens and underscores.", MaxNameLength)
-	case slices.ContainsFunc(r.Accounts, func(s string) bool { return !accountPattern.MatchString(s) }):
+	case slices.ContainsFunc(r.Accounts, func(s string) bool { return !auth.IsAccount(s) }):
 		return InvalidParameter.Errorf("Each of AWSAccountIds must be 12 digits.")
 	case slices.ContainsFunc(r.Actions, func(s string) bool { return !actionPattern.MatchString(s) }):
 		return InvalidParameter.Errorf("Each of Actions must be an action's name, or *.")

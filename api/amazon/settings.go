@@ -56,6 +56,11 @@ func CheckSetting(name, value string, maxBytes int) error {
 
 // BadValue refuses the value of an attribute.
 func BadValue(name, reason string) error {
+	// Amazon refuses a policy whose principal is too new to be known, so Terraform retries for minutes on SQS's usual words
+	// and on SNS's usual code. A policy that tierq refuses stays refused, so it gets neither.
+	if name == Policy {
+		return InvalidPolicy.Errorf("The %s is refused: %s.", name, reason)
+	}
 	return InvalidAttributeValue.Errorf("Invalid value for the parameter %s: %s.", name, reason)
 }
 

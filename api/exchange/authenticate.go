@@ -124,6 +124,7 @@ func (x *Exchange) admit(credential *auth.Credential) (Caller, error) {
 			return Caller{}, err
 		}
 	}
+	c.Account = x.gate.accountOf(c.Tenant)
 	x.bind(credential.Context())
 	return c, nil
 }

@@ -1,9 +1,6 @@
 package exchange
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,6 +12,7 @@ import (
 // Caller is who made a request.
 type Caller struct {
 	Tenant, KeyID string
+	Account       string // the tenant's AWS account number
 	Prefix        string // the caller may use only queues whose names start with it
 	Scopes        []auth.Scope
 	Operator      bool
@@ -55,25 +53,16 @@ func (c Caller) NarrowPrefix(prefix string) (narrowed string, some bool) {
 	return c.Prefix, strings.HasPrefix(c.Prefix, prefix)
 }
 
-// Account is the tenant as an AWS account number. It only labels URLs and ARNs, and grants nothing.
-func (c Caller) Account() string { return accountOf(c.Tenant) }
-
 // IsAnothersAccount reports whether the account number is that of a tenant other than the caller's.
 func (x *Exchange) IsAnothersAccount(c Caller, account string) bool {
-	const digits = 12
-	if len(account) != digits || c.KeyID == auth.LocalID || account == c.Account() {
-		return false
-	}
-	return account == accountOf(auth.DefaultTenant) ||
-		slices.ContainsFunc(x.gate.config.Auth.Tenants(), func(t auth.Tenant) bool { return accountOf(t.Name) == account })
+	return account != c.Account && c.KeyID != auth.LocalID && x.gate.config.Auth.OtherOwner(account, c.Tenant) != ""
 }
 
-func accountOf(tenant string) string {
-	if tenant == auth.DefaultTenant {
-		return "000000000000"
+func (g *Gate) accountOf(tenant string) string {
+	if g.config.Auth == nil {
+		return auth.Tenant{Name: tenant}.AccountNumber()
 	}
-	sum := sha256.Sum256([]byte(tenant))
-	return fmt.Sprint(1e11 + binary.BigEndian.Uint64(sum[:])%9e11)
+	return g.config.Auth.AccountOf(tenant)
 }
 
 // Audit logs a call that destroys something or changes who may do what.

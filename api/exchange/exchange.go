@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"runtime/debug"
 	"time"
 
@@ -32,6 +33,7 @@ type Config struct {
 	Auth            *auth.Registry // if nil, every caller is the local user
 	MaxBody         int            // the largest request body; zero means wire.MaxBytes
 	CheckMembership func() error   // optional; it fails while Auth may be out of date, and nobody is admitted then
+	TrustedProxies  []netip.Prefix // see IsSecure
 	Observer        Observer       // may be nil
 	Log             *slog.Logger
 }

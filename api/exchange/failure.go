@@ -23,6 +23,7 @@ const (
 	Timeout    fault.Code = "request_timeout"
 	Internal   fault.Code = "internal"
 
+	TLSRequired        fault.Code = "tls_required"
 	BadEncoding        fault.Code = "unsupported_encoding"
 	PreconditionFailed fault.Code = "precondition_failed"
 
@@ -48,6 +49,7 @@ var statuses = map[fault.Code]int{
 	fault.Invalid:        http.StatusBadRequest,
 	LocalOnly:            http.StatusForbidden,
 	Forbidden:            http.StatusForbidden,
+	TLSRequired:          http.StatusForbidden,
 	NoRoute:              http.StatusNotFound,
 	fault.NoQueue:        http.StatusNotFound,
 	NoTopic:              http.StatusNotFound,

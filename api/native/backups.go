@@ -20,6 +20,9 @@ type Backups interface {
 }
 
 func takeBackup(c *call, request *wire.BackupRequest) error {
+	if err := c.CheckAllReachable(c.Broker); err != nil {
+		return err
+	}
 	c.Audit(c.caller, "back up", "all tenants")
 	return c.Backups.Send(c.Context(), *request, c.Stream)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
 )
@@ -18,6 +19,7 @@ import (
 type call struct {
 	*exchange.Exchange
 	*Server
+	Broker broker.Service // the Server's, as far as this request may reach it
 	caller exchange.Caller
 	codec  wire.Codec // encodes the reply
 	query  url.Values

@@ -17,7 +17,7 @@ const keySize = 512
 func whoami(c *call, _ *wire.Empty) error {
 	who := c.caller
 	return c.reply(http.StatusOK, wire.Identity{
-		Tenant: who.Tenant, Account: who.Account(), Key: who.KeyID,
+		Tenant: who.Tenant, Account: who.Account, Key: who.KeyID,
 		Scopes: showScopes(who.Scopes), Prefix: who.Prefix, Operator: who.Operator, Cluster: c.Cluster != nil,
 	})
 }

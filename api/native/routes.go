@@ -147,7 +147,7 @@ func Mount(router chi.Router, gate *exchange.Gate, server Server) {
 		operation := r.method + " " + r.path
 		router.Method(r.method, r.path, gate.Handler(func(x *exchange.Exchange) error {
 			x.Label("native", operation)
-			c := &call{Exchange: x, Server: &server, codec: wire.JSON{}}
+			c := &call{Exchange: x, Server: &server, Broker: x.Reachable(server.Broker), codec: wire.JSON{}}
 			if err := c.authorize(r.scope); err != nil {
 				return err
 			}

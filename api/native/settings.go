@@ -22,6 +22,7 @@ func applySettings(s *queue.Settings, in *wire.Settings) error {
 	set(&s.ContentDedup, in.ContentDedup)
 	set(&s.DedupPerGroup, in.DedupPerGroup)
 	set(&s.MaxMessageBytes, in.MaxMessageBytes)
+	set(&s.RequireTLS, in.RequireTLS)
 	set(&s.GroupCap, in.GroupMaxInFlight)
 	set(&s.Paused, in.Paused)
 	set(&s.Tiers.HotBytes, in.Tiers.HotBytes)
@@ -103,6 +104,7 @@ func showStorageSettings(s queue.Settings) wire.Settings {
 		History:         seconds(s.History),
 		Delay:           seconds(s.Delay),
 		DedupWindow:     seconds(s.DedupWindow),
+		RequireTLS:      &s.RequireTLS,
 		ContentDedup:    &s.ContentDedup,
 		DedupPerGroup:   &s.DedupPerGroup,
 		MaxMessageBytes: &s.MaxMessageBytes,

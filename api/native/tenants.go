@@ -1,12 +1,14 @@
 package native
 
 import (
+	"math"
 	"net/http"
 	"slices"
 
-	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/queue"
 )
 
 func listTenants(c *call, _ *wire.Empty) error {
@@ -31,7 +33,7 @@ func getTenant(c *call, _ *wire.Empty) error {
 }
 
 func putTenant(c *call, request *wire.TenantRequest) error {
-	tenant, err := c.Auth.PutTenant(c.param("tenant"), func(q *auth.Quota) {
+	tenant, err := c.Auth.ConfigureTenant(c.param("tenant"), request.Account, func(q *auth.Quota) {
 		set(&q.Queues, request.Quota.Queues)
 		set(&q.Bytes, request.Quota.Bytes)
 		set(&q.Rate, request.Quota.Rate)
@@ -40,7 +42,31 @@ func putTenant(c *call, request *wire.TenantRequest) error {
 		return err
 	}
 	c.Audit(c.caller, "set tenant", tenant.Name)
+	if request.Account != nil {
+		if err := c.renumberEnvelopes(tenant); err != nil {
+			return fault.Transient(fault.UnknownOutcome, "the account number is stored; repeat the call so that every SNS subscription uses it", err)
+		}
+	}
 	return c.reply(http.StatusOK, c.showTenants(tenant)[0])
+}
+
+// renumberEnvelopes puts a tenant's account number into the ARNs that its SNS subscriptions have stored for their envelopes.
+func (c *call) renumberEnvelopes(t auth.Tenant) error {
+	for _, topic := range c.Broker.Topics(t.Name, "", "", math.MaxInt) {
+		for _, subscription := range c.Broker.Subscriptions(t.Name, topic.Ref().ShortName()) {
+			if old := subscription.Settings().Subscription.Forward.Envelope; old.InAccount(t.AccountNumber()) == old {
+				continue
+			}
+			err := subscription.Configure(c.Context(), func(s *queue.Settings) error {
+				s.Subscription.Forward.Envelope = s.Subscription.Forward.Envelope.InAccount(t.AccountNumber())
+				return nil
+			})
+			if err != nil && fault.CodeOf(err) != fault.NoQueue {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func deleteTenant(c *call, _ *wire.Empty) error {
@@ -64,7 +90,7 @@ func (c *call) showTenants(tenants ...auth.Tenant) []wire.Tenant {
 	for i, t := range tenants {
 		shown[i] = wire.Tenant{
 			Name:    t.Name,
-			Account: exchange.Caller{Tenant: t.Name}.Account(),
+			Account: t.AccountNumber(),
 			Quota:   wire.TenantQuota{Queues: &t.Quota.Queues, Bytes: &t.Quota.Bytes, Rate: &t.Quota.Rate},
 			Usage:   wire.Usage(usages[i]),
 		}

@@ -18,7 +18,7 @@ import (
 const maxSkew = 15 * time.Minute
 
 // services are those that a signature may be for. The request is served by that one: see ServiceOf.
-var services = []string{"sqs", "sns"}
+var services = []string{"sqs", "sns", "sts"}
 
 // Verify checks the signature against the secret of its key. It accepts any region.
 // The error says which host and time the server saw, since those are the usual causes.

@@ -88,7 +88,7 @@ func (c *call) destination(parameter, arn string) (name string, fifo bool, err e
 		return "", false, invalid.Errorf("%s must be the ARN of an SQS queue, not %.200q.", parameter, arn)
 	}
 	if c.IsAnothersAccount(c.Caller, account) {
-		return "", false, amazon.AccessDenied.Errorf("%s must be a queue of this key's account, %s.", parameter, c.Caller.Account())
+		return "", false, amazon.AccessDenied.Errorf("%s must be a queue of this key's account, %s.", parameter, c.Caller.Account)
 	}
 	if err := c.Allow(name); err != nil {
 		return "", false, err

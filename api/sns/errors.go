@@ -23,6 +23,7 @@ var kinds = map[amazon.Kind]amazon.Kind{
 	amazon.InvalidParameter:      invalid,
 	amazon.MissingParameter:      invalid,
 	amazon.InvalidAttributeValue: invalid,
+	amazon.InvalidPolicy:         validationError,
 	amazon.OverLimit:             invalid,
 	amazon.AccessDenied:          {Code: "AuthorizationError", Status: http.StatusForbidden},
 	amazon.Throttled:             {Code: "Throttled", Status: http.StatusTooManyRequests},

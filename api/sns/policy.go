@@ -22,10 +22,10 @@ var (
 func defaultPolicy(v view) string {
 	return `{"Version":"2008-10-17","Id":"__default_policy_ID","Statement":[{"Sid":"__default_statement_ID","Effect":"Allow",` +
 		`"Principal":{"AWS":"*"},"Action":["SNS:` + strings.Join(defaultActions, `","SNS:`) + `"],"Resource":` + encode(v.c.topicARN(v.name)) +
-		`,"Condition":{"StringEquals":{"AWS:SourceOwner":"` + v.c.Caller.Account() + `"}}}]}`
+		`,"Condition":{"StringEquals":{"AWS:SourceOwner":"` + v.c.Caller.Account + `"}}}]}`
 }
 
-func showPolicy(v view) string { return cmp.Or(v.extras().Get(amazon.Policy), defaultPolicy(v)) }
+func showPolicy(v view) string { return cmp.Or(v.extras().Policy(), defaultPolicy(v)) }
 
 func addPermission(c *call, topic broker.Handle) (*none, error) {
 	p := amazon.Permission{Label: c.Form.Text("Label"), Accounts: c.members("AWSAccountId"), Actions: c.members("ActionName")}

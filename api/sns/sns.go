@@ -29,12 +29,12 @@ type call struct {
 }
 
 // New returns the service, for an amazon.Router.
-func New(b Broker) *amazon.Service {
+func New(b broker.Service) *amazon.Service {
 	return &amazon.Service{
 		Name: "sns", Version: "2010-03-31", Namespace: "http://sns.amazonaws.com/doc/2010-03-31/",
 		Kinds: kinds, KindOfCode: map[fault.Code]amazon.Kind{fault.NoQueue: notFound}, Terms: terms,
 		Actions: slices.AppendSeq(slices.Clone(unsupported), maps.Keys(operations)),
-		Serve:   func(c amazon.Call) error { return (&call{c, b}).serve() },
+		Serve:   func(c amazon.Call) error { return (&call{c, c.Reachable(b)}).serve() },
 	}
 }
 

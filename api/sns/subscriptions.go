@@ -81,7 +81,7 @@ type listed struct{ SubscriptionArn, Owner, Protocol, Endpoint, TopicArn string 
 func describe(v view) listed {
 	c, s := v.c, &v.Subscription
 	return listed{
-		SubscriptionArn: c.subscriptionARN(s.Topic, v.name), Owner: c.Caller.Account(), Protocol: sqsProtocol,
+		SubscriptionArn: c.subscriptionARN(s.Topic, v.name), Owner: c.Caller.Account, Protocol: sqsProtocol,
 		Endpoint: cmp.Or(v.extras().Get(endpoint), c.ARN(sqsProtocol, s.Forward.Queue)), TopicArn: c.topicARN(s.Topic),
 	}
 }

@@ -128,7 +128,7 @@ func getTopicAttributes(c *call, topic broker.Handle) (*attributesResult, error)
 	}
 	v := view{c, info.Ref.ShortName(), &info.Settings}
 	values := map[string]string{
-		"TopicArn": c.topicARN(v.name), "Owner": c.Caller.Account(), displayName: "",
+		"TopicArn": c.topicARN(v.name), "Owner": c.Caller.Account, displayName: "",
 		"SubscriptionsConfirmed": strconv.Itoa(len(c.forwardersOf(v.name, ""))), "SubscriptionsPending": "0", "SubscriptionsDeleted": "0",
 		"EffectiveDeliveryPolicy": effectiveDeliveryPolicy(v),
 	}

@@ -29,7 +29,7 @@ func TestScopes(t *testing.T) {
 		auth.Send:    "SendMessage SendMessageBatch",
 		auth.Consume: "ReceiveMessage DeleteMessage DeleteMessageBatch ChangeMessageVisibility ChangeMessageVisibilityBatch",
 		auth.Read:    "ListQueueTags ListDeadLetterSourceQueues ListMessageMoveTasks",
-		auth.Admin: "CreateQueue DeleteQueue PurgeQueue SetQueueAttributes TagQueue UntagQueue AddPermission RemovePermission " +
+		auth.Admin: "DeleteQueue PurgeQueue SetQueueAttributes TagQueue UntagQueue AddPermission RemovePermission " +
 			"StartMessageMoveTask CancelMessageMoveTask",
 	}
 	var keys []auth.SecretKey
@@ -47,6 +47,17 @@ func TestScopes(t *testing.T) {
 			}
 		}
 	}
+
+	// A key that sends or consumes may ask for a queue that is there already.
+	create := in{"QueueName": "jobs"}
+	sender, consumer, reader, admin := c.as(keys[0]), c.as(keys[1]), c.as(keys[2]), c.as(keys[3])
+	require.Contains(t, sender.refused("AccessDenied", "CreateQueue", "", create).Message, "does not exist")
+	made := admin.ok("CreateQueue", "", create, set("VisibilityTimeout", "1800")).QueueURL
+	require.Equal(t, made, sender.ok("CreateQueue", "", create).QueueURL)
+	require.Equal(t, made, consumer.ok("CreateQueue", "", create, set("VisibilityTimeout", "1800")).QueueURL)
+	consumer.refused("QueueAlreadyExists", "CreateQueue", "", create, set("VisibilityTimeout", "5"))
+	reader.refused("AccessDenied", "CreateQueue", "", create)
+	require.Equal(t, "1800", admin.attributes("jobs")["VisibilityTimeout"])
 }
 
 func TestTenantsAndPrefixes(t *testing.T) {

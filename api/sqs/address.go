@@ -14,7 +14,7 @@ const noQueueMessage = "The specified queue does not exist."
 
 var errNoQueue = noSuchQueue.Errorf(noQueueMessage)
 
-func (c *call) urlOf(name string) string { return c.BaseURL() + "/" + c.Caller.Account() + "/" + name }
+func (c *call) urlOf(name string) string { return c.BaseURL() + "/" + c.Caller.Account + "/" + name }
 
 func (c *call) arnOf(name string) string { return c.ARN("sqs", name) }
 
@@ -36,7 +36,7 @@ func (c *call) queueIn(account, name string) (queueHandle, error) {
 		return nil, errNoQueue
 	}
 	if c.IsAnothersAccount(c.Caller, account) {
-		return nil, noSuchQueue.Errorf("The specified queue does not exist for this key, whose account is %s.", c.Caller.Account())
+		return nil, noSuchQueue.Errorf("The specified queue does not exist for this key, whose account is %s.", c.Caller.Account)
 	}
 	if err := c.Allow(name); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 type call struct {
 	amazon.Call
 	*API
+	Broker Broker
 
 	requestBytes int
 	replyBytes   int    // about how large the reply will be, if it may be large
@@ -16,7 +17,7 @@ type call struct {
 }
 
 func (a *API) serve(opened amazon.Call) error {
-	c := &call{Call: opened, API: a}
+	c := &call{Call: opened, API: a, Broker: opened.Reachable(a.service)}
 	op, known := operations[c.Action]
 	if err := c.Begin(known, op.scope); err != nil {
 		return err

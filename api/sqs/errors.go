@@ -36,6 +36,7 @@ var kinds = map[amazon.Kind]amazon.Kind{
 	amazon.InvalidEntryID: legacyKind(amazon.InvalidEntryID.Code),
 
 	amazon.InvalidMessageAttribute: amazon.InvalidParameter,
+	amazon.InvalidPolicy:           amazon.InvalidAttributeValue,
 }
 
 var kindOfCode = map[fault.Code]amazon.Kind{fault.NoQueue: noSuchQueue, fault.NoJob: noSuchResource, fault.InFlightLimit: amazon.OverLimit}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/api/amazon"
+	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/queue"
 )
@@ -28,11 +29,18 @@ type urlResult struct {
 }
 
 func createQueue(c *call, r *createRequest) (*urlResult, error) {
+	notAdmin := c.Caller.Allow(auth.Admin, "")
+	if notAdmin != nil && c.Caller.Allow(auth.Send, "") != nil && c.Caller.Allow(auth.Consume, "") != nil {
+		return nil, notAdmin
+	}
 	if r.QueueName == "" {
 		return nil, amazon.Missing("QueueName")
 	}
 	if err := c.Allow(r.QueueName); err != nil {
 		return nil, err
+	}
+	if notAdmin != nil {
+		return &urlResult{c.urlOf(r.QueueName)}, c.confirmQueue(r)
 	}
 	_, _, err := c.PutQueue(c.Broker, c.Caller, r.QueueName, func(s *queue.Settings, isNew bool) error {
 		if isNew {
@@ -41,6 +49,18 @@ func createQueue(c *call, r *createRequest) (*urlResult, error) {
 		return c.checkUnchanged(*s, r)
 	})
 	return &urlResult{c.urlOf(r.QueueName)}, err
+}
+
+// confirmQueue is CreateQueue for a key that may not create. Frameworks call it at start, to be sure of a queue and to get its URL.
+func (c *call) confirmQueue(r *createRequest) error {
+	q, err := c.queueIn("", r.QueueName)
+	if amazon.KindOf(err) == noSuchQueue {
+		return amazon.AccessDenied.Errorf("The queue %.100q does not exist, and creating it needs the scope %q, which the key %s lacks.",
+			r.QueueName, auth.Admin, c.Caller.KeyID)
+	} else if err != nil {
+		return err
+	}
+	return c.checkUnchanged(q.Settings(), r)
 }
 
 // initSettings applies a request to a new queue. Settings for which SQS has a default get that one, and the rest keep the server's.

@@ -154,7 +154,7 @@ func (c *call) systemAttributes(d broker.Delivery, fifo bool, names []string) (s
 		sentAt, firstReceivedAt, receives, dedupID = o.SentAt, cmp.Or(o.FirstReceivedAt, firstReceivedAt), o.Receives+receives, messageID(d)
 		add("DeadLetterQueueSourceArn", c.arnOf(o.Queue))
 	}
-	add("SenderId", cmp.Or(m.Sender, c.Caller.Account()))
+	add("SenderId", cmp.Or(m.Sender, c.Caller.Account))
 	add("SentTimestamp", decimal(sentAt))
 	add("ApproximateFirstReceiveTimestamp", decimal(firstReceivedAt))
 	add("ApproximateReceiveCount", decimal(receives))

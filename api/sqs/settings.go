@@ -63,7 +63,7 @@ var settable = map[string]setting{
 		func(v view, on bool) { v.extras().Set(throughputLimit, strconv.FormatBool(on)) }),
 
 	amazon.Policy: {
-		show: func(v view) string { return v.extras().Get(amazon.Policy) },
+		show: func(v view) string { return v.extras().Policy() },
 		set:  func(v view, _, value string) error { return v.extras().SetPolicy(value) },
 	},
 	redrivePolicy: {show: showRedrivePolicy, set: setRedrivePolicy},

@@ -39,14 +39,14 @@ type receiver interface {
 
 // API serves SQS.
 type API struct {
-	Broker     Broker
+	service    broker.Service
 	attempts   *attempts
 	publicPath string // the path of the public URL, which a proxy may or may not remove
 }
 
 // New returns the API. attemptBytes is the memory for recent receive attempts; zero means 8 MiB.
-func New(b Broker, c amazon.Config, attemptBytes int64) *API {
-	api := &API{Broker: b, attempts: newAttempts(cmp.Or(attemptBytes, defaultAttemptBytes))}
+func New(b broker.Service, c amazon.Config, attemptBytes int64) *API {
+	api := &API{service: b, attempts: newAttempts(cmp.Or(attemptBytes, defaultAttemptBytes))}
 	if public, err := url.Parse(c.PublicURL); err == nil {
 		api.publicPath = strings.TrimRight(public.Path, "/")
 	}
@@ -68,7 +68,7 @@ type operation struct {
 }
 
 var operations = map[string]operation{
-	"CreateQueue":                {auth.Admin, decoded(createQueue)},
+	"CreateQueue":                {amazon.AnyScope, decoded(createQueue)}, // it checks the scope itself
 	"GetQueueUrl":                {amazon.AnyScope, decoded(getQueueURL)},
 	"ListQueues":                 {amazon.AnyScope, decoded(listQueues)},
 	"DeleteQueue":                {auth.Admin, onQueue(deleteQueue)},

@@ -43,9 +43,14 @@ func newStream(server *Server, conn *frame.Conn, router http.Handler, operations
 			header.Set(name, value)
 		}
 	}
+	for _, name := range exchange.ProxyHeaders { // each call is as secure as the upgrade was
+		if values := upgrade.Header[name]; values != nil {
+			header[name] = values
+		}
+	}
 	return &stream{
 		server: server, conn: conn, router: router, operations: operations, slots: slots, calls: map[uint64]*call{},
-		template: &http.Request{Method: http.MethodPost, Host: upgrade.Host, RemoteAddr: upgrade.RemoteAddr, Header: header},
+		template: &http.Request{Method: http.MethodPost, Host: upgrade.Host, RemoteAddr: upgrade.RemoteAddr, TLS: upgrade.TLS, Header: header},
 	}
 }
 

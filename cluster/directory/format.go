@@ -63,6 +63,8 @@ func (q *Queue) format2Feature() string {
 	switch {
 	case q.isTopic() || q.IsSubscription():
 		return "topics"
+	case q.Settings.RequireTLS:
+		return "queues that require TLS"
 	case len(q.Settings.Schedules) > 0:
 		return "schedules"
 	case len(q.Settings.PausedGroups) > 0:

@@ -85,7 +85,7 @@ func showImport(out io.Writer, done server.Imported) {
 	fmt.Fprintf(out, "Read back from the cluster and equal to the source: %s. Index records: %d. Blocks: %d. Archive files: %d.\n",
 		showSize(v.Bytes), v.Records, v.Blocks, v.Files)
 	for _, tenant := range done.OtherQuotas {
-		fmt.Fprintf(out, "The cluster already had the tenant %s, which keeps the cluster's quotas.\n", tenant)
+		fmt.Fprintf(out, "The cluster already had the tenant %s, which keeps the cluster's quotas and account number.\n", tenant)
 	}
 	fmt.Fprintln(out, `The folder keeps its messages, but "tierq serve" now refuses it.`)
 }

@@ -69,6 +69,7 @@ func TestTenantCommands(t *testing.T) {
 	mustRun(t, "tenants set acme --queues 5 --bytes 2GiB")
 	mustRun(t, "tenants set --rate 2.5 acme")
 	require.Regexp(t, `acme +\d{12} +0 +5 +0 B +2.0 GiB +2.5\n`, mustRun(t, "tenants"))
+	require.Regexp(t, `acme +012345678901 +0 +5 `, mustRun(t, "tenants set acme --account 012345678901"))
 	mustRun(t, "tenants delete acme")
 	require.NotContains(t, mustRun(t, "tenants list --json"), "acme")
 	for line, want := range map[string]string{

@@ -26,7 +26,8 @@ func serverConfig(c config.Config) server.Config {
 	return server.Config{
 		Cluster: c.Cluster, DataDir: c.DataDir, RedisURL: c.RedisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, ColdURL: c.ColdURL,
 		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults,
-		RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
+		TrustedProxies: c.TrustedProxies,
+		RootToken:      c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
 		Amazon: amazon.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	}
 }

@@ -16,8 +16,9 @@ func tenantsCommand() *cli.Command {
 		Commands: []*cli.Command{{
 			Name: "list", Usage: "list tenants with their usage and quotas", Action: remote(listTenants),
 		}, {
-			Name: "set", Usage: "create a tenant, or change the quotas given; 0 is no limit", ArgsUsage: "NAME", Action: remote(setTenant),
+			Name: "set", Usage: "create a tenant, or change the account number and quotas given; 0 is no limit", ArgsUsage: "NAME", Action: remote(setTenant),
 			Flags: []cli.Flag{
+				textFlag("account", "put this 12-digit `NUMBER` in its SQS and SNS addresses; \"\" restores its own"),
 				textFlag("queues", "allow this `NUMBER` of queues"),
 				textFlag("bytes", "allow this `SIZE` of stored messages, such as 10GiB"),
 				textFlag("requests-per-second", "allow this `RATE`", "rate"),
@@ -44,7 +45,7 @@ func setTenant(ctx context.Context, command *cli.Command, c *client.Client) erro
 	if r.err != nil {
 		return r.err
 	}
-	tenant, err := c.PutTenant(ctx, command.Args().First(), quota)
+	tenant, err := c.ConfigureTenant(ctx, command.Args().First(), client.TenantRequest{Account: optional(r, "account", parseText), Quota: quota})
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,8 @@ type TenantQuota struct {
 
 // TenantRequest creates or changes a tenant.
 type TenantRequest struct {
-	Quota TenantQuota `json:"quota,omitzero"`
+	Account *string     `json:"account,omitzero"` // 12 digits; empty restores the number that follows from the name
+	Quota   TenantQuota `json:"quota,omitzero"`
 }
 
 // Usage is what counts against a tenant's quota.

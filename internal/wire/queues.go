@@ -20,6 +20,7 @@ type Settings struct {
 	DedupWindow      *Seconds              `json:"dedup_window_seconds,omitzero"`
 	ContentDedup     *bool                 `json:"content_dedup,omitzero"`
 	DedupPerGroup    *bool                 `json:"dedup_per_group,omitzero"`
+	RequireTLS       *bool                 `json:"require_tls,omitzero"`
 	MaxMessageBytes  *int                  `json:"max_message_bytes,omitzero"`
 	GroupMaxInFlight *int                  `json:"group_max_in_flight,omitzero"`
 	Paused           *bool                 `json:"paused,omitzero"`

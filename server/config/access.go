@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
@@ -35,6 +36,12 @@ var accessSettings = []*setting{{
 	summary: "read the certificate's private key from this PEM `FILE`",
 	details: "By default it is in the tls-cert file.",
 	set:     path(func(c *Config) *string { return &c.TLSKey }),
+}, {
+	name:    "trusted-proxies",
+	summary: "believe the proxies at these `ADDRESSES` about whether a client used TLS",
+	details: "Each is an IP address or a range such as 10.0.0.0/24; put commas or spaces between them. Loopback is always trusted. " +
+		"It matters only to queues and topics that require TLS.",
+	set: parsed(parseRanges, func(c *Config) *[]netip.Prefix { return &c.TrustedProxies }),
 }, {
 	name:    "public-url",
 	summary: "start SQS's queue URLs and SNS's unsubscribe URLs with this `URL`",
@@ -77,6 +84,25 @@ var accessSettings = []*setting{{
 		return nil
 	},
 }}
+
+// parseRanges reads IP addresses and CIDR ranges. An IPv4 address in IPv6's form is stored as IPv4, which is how peers are compared.
+func parseRanges(text string) (ranges []netip.Prefix, err error) {
+	for item := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		r, err := netip.ParsePrefix(item)
+		if addr, addrErr := netip.ParseAddr(item); addrErr == nil {
+			r, err = addr.Prefix(addr.BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%.80q is not an IP address or a range such as 10.0.0.0/24", item)
+		}
+		if r = r.Masked(); r.Addr().Is4In6() {
+			const mappingBits = 96
+			r = netip.PrefixFrom(r.Addr().Unmap(), r.Bits()-mappingBits)
+		}
+		ranges = append(ranges, r)
+	}
+	return ranges, nil
+}
 
 // Exposed reports whether the server listens on an address that is not loopback.
 func (c Config) Exposed() bool {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -42,6 +43,7 @@ type Config struct {
 	RootToken        string
 	Seeds            []auth.SecretKey
 	TLSCert, TLSKey  string
+	TrustedProxies   []netip.Prefix
 	PublicURL        string
 	Region           string
 	StorageEncrypted bool

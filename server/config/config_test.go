@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -89,6 +90,7 @@ func TestABadFileIsExplained(t *testing.T) {
 		"root-token: hunter2 x":                   "without spaces",
 		"tls-key: k.pem":                          "tls-cert must be too",
 		"public-url: http://u:hunter2@h":          "without a user",
+		"trusted-proxies: ::1, proxy":             `"proxy" is not an IP address`,
 		"region: us east":                         "not a region",
 		"storage-encrypted: maybe":                "not true or false",
 		"root-token: !hunter2":                    "put quotes around",
@@ -168,4 +170,10 @@ func FuzzParseFile(f *testing.F) {
 			require.GreaterOrEqual(t, c.Memory, int64(MinMemory))
 		}
 	})
+}
+
+func TestTrustedProxiesAreRanges(t *testing.T) {
+	c, err := load(t, "trusted-proxies: 10.1.2.3/8,192.0.2.1 ::ffff:192.0.2.9, fd00::/8")
+	require.NoError(t, err)
+	require.Equal(t, "[10.0.0.0/8 192.0.2.1/32 192.0.2.9/32 fd00::/8]", fmt.Sprint(c.TrustedProxies))
 }

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +20,8 @@ func TestTheConsoleCopesWithItsSurroundings(t *testing.T) {
 		"a revoked key that can only send": revokedSenderIsSignedOut,
 		"a small request quota":            smallQuotaIsWaitedOut,
 		"another tenant in the address":    linksLeadOutOfAWrongTenant,
+		"a chosen account number":          accountIsChosen,
+		"a page of another site":           anotherSiteCallsWithAKey,
 		"a wrong clock":                    timesAreTheServers,
 		"long names and large figures":     longNamesFit,
 	})
@@ -37,6 +41,30 @@ func revokedSenderIsSignedOut(t *testing.T, s *testServer, b *browser) {
 	require.NoError(t, s.api.RevokeKey(t.Context(), key.ID))
 	b.reload()
 	b.see(".outcome", "no longer accepted")
+}
+
+func accountIsChosen(t *testing.T, s *testServer, b *browser) {
+	s.key("moved", "", "read")
+	s.in("moved").create("orders", client.Settings{})
+	tenant, err := s.api.Tenant(t.Context(), "moved")
+	require.NoError(t, err)
+	b.visitAs(rootToken, "#/server")
+	b.press(tenant.Account)
+	b.fill("account", "012345678901")
+	b.submit("Save", "The account number of moved is 012345678901")
+	b.see("[aria-label=Tenants]", "012345678901")
+}
+
+// anotherSiteCallsWithAKey sends the headers of an AWS SDK, and reads the one in which that looks for an error's code.
+func anotherSiteCallsWithAKey(t *testing.T, s *testServer, b *browser) {
+	site := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer site.Close()
+	b.expect("status of 400")
+	b.do(chromedp.Navigate(site.URL))
+	require.Contains(t, evaluate[string](b, `fetch(%s, {method: 'POST', body: '{"QueueName":"absent"}', headers: {
+		Authorization: 'Bearer ' + %s, 'Content-Type': 'application/x-amz-json-1.0', 'X-Amz-Target': 'AmazonSQS.GetQueueUrl', 'Amz-Sdk-Request': '1',
+	}}).then(reply => reply.headers.get('X-Amzn-Query-Error'))`, s.URL, s.key("pages", "", "send").Token), "NonExistentQueue")
+	b.visit("")
 }
 
 func smallQuotaIsWaitedOut(t *testing.T, s *testServer, b *browser) {

@@ -59,12 +59,13 @@ func topicAttributes(t *testing.T, u user) {
 		p.set(name, "").ok(t)
 	}
 	for name, value := range (attrs{
-		"Policy": `{"Statement":[{"Effect":"Deny"}]}`, "KmsMasterKeyId": "alias/aws/sns", "FifoTopic": "true", "Colour": "red",
+		"KmsMasterKeyId": "alias/aws/sns", "FifoTopic": "true", "Colour": "red",
 		"ContentBasedDeduplication": "true", "ArchivePolicy": `{"MessageRetentionPeriod":1}`, "MaximumMessageSize": "1023",
 		"SignatureVersion": "3", "DeliveryPolicy": "[]", "DisplayName": "a\nb", "SQSSuccessFeedbackSampleRate": "101",
 	}) {
 		p.set(name, value).refused(t, invalid)
 	}
+	p.set("Policy", `{"Statement":[{"Effect":"Deny"}]}`).refused(t, awstest.Refusal{Status: 400, Code: "ValidationError"})
 	require.Equal(t, got, p.attributes())
 
 	protect := func(policy string) outcome[*sns.PutDataProtectionPolicyOutput] {

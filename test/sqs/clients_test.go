@@ -45,13 +45,14 @@ func TestScripts(t *testing.T) {
 func TestCelery(t *testing.T) {
 	t.Parallel()
 	s := stage{user: startServer(t).newTenant(t)}
+	limited := s.server.newUser(t, s.tenant, "", "send", "consume")
 	celery := func(args ...string) *exec.Cmd {
-		return s.command(python, append([]string{"testdata/python/tasks.py"}, args...)...)
+		return limited.command(python, append([]string{"testdata/python/tasks.py"}, args...)...)
 	}
 	// Tasks that were waiting in each tier before any worker ran.
 	var queues []queue
 	for _, s.tier = range native.Tiers {
-		queues = append(queues, s.queue(s.tier, nil))
+		queues = append(queues, s.queue(s.tier, attrs{"VisibilityTimeout": "1800"})) // as Celery asks
 	}
 	results := s.create("results", nil)
 	awstest.Succeed(t, celery("enqueue"))

@@ -47,6 +47,7 @@ const sections = {
     {name: 'dedup_window_seconds', label: 'Deduplication window', kind: duration},
     {name: 'content_dedup', label: 'Deduplicate by body', check: true},
     {name: 'dedup_per_group', label: 'Deduplicate per group', check: true},
+    {name: 'require_tls', label: 'Require TLS', check: true},
     {name: 'tags', label: 'Tags', kind: pairs, lines: 2, zero: 'name=value, one to a line', hint: pairs.hint},
   ],
 };

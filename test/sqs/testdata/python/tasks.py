@@ -42,6 +42,12 @@ def later(tier, due):
 
 
 def enqueue():
+    # Celery calls CreateQueue for a queue that its listing lacked, as when a deployment made the queue a moment later.
+    with app.connection_for_write() as connection:
+        channel = connection.default_channel
+        channel._queue_cache.clear()
+        channel._update_queue_cache = lambda prefix: None
+        channel.queue_declare(TIERS[0])
     for tier in TIERS:
         add.apply_async((tier, 2, 3), queue=tier)
         flaky.apply_async((tier,), queue=tier)
