@@ -39,12 +39,13 @@ var openAPI []byte
 // attemptDivisor gives SQS's cache of receive attempts an eighth as much memory as the budget for requests.
 const attemptDivisor = 8
 
-// Config sets up the handler. All but Broker, Auth, Backups, Metrics and Health have defaults.
+// Config sets up the handler. All but Broker, Auth, Backups, Encryption, Metrics and Health have defaults.
 type Config struct {
 	Broker       broker.Service
 	Cluster      Cluster // nil on a single node
 	Auth         *auth.Registry
 	Backups      native.Backups
+	Encryption   native.Encryption
 	Metrics      *metrics.Sampler
 	Health       *health.Monitor
 	Streams      *stream.Server // the caller shuts it down when the server stops
@@ -94,7 +95,9 @@ func New(c Config) http.Handler {
 	}))
 	mountDebug(router, gate)
 	console.Mount(router, gate)
-	nativeServer := native.Server{Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster}
+	nativeServer := native.Server{
+		Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Encryption: c.Encryption, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster,
+	}
 	native.Mount(router, gate, nativeServer)
 	// Calls on a stream skip the middleware, because the upgrade has passed the local-only guard and a stream never carries SQS.
 	streamed := chi.NewRouter()

@@ -989,6 +989,26 @@ paths:
         "204":
           description: Recorded.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/encryption:
+    get:
+      operationId: getEncryption
+      summary: Describe the keys that encrypt stored data
+      x-scope: operator
+      responses:
+        "200":
+          description: The state of the keys.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Encryption"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/encryption/rotations:
+    post:
+      operationId: rotateEncryption
+      summary: Add a data key, and encrypt the keyring to the first key in encryption-key, or else to a new master key
+      x-scope: operator
+      responses:
+        "200":
+          description: The state of the keys afterwards.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Encryption"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/cluster:
     get:
       operationId: getCluster
@@ -1078,6 +1098,15 @@ components:
         Retry-After: {description: "Seconds to wait, on 429 and 503.", schema: {type: integer}}
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
+    Encryption:
+      type: object
+      additionalProperties: false
+      required: [everywhere, data_keys, needs_rotation]
+      properties:
+        everywhere: {type: boolean, description: The setting encrypt is on.}
+        data_keys: {type: integer, description: Zero until something asks for encryption.}
+        master_key: {type: string, enum: [supplied, generated]}
+        needs_rotation: {type: boolean, description: The first key in encryption-key is not yet the master key.}
     LastBackup:
       type: object
       additionalProperties: false
@@ -1151,6 +1180,7 @@ components:
         require_tls: {type: boolean, description: "Refuse requests that come without TLS, unless from loopback or a trusted proxy. A topic's also covers its subscriptions."}
         dedup_per_group: {type: boolean, description: Each group has its own dedup ids. Always true in a FIFO queue of several partitions.}
         max_message_bytes: {type: integer, minimum: 1, maximum: 1048576}
+        encrypted: {type: boolean, description: 'Messages are encrypted in every tier. Turning it on starts a job that converts those already stored. A subscription has no such setting, and follows its topic.'}
         group_max_in_flight: {type: integer, minimum: 0, description: For standard queues; 0 is no cap.}
         paused: {type: boolean}
         paused_groups: {type: array, maxItems: 1000, items: {type: string}, description: "Replaces them all. A reply leaves out an empty list."}
@@ -1210,6 +1240,7 @@ components:
         require_tls: {$ref: "#/components/schemas/Settings/properties/require_tls"}
         dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
         max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
+        encrypted: {$ref: "#/components/schemas/Settings/properties/encrypted"}
         group_max_in_flight: {$ref: "#/components/schemas/Settings/properties/group_max_in_flight"}
         paused: {$ref: "#/components/schemas/Settings/properties/paused"}
         paused_groups: {$ref: "#/components/schemas/Settings/properties/paused_groups"}
@@ -1253,6 +1284,7 @@ components:
         require_tls: {$ref: "#/components/schemas/Settings/properties/require_tls"}
         dedup_per_group: {$ref: "#/components/schemas/Settings/properties/dedup_per_group"}
         max_message_bytes: {$ref: "#/components/schemas/Settings/properties/max_message_bytes"}
+        encrypted: {$ref: "#/components/schemas/Settings/properties/encrypted"}
         tiers: {$ref: "#/components/schemas/TierPolicy"}
         quota: {$ref: "#/components/schemas/QueueQuota"}
         tags: {$ref: "#/components/schemas/Settings/properties/tags"}
@@ -1845,7 +1877,7 @@ components:
       required: [id, kind, queue, state, rate, done, total, started_at]
       properties:
         id: {type: string}
-        kind: {type: string, enum: [deletion, erase, redrive, replay]}
+        kind: {type: string, enum: [deletion, encrypt, erase, redrive, replay]}
         queue: {type: string}
         topic: {type: boolean, description: Present and true if queue is the name of a topic.}
         into: {type: string}

@@ -100,6 +100,8 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	d.call("POST /v1/backups", `{"have":""}`, 200)
 	d.call("PUT /v1/backups/last", `{"at":"2030-01-01T12:00:00Z"}`, 204)
 	require.JSONEq(t, `{"at":"2030-01-01T12:00:00Z"}`, d.call("GET /v1/backups/last", "", 200))
+	require.JSONEq(t, `{"everywhere":false,"data_keys":1,"master_key":"generated","needs_rotation":false}`, d.call("GET /v1/encryption", "", 200))
+	require.Contains(t, d.call("POST /v1/encryption/rotations", "", 200), `"data_keys":2`)
 	checkCluster(t, d)
 	checkAccess(t, d)
 	require.Empty(t, d.unused)
@@ -152,7 +154,7 @@ func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func checkSettings(t *testing.T, d *described) {
 	const all = `{"fifo":false,"partitions":4,"visibility_seconds":90.5,"retention_seconds":86400,"history_seconds":7,"delay_seconds":8,
-		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"require_tls":true,"max_message_bytes":4096,
+		"wait_seconds":0.25,"dedup_window_seconds":600,"content_dedup":true,"dedup_per_group":true,"require_tls":true,"max_message_bytes":4096,"encrypted":true,
 		"group_max_in_flight":9,"paused":true,"backoff":{"initial_seconds":1,"max_seconds":60,"factor":1.5},
 		"dead_letter":{"queue":"dead","max_receives":3},"tags":{"team":"<billing>"},"quota":{"bytes":5000000,"requests_per_second":2.5},
 		"tiers":{"hot_seconds":100,"hot_bytes":2000000,"warm_seconds":3000,"warm_bytes":40000000,"archive_schedule":"0 3 * * *"}}`

@@ -26,7 +26,7 @@ func start(t testing.TB, config api.Config) *testServer {
 	n, err := server.Open(t.Context(), server.Config{DataDir: t.TempDir()})
 	require.NoError(t, err)
 	config.Broker, config.Auth, config.Backups, config.Metrics = n.Broker.Service(), n.Auth, n.Backups, n.Metrics
-	config.Health = n.Health
+	config.Health, config.Encryption = n.Health, n.Encryption()
 	s := &testServer{Server: httptest.NewServer(api.New(config)), t: t}
 	t.Cleanup(func() {
 		n.Broker.Drain()

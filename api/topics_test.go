@@ -90,6 +90,7 @@ func checkTopicRefusals(t *testing.T, s *testServer) {
 		{topic, `{"dead_letter":null}`, "dead_letter is not"},
 		{topic, `{"filter":{}}`, "filter is not"},
 		{subscription, `{"content_dedup":true}`, "content_dedup is not a setting of a subscription"},
+		{subscription, `{"encrypted":true}`, "encrypted is not a setting of a subscription"},
 		{fresh, `{"tiers":{"hot_seconds":5}}`, "tiers is not"},
 		{"PUT /v1/queues/billing", `{"max_message_bytes":5}`, "max_message_bytes is not"},
 		{fresh, `{"filter":"{}"}`, "filter must be a JSON object"},

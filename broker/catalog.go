@@ -206,7 +206,7 @@ func (b *Broker) add(ref message.QueueRef, settings queue.Settings, topic *Queue
 // Configure changes the settings. edit works on a copy, and its error is returned as it is.
 func (q *Queue) Configure(ctx context.Context, edit func(*queue.Settings) error) error {
 	return q.do(ctx, func(now message.Time, ch *journal.Change) error {
-		settings, err := q.b.siblings(q.ref.Tenant).ChangedSettings(q.ref.Name, q.state.Settings(), edit)
+		settings, err := q.b.siblings(q.ref.Tenant).ChangedSettings(q.ref.Name, q.b.config.Defaults, q.state.Settings(), edit)
 		if err == nil {
 			err = cmp.Or(CheckMemory(q.b.config.Memory, 0, new(q.state.Settings()), &settings), q.b.prepareKey(ctx, settings.Encrypted))
 		}
@@ -229,8 +229,11 @@ func (q *Queue) configure(now message.Time, settings queue.Settings, ch *journal
 		if q.topic != nil && settings.Retention != q.state.Settings().Retention {
 			q.announce(now, q.Subscriptions()...)
 		}
+		needsConversion := settings.Encrypted && !q.state.Settings().Encrypted && q.state.NextSeq() > 1
 		q.state.Configure(now, settings)
-		q.publishSettings()
+		if q.publishSettings(); needsConversion {
+			q.b.jobs.Runner(access{q}).StartEncryption(now, q.state)
+		}
 	}
 }
 
@@ -261,8 +264,8 @@ func (q *Queue) checkDeletable(force bool) error {
 }
 
 func (q *Queue) markDeleted(now message.Time, ch *journal.Change) {
-	if j, ok := q.b.jobs.Registry.RunningOn(q.ref.ID); ok {
-		q.job = new(jobs.Ended(j, now, q.gone()))
+	for _, j := range q.b.jobs.Registry.AllRunningOn(q.ref.ID) {
+		q.jobs = append(q.jobs, jobs.Ended(j, now, q.gone()))
 	}
 	q.deleted = true
 	q.markDirty()

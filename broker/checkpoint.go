@@ -161,7 +161,8 @@ func (q *Queue) snapshotLocked(cp *index.Checkpoint) (view mover.View, mark uint
 }
 
 func (q *Queue) view() mover.View {
-	return mover.View{Queue: q.ref, Keep: q.state.Kept(), Next: q.state.NextSeq(), Policy: q.state.Settings().Tiers}
+	settings := q.state.Settings()
+	return mover.View{Queue: q.ref, Keep: q.state.Kept(), Next: q.state.NextSeq(), Policy: settings.Tiers, Encrypted: settings.Encrypted}
 }
 
 // checkpointed frees the memory of the table rows that are now in RocksDB.

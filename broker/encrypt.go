@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -21,4 +22,15 @@ func (b *Broker) prepareKey(ctx context.Context, isNeeded bool) error {
 		return fault.Transient(fault.Unavailable, "the server cannot make an encryption key, and its log says why; nothing was changed", err)
 	}
 	return nil
+}
+
+func (a access) RewriteErrors(ctx context.Context) (err error) {
+	for from := message.Seq(1); from != 0 && err == nil; {
+		_, err = a.q.begin(ctx, func(message.Time, *journal.Change) error {
+			a.q.markDirty()
+			from = a.q.state.RewriteErrors(from)
+			return nil
+		})
+	}
+	return err
 }

@@ -27,7 +27,7 @@ func (q *Queue) DeepestGroups(ctx context.Context, limit int) (groups []Group, e
 	if err := fault.Check(queue.CheckCount("limit", limit, 1, maxListedGroups)); err != nil {
 		return nil, err
 	}
-	tally := queue.NewGroupTally()
+	tally := queue.NewGroupTally(q.settings.Load())
 	horizon, err := q.tallyGroups(ctx, tally)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (q *Queue) DeepestGroups(ctx context.Context, limit int) (groups []Group, e
 
 // CountGroups returns the depths of the named groups. It reads no body.
 func (q *Queue) CountGroups(ctx context.Context, names []string) (groups []Group, err error) {
-	tally := queue.NewGroupTally(names...)
+	tally := queue.NewGroupTally(q.settings.Load(), names...)
 	_, err = q.tallyGroups(ctx, tally)
 	for _, name := range names {
 		groups = append(groups, Group{name, tally.Of(name).Messages, tally.Of(name).InFlight})

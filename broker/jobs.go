@@ -52,7 +52,7 @@ func (a access) Ref() message.QueueRef    { return a.q.ref }
 func (a access) LogID() message.QueueID   { return a.q.LogID() }
 func (a access) Settings() queue.Settings { return a.q.Settings() }
 func (a access) IsOutbox() bool           { return a.q.outbox != nil }
-func (a access) SaveJob(j jobs.Job)       { a.q.job = &j }
+func (a access) SaveJob(j jobs.Job)       { a.q.jobs = append(a.q.jobs, j) }
 
 func (a access) Do(ctx context.Context, op scan.Op) error {
 	return a.q.do(ctx, func(now message.Time, _ *journal.Change) error { return op(now, a.q.state) })

@@ -63,7 +63,7 @@ func newRig(t *testing.T, accountant *memory.Accountant) *rig {
 	files, err := cold.OpenFolder(t.TempDir())
 	require.NoError(t, err)
 	r.open = func() {
-		tiers := mover.New(mover.Config{Hot: store, DB: db, Archive: cold.New(files, 1<<20)})
+		tiers := mover.New(mover.Config{Hot: store, DB: db, Archive: cold.New(files, 1<<20, nil)})
 		r.Broker, err = Open(t.Context(), Config{Hot: store, DB: db, Mover: tiers, Memory: accountant, Now: now})
 		require.NoError(t, err)
 	}

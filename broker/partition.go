@@ -41,6 +41,9 @@ func (b *Broker) Partition(id message.QueueID) *Queue { return b.catalog.findID(
 // Install gives a partition its settings, and creates it if need be. Later calls on it wait for that to be durable.
 // A subscription's topic must have been installed before it.
 func (b *Broker) Install(ctx context.Context, ref message.QueueRef, settings queue.Settings) (*Queue, error) {
+	if err := b.prepareKey(ctx, settings.Encrypted); err != nil {
+		return nil, err
+	}
 	b.catalog.creating.Lock()
 	q := b.catalog.find(ref.Tenant, ref.Name)
 	if q == nil {

@@ -40,7 +40,7 @@ type Queue struct {
 	state       *queue.Queue
 	tables      *index.Tables
 	pending     journal.Commit // the commit with the latest change
-	job         *jobs.Job      // a job's new record, which commit takes along with the state's records
+	jobs        []jobs.Job     // jobs' new records, which commit takes along with the state's records
 	deleted     bool
 	removed     bool // from the catalog, after its deletion
 	dirty       bool // it is among the broker's dirty queues
@@ -277,9 +277,7 @@ func (b *Broker) commit(ch *journal.Change, queues ...*Queue) {
 	var changedJobs []jobs.Job
 	madeDeliverable := false
 	for _, q := range queues {
-		if q.job != nil {
-			changedJobs, q.job = append(changedJobs, *q.job), nil
-		}
+		changedJobs, q.jobs = append(changedJobs, q.jobs...), nil
 		if records := q.state.TakeChanges(); len(records) > 0 {
 			madeDeliverable = madeDeliverable || q.state.LeasesDependOn(records)
 			q.markDirty()

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"crypto/rand"
 	"strings"
 
 	"github.com/tierq/tierq/broker/fault"
@@ -30,6 +31,12 @@ func (siblings Siblings) NewSettings(name string, defaults queue.Settings, edit 
 	if err := edit(&s, true); err != nil {
 		return s, err
 	}
+	if err := checkEncryption(defaults, s); err != nil {
+		return s, err
+	}
+	if s.Encrypted {
+		s.HashKey = rand.Text()
+	}
 	if err := siblings.inherit(&s); err != nil {
 		return s, err
 	}
@@ -52,7 +59,7 @@ func (siblings Siblings) inherit(s *queue.Settings) error {
 	case s.Partitions != 0 && s.PartitionCount() != topic.PartitionCount():
 		return fault.New(fault.Invalid, "a subscription has the partitions of its topic")
 	default:
-		s.FIFO, s.Partitions = topic.FIFO, topic.Partitions
+		s.FIFO, s.Partitions, s.HashKey, s.Encrypted = topic.FIFO, topic.Partitions, topic.HashKey, false
 		return nil
 	}
 }
@@ -69,19 +76,32 @@ func checkSubscription(name string, before, s queue.Settings) error {
 		return nil
 	case was.Start != now.Start && was.Forward.RewoundAt == now.Forward.RewoundAt:
 		return fault.New(fault.Conflict, "start cannot change once subscription %q exists: replay the topic's history into it instead", name)
-	case s.Tiers != before.Tiers || s.Quota.Bytes != before.Quota.Bytes:
-		return fault.New(fault.Invalid, "a subscription stores no messages of its own: set tiers and quota.bytes on the topic %q", now.Topic)
+	case s.Tiers != before.Tiers || s.Quota.Bytes != before.Quota.Bytes || s.Encrypted:
+		return fault.New(fault.Invalid, "a subscription stores no messages of its own: set tiers, quota.bytes and encrypted on the topic %q", now.Topic)
 	}
 	return nil
 }
 
 // ChangedSettings is NewSettings for a queue that exists.
-func (siblings Siblings) ChangedSettings(name string, before queue.Settings, edit func(*queue.Settings) error) (queue.Settings, error) {
+func (siblings Siblings) ChangedSettings(name string, defaults, before queue.Settings, edit func(*queue.Settings) error) (queue.Settings, error) {
 	s := before.Clone()
 	if err := edit(&s); err != nil {
 		return s, err
 	}
+	if before.Encrypted {
+		if err := checkEncryption(defaults, s); err != nil {
+			return s, err
+		}
+	}
 	return s, siblings.check(name, before, s)
+}
+
+// checkEncryption refuses to leave a queue or a topic unencrypted on a server that encrypts them all.
+func checkEncryption(defaults, s queue.Settings) error {
+	if defaults.Encrypted && !s.Encrypted && s.Subscription.Topic == "" {
+		return fault.New(fault.Invalid, "encryption cannot be turned off, since the server's setting encrypt asks for it everywhere")
+	}
+	return nil
 }
 
 func (siblings Siblings) check(name string, before, s queue.Settings) error {

@@ -173,7 +173,7 @@ func (c *Cluster) checkMemory(before, after *queue.Settings) error {
 }
 
 func (c *Cluster) configure(change *directory.Change, record *directory.Queue, edit func(*queue.Settings) error) error {
-	settings, err := c.siblings(record.Tenant).ChangedSettings(record.Name, record.Settings, edit)
+	settings, err := c.siblings(record.Tenant).ChangedSettings(record.Name, c.config.Broker.Defaults, record.Settings, edit)
 	if err == nil {
 		err = c.checkMemory(&record.Settings, &settings)
 	}

@@ -206,13 +206,18 @@ func unavailable(detail string, cause error) error {
 func (c *Cluster) update(ctx context.Context, plan func(*directory.Change) error) (revision int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, failoverWait)
 	defer cancel()
-	switch revision, err = c.dir.Update(ctx, plan); {
+	revision, err = c.dir.Update(ctx, plan)
+	return revision, explainUpdate(err)
+}
+
+func explainUpdate(err error) error {
+	switch {
 	case errors.Is(err, directory.ErrUnreachable):
 		err = unavailable("etcd is not answering; nothing was changed", err)
-	case errors.Is(err, directory.ErrOlderNode):
+	case errors.Is(err, directory.ErrOlderNode), errors.Is(err, directory.ErrLacksMasterKey):
 		err = fault.New(fault.Conflict, "%v", err)
 	case errors.Is(err, directory.ErrUncertain):
 		err = fault.Transient(fault.UnknownOutcome, directory.ErrUncertain.Error()+": repeat the call", err)
 	}
-	return revision, err
+	return err
 }

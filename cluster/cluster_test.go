@@ -33,6 +33,7 @@ func TestCluster(t *testing.T) {
 		"erasure of a group": testErasureOfAGroupWhileANodeIsDown,
 		"erasure in outbox":  testAnErasureWaitsForDeadLettersOnTheirWay,
 		"erasure of a topic": testErasureOfATopic,
+		"encryption":         testEncryption,
 		"identity":           testIdentity,
 		"two groups":         testShardsSpreadOverRedisGroups,
 	} {

@@ -62,7 +62,7 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 		}
 		l.mirror, err = mirror.Open(mirror.Options{
 			Dir: l.folder(), Store: record.Store, Objects: l.c.config.BucketReaders.Apply(l.objects), Pointer: l.hot,
-			Memory: l.c.config.RocksBytes, OpenFiles: l.c.config.RocksFiles, Log: l.c.log.With("shard", l.shard),
+			Memory: l.c.config.RocksBytes, OpenFiles: l.c.config.RocksFiles, Keyring: l.c.Keyring(), Log: l.c.log.With("shard", l.shard),
 		})
 		if err != nil {
 			l.objects.Close()
@@ -128,7 +128,8 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 		return nil, errLostHot
 	}
 	m := config.Mover
-	m.Hot, m.DB, m.Log, m.Archive = l.hot, db, log, cold.NewRemote(config.BucketReaders.Apply(l.objects), config.ArchiveMemory, config.ArchiveMemory)
+	m.Hot, m.DB, m.Log = l.hot, db, log
+	m.Archive = cold.NewRemote(config.BucketReaders.Apply(l.objects), config.ArchiveMemory, config.ArchiveMemory, db.Keyring())
 	v := &servedShard{c: l.c, shard: l.shard, grant: grant, mirror: l.mirror, mover: mover.New(m)}
 	b := config.Broker
 	b.Hot, b.DB, b.Log, b.Mover = l.hot, db, log, v.mover

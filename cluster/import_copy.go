@@ -38,7 +38,9 @@ func (im *Importer) withCopy(ctx context.Context, a Attempt, work func(*rocks.DB
 		return err
 	}
 	dir := filepath.Join(im.scratch, "copy")
-	local, err := mirror.Open(mirror.Options{Dir: dir, Store: a.Store, Objects: objects, Pointer: store, Memory: im.config.Memory, Log: im.config.Log})
+	local, err := mirror.Open(mirror.Options{
+		Dir: dir, Store: a.Store, Objects: objects, Pointer: store, Memory: im.config.Memory, Keyring: im.dir.Keyring(), Log: im.config.Log,
+	})
 	if err != nil {
 		return err
 	}
@@ -53,6 +55,11 @@ func (im *Importer) withCopy(ctx context.Context, a Attempt, work func(*rocks.DB
 
 // Copy writes the source to the attempt's namespace in Redis and its folder in the bucket.
 func (im *Importer) Copy(ctx context.Context, a Attempt, s *Source) error {
+	adopting, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := im.dir.Keyring().Adopt(adopting, s.db.Keyring()); err != nil {
+		return err
+	}
 	bar := im.config.Progress.Start("copying", s.bytes)
 	return im.withCopy(ctx, a, func(db *rocks.DB, objects cold.Objects) error {
 		if err := copyFamily(ctx, s.db, db, rocks.Index, io.Discard); err != nil {

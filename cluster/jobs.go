@@ -160,7 +160,7 @@ func (h handle) runningJobs(ctx context.Context, noRetry bool) ([]jobs.Job, erro
 	})
 	return slices.DeleteFunc(slices.Concat(lists...), func(j jobs.Job) bool {
 		concerned := h.record.PartOf(j.QueueID) >= 0 || j.Erasure != nil && j.Erasure.DeadLetterQueue == h.Ref()
-		return j.State != jobs.Running || !concerned
+		return j.State != jobs.Running || j.Kind == jobs.KindEncrypt || !concerned
 	}), err
 }
 

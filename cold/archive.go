@@ -15,6 +15,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -28,7 +29,14 @@ var (
 	// ErrAppended is the cause of damage when bytes follow a segment's last member. Read still returns all its messages, but zcat
 	// stops with an error.
 	ErrAppended = errors.New("bytes follow the last member")
+	// errBadHeader is like ErrAppended, for an encrypted segment that the age command cannot read.
+	errBadHeader = errors.New("the header of the encrypted file is damaged")
 )
+
+// LosesNothing reports whether damage that Verify found leaves every message readable by tierq, though not by other programs.
+func LosesNothing(damage error) bool {
+	return errors.Is(damage, ErrAppended) || errors.Is(damage, errBadHeader)
+}
 
 // Segment describes a segment that has been written. The caller stores it unchanged, and passes it back to read the segment.
 type Segment struct {
@@ -48,14 +56,16 @@ func (s Segment) damage(first, last message.Seq, cause error) *message.DamageErr
 
 // Archive reads and writes segments. It is safe for concurrent use.
 type Archive struct {
-	objects  Objects
-	sidecars *sidecarCache
-	windows  *lru.Cache[string, *window] // nil without read-ahead
+	objects    Objects
+	decrypting *decrypting // objects, unless this is a view with read-ahead
+	sidecars   *sidecarCache
+	windows    *lru.Cache[string, *window] // nil without read-ahead
 }
 
-// New returns the archive in o, which keeps about cacheBytes of sidecars in memory.
-func New(o Objects, cacheBytes int64) *Archive {
-	return &Archive{objects: o, sidecars: newSidecarCache(cacheBytes)}
+// New returns the archive in o, which keeps about cacheBytes of sidecars in memory. Without keys it reads only plain segments.
+func New(o Objects, cacheBytes int64, keys *seal.Keyring) *Archive {
+	plain := newDecrypting(o, keys)
+	return &Archive{objects: plain, decrypting: plain, sidecars: newSidecarCache(cacheBytes)}
 }
 
 // Remove durably deletes a segment, its sidecar and whatever an interrupted

@@ -141,7 +141,7 @@ func TestNamesNeitherEscapeNorCollide(t *testing.T) {
 	r, taken := newRig(t), map[string]bool{}
 	for _, name := range []string{"", ".", "..", "../..", "a/b", `a\b`, "a_b", "a.b", "a.", "a", "A", "%41", "%", "é", "e\u0301", "\x00", long, long + "Q"} {
 		for _, q := range []message.QueueRef{{Tenant: name, Name: "q"}, {Tenant: "t", Name: name}} {
-			segment := NewName(q, noon, 1, 1)
+			segment := NewName(q, noon, 1, 1, false)
 			require.Equal(t, 6, strings.Count(path.Clean(segment), "/"), segment)
 			folder := strings.ToLower(path.Dir(segment))
 			require.False(t, taken[folder], folder)
@@ -155,7 +155,7 @@ func TestNamesNeitherEscapeNorCollide(t *testing.T) {
 func TestTheCacheStaysInItsBudget(t *testing.T) {
 	const budget = 1000
 	r := newRig(t)
-	r.Archive = New(r.folder, budget)
+	r.Archive = New(r.folder, budget, nil)
 	var readers errgroup.Group
 	for first := range message.Seq(8) {
 		s := r.write(orderMessages(first+1, 1))

@@ -185,7 +185,7 @@ func TestFailedReadsAreNotDamage(t *testing.T) {
 		r := newRig(t)
 		s := r.write(orderMessages(1, 10))
 		for range 2 {
-			faulty := New(faultyReads{r.folder, fault}, 0)
+			faulty := New(faultyReads{r.folder, fault}, 0, nil)
 			_, readErr := faulty.Read(t.Context(), s, 1)
 			for _, err := range []error{readErr, faulty.Verify(t.Context(), s)} {
 				require.ErrorIs(t, err, want)
@@ -199,7 +199,7 @@ func TestFailedReadsAreNotDamage(t *testing.T) {
 func TestACopyThatDoesNotReadBackIsAFailedWrite(t *testing.T) {
 	r := newRig(t)
 	shifted := func(r io.Reader) io.Reader { return io.MultiReader(bytes.NewReader([]byte{0}), r) }
-	_, err := New(faultyReads{r.folder, shifted}, 0).Write(t.Context(), newName(), orders, blocksOf(orderMessages(1, 10)))
+	_, err := New(faultyReads{r.folder, shifted}, 0, nil).Write(t.Context(), newName(), orders, blocksOf(orderMessages(1, 10)))
 	require.ErrorContains(t, err, "did not read back")
 	require.False(t, isDamage(err))
 	require.Empty(t, r.names())

@@ -126,7 +126,7 @@ func (u *unpacker) unpack(s Segment, m member) (message.Block, error) {
 	if err != nil {
 		return message.Block{}, m.decodeError(s, err)
 	}
-	return block, nil
+	return s.mark(block), nil
 }
 
 // decodeError is the error for a member whose bytes were read but are not valid. That is damage, unless its format is newer.
@@ -136,4 +136,12 @@ func (m member) decodeError(s Segment, cause error) error {
 		return fmt.Errorf("read %s: %w", s.Name, cause)
 	}
 	return s.damage(m.First, m.Last, cause)
+}
+
+// mark has the messages of an encrypted segment stay encrypted wherever they go.
+func (s Segment) mark(block message.Block) message.Block {
+	if IsEncrypted(s.Name) {
+		message.MarkEncrypted(block.Messages)
+	}
+	return block
 }

@@ -179,7 +179,12 @@ func (a *Archive) loadSidecar(ctx context.Context, s Segment) (*sidecar, error) 
 
 // readSidecar returns the bytes of a segment's sidecar.
 func (a *Archive) readSidecar(ctx context.Context, segment string) ([]byte, error) {
-	r, err := a.objects.Open(ctx, SidecarOf(segment), 0, maxSidecarSize)
+	return readStart(ctx, a.objects, SidecarOf(segment), maxSidecarSize)
+}
+
+// readStart returns an object's first bytes, up to a length.
+func readStart(ctx context.Context, o Objects, name string, length int64) ([]byte, error) {
+	r, err := o.Open(ctx, name, 0, length)
 	if err != nil {
 		return nil, err
 	}
@@ -202,6 +207,7 @@ func (a *Archive) ReadOne(ctx context.Context, s Segment, seq message.Seq) (mess
 			return message.Message{}, err
 		}
 		if q, m, err := ParseLine(u.lineOf(seq)); err == nil && q.ID == s.Queue && m.Seq == seq {
+			m.Encrypted = IsEncrypted(s.Name)
 			return m, nil
 		}
 	}

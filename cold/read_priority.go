@@ -27,7 +27,7 @@ func (a *Archive) ReadPriority(ctx context.Context, s Segment, seq message.Seq) 
 		}
 		u.keepPriorityOf(seq)
 		if block, _, err := u.decode(); err == nil && block.Queue == s.Queue {
-			return block, nil
+			return s.mark(block), nil
 		}
 	}
 	return message.Block{}, fmt.Errorf("read message %d from %s: %w", seq, s.Name, ErrNotFound)

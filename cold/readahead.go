@@ -7,6 +7,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/tierq/tierq/internal/seal"
 )
 
 // maxWindow is the most that is fetched ahead in one segment: some twenty members of typical text.
@@ -14,8 +16,8 @@ const maxWindow = 512 << 10
 
 // NewRemote is New for storage where each request is slow or costs money. While a
 // segment is read in order, Read fetches ahead, keeping at most aheadBytes over all segments.
-func NewRemote(o Objects, cacheBytes, aheadBytes int64) *Archive {
-	a := New(o, cacheBytes)
+func NewRemote(o Objects, cacheBytes, aheadBytes int64, keys *seal.Keyring) *Archive {
+	a := New(o, cacheBytes, keys)
 	// New fails only for a size below one.
 	a.windows, _ = lru.New[string, *window](int(max(1, aheadBytes/maxWindow)))
 	return a

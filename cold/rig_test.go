@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/test/corpus"
 )
@@ -22,13 +23,14 @@ type rig struct {
 	*Archive
 	t      testing.TB
 	folder *Folder
+	keys   *seal.Keyring // if it is set, segments are encrypted
 }
 
 func newRig(t testing.TB) *rig {
 	t.Helper()
 	folder, err := OpenFolder(t.TempDir())
 	require.NoError(t, err)
-	return &rig{Archive: New(folder, 1<<20), t: t, folder: folder}
+	return &rig{Archive: New(folder, 1<<20, nil), t: t, folder: folder}
 }
 
 // orderMessages returns count messages of 1 KiB, numbered from first.
@@ -52,11 +54,11 @@ func blocksOf(messages []message.Message) iter.Seq2[message.Block, error] {
 	}
 }
 
-func newName() string { return NewName(orders, noon, 1, 1<<20) }
+func newName() string { return NewName(orders, noon, 1, 1<<20, false) }
 
 func (r *rig) write(messages []message.Message) Segment {
 	r.t.Helper()
-	s, err := r.Write(r.t.Context(), newName(), orders, blocksOf(messages))
+	s, err := r.Write(r.t.Context(), NewName(orders, noon, 1, 1<<20, r.keys != nil), orders, blocksOf(messages))
 	require.NoError(r.t, err)
 	return s
 }
@@ -117,7 +119,7 @@ func (r *rig) file(name string) []byte {
 // setFile replaces a file, or deletes it if data is nil, and empties the cache.
 func (r *rig) setFile(name string, data []byte) {
 	r.t.Helper()
-	r.Archive = New(r.folder, 1<<20)
+	r.Archive = New(r.folder, 1<<20, r.keys)
 	if data == nil {
 		require.NoError(r.t, os.Remove(r.path(name)))
 		return

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -52,9 +53,13 @@ func (c *sidecar) segment(name string) Segment {
 		all.extend(m.Span)
 		rawBytes += m.rawSize
 	}
+	stored := c.length + c.encodedSize()
+	if IsEncrypted(name) {
+		stored = seal.FileSize(c.length) + c.encodedSize() + int64(sealedSidecarOverhead)
+	}
 	return Segment{
 		Name: name, Queue: c.queue, First: all.First, Last: all.Last, Count: all.Count,
-		Bytes: c.length + c.encodedSize(), RawBytes: rawBytes, Oldest: all.Oldest, Newest: all.Newest,
+		Bytes: stored, RawBytes: rawBytes, Oldest: all.Oldest, Newest: all.Newest,
 	}
 }
 

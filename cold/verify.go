@@ -21,7 +21,7 @@ func (a *Archive) Verify(ctx context.Context, s Segment) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(a.verifyMembers(ctx, s, c), a.verifyLength(ctx, s, c), sidecarErr)
+	return errors.Join(a.verifyMembers(ctx, s, c), a.verifyLength(ctx, s, c), a.verifyHeader(ctx, s), sidecarErr)
 }
 
 func (a *Archive) verifyMembers(ctx context.Context, s Segment, c *sidecar) error {
@@ -61,6 +61,19 @@ func (a *Archive) verifyLength(ctx context.Context, s Segment, c *sidecar) error
 	}
 	if size > c.length {
 		return s.damage(s.Last, s.Last, fmt.Errorf("%d %w", size-c.length, ErrAppended))
+	}
+	return nil
+}
+
+func (a *Archive) verifyHeader(ctx context.Context, s Segment) error {
+	if !IsEncrypted(s.Name) {
+		return nil
+	}
+	switch isBad, err := a.decrypting.hasBadHeader(ctx, s.Name); {
+	case err != nil:
+		return s.readError(err)
+	case isBad:
+		return s.damage(s.Last, s.Last, errBadHeader)
 	}
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 // errNoMessages abandons a Put that turned out to have nothing to store.
 var errNoMessages = errors.New("no messages")
 
+var errNotEncrypted = errors.New("encrypted messages may not go into a plain segment")
+
 // Write streams blocks, in rising order, into a segment under a name from
 // NewName. The segment is durable and has been read back when Write returns. If
 // there were no messages, nothing is stored and Count is zero. A DamageError
@@ -25,6 +27,9 @@ func (a *Archive) Write(ctx context.Context, name string, q message.QueueRef, bl
 		for block, err := range blocks {
 			if err = errors.Join(err, ctx.Err()); err != nil {
 				return err
+			}
+			if !IsEncrypted(name) && message.AnyEncrypted(block.Messages) {
+				return errNotEncrypted
 			}
 			for i := range block.Messages {
 				m := &block.Messages[i]
@@ -51,6 +56,9 @@ func (a *Archive) Merge(ctx context.Context, name string, parts []Segment) (Segm
 		for _, part := range parts {
 			if part.Queue != parts[0].Queue {
 				return fmt.Errorf("%s and %s are of different queues", parts[0].Name, part.Name)
+			}
+			if !IsEncrypted(name) && IsEncrypted(part.Name) {
+				return errNotEncrypted
 			}
 			if err := a.copyMembers(ctx, part, p); err != nil {
 				return err

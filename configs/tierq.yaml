@@ -131,9 +131,19 @@
 # Requests may be signed for any region.
 #region: us-east-1
 
-# Give this answer, true or false, when SQS clients ask whether storage is encrypted.
-# Only if it is true may a queue or an SNS topic name a KMS key.
-# tierq encrypts nothing itself: say true only if the disks are encrypted.
+# Encrypt every queue and topic if this switch is true.
+# Those that exist are converted.
+# Otherwise only those that ask for it are encrypted.
+#encrypt: false
+
+# Protect the data keys with this master key, which tierq never stores.
+# "tierq encryption new-key" prints one.
+# To rotate, put the new key before the old.
+# By default tierq makes one, and keeps it with the data.
+#encryption-key: ""
+
+# Give this answer, true or false, when SQS clients ask about a queue that tierq does not encrypt.
+# Say true only if the disks and the bucket are encrypted.
 #storage-encrypted: false
 
 # Join the cluster whose etcd is at these URLs.

@@ -64,3 +64,8 @@ func AllTablesSpan() rocks.Span {
 func JobsSpan() rocks.Span {
 	return rocks.Span{Family: rocks.Index, From: []byte{jobPrefix}, Below: []byte{jobPrefix + 1}}
 }
+
+// SnapshotsSpan covers the queues' snapshots, whose earlier versions may name a group or hold a schedule's message.
+func SnapshotsSpan() rocks.Span {
+	return rocks.Span{Family: rocks.Index, From: []byte{snapshotPrefix}, Below: []byte{snapshotPrefix + 1}}
+}

@@ -31,10 +31,11 @@ type Tables struct {
 // The flush of a row or a deleted range is the number of the first flush that includes it.
 type (
 	row struct {
-		table uint32
-		key   [2]uint64
-		value []byte // nil: deleted
-		flush uint64
+		table   uint32
+		private bool // it is sealed when it is flushed
+		key     [2]uint64
+		value   []byte // nil: deleted
+		flush   uint64
 	}
 	deletedRange struct {
 		from, below row
@@ -134,6 +135,18 @@ func (t *Tables) Put(table uint32, key [2]uint64, value []byte) {
 	t.change(row{table: table, key: key, value: value, flush: t.flushes + 1})
 }
 
+// PutPrivate is Put for a row with users' words, which is sealed if the keyring is in use.
+func (t *Tables) PutPrivate(table uint32, key [2]uint64, value []byte) {
+	t.change(row{table: table, private: true, key: key, value: value, flush: t.flushes + 1})
+}
+
+// GetPrivate is Get for a table in which some rows may be sealed.
+func (t *Tables) GetPrivate(table uint32, key [2]uint64) []byte {
+	value, err := t.state.Keyring().Reveal(t.Get(table, key))
+	t.check(err)
+	return value
+}
+
 // Delete removes a row.
 func (t *Tables) Delete(table uint32, key [2]uint64) { t.Put(table, key, nil) }
 
@@ -202,9 +215,12 @@ func (t *Tables) flush(batch *rocks.Batch) uint64 {
 	}
 	var key []byte
 	t.eachChange(func(r row) {
-		if key = t.appendKey(key[:0], r.table, r.key); r.value == nil {
+		switch key = t.appendKey(key[:0], r.table, r.key); {
+		case r.value == nil:
 			batch.Delete(rocks.Index, key)
-		} else {
+		case r.private:
+			batch.Put(rocks.Index, key, t.state.Keyring().Protect(r.value))
+		default:
 			batch.Put(rocks.Index, key, r.value)
 		}
 	})

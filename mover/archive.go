@@ -26,7 +26,7 @@ func (m *Mover) planArchive(ctx context.Context, s snapshot, o maintenanceOption
 	if err != nil || len(sources) == 0 {
 		return nil, err
 	}
-	first, last := sources[0], sources[len(sources)-1]
+	first := sources[0]
 	c := &change{snapshot: s}
 	mv := &move{kind: archiveKind, changes: []*change{c}}
 	if first.Damage != "" {
@@ -34,7 +34,8 @@ func (m *Mover) planArchive(ctx context.Context, s snapshot, o maintenanceOption
 		c.addDamaged(first, first.Damage)
 		return mv, nil
 	}
-	mv.file = cold.NewName(s.view.Queue, first.Oldest, first.First, last.Last)
+	c.view.Encrypted = c.view.Encrypted || m.holdsEncrypted(first)
+	mv.file = c.view.nameSegment(sources...)
 	mv.copy = func() error {
 		segment, err := m.archive.Write(ctx, mv.file, s.view.Queue, func(yield func(message.Block, error) bool) {
 			m.streamBlocks(c, sources, yield)
@@ -77,10 +78,13 @@ func (m *Mover) dueBlocks(s snapshot, o maintenanceOptions) (due []index.Range, 
 }
 
 // streamBlocks yields the wanted messages of warm blocks, and adds each block to those that the change removes. A damaged block
-// ends the segment, and its bytes stay in RocksDB.
+// ends the segment, and its bytes stay in RocksDB. An encrypted block ends a plain segment, and starts the next.
 func (m *Mover) streamBlocks(c *change, sources []index.Range, yield func(message.Block, error) bool) {
 	for _, r := range sources {
 		block, err := m.readWarmBlock(r)
+		if !c.view.Encrypted && len(c.remove) > 0 && message.AnyEncrypted(block.Messages) {
+			return
+		}
 		c.remove, c.coldBelow = append(c.remove, r), r.Last+1
 		if damage, ok := errors.AsType[*message.DamageError](err); ok {
 			c.addDamaged(r, m.reportDamage(damage))
@@ -113,7 +117,7 @@ func (m *Mover) planMerge(ctx context.Context, s snapshot, _ maintenanceOptions)
 	}
 	slices.Reverse(parts)
 	c := &change{snapshot: s}
-	file := cold.NewName(s.view.Queue, parts[0].Oldest, parts[0].First, parts[len(parts)-1].Last)
+	file := s.view.nameSegment(parts...)
 	return &move{kind: "merge", file: file, changes: []*change{c}, copy: func() error { return m.merge(ctx, c, file, parts) }}, nil
 }
 

@@ -121,7 +121,7 @@ func (m *Mover) pack(ctx context.Context, p *packer, d demotion, data [][]byte) 
 			continue
 		}
 		if d.urgent && !d.from.view.sparse(r) {
-			if t, err := message.VerifyBlock(data[i]); err == nil && trailerMatches(ref, t) {
+			if t, err := message.VerifyBlock(data[i]); err == nil && trailerMatches(ref, t) && (t.Sealed || !d.from.view.Encrypted) {
 				p.addVerbatim(data[i], t, r.Last)
 				continue
 			}

@@ -65,7 +65,7 @@ func (e *Editor) Replace(ctx context.Context, r index.Range, queue message.Queue
 		}
 		return e.commit(r.Queue, c)
 	}
-	file := cold.NewName(queue, r.Oldest, r.First, r.Last)
+	file := View{Queue: queue}.nameSegment(r)
 	if err := e.m.writeIntents(e.m.index.PutIntent, file); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 )
@@ -14,11 +15,12 @@ import (
 // ErrMayRemain means that Erase did all it could, but data that it must not touch may hold the messages.
 var ErrMayRemain = errors.New("damaged or set-aside data may hold the messages")
 
-// An eraser takes finished messages out of one queue's blocks and segments.
+// An eraser takes finished messages out of one queue's blocks and segments, by rewriting them.
 type eraser struct {
 	*Mover
 	queue     *queueState
 	sought    *message.Set
+	encrypts  bool  // it rewrites all that may be plain, whether or not any message has finished
 	mayRemain error // an ErrMayRemain for the first place that could not be erased
 }
 
@@ -82,7 +84,12 @@ func (m *Mover) FindSetAsideOfDeleted(ctx context.Context, tenant string, exists
 
 // affected reports whether a block or segment of count messages, first through last, may include one to erase.
 func (e *eraser) affected(v View, first, last message.Seq, count int64) bool {
-	return e.seeks(first, last) && v.kept(first, last) < count
+	return e.seeks(first, last) && (e.encrypts || v.kept(first, last) < count)
+}
+
+func (e *eraser) affectsRange(v View, r index.Range) bool {
+	isDone := e.encrypts && cold.IsEncrypted(r.File)
+	return !isDone && e.affected(v, r.First, r.Last, r.Count)
 }
 
 func (e *eraser) seeks(first, last message.Seq) bool { return e.sought.Count(first, last) > 0 }
@@ -130,7 +137,7 @@ func (e *eraser) affectedRanges(s snapshot, tier message.Tier, from message.Seq)
 		if err != nil {
 			return nil, 0, err
 		}
-		if e.noteDamage(s, r); r.Damage == "" && e.affected(s.view, r.First, r.Last, r.Count) {
+		if e.noteDamage(s, r); r.Damage == "" && e.affectsRange(s.view, r) {
 			found, bytes = append(found, r), bytes+r.Bytes
 		}
 		if seen++; seen == rangesPerWrite || bytes >= batchBytes || tier == message.Cold && len(found) > 0 {
@@ -141,7 +148,7 @@ func (e *eraser) affectedRanges(s snapshot, tier message.Tier, from message.Seq)
 }
 
 func (e *eraser) noteDamage(s snapshot, r index.Range) {
-	if r.Damage != "" && e.affected(s.view, r.First, r.Last, r.Count) {
+	if r.Damage != "" && e.affectsRange(s.view, r) {
 		first, last := message.ID{Queue: r.Queue, Seq: r.First}, message.ID{Queue: r.Queue, Seq: r.Last}
 		e.mayRemain = cmp.Or(e.mayRemain, fmt.Errorf("%w: %s to %s are damaged, and cannot be rewritten", ErrMayRemain, first, last))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/message"
 )
@@ -102,8 +101,7 @@ func (m *Mover) blockRewrite(c *change) *move {
 }
 
 func (m *Mover) segmentRewrite(ctx context.Context, c *change) *move {
-	r := c.remove[0]
-	file := cold.NewName(c.view.Queue, r.Oldest, r.First, r.Last)
+	file := c.view.nameSegment(c.remove[0])
 	return &move{kind: "rewrite-segment", file: file, changes: []*change{c}, copy: func() error { return m.rewriteSegment(ctx, c, file) }}
 }
 

@@ -103,7 +103,7 @@ func newRig(t testing.TB, policy message.TierPolicy) *rig {
 func (r *rig) restart() {
 	r.stop()
 	r.onStep.Store(nil)
-	r.config.Archive = cold.New(r.objects, 1<<20)
+	r.config.Archive = cold.New(r.objects, 1<<20, nil)
 	var views []View
 	r.state.Lock()
 	maps.DeleteFunc(r.views, func(_ message.QueueID, v *View) bool { return v.Deleted })

@@ -17,6 +17,8 @@ type View struct {
 	Next    message.Seq
 	Policy  message.TierPolicy
 	Deleted bool
+	// Encrypted has every move encrypt all that it writes. Otherwise a move encrypts only what is encrypted already.
+	Encrypted bool
 }
 
 func (v View) keeps(seq message.Seq) bool { return seq >= v.Next || v.Keep.Has(seq) }
@@ -29,7 +31,7 @@ func (v View) kept(first, last message.Seq) int64 {
 	return v.Keep.Count(first, last)
 }
 
-// survivors removes the finished messages from a block, in place.
+// survivors readies a block for a move, in place: it removes the finished messages, and marks the others if they must be encrypted.
 func (v View) survivors(b message.Block) message.Block {
 	kept := b.Messages[:0]
 	for i := range b.Messages {
@@ -37,7 +39,9 @@ func (v View) survivors(b message.Block) message.Block {
 			kept = append(kept, b.Messages[i])
 		}
 	}
-	b.Messages = kept
+	if b.Messages = kept; v.Encrypted {
+		message.MarkEncrypted(kept)
+	}
 	return b
 }
 

@@ -31,6 +31,7 @@ type GroupDepth struct {
 // Whenever its table is full it forgets the shallower half. So it never loses a group that has more than 2/talliedGroups of the
 // messages. If it has had to forget any, it walks the queue again and counts only those that remain, so its counts are never estimates.
 type GroupTally struct {
+	groupOf     func(name string) group
 	depths      map[group]*GroupDepth
 	forgotten   int64 // the most messages that a forgotten group can have had
 	closed      bool  // only the groups in depths are counted
@@ -38,10 +39,10 @@ type GroupTally struct {
 }
 
 // NewGroupTally returns a tally of the named groups or, without names, of all.
-func NewGroupTally(names ...string) *GroupTally {
-	t := &GroupTally{depths: map[group]*GroupDepth{}, closed: len(names) > 0}
+func NewGroupTally(settings *Settings, names ...string) *GroupTally {
+	t := &GroupTally{groupOf: settings.groupOf, depths: map[group]*GroupDepth{}, closed: len(names) > 0}
 	for _, name := range names {
-		t.depths[groupOf(name)] = &GroupDepth{group: groupOf(name)}
+		t.depths[t.groupOf(name)] = &GroupDepth{group: t.groupOf(name)}
 	}
 	return t
 }
@@ -112,4 +113,4 @@ func (t *GroupTally) Deepest(limit int) []*GroupDepth {
 }
 
 // Of returns the depth of one of the groups that NewGroupTally was given.
-func (t *GroupTally) Of(name string) *GroupDepth { return t.depths[groupOf(name)] }
+func (t *GroupTally) Of(name string) *GroupDepth { return t.depths[t.groupOf(name)] }

@@ -8,7 +8,7 @@ import (
 )
 
 func (r *rig) tally(names ...string) *GroupTally {
-	t := NewGroupTally(names...)
+	t := NewGroupTally(new(Settings), names...)
 	for r.TallyGroups(t) {
 		require.LessOrEqual(r.t, len(t.depths), talliedGroups)
 	}
@@ -31,8 +31,8 @@ func TestDeepestGroupsAreExactAmongMoreGroupsThanFit(t *testing.T) {
 	})
 	deepest := r.tally().Deepest(3)
 	require.Equal(t, []*GroupDepth{
-		{Messages: 21, Oldest: 2, Newest: n, group: groupOf("late")},
-		{Messages: n / 2048, Oldest: 1, Newest: n - 2047, group: groupOf("steady")},
+		{Messages: 21, Oldest: 2, Newest: n, group: new(Settings).groupOf("late")},
+		{Messages: n / 2048, Oldest: 1, Newest: n - 2047, group: new(Settings).groupOf("steady")},
 	}, deepest[:2])
 	require.EqualValues(t, 1, deepest[2].Messages)
 

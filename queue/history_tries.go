@@ -14,7 +14,7 @@ func (q *Queue) rememberTries(seq message.Seq) {
 	}
 	status, _ := q.Status(seq)
 	q.remembered.Add(seq)
-	q.log.tables.Put(historyTriesTable, Key{uint64(seq)}, status.encode())
+	q.log.tables.putTries(historyTriesTable, seq, status.Tries)
 }
 
 // forgetTries is told of a message that has left the history.
@@ -31,7 +31,7 @@ func (l *log) forgetTries(seq message.Seq) {
 func (l *log) finishedTries(seq message.Seq) Tries {
 	switch {
 	case l.remembered != nil && l.remembered.Has(seq):
-		return decodeTries(l.tables.Get(historyTriesTable, Key{uint64(seq)}))
+		return l.tables.getTries(historyTriesTable, seq)
 	case l.settings.Topic || !l.upgraded() || seq < l.aliasedFrom:
 		return Tries{}
 	}

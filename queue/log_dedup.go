@@ -25,20 +25,20 @@ type dedupEntry struct {
 	Spans []span
 }
 
-func hashKey(kind byte, scope, id string) Key {
-	var buf [320]byte
-	text := binary.AppendUvarint(append(buf[:0], kind), uint64(len(scope)))
+func (s *Settings) hash(kind byte, scope, id string) Key {
+	var buf [352]byte
+	text := binary.AppendUvarint(append(append(buf[:0], s.HashKey...), kind), uint64(len(scope)))
 	sum := sha256.Sum256(append(append(text, scope...), id...))
 	return Key{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
 
-func batchKey(key string) Key { return hashKey('b', "", key) }
+func (s *Settings) batchKey(key string) Key { return s.hash('b', "", key) }
 
 func (l *log) messageKey(m *message.Message) Key {
 	if l.settings.DedupPerGroup {
-		return hashKey('m', m.Group, m.DedupID)
+		return l.settings.hash('m', m.Group, m.DedupID)
 	}
-	return hashKey('m', "", m.DedupID)
+	return l.settings.hash('m', "", m.DedupID)
 }
 
 // deduplicate works out the sequence number that each message will have, and moves the new ones to the front of messages.

@@ -186,3 +186,7 @@ func seqsOf(receipts []Receipt) (seqs []message.Seq) {
 	}
 	return seqs
 }
+
+func (m memoryTables) PutPrivate(t Table, key Key, value []byte) { m.Put(t, key, value) }
+
+func (m memoryTables) GetPrivate(t Table, key Key) []byte { return m.Get(t, key) }

@@ -76,7 +76,7 @@ func (s *subscription) ensureScheduler() *scheduler {
 		if sc.paused == nil {
 			sc.paused = map[group]bool{}
 		}
-		sc.paused[groupOf(name)] = true
+		sc.paused[s.settings.groupOf(name)] = true
 	}
 	if s.settings.FIFO {
 		heads := s.ready.Clone()

@@ -99,7 +99,7 @@ func (q *Queue) Matching(s Selection) *message.Set {
 		} else if last-first >= window {
 			last = first + window - 1
 		}
-		members := q.membersOf(&q.live, groupOf(s.Group), first, last)
+		members := q.membersOf(&q.live, q.settings.groupOf(s.Group), first, last)
 		members.Clip(first, last)
 		members.Intersect(candidates)
 		found.AddSet(members)

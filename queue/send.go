@@ -37,9 +37,12 @@ type groupRun struct {
 // hash are treated as one group, which is stricter than either asked for.
 type group uint64
 
-func groupOf(name string) group {
+func (s *Settings) groupOf(name string) group {
 	if name == "" {
 		return 0
+	}
+	if s.HashKey != "" {
+		return group(s.hash('g', name, "")[0] | 1)
 	}
 	return group(xxhash.Sum64String(name) | 1)
 }
@@ -49,7 +52,7 @@ func groupOf(name string) group {
 // An idempotency key that is not empty deduplicates the whole call.
 func (q *Queue) Send(now message.Time, messages []message.Message, key string) (seqs []message.Seq, fresh []message.Message, err error) {
 	if key != "" {
-		if seqs = q.findDedup(now, batchKey(key)); len(seqs) == len(messages) {
+		if seqs = q.findDedup(now, q.settings.batchKey(key)); len(seqs) == len(messages) {
 			return seqs, nil, nil
 		} else if seqs != nil {
 			return nil, nil, ErrKeyReused
@@ -57,7 +60,7 @@ func (q *Queue) Send(now message.Time, messages []message.Message, key string) (
 	}
 	seqs, fresh, entries := q.deduplicate(now, messages)
 	if key != "" {
-		entries = append(entries, dedupEntry{Key: batchKey(key), Spans: spansOf(seqs)})
+		entries = append(entries, dedupEntry{Key: q.settings.batchKey(key), Spans: spansOf(seqs)})
 	}
 	if len(fresh) > 0 {
 		q.recordSend(now, fresh, entries)
@@ -101,7 +104,7 @@ func (q *Queue) recordSend(now message.Time, messages []message.Message, entries
 		}
 		b.Timings[len(b.Timings)-1].Count++
 		if i == 0 || m.Group != messages[i-1].Group {
-			b.Groups = append(b.Groups, groupRun{Group: groupOf(m.Group)})
+			b.Groups = append(b.Groups, groupRun{Group: q.settings.groupOf(m.Group)})
 		}
 		b.Groups[len(b.Groups)-1].Count++
 	}

@@ -56,6 +56,9 @@ type Settings struct {
 	RequireTLS      bool               `cbor:"25,keyasint,omitempty"` // the APIs refuse requests that are not secure; no delivery rule reads it
 	Schedules       []Schedule         `cbor:"30,keyasint,omitempty"` // by name
 	Encrypted       bool               `cbor:"23,keyasint,omitempty"` // its new messages are marked as message.Message.Encrypted
+	// HashKey is a secret in the hashes of groups and deduplication ids, so that nobody can confirm a guess from the stored ones.
+	// Only a queue that is created encrypted has one, since the hashes cannot change afterwards.
+	HashKey string `cbor:"24,keyasint,omitempty"`
 }
 
 // PartitionCount is how many partitions a cluster gives the queue.

@@ -24,6 +24,10 @@ type Tables interface {
 	Scan(t Table, from, below Key, visit func(key Key, value []byte) bool)
 	// Put sets a row. It retains value, which must not be empty.
 	Put(t Table, key Key, value []byte)
+	// PutPrivate is Put for a row with users' words, which is encrypted if the store has a key. Only GetPrivate reads it.
+	// No row of its table may start with the byte 0xff.
+	PutPrivate(t Table, key Key, value []byte)
+	GetPrivate(t Table, key Key) []byte
 	Delete(t Table, key Key)
 	// DeleteRange removes the rows with from <= key < below.
 	DeleteRange(t Table, from, below Key)

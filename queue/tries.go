@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"cmp"
+
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -25,10 +27,11 @@ func (s *subscription) triesOf(seq message.Seq) Tries {
 	if !s.retried.Has(seq) {
 		return Tries{}
 	}
-	return decodeTries(s.tables.Get(s.triesTable, Key{uint64(seq)}))
+	return s.tables.getTries(s.triesTable, seq)
 }
 
-func decodeTries(row []byte) Tries {
+func (ts *tableSet) getTries(table Table, seq message.Seq) Tries {
+	row := ts.GetPrivate(table, Key{uint64(seq)})
 	if len(row) == 0 || row[0] != triesFormat {
 		tries, _ := stored.Decode[Tries](row) // the tables report a failed read
 		tries.serial = Serial(tries.Receives)
@@ -40,14 +43,39 @@ func decodeTries(row []byte) Tries {
 	return tries
 }
 
-func (t Tries) encode() []byte {
+func (ts *tableSet) putTries(table Table, seq message.Seq, t Tries) {
 	const headerSize = 24
 	row := append(make([]byte, 0, headerSize+len(t.LastError)), triesFormat)
 	row = appendVarints(row, uint64(t.Receives), uint64(t.FirstReceivedAt), uint64(t.serial), uint64(t.dueAt))
-	return append(row, t.LastError...)
+	if t.LastError == "" {
+		ts.Put(table, Key{uint64(seq)}, row)
+	} else {
+		ts.PutPrivate(table, Key{uint64(seq)}, append(row, t.LastError...))
+	}
 }
 
 func (s *subscription) putTries(seq message.Seq, t Tries) {
-	s.tables.Put(s.triesTable, Key{uint64(seq)}, t.encode())
+	s.tables.putTries(s.triesTable, seq, t)
 	s.retried.Add(seq)
+}
+
+// RewriteErrors puts the rows with errors back unchanged, for a bounded number of messages from a sequence number on.
+// It returns the number to go on from, or zero at the end. It makes no record, since no state changes.
+func (q *Queue) RewriteErrors(from message.Seq) (next message.Seq) {
+	remembered := cmp.Or(q.remembered, new(message.Set))
+	for range MaxBatch {
+		live, finished := q.retried.Next(from), remembered.Next(from)
+		table, seq := q.triesTable, live
+		if live == 0 || finished != 0 && finished < live {
+			table, seq = historyTriesTable, finished
+		}
+		if seq == 0 {
+			return 0
+		}
+		if tries := q.tables.getTries(table, seq); tries.LastError != "" {
+			q.tables.putTries(table, seq, tries)
+		}
+		from = seq + 1
+	}
+	return from
 }

@@ -47,7 +47,7 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if n.Cluster, err = cluster.Open(ctx, n.clusterConfig()); err != nil {
 		return err
 	}
-	n.closers = append(n.closers, n.Cluster.Close)
+	n.Keyring, n.closers = n.Cluster.Keyring(), append(n.closers, n.Cluster.Close)
 	if err := n.openAuth(n.Cluster.AccessStore()); err != nil {
 		return err
 	}
@@ -60,6 +60,15 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	}
 	n.closers = append(n.closers, func() error { probes.Close(); return nil })
 	n.watchBucket(probes)
+	keys, err := n.Cluster.OpenKeysFolder()
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, func() error { keys.Close(); return nil })
+	n.followKeyring(n.Cluster.SealRecords, n.copyKeyringTo(keys))
+	if err := n.encryptEverything(ctx, n.Cluster); err != nil {
+		return err
+	}
 	n.startAPI(api.Config{Broker: n.Cluster, Cluster: n.Cluster, Backups: noBackups{}}, metrics.Config{
 		Queues: n.Cluster, Tiers: n.Cluster, LastBackup: noBackups{}.Last, Node: c.Cluster.Node, Cluster: n.Cluster.Status,
 	})
@@ -73,6 +82,7 @@ func (n *Node) clusterConfig() cluster.Config {
 	c.RocksBytes, c.ArchiveMemory = (n.memory.rocks+n.memory.redis)/openShards, n.memory.sidecars/busyShards
 	c.RocksFiles, c.BucketReaders, c.PeerBudget = n.files.rocks, cold.NewReaderLimit(n.files.archiveReaders), peer.NewBudget(n.files.peers)
 	c.Broker, c.Mover, c.Health = n.brokerConfig(), n.moverConfig(), n.Health
+	c.Etcd.MasterKeys = n.config.MasterKeys
 	c.Mover.Load = new(mover.Load)
 	c.Mover.Policy.HotBytes /= busyShards
 	c.Mover.Policy.WarmBytes /= busyShards

@@ -101,9 +101,9 @@ func (n *Node) newArchive(objects cold.Objects, readers cold.ReaderLimit) *cold.
 	limited := readers.Apply(objects)
 	if remote, ok := objects.(*bucket.Bucket); ok {
 		n.config.Log.Info("the cold tier is in a bucket", "folder", remote.String())
-		return cold.NewRemote(limited, n.memory.sidecars, n.memory.heap/32)
+		return cold.NewRemote(limited, n.memory.sidecars, n.memory.heap/32, n.Keyring)
 	}
-	return cold.New(limited, n.memory.sidecars)
+	return cold.New(limited, n.memory.sidecars, n.Keyring)
 }
 
 // openRecordedCold opens the cold tier that the data folder was last served with, at the address in the settings.

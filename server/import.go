@@ -44,7 +44,7 @@ type Imported struct {
 
 // Import makes a stopped data folder a new shard of a cluster. After any failure it can be run again.
 func Import(ctx context.Context, c ImportConfig) (done Imported, err error) {
-	c.Config = c.withDefaults()
+	c.Config, c.Into.Etcd.MasterKeys = c.withDefaults(), c.MasterKeys
 	err = whileStopped(ctx, c.Config, func(folder check.Folder) (err error) {
 		scratch := c.path(importScratch)
 		if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
@@ -136,6 +136,7 @@ func (m importRun) openSource(ctx context.Context, db *rocks.DB) (*cluster.Sourc
 // drainHot runs the single node's broker long enough to move its hot tier to RocksDB. It reports whether Redis is then empty.
 func (m importRun) drainHot(ctx context.Context, db *rocks.DB, objects cold.Objects) (emptied bool, err error) {
 	n, policy := newNode(m.Config), m.Tiers
+	n.Keyring = db.Keyring()
 	defer func() { err = errors.Join(err, n.Close()) }()
 	store, err := n.openHot(ctx)
 	if err != nil {

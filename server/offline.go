@@ -51,7 +51,7 @@ func whileStopped(ctx context.Context, c Config, work func(check.Folder) error) 
 		budget := splitMemory(c.Memory)
 		err = work(check.Folder{
 			HotDir: c.path(hotDir), WarmDir: c.path(warmDir),
-			Archive: cold.New(objects, budget.sidecars), ColdPrefix: coldPrefix(c, objects),
+			Archive: cold.New(objects, budget.sidecars, keys), ColdPrefix: coldPrefix(c, objects),
 			RedisURL: c.RedisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, Served: served,
 			Rocks: rocks.Options{Memory: budget.rocks, Keyring: keys},
 		})

@@ -57,7 +57,7 @@ func (r relocation) finish(ctx context.Context, location coldLocation) error {
 	if err != nil {
 		return err
 	}
-	archive := cold.New(local, 0)
+	archive := cold.New(local, 0, nil)
 	garbage, err := r.ranges.Intents(math.MaxInt)
 	for _, name := range garbage {
 		err = errors.Join(err, archive.Remove(ctx, name))

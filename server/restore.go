@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/recovery/backup"
 	"github.com/tierq/tierq/recovery/check"
 )
@@ -27,13 +28,14 @@ const unfinishedName = "RESTORE-UNFINISHED"
 
 // RestoreConfig describes a restore.
 type RestoreConfig struct {
-	From     string // a folder or an s3:// URL
-	DataDir  string
-	ColdURL  string // empty: the archive goes into the data folder
-	Paused   bool
-	Now      time.Time
-	Progress backup.Progress
-	Checking check.Progress
+	From       string // a folder or an s3:// URL
+	DataDir    string
+	ColdURL    string // empty: the archive goes into the data folder
+	MasterKeys string // see seal.Open
+	Paused     bool
+	Now        time.Time
+	Progress   backup.Progress
+	Checking   check.Progress
 }
 
 // Restored is a finished restore.
@@ -59,7 +61,7 @@ func Restore(ctx context.Context, c RestoreConfig) (Restored, error) {
 	if err := claimForRestore(c.DataDir); err != nil {
 		return Restored{}, err
 	}
-	for _, step := range []func(context.Context) error{r.copyFiles, r.rewind, r.verify, r.finish} {
+	for _, step := range []func(context.Context) error{r.copyKeys, r.copyFiles, r.rewind, r.verify, r.finish} {
 		if err := step(ctx); err != nil {
 			return Restored{}, errors.Join(fmt.Errorf("nothing was restored: %w", err), r.undo(context.WithoutCancel(ctx)))
 		}
@@ -93,6 +95,7 @@ type restoration struct {
 	from     *backup.Reader
 	owner    owner  // of the data folder, or of its nearest ancestor that existed
 	top      string // the data folder, or the highest folder that was made for it
+	keys     *seal.Keyring
 	objects  cold.Objects
 	archived []string // the objects that may have been written
 	done     Restored
@@ -101,7 +104,7 @@ type restoration struct {
 // rewind prepares the restored queues to be served. It also suspends every key and makes a new operator's token, since the backup
 // knows nothing of later revocations.
 func (r *restoration) rewind(context.Context) error {
-	db, err := rocks.Open(filepath.Join(r.DataDir, warmDir), rocks.Options{})
+	db, err := rocks.Open(filepath.Join(r.DataDir, warmDir), rocks.Options{Keyring: r.keys})
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,8 @@ func (r *restoration) verify(ctx context.Context) (err error) {
 	c := Config{DataDir: r.DataDir}.withDefaults()
 	r.done.Report, err = check.RunRestored(ctx, check.Folder{
 		HotDir: filepath.Join(r.DataDir, hotDir), WarmDir: filepath.Join(r.DataDir, warmDir),
-		Archive: cold.New(r.objects, splitMemory(c.Memory).sidecars), ColdPrefix: coldPrefix(c, r.objects),
+		Archive: cold.New(r.objects, splitMemory(c.Memory).sidecars, r.keys), ColdPrefix: coldPrefix(c, r.objects),
+		Rocks: rocks.Options{Keyring: r.keys},
 	}, r.Checking)
 	// A backup leaves a bad sidecar out, and the server makes it again.
 	r.done.Report.Findings = slices.DeleteFunc(r.done.Report.Findings, func(f check.Finding) bool { return f.Kind == check.BadSidecar })
@@ -141,6 +145,20 @@ func (r *restoration) finish(context.Context) error {
 		return err
 	}
 	return disk.SyncFolders(r.DataDir)
+}
+
+// copyKeys comes first, so that a missing master key is found before the long part.
+func (r *restoration) copyKeys(ctx context.Context) (err error) {
+	for _, file := range r.from.Files {
+		if !file.IsKey() {
+			continue
+		}
+		if err := createFile(filepath.Join(r.DataDir, file.Path), func(w io.Writer) error { return r.from.CopyTo(ctx, w, file) }); err != nil {
+			return err
+		}
+	}
+	r.keys, err = Config{DataDir: r.DataDir, MasterKeys: r.MasterKeys}.openKeyring(ctx)
+	return err
 }
 
 func (r *restoration) copyFiles(ctx context.Context) (err error) {
@@ -184,7 +202,7 @@ func (r *restoration) undo(ctx context.Context) (err error) {
 			remote = fmt.Errorf("objects may remain in the bucket: %w", remote)
 		}
 	}
-	for _, name := range []string{markerName, warmDir, coldDir, locationName, servedName, OperatorTokenName, unfinishedName} {
+	for _, name := range []string{markerName, warmDir, coldDir, locationName, servedName, OperatorTokenName, seal.KeyringName, seal.MasterKeyName, unfinishedName} {
 		if err == nil {
 			err = os.RemoveAll(filepath.Join(r.DataDir, name))
 		}

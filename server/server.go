@@ -58,6 +58,7 @@ type Config struct {
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
 	RootToken    string
 	MasterKeys   string // see seal.Open
+	Encrypt      bool   // every queue and topic
 	Seeds        []auth.SecretKey
 	Exposed      bool // the listener is not on loopback, so the server may not run without credentials
 	Amazon       amazon.Config
@@ -129,6 +130,7 @@ func (c Config) withDefaults() Config {
 	if c.Defaults.MaxMessageBytes == 0 { // never valid, so the settings were not given
 		c.Defaults = queue.DefaultSettings()
 	}
+	c.Defaults.Encrypted, c.Amazon.AlwaysEncrypt = c.Encrypt, c.Encrypt
 	return c
 }
 
@@ -168,6 +170,7 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	a.Auth, a.Metrics, a.Health, a.Observer, a.Streams = n.Auth, n.Metrics, n.Health, n.meters.Served, n.Streams
 	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
 	a.TrustedProxies = c.TrustedProxies
+	a.Encryption = n.Encryption()
 	n.handler = api.New(a)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/index"
@@ -59,7 +60,8 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err := journal.CheckStores(ctx, store, db); err != nil {
 		return explainOutOfStep(err, served, c.RedisURL)
 	}
-	if err := n.openAuth(index.NewAccess(db)); err != nil {
+	access := index.NewAccess(db)
+	if err := n.openAuth(access); err != nil {
 		return err
 	}
 	objects, err := openCold(ctx, c, db)
@@ -77,6 +79,9 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err := recordServed(c.DataDir, served, check.ServedWith(n.Broker.Store(), c.RedisURL)); err != nil {
 		return err
 	}
+	if err := n.startEncryption(ctx, access, objects); err != nil {
+		return err
+	}
 	if c.ScrubRate != 0 {
 		n.Scrub = check.NewScrubber(check.ScrubConfig{
 			Broker: n.Broker, DB: db, Objects: objects, WarmDir: c.path(warmDir), ColdPrefix: coldPrefix(c, objects),
@@ -84,7 +89,7 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 		})
 		n.runUntilClosed(n.Scrub.Run)
 	}
-	n.Backups, err = backup.NewSource(backup.Config{Broker: n.Broker, Mover: tiers, Cold: objects, DataDir: c.DataDir, Log: c.Log})
+	n.Backups, err = backup.NewSource(backup.Config{Broker: n.Broker, Mover: tiers, Cold: objects, Keyring: n.Keyring, DataDir: c.DataDir, Log: c.Log})
 	if err != nil {
 		return err
 	}
@@ -93,6 +98,22 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	n.watchBucket(objects)
 	n.startAPI(api.Config{Broker: n.Broker.Service(), Backups: n.Backups}, metrics.Config{Queues: n.Broker, Tiers: tiers, LastBackup: n.Backups.Last})
 	return nil
+}
+
+// startEncryption acts on the settings of encryption. Unlike a node of a cluster, a single node needs nobody's consent to rotate.
+func (n *Node) startEncryption(ctx context.Context, access index.Access, objects cold.Objects) error {
+	if n.Keyring.NeedsRotation() {
+		if err := n.Keyring.Rotate(ctx); err != nil {
+			return err
+		}
+		n.config.Log.Info("the master key has been rotated, and only backups still need the earlier one")
+	}
+	if _, isRemote := objects.(*bucket.Bucket); isRemote {
+		n.followKeyring(access.Seal, n.copyKeyringTo(objects))
+	} else {
+		n.followKeyring(access.Seal)
+	}
+	return n.encryptEverything(ctx, n.Broker.Service())
 }
 
 // openHot connects to Redis. Unless the settings name an outside one, it first starts the private Redis.
@@ -136,7 +157,7 @@ func requireWarm(ctx context.Context, c Config, store *hot.Store, served *check.
 	if err != nil {
 		return err
 	}
-	archived, err := check.HasFiles(ctx, cold.New(objects, 0))
+	archived, err := check.HasFiles(ctx, cold.New(objects, 0, nil))
 	if err != nil {
 		return err
 	}

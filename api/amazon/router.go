@@ -22,7 +22,8 @@ const targetHeader = "X-Amz-Target"
 type Config struct {
 	PublicURL        string // the start of the URLs that clients are given; if empty, each request's Host is used
 	Region           string // the region in ARNs; us-east-1 if empty
-	StorageEncrypted bool   // the operator says that the disks are encrypted; otherwise nothing reports encryption
+	StorageEncrypted bool   // the operator says that the disks are encrypted, so a queue that tierq does not encrypt reports encryption too
+	AlwaysEncrypt    bool   // every queue and topic stays encrypted
 }
 
 // Service is one of Amazon's APIs.

@@ -12,9 +12,6 @@ import (
 // MaxSettingBytes bounds an attribute's value, since settings stay in memory.
 const MaxSettingBytes = 20 << 10
 
-// NotEncrypted is the reason for refusing an attribute that turns encryption on.
-const NotEncrypted = "tierq does not encrypt messages itself; if its disks are encrypted, the operator can say so with the setting storage-encrypted"
-
 // Extras is the attributes of a queue, topic or subscription that the broker has no setting for.
 type Extras struct {
 	Prefix   string // keeps one API's entries in Settings.Extra apart from the others'; it is stored, so it must not change

@@ -124,6 +124,9 @@ var routes = []route{
 	{http.MethodGet, "/v1/backups/last", operatorOnly, decoded(getLastBackup), nil},
 	{http.MethodPut, "/v1/backups/last", operatorOnly, decoded(putLastBackup), nil},
 
+	{http.MethodGet, "/v1/encryption", operatorOnly, decoded(getEncryption), nil},
+	{http.MethodPost, "/v1/encryption/rotations", operatorOnly, decoded(rotateEncryption), nil},
+
 	{http.MethodGet, "/v1/cluster", operatorOnly, inCluster(getCluster), nil},
 	{http.MethodPut, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
 	{http.MethodDelete, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
@@ -133,12 +136,13 @@ var routes = []route{
 
 // Server holds everything that the handlers call.
 type Server struct {
-	Broker  broker.Service
-	Auth    *auth.Registry
-	Backups Backups
-	Metrics *metrics.Sampler
-	Health  *health.Monitor
-	Cluster Cluster // nil on a single node
+	Broker     broker.Service
+	Auth       *auth.Registry
+	Backups    Backups
+	Encryption Encryption
+	Metrics    *metrics.Sampler
+	Health     *health.Monitor
+	Cluster    Cluster // nil on a single node
 }
 
 // Mount adds the native API to router.

@@ -23,6 +23,7 @@ func applySettings(s *queue.Settings, in *wire.Settings) error {
 	set(&s.DedupPerGroup, in.DedupPerGroup)
 	set(&s.MaxMessageBytes, in.MaxMessageBytes)
 	set(&s.RequireTLS, in.RequireTLS)
+	set(&s.Encrypted, in.Encrypted)
 	set(&s.GroupCap, in.GroupMaxInFlight)
 	set(&s.Paused, in.Paused)
 	set(&s.Tiers.HotBytes, in.Tiers.HotBytes)
@@ -108,6 +109,7 @@ func showStorageSettings(s queue.Settings) wire.Settings {
 		ContentDedup:    &s.ContentDedup,
 		DedupPerGroup:   &s.DedupPerGroup,
 		MaxMessageBytes: &s.MaxMessageBytes,
+		Encrypted:       &s.Encrypted,
 		Tiers: wire.TierPolicy{
 			HotAge:          seconds(s.Tiers.HotAge),
 			HotBytes:        &s.Tiers.HotBytes,
@@ -130,7 +132,7 @@ func showSettings(s queue.Settings) wire.Settings {
 		shown.PausedGroups = s.PausedGroups
 	}
 	if sub := s.Subscription; sub.Topic != "" {
-		shown.Topic, shown.Start = &sub.Topic, new(showStart(sub.Start))
+		shown.Topic, shown.Start, shown.Encrypted = &sub.Topic, new(showStart(sub.Start)), nil
 		shown.Filter, shown.FilterScope = []byte(cmp.Or(sub.Filter, "{}")), new(scopeNames[sub.FilterScope])
 	}
 	if b := s.Backoff; b != (queue.Backoff{}) {

@@ -65,6 +65,7 @@ func checkStorageUnchanged(before, s *queue.Settings) error {
 		{"content_dedup", s.ContentDedup != before.ContentDedup},
 		{"dedup_per_group", s.DedupPerGroup != before.DedupPerGroup && (!s.FIFO || s.PartitionCount() == 1)},
 		{"max_message_bytes", s.MaxMessageBytes != before.MaxMessageBytes},
+		{"encrypted", s.Encrypted != before.Encrypted},
 		{"tiers", s.Tiers != before.Tiers},
 		{"quota.bytes", s.Quota.Bytes != before.Quota.Bytes},
 	})

@@ -16,7 +16,6 @@ const (
 	fifoTopic       = "FifoTopic"
 	throughputScope = "FifoThroughputScope"
 	maxMessageSize  = "MaximumMessageSize"
-	kmsKey          = "KmsMasterKeyId"
 )
 
 const defaultMessageBytes = 256 << 10
@@ -26,7 +25,7 @@ var topicAttributes = withFeedbackAttributes(attributeTable{
 	amazon.Policy:      {show: showPolicy, set: func(v view, _, value string) error { return v.extras().SetPolicy(value) }},
 	deliveryPolicy:     {set: setTopicDeliveryPolicy},
 	maxMessageSize:     {show: showMessageSize, set: setMessageSize, implied: strconv.Itoa(defaultMessageBytes)},
-	kmsKey:             {show: showKMSKey, set: setKMSKey},
+	amazon.KMSKey:      {show: showKMSKey, set: setKMSKey},
 	"SignatureVersion": stored("1", "2").implying("1"),
 	"TracingConfig":    stored("PassThrough", "Active").implying("PassThrough"),
 
@@ -75,19 +74,16 @@ func setMessageSize(v view, name, value string) (err error) {
 	return err
 }
 
-// showKMSKey says that a topic is encrypted only while the operator declares that the storage is.
+// showKMSKey hides the key of a topic whose encryption the native API has turned off.
 func showKMSKey(v view) string {
-	if !v.c.StorageEncrypted {
+	if !v.Encrypted && !v.c.StorageEncrypted {
 		return ""
 	}
-	return v.extras().Get(kmsKey)
+	return v.extras().Get(amazon.KMSKey)
 }
 
-func setKMSKey(v view, name, value string) error {
-	if value != "" && !v.c.StorageEncrypted {
-		return amazon.BadValue(name, amazon.NotEncrypted)
-	}
-	v.extras().Set(name, value)
+func setKMSKey(v view, _, value string) error {
+	v.extras().SetKMSKey(v.c.Config, value)
 	return nil
 }
 

@@ -6,13 +6,22 @@ import (
 	"github.com/tierq/tierq/api/amazon"
 )
 
-// tierq encrypts nothing itself. These attributes say that a queue is
-// encrypted only while the operator declares that the storage is.
+// A queue is encrypted if it has SqsManagedSseEnabled or a KMS key, and never has both.
 
 const defaultKMSReuse = "300"
 
+// isEncrypted is true of a subscription whose topic is encrypted, since the topic stores its messages.
+func (v view) isEncrypted() bool {
+	if v.Subscription.Topic == "" {
+		return v.Encrypted
+	}
+	topic, err := v.c.Broker.Topic(v.c.Caller.Tenant, v.Subscription.Topic)
+	return err == nil && topic.Settings().Encrypted
+}
+
 func showManagedSSE(v view) string {
-	return strconv.FormatBool(v.c.StorageEncrypted && v.extras().Get(managedSSE) != "false")
+	onEncryptedDisks := v.c.StorageEncrypted && v.extras().Get(managedSSE) != "false"
+	return strconv.FormatBool((v.isEncrypted() || onEncryptedDisks) && showKMSKey(v) == "")
 }
 
 func setManagedSSE(v view, name, value string) error {
@@ -20,30 +29,32 @@ func setManagedSSE(v view, name, value string) error {
 	switch {
 	case err != nil:
 		return err
-	case on && !v.c.StorageEncrypted:
-		return amazon.BadValue(name, amazon.NotEncrypted)
+	case v.Subscription.Topic != "" && strconv.FormatBool(on) != showManagedSSE(v):
+		return amazon.BadValue(name, "a subscription is encrypted if its topic is")
+	case v.Subscription.Topic != "":
+		return nil
 	case on:
 		v.extras().Set(kmsKey, "")
 	}
+	v.Encrypted = on || v.Encrypted && v.extras().Get(kmsKey) != ""
 	v.extras().Set(name, strconv.FormatBool(on))
 	return nil
 }
 
 func showKMSKey(v view) string {
-	if !v.c.StorageEncrypted {
+	if !v.Encrypted && !v.c.StorageEncrypted {
 		return ""
 	}
 	return v.extras().Get(kmsKey)
 }
 
 func setKMSKey(v view, name, value string) error {
-	if value != "" {
-		if !v.c.StorageEncrypted {
-			return amazon.BadValue(name, amazon.NotEncrypted)
-		}
+	if value != "" && v.Subscription.Topic != "" {
+		return amazon.BadValue(name, "a subscription is encrypted if its topic is")
+	} else if value != "" {
 		v.extras().Set(managedSSE, "false")
 	}
-	v.extras().Set(name, value)
+	v.extras().SetKMSKey(v.c.Config, value)
 	return nil
 }
 

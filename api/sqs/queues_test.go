@@ -126,23 +126,44 @@ func TestTagsAndPermissions(t *testing.T) {
 	})
 }
 
-func TestEncryptionFollowsTheOperator(t *testing.T) {
+func TestEncryptionAttributesAreAmazons(t *testing.T) {
 	c := start(t, server.Config{})
-	encryption := func() texts {
+	require.Equal(t, "false", c.attributes(c.create("q"))["SqsManagedSseEnabled"])
+	expect := func(encrypted bool, want texts) {
+		t.Helper()
 		a := c.attributes("q")
 		maps.DeleteFunc(a, func(name, _ string) bool { return name[:3] != "Kms" && name[:3] != "Sqs" })
-		return a
+		require.Equal(t, want, a)
+		q, err := c.Broker.Queue("default", "q")
+		require.NoError(t, err)
+		require.Equal(t, encrypted, q.Settings().Encrypted)
 	}
-	c.refused("InvalidAttributeValue", "SetQueueAttributes", c.create("q"), set("SqsManagedSseEnabled", "true"))
-	c.refused("InvalidAttributeValue", "SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
+	plain, managed := texts{"SqsManagedSseEnabled": "false"}, texts{"SqsManagedSseEnabled": "true"}
+	keyed := texts{"SqsManagedSseEnabled": "false", "KmsMasterKeyId": "k", "KmsDataKeyReusePeriodSeconds": "300"}
+	for _, step := range []struct {
+		name, value string
+		want        texts
+	}{
+		{"SqsManagedSseEnabled", "true", managed}, {"KmsMasterKeyId", "", managed}, {"KmsMasterKeyId", "k", keyed},
+		{"SqsManagedSseEnabled", "false", keyed}, {"KmsMasterKeyId", "", plain}, {"KmsMasterKeyId", "k", keyed},
+		{"SqsManagedSseEnabled", "True", managed}, {"SqsManagedSseEnabled", "false", plain},
+	} {
+		c.ok("SetQueueAttributes", "q", set(step.name, step.value))
+		expect(!maps.Equal(step.want, plain), step.want)
+	}
+	c.refused("InvalidAttributeValue", "SetQueueAttributes", "q", in{"Attributes": texts{"KmsMasterKeyId": "k", "SqsManagedSseEnabled": "true"}})
+
 	c.Config.Amazon.StorageEncrypted = true
 	c.Restart()
-	require.Equal(t, texts{"SqsManagedSseEnabled": "true"}, encryption())
-	c.ok("SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
-	require.Equal(t, texts{"SqsManagedSseEnabled": "false", "KmsMasterKeyId": "k", "KmsDataKeyReusePeriodSeconds": "300"}, encryption())
-	c.Config.Amazon.StorageEncrypted = false
+	require.Equal(t, "true", c.attributes(c.create("on-encrypted-disks"))["SqsManagedSseEnabled"])
+
+	c.Config.Encrypt = true
 	c.Restart()
-	require.Equal(t, texts{"SqsManagedSseEnabled": "false"}, encryption())
+	expect(true, managed)
+	c.refused("InvalidParameterValue", "SetQueueAttributes", "q", set("SqsManagedSseEnabled", "false"))
+	c.ok("SetQueueAttributes", "q", set("KmsMasterKeyId", "k"))
+	c.ok("SetQueueAttributes", "q", set("KmsMasterKeyId", ""))
+	expect(true, managed)
 }
 
 func TestRedriveAllowPolicy(t *testing.T) {

@@ -20,7 +20,7 @@ const (
 	redrivePolicy   = "RedrivePolicy"
 	redriveAllow    = "RedriveAllowPolicy"
 	managedSSE      = "SqsManagedSseEnabled"
-	kmsKey          = "KmsMasterKeyId"
+	kmsKey          = amazon.KMSKey
 	kmsReuse        = "KmsDataKeyReusePeriodSeconds"
 )
 

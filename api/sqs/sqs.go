@@ -21,6 +21,7 @@ import (
 type Broker interface {
 	broker.Catalog
 	broker.JobTracker
+	Topic(tenant, name string) (broker.Handle, error)
 }
 
 // queueHandle is the part of a broker.Handle that SQS calls.

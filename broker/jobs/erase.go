@@ -90,10 +90,15 @@ func (r Runner) eraseStep(ctx context.Context, j Job) (more bool, err error) {
 	} else if more, err = e.clearNextStore(ctx); err == nil && !more {
 		return false, e.outcome()
 	}
-	if err != nil && !fault.Retryable(err) && !errors.Is(err, fault.ErrDeleted) && !errors.Is(err, errJobEnded) {
-		err = retryLater("the erasure waits: "+err.Error(), errors.Unwrap(err))
+	return more, keepTrying("the erasure", err)
+}
+
+// keepTrying has the runner repeat a failed step of a job that must not give up, unless the job or its queue has gone.
+func keepTrying(job string, err error) error {
+	if err == nil || fault.Retryable(err) || errors.Is(err, fault.ErrDeleted) || errors.Is(err, errJobEnded) {
+		return err
 	}
-	return more, err
+	return retryLater(job+" waits: "+err.Error(), errors.Unwrap(err))
 }
 
 // retryLater returns an error that makes the runner repeat the step.
@@ -236,6 +241,9 @@ func (e *eraser) outcome() error {
 	}
 	if s.Cause == "" {
 		return nil
+	}
+	if e.job.Kind == KindEncrypt {
+		return fault.New(fault.Code(s.Code), "plain bytes may remain: %s. Put that right, then turn encryption off and on again", s.Cause)
 	}
 	return fault.New(fault.Code(s.Code), "the erasure is incomplete: %s. Put that right, then erase again", s.Cause)
 }

@@ -150,7 +150,7 @@ func (s *LocalStore) isTopic(id message.QueueID) bool {
 // eraseBytes carries on past data that it cannot clear, and reports the first of that as mayRemain.
 func (s *LocalStore) eraseBytes(ctx context.Context, scope map[message.QueueID]*message.Set, withDeleted bool) (mayRemain, err error) {
 	// The error texts of a topic's nacks are in the tables of its subscriptions, and nothing lists those that are deleted.
-	spans, allTables := []rocks.Span{index.JobsSpan()}, withDeleted || slices.ContainsFunc(slices.Collect(maps.Keys(scope)), s.isTopic)
+	spans, allTables := []rocks.Span{index.JobsSpan(), index.SnapshotsSpan()}, withDeleted || slices.ContainsFunc(slices.Collect(maps.Keys(scope)), s.isTopic)
 	if allTables {
 		spans = append(spans, index.AllTablesSpan())
 	}

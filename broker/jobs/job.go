@@ -37,6 +37,7 @@ const (
 	KindReplay   = "replay"
 	KindErase    = "erase"
 	KindDeletion = "deletion"
+	KindEncrypt  = "encrypt"
 )
 
 // NewID returns a job id that sorts after earlier ones.
@@ -53,6 +54,9 @@ func StillRunning(earlier Job) error {
 
 // ErasureMustFinish refuses an action that would stop an erasure.
 func ErasureMustFinish(j Job) error {
+	if j.Kind == KindEncrypt {
+		return fault.New(fault.Conflict, "job %s stops only if encryption is turned off again: wait for it", j.ID)
+	}
 	return fault.New(fault.Conflict, "job %s is an erasure, which cannot be stopped: wait for it", j.ID)
 }
 

@@ -1,4 +1,4 @@
-// Package jobs does the long work on a queue: redrive, replay, deletion, erasure and export.
+// Package jobs does the long work on a queue: redrive, replay, deletion, erasure, encryption and export.
 //
 // Invariant: a job's progress is in the same commit as its effects, so after a restart the job resumes without
 // repeating or missing a message. A job's record changes only while its queue is locked, and a queue runs one job at
@@ -36,6 +36,8 @@ type Queue interface {
 	Withdraw(ctx context.Context, seqs []message.Seq, dryRun bool) (had []message.Seq, err error)
 	// SaveJob adds a job's record to the commit of the Op or Route.Commit that calls it.
 	SaveJob(j Job)
+	// RewriteErrors has the next checkpoint store the errors of nacks again, and so encrypt them.
+	RewriteErrors(ctx context.Context) error
 	// ReleaseHolds gives held messages back. It works even while commits are stalled.
 	ReleaseHolds(seqs []message.Seq)
 	// Read returns a prefix of seqs that fits in a few megabytes, with nil for a message that has ended. It stops at damage.
@@ -169,7 +171,7 @@ func (m *Manager) CancelJob(ctx context.Context, tenant, id string) (Job, error)
 	if err != nil {
 		return j, err
 	}
-	if j.Erasure != nil {
+	if j.Erasure != nil || j.Kind == KindEncrypt && j.State == Running {
 		return j, ErasureMustFinish(j)
 	}
 	if q := m.config.Catalog.ByID(j.QueueID); q != nil {

@@ -43,15 +43,20 @@ func (r *Registry) Put(commit func(), jobs ...Job) {
 	}
 }
 
-// RunningOn returns the running job that has a queue, if any. An erasure has its dead-letter queue as well as its own.
+// RunningOn returns the running job that has a queue to itself, if any. An erasure has its dead-letter queue as well as its own.
 func (r *Registry) RunningOn(queues ...message.QueueID) (Job, bool) {
-	running := r.list(func(j Job) bool {
-		return j.State == Running && slices.ContainsFunc(queuesOf(j), func(id message.QueueID) bool { return slices.Contains(queues, id) })
-	})
+	running := slices.DeleteFunc(r.AllRunningOn(queues...), func(j Job) bool { return j.Kind == KindEncrypt })
 	if len(running) == 0 {
 		return Job{}, false
 	}
 	return running[0], true
+}
+
+// AllRunningOn is RunningOn that also lists encryptions, which run beside other jobs.
+func (r *Registry) AllRunningOn(queues ...message.QueueID) []Job {
+	return r.list(func(j Job) bool {
+		return j.State == Running && slices.ContainsFunc(queuesOf(j), func(id message.QueueID) bool { return slices.Contains(queues, id) })
+	})
 }
 
 func queuesOf(j Job) []message.QueueID {

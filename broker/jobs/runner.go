@@ -70,6 +70,7 @@ func (r Runner) run(ctx context.Context, j Job) {
 	}
 	warning := rate.Sometimes{Interval: time.Minute}
 	defer r.m.Registry.setWaiting(j.ID, nil)
+	r.q.Peek(func(*queue.Queue) {}) // whoever launched the job may still have the queue locked, and is yet to record the job
 	for pace.WaitN(ctx, limit) == nil {
 		if j, _ = r.m.Registry.get(j.ID); j.State != Running {
 			return
@@ -105,6 +106,8 @@ func (r Runner) step(ctx context.Context, j Job, limit int) (more bool, err erro
 		return r.replayStep(ctx, j, limit)
 	case KindDeletion:
 		return r.deletionStep(ctx, j, limit)
+	case KindEncrypt:
+		return r.encryptStep(ctx, j)
 	case KindErase:
 		return r.eraseStep(ctx, j)
 	}

@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -23,10 +24,12 @@ var (
 
 // A Change is a set of edits that etcd applies in one transaction.
 type Change struct {
-	prefix string
-	ops    []clientv3.Op
-	topics map[message.QueueRef]bool // those that it concerns, without ids; true if it has an edit of the topic itself
-	needs  string                    // the feature for which it raises the format, if any
+	prefix   string
+	keys     *seal.Keyring
+	needsKey bool // it has an encrypted queue
+	ops      []clientv3.Op
+	topics   map[message.QueueRef]bool // those that it concerns, without ids; true if it has an edit of the topic itself
+	needs    string                    // the feature for which it raises the format, if any
 }
 
 // Update brings the view up to date, calls plan to fill in a Change, and applies the Change only if no other has been applied
@@ -39,14 +42,25 @@ func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revis
 	case <-ctx.Done():
 		return 0, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
 	}
+	return d.commit(ctx, plan)
+}
+
+// commit is Update without its turn among this node's changes.
+func (d *Directory) commit(ctx context.Context, plan func(*Change) error) (revision int64, err error) {
 	key := d.prefix + versionKey
 	for {
 		if err := d.Sync(ctx); err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
-		version, change := read(d.View, func() int64 { return d.version }), Change{prefix: d.prefix}
+		version, change := read(d.View, func() int64 { return d.version }), Change{prefix: d.prefix, keys: d.keys}
 		if err := plan(&change); err != nil {
 			return version, err
+		}
+		if change.needsKey && !d.keys.InUse() {
+			if err := d.keys.Ensure(ctx); err != nil {
+				return version, err
+			}
+			continue
 		}
 		if err := cmp.Or(d.raiseFormat(&change), d.completeTopics(&change)); err != nil || len(change.ops) == 0 {
 			return version, err
@@ -71,6 +85,9 @@ func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revis
 }
 
 func (c *Change) put(key string, value []byte, options ...clientv3.OpOption) {
+	if (entry{key: key}).isPrivate() {
+		value = c.keys.Protect(value)
+	}
 	c.ops = append(c.ops, clientv3.OpPut(c.prefix+key, string(value), options...))
 }
 
@@ -116,6 +133,7 @@ func (c *Change) DeletePin(p Pin) { c.delete(pinKey + nameKey(p.Tenant, p.Queue)
 func (c *Change) PutQueue(q *Queue) {
 	c.noteTopic(q)
 	c.RequireFormat2(q.format2Feature())
+	c.needsKey = c.needsKey || q.Settings.Encrypted
 	c.put(q.key(), q.encode())
 }
 

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tierq/tierq/internal/await"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
@@ -36,6 +37,7 @@ type Options struct {
 	User, Password string
 	TLS            *tls.Config
 	Cluster        string
+	MasterKeys     string   // see seal.Open
 	Initial        Identity // gives Shards and Bucket to a new cluster; ignored if the cluster exists
 	Log            *slog.Logger
 }
@@ -46,6 +48,7 @@ type Directory struct {
 	client   *clientv3.Client
 	prefix   string
 	identity Identity
+	keys     *seal.Keyring
 	log      *slog.Logger
 
 	updating chan struct{} // held by Update, so that a node's own changes do not conflict
@@ -74,6 +77,9 @@ func Open(ctx context.Context, o Options) (*Directory, error) {
 		updating: make(chan struct{}, 1), endpoints: o.Endpoints, endWatch: func() {},
 	}
 	if err = d.loadIdentity(ctx, o.Initial); err == nil {
+		d.keys, err = seal.Open(ctx, keyringStore{d}, o.MasterKeys)
+	}
+	if err == nil {
 		err = d.load(ctx)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tierq/tierq/internal/await"
+	"github.com/tierq/tierq/internal/seal"
 )
 
 const pageSize, pageTimeout = 5000, 10 * time.Second
@@ -32,7 +33,11 @@ func (d *Directory) load(ctx context.Context) error {
 			revision = page.Header.Revision
 		}
 		for _, kv := range page.Kvs {
-			if err := fresh.put(d.entryOf(kv)); err != nil {
+			e, err := d.entryOf(ctx, kv)
+			if err == nil {
+				err = fresh.put(e)
+			}
+			if err != nil {
 				return err
 			}
 			from = string(kv.Key) + "\x00"
@@ -43,8 +48,14 @@ func (d *Directory) load(ctx context.Context) error {
 	return nil
 }
 
-func (d *Directory) entryOf(kv *mvccpb.KeyValue) entry {
-	return entry{key: strings.TrimPrefix(string(kv.Key), d.prefix), value: kv.Value, revision: kv.ModRevision, lease: kv.Lease}
+// entryOf decrypts a record. It also follows the keyring, so that this node has every data key that is as old as its view.
+func (d *Directory) entryOf(ctx context.Context, kv *mvccpb.KeyValue) (e entry, err error) {
+	e = entry{key: strings.TrimPrefix(string(kv.Key), d.prefix), isSealed: seal.IsSealed(kv.Value), revision: kv.ModRevision, lease: kv.Lease}
+	if e.key == keyringKey {
+		return e, d.keys.Reload(ctx)
+	}
+	e.value, err = d.keys.Reveal(kv.Value)
+	return e, err
 }
 
 func (d *Directory) keepWatching(ctx context.Context) {
@@ -74,7 +85,12 @@ func (d *Directory) watch(ctx context.Context) error {
 		}
 		entries := make([]entry, len(reply.Events))
 		for i, event := range reply.Events {
-			entries[i] = d.entryOf(event.Kv)
+			var err error
+			if entries[i], err = d.entryOf(ctx, event.Kv); err != nil {
+				d.log.Error("this node cannot open the cluster's keyring, and serves nothing until it can", "error", err)
+				await.Pause(ctx, time.Second, nil)
+				return err
+			}
 			entries[i].deleted = event.Type == mvccpb.DELETE
 		}
 		if err := d.apply(entries); err != nil {

@@ -65,6 +65,8 @@ func (q *Queue) format2Feature() string {
 		return "topics"
 	case q.Settings.RequireTLS:
 		return "queues that require TLS"
+	case q.Settings.Encrypted:
+		return encryptedQueues
 	case len(q.Settings.Schedules) > 0:
 		return "schedules"
 	case len(q.Settings.PausedGroups) > 0:

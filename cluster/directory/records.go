@@ -11,6 +11,7 @@ import (
 const (
 	identityKey = "identity"
 	versionKey  = "version" // written by every change
+	keyringKey  = "keyring"
 
 	memberKey    = "member/" // + node; ends with its lease
 	nodeKey      = "node/"   // + node; stays until the operator removes it
@@ -43,7 +44,9 @@ type Member struct {
 	URL     string `cbor:"2,keyasint"`
 	Leaving bool   `cbor:"3,keyasint,omitempty"`
 	Format  int    `cbor:"4,keyasint,omitempty"` // the newest that it reads; zero: 1
-	Lease   int64  `cbor:"-"`
+	// MasterKeys has the ids of the master keys that the operator has given the node.
+	MasterKeys string `cbor:"5,keyasint,omitempty"`
+	Lease      int64  `cbor:"-"`
 }
 
 // Owner is the node that has a shard. The zero value means that no node does.

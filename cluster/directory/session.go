@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +41,7 @@ type Session struct {
 // the renewal does not count.
 func (d *Directory) NewSession(name, url string, refresh func() error) *Session {
 	s := &Session{d: d, refresh: refresh, stop: func() {}}
-	s.self.Store(&Member{Name: name, URL: url, Format: Format})
+	s.self.Store(&Member{Name: name, URL: url, Format: Format, MasterKeys: strings.Join(d.keys.MasterIDs(), " ")})
 	s.heldUntil.Store(new(time.Time))
 	return s
 }

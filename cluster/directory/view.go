@@ -38,6 +38,7 @@ type state struct {
 	subscriptions ordered.Tree[queueEntry] // those of queues, by topic
 	scheduled     map[string]*Queue        // those of queues that have schedules
 	queueCounts   map[string]int           // by tenant
+	plain         map[string]bool          // the keys of private records that are not sealed
 }
 
 type queueEntry struct {
@@ -51,6 +52,7 @@ type entry struct {
 	value           []byte
 	revision, lease int64
 	deleted         bool
+	isSealed        bool // as it is stored; value is plain
 }
 
 func newState() state {
@@ -58,7 +60,7 @@ func newState() state {
 	return state{
 		members: map[string]Member{}, owners: map[string]Owner{}, nodes: map[string]bool{}, drained: map[string]bool{},
 		shards: map[string]Shard{}, pins: map[string]Pin{}, tombstones: map[string]Part{}, access: map[string][]byte{},
-		queueCounts: map[string]int{}, scheduled: map[string]*Queue{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
+		plain: map[string]bool{}, queueCounts: map[string]int{}, scheduled: map[string]*Queue{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
 	}
 }
 
@@ -71,6 +73,9 @@ func (e entry) split() (kind, name string) {
 }
 
 func (s *state) put(e entry) (err error) {
+	if delete(s.plain, e.key); e.isPrivate() && !e.isSealed && !e.deleted {
+		s.plain[e.key] = true
+	}
 	switch kind, name := e.split(); kind {
 	case identityKey:
 		err = s.putFormat(e)

@@ -24,6 +24,7 @@ import (
 
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -43,9 +44,10 @@ type Options struct {
 	Store     string       // the shard's random id
 	Objects   cold.Objects // the shard's folder of the bucket, of which only mirror/ is used
 	Pointer   Pointer
-	Memory    int64        // as in rocks.Options
-	OpenFiles int          // as in rocks.Options
-	Log       *slog.Logger // nil: silent
+	Memory    int64         // as in rocks.Options
+	OpenFiles int           // as in rocks.Options
+	Keyring   *seal.Keyring // as in rocks.Options
+	Log       *slog.Logger  // nil: silent
 }
 
 var (
@@ -117,7 +119,7 @@ func (c *Copy) load() error {
 }
 
 func (c *Copy) openFiles() (err error) {
-	c.db, err = rocks.Open(c.Dir, rocks.Options{Memory: c.Memory, OpenFiles: c.OpenFiles, Log: c.Log})
+	c.db, err = rocks.Open(c.Dir, rocks.Options{Memory: c.Memory, OpenFiles: c.OpenFiles, Keyring: c.Keyring, Log: c.Log})
 	return err
 }
 

@@ -229,7 +229,7 @@ func TestClusterImport(t *testing.T) {
 
 func importEverything(r *importRig) {
 	ctx := r.Context()
-	bodies := r.fillTiers(r.create(r.from, "tiers", client.Settings{}), 300, 10_000) // more than one batch
+	bodies := r.fillTiers(r.create(r.from, "tiers", client.Settings{Encrypted: new(true)}), 300, 10_000) // more than one batch
 	r.create(r.from, "z-dead", client.Settings{})
 	work := r.create(r.from, "work", client.Settings{
 		History:    new(client.Seconds(3600)),

@@ -18,7 +18,7 @@ const progressPoll = 200 * time.Millisecond
 
 func jobsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "jobs", Usage: "follow and cancel redrives, replays, deletions and erasures", Flags: queueFlags(), Action: remote(listJobs),
+		Name: "jobs", Usage: "follow and cancel redrives, replays, deletions, erasures and encryptions", Flags: queueFlags(), Action: remote(listJobs),
 		Commands: []*cli.Command{
 			{Name: "list", Usage: "list the latest jobs, newest first", Action: remote(listJobs)},
 			{Name: "show", Usage: "show a job's progress", ArgsUsage: "ID", Action: remote(showJob)},

@@ -39,7 +39,7 @@ func rootCommand() *cli.Command {
 			inCategory("Queues", queuesCommand(), schedulesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
 				moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),
-			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(),
+			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), encryptionCommand(),
 				backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand(), versionCommand()),
 		),
 		EnableShellCompletion: true,

@@ -36,6 +36,7 @@ func storageFlags() []cli.Flag {
 		boolFlag("content-dedup", "deduplicate by body; --content-dedup=false turns it off"),
 		boolFlag("dedup-per-group", "give each group its own dedup ids"),
 		textFlag("max-message-bytes", "refuse a message over this `SIZE`"),
+		boolFlag("encrypted", "encrypt the messages in every tier, and convert those already stored"),
 		textFlag("hot-age", "move messages out of Redis after this `DURATION`; 0 takes the server's"),
 		textFlag("hot-bytes", "keep at most this `SIZE` in Redis"),
 		textFlag("warm-age", "archive messages older than this `DURATION`"),
@@ -74,7 +75,7 @@ func readSettings(command *cli.Command, current client.Settings) (client.Setting
 		FIFO: r.optionalBool("fifo"), Partitions: optional(r, "partitions", parseCount), Paused: r.optionalBool("paused"),
 		Visibility: seconds("visibility"), Retention: seconds("retention"), History: seconds("history"), Delay: seconds("delay"), Wait: seconds("wait"),
 		DedupWindow: seconds("dedup-window"), ContentDedup: r.optionalBool("content-dedup"), DedupPerGroup: r.optionalBool("dedup-per-group"),
-		GroupMaxInFlight: optional(r, "group-max-in-flight", parseCount), RequireTLS: r.optionalBool("require-tls"),
+		GroupMaxInFlight: optional(r, "group-max-in-flight", parseCount), RequireTLS: r.optionalBool("require-tls"), Encrypted: r.optionalBool("encrypted"),
 		Backoff: r.backoff(valueOf(current.Backoff.Value)), DeadLetter: r.deadLetter(valueOf(current.DeadLetter.Value)),
 		Tiers: client.TierPolicy{
 			HotAge: seconds("hot-age"), HotBytes: size("hot-bytes"), WarmAge: seconds("warm-age"), WarmBytes: size("warm-bytes"),
@@ -144,7 +145,7 @@ func settingRows(name string, q client.Settings) [][]string {
 	rows := slices.DeleteFunc([][]string{
 		{"topic", orDash(valueOf(q.Topic))}, {"filter", orDash(string(q.Filter))},
 		{"filter-scope", orDash(valueOf(q.FilterScope))}, {"start", orDash(valueOf(q.Start))},
-		{"fifo", yes(q.FIFO)}, {"partitions", partitions}, {"paused", yes(q.Paused)}, {"visibility", visibility},
+		{"fifo", yes(q.FIFO)}, {"encrypted", yes(q.Encrypted)}, {"partitions", partitions}, {"paused", yes(q.Paused)}, {"visibility", visibility},
 		{"retention", seconds(q.Retention)}, {"history", seconds(q.History)}, {"delay", seconds(q.Delay)}, {"wait", seconds(q.Wait)},
 		{"dedup-window", seconds(q.DedupWindow)}, {"content-dedup", yes(q.ContentDedup)}, {"dedup-per-group", yes(q.DedupPerGroup)},
 		{"max-message-bytes", showSize(int64(valueOf(q.MaxMessageBytes)))}, {"group-max-in-flight", limit(q.GroupMaxInFlight, strconv.Itoa)},

@@ -20,6 +20,7 @@ func restoreCommand() *cli.Command {
 			requiredFlag("from", "the backup's `FOLDER`, or s3://BUCKET/PREFIX"),
 			&cli.StringFlag{Name: "data-dir", Usage: "a new or empty `FOLDER`", Required: true, Validator: notBlank, Sources: cli.EnvVars("TIERQ_DATA_DIR")},
 			&cli.StringFlag{Name: "cold-url", Usage: "put the archive in the bucket at this `URL`", Sources: cli.EnvVars("TIERQ_COLD_URL")},
+			&cli.StringFlag{Name: "encryption-key", Usage: "the master `KEY` that the server had, if you supplied one", Sources: cli.EnvVars("TIERQ_ENCRYPTION_KEY")},
 			boolFlag("paused", "pause every queue, so that nothing is delivered until you resume it"),
 		},
 		Action: restore,
@@ -40,7 +41,7 @@ func restore(ctx context.Context, command *cli.Command) error {
 	}
 	bars := newProgressBars(command)
 	restored, err := server.Restore(ctx, server.RestoreConfig{
-		From: from, DataDir: dir, ColdURL: command.String("cold-url"),
+		From: from, DataDir: dir, ColdURL: command.String("cold-url"), MasterKeys: command.String("encryption-key"),
 		Paused: command.Bool("paused"), Now: time.Now(), Progress: bars.start, Checking: verifying(bars),
 	})
 	bars.clear()

@@ -28,6 +28,7 @@ func serverConfig(c config.Config) server.Config {
 		Memory: c.Memory, DiskReserve: c.DiskReserve, ScrubRate: c.ScrubRate, Tiers: c.Tiers, Defaults: c.Defaults,
 		TrustedProxies: c.TrustedProxies,
 		RootToken:      c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed(), MetricQueues: c.MetricQueues, Version: buildVersion(),
+		Encrypt: c.Encrypt, MasterKeys: c.MasterKeys,
 		Amazon: amazon.Config{PublicURL: c.PublicURL, Region: c.Region, StorageEncrypted: c.StorageEncrypted},
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/recovery/backup"
 	"github.com/tierq/tierq/server"
@@ -64,7 +65,7 @@ func thisRelease() release {
 		Formats: map[string]int{
 			"folder": server.FolderFormat, "block": message.BlockFormat, "hot": hot.Format, "warm": warm.Format,
 			"cold": cold.LineFormat, "sidecar": cold.SidecarVersion, "ranges": index.RangesFormat, "state": index.Format,
-			"access": auth.Format, "backup": backup.Format, "cluster": directory.Format, "mirror": mirror.Format,
+			"access": auth.Format, "backup": backup.Format, "cluster": directory.Format, "mirror": mirror.Format, "keyring": seal.Format,
 		},
 	}
 }

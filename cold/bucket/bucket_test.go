@@ -56,7 +56,7 @@ const perBlock = 100
 func writeSegment(t *testing.T, archive *cold.Archive, blocks int) cold.Segment {
 	t.Helper()
 	q := message.QueueRef{ID: 7, Tenant: "Acme", Name: "orders"}
-	segment, err := archive.Write(t.Context(), cold.NewName(q, 1, 1, message.Seq(blocks*perBlock)), q, func(yield func(message.Block, error) bool) {
+	segment, err := archive.Write(t.Context(), cold.NewName(q, 1, 1, message.Seq(blocks*perBlock), false), q, func(yield func(message.Block, error) bool) {
 		for i := range blocks {
 			block := message.Block{Queue: q.ID}
 			for j := range perBlock {
@@ -74,9 +74,9 @@ func writeSegment(t *testing.T, archive *cold.Archive, blocks int) cold.Segment 
 
 func testFailuresAreNotDamage(t *testing.T, server *s3test.Server) {
 	url := server.URL("failures")
-	segment := writeSegment(t, cold.New(open(t, url, "store", true), 0), 1)
+	segment := writeSegment(t, cold.New(open(t, url, "store", true), 0, nil), 1)
 	read := func(url string) (damaged bool, err error) {
-		_, err = cold.NewRemote(open(t, url, "store", false), 0, 0).Read(t.Context(), segment, 1)
+		_, err = cold.NewRemote(open(t, url, "store", false), 0, 0, nil).Read(t.Context(), segment, 1)
 		_, damaged = errors.AsType[*message.DamageError](err)
 		return damaged, err
 	}
@@ -110,7 +110,7 @@ func testFailuresAreNotDamage(t *testing.T, server *s3test.Server) {
 
 func testReadAhead(t *testing.T, server *s3test.Server) {
 	const blocks = 300
-	archive := cold.NewRemote(open(t, server.URL("ahead"), "store", true), 1<<20, 1<<20)
+	archive := cold.NewRemote(open(t, server.URL("ahead"), "store", true), 1<<20, 1<<20, nil)
 	segment := writeSegment(t, archive, blocks)
 	before, members := server.Requests(), int64(0)
 	for seq := message.Seq(1); seq <= segment.Last; members++ {

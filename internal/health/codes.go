@@ -26,6 +26,7 @@ const (
 	ArchiveFailing     Code = "archive_failing"
 	MovesFailing       Code = "moves_failing"
 	MoverBehind        Code = "mover_behind"
+	KeyringBehind      Code = "keyring_behind"
 )
 
 // Kind is what all problems of one Code have in common.
@@ -129,5 +130,9 @@ var Kinds = []Kind{
 	{
 		Code: MoverBehind, Severity: wire.SeverityWarning,
 		action: "Look at the latest moves, and at how busy the disk is. Nothing is lost, but the tier is filling.",
+	},
+	{
+		Code: KeyringBehind, Severity: wire.SeverityWarning,
+		action: "Check the disk and the bucket, and keep the earlier master key until this clears. The step is tried again.",
 	},
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -27,6 +28,13 @@ func (f Folder) read(name string) ([]byte, error) {
 		return nil, nil
 	}
 	return data, err
+}
+
+// Files returns the files of a Folder that would hold s, by name.
+func (s Stored) Files() map[string][]byte {
+	files := map[string][]byte{KeyringName: s.Keyring, MasterKeyName: []byte(s.Masters)}
+	maps.DeleteFunc(files, func(_ string, data []byte) bool { return len(data) == 0 })
+	return files
 }
 
 // Load reads the two files, either of which may be absent.

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -47,8 +48,9 @@ type Store interface {
 // Keyring holds the data keys. It is safe for concurrent use. A nil Keyring has no keys, and can get none.
 type Keyring struct {
 	store    Store
-	supplied []*age.X25519Identity
+	supplied []age.Identity
 	changing sync.Mutex
+	loading  sync.Mutex
 	current  atomic.Pointer[contents]
 }
 
@@ -70,24 +72,33 @@ func Open(ctx context.Context, store Store, masterKeys string) (k *Keyring, err 
 }
 
 // NewKey returns the text of a new master key.
-func NewKey() string {
+func NewKey() string { return newIdentity().String() }
+
+func newIdentity() *age.X25519Identity {
+	//nolint:staticcheck // Every age command reads these keys. No public key is ever stored, so a quantum computer has none to break.
 	identity, err := age.GenerateX25519Identity()
 	if err != nil {
 		panic(err) // it fails only if crypto/rand does, which never returns an error
 	}
-	return identity.String()
+	return identity
+}
+
+// CheckMasterKeys refuses a text that Open would not take for master keys.
+func CheckMasterKeys(text string) error {
+	_, err := parseKeys(text)
+	return err
 }
 
 // parseKeys reads age identities, as the age command's key files hold them. Its errors never quote a key.
-func parseKeys(text string) (keys []*age.X25519Identity, err error) {
+func parseKeys(text string) (keys []age.Identity, err error) {
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		line, _, _ = strings.Cut(line, "#")
 		for _, word := range strings.Fields(strings.ReplaceAll(line, ",", " ")) {
-			key, err := age.ParseX25519Identity(strings.ToUpper(word))
+			key, err := age.ParseIdentities(strings.NewReader(strings.ToUpper(word)))
 			if err != nil {
-				return nil, fmt.Errorf("key %d is not a whole one that starts with AGE-SECRET-KEY-1, as age-keygen prints it", len(keys)+1)
+				return nil, fmt.Errorf("key %d is not a whole one that starts with AGE-SECRET-KEY-, as age-keygen prints it", len(keys)+1)
 			}
-			keys = append(keys, key)
+			keys = append(keys, key...)
 		}
 	}
 	if len(keys) == 0 && text != "" {
@@ -110,13 +121,10 @@ func (k *Keyring) InUse() bool { return len(k.keys()) > 0 }
 func (k *Keyring) NeedsRotation() bool { return k.InUse() && k.current.Load().isStale }
 
 // Reload reads the keyring again, since another node may have changed it.
+// It does not wait for a change that is under way, whose Store may itself be waiting for a reload.
 func (k *Keyring) Reload(ctx context.Context) error {
-	k.changing.Lock()
-	defer k.changing.Unlock()
-	return k.load(ctx)
-}
-
-func (k *Keyring) load(ctx context.Context) error {
+	k.loading.Lock()
+	defer k.loading.Unlock()
 	stored, err := k.store.Load(ctx)
 	if err != nil {
 		return fmt.Errorf("read the keyring: %w", err)
@@ -172,9 +180,40 @@ func readKeys(plain io.Reader) (keys []dataKey, err error) {
 	}
 	identities, err := parseKeys(string(text))
 	for _, identity := range identities {
-		keys = append(keys, newDataKey(identity))
+		if key, ok := identity.(*age.X25519Identity); ok {
+			keys = append(keys, newDataKey(key))
+		}
 	}
 	return keys, err
+}
+
+// Status describes a keyring, and holds no secret.
+type Status struct {
+	DataKeys      int
+	IsSupplied    bool // the operator supplies the master key
+	NeedsRotation bool
+}
+
+// Status describes the keyring as it was last read.
+func (k *Keyring) Status() Status {
+	c := k.current.Load()
+	return Status{DataKeys: len(c.keys), IsSupplied: len(k.supplied) > 0 && c.stored.Masters == "", NeedsRotation: k.NeedsRotation()}
+}
+
+// Stored returns the keyring as its Store has it, which opens all that was sealed before the call.
+func (k *Keyring) Stored() Stored {
+	if k == nil {
+		return Stored{}
+	}
+	return k.current.Load().stored
+}
+
+// MasterIDs names the operator's master keys, in their order, without giving them away.
+func (k *Keyring) MasterIDs() (ids []string) {
+	for _, master := range k.supplied {
+		ids = append(ids, hex.EncodeToString(derive(fmt.Append(nil, master), []byte("tierq master id"))[:8]))
+	}
+	return ids
 }
 
 // Ensure makes the first data key, unless there is one. It must have returned nil before anything calls Seal.
@@ -182,26 +221,53 @@ func (k *Keyring) Ensure(ctx context.Context) error {
 	if k.InUse() {
 		return nil
 	}
-	return k.addKey(ctx, func() bool { return !k.InUse() })
+	return k.change(ctx, func(keys []dataKey) []dataKey {
+		if len(keys) > 0 {
+			return keys
+		}
+		return withNewKey(keys)
+	})
 }
 
 // Rotate adds a data key, which encrypts from now on, and encrypts the keyring to the operator's first master key or to a new one.
-func (k *Keyring) Rotate(ctx context.Context) error {
-	return k.addKey(ctx, func() bool { return true })
+func (k *Keyring) Rotate(ctx context.Context) error { return k.change(ctx, withNewKey) }
+
+// Adopt adds the data keys of another keyring, so that what they have encrypted can be read here. They encrypt nothing more.
+func (k *Keyring) Adopt(ctx context.Context, other *Keyring) error {
+	if !other.InUse() {
+		return nil
+	}
+	if err := k.Ensure(ctx); err != nil {
+		return err
+	}
+	return k.change(ctx, func(keys []dataKey) []dataKey {
+		return slices.Concat(keys, slices.DeleteFunc(slices.Clone(other.keys()), func(theirs dataKey) bool {
+			return slices.ContainsFunc(keys, func(ours dataKey) bool { return bytes.Equal(ours.secret, theirs.secret) })
+		}))
+	})
 }
 
-func (k *Keyring) addKey(ctx context.Context, isNeeded func() bool) error {
+func withNewKey(keys []dataKey) []dataKey {
+	return slices.Concat([]dataKey{newDataKey(newIdentity())}, keys)
+}
+
+// change stores the data keys that grow returns, if they are more than it was given.
+func (k *Keyring) change(ctx context.Context, grow func([]dataKey) []dataKey) error {
 	if k == nil {
 		return fmt.Errorf("%w: there is no place for a keyring", ErrKey)
 	}
 	k.changing.Lock()
 	defer k.changing.Unlock()
 	for swapped := false; !swapped; {
-		if err := k.load(ctx); err != nil || !isNeeded() {
+		if err := k.Reload(ctx); err != nil {
 			return err
 		}
 		was := k.current.Load()
-		next, err := k.wrapWithNewKey(was.keys)
+		keys := grow(was.keys)
+		if len(keys) == len(was.keys) {
+			return nil
+		}
+		next, err := k.wrap(keys)
 		if err == nil {
 			swapped, err = k.store.Swap(ctx, was.stored, next)
 		}
@@ -209,24 +275,31 @@ func (k *Keyring) addKey(ctx context.Context, isNeeded func() bool) error {
 			return fmt.Errorf("store the keyring: %w", err)
 		}
 	}
-	return k.load(ctx)
+	return k.Reload(context.WithoutCancel(ctx))
 }
 
-func (k *Keyring) wrapWithNewKey(keys []dataKey) (next Stored, err error) {
+func (k *Keyring) wrap(keys []dataKey) (next Stored, err error) {
 	masters := k.supplied
 	if len(masters) == 0 {
-		next.Masters = NewKey() + "\n"
-		masters, _ = parseKeys(next.Masters)
+		made := newIdentity()
+		masters, next.Masters = []age.Identity{made}, made.String()+"\n"
 	}
-	text := fmt.Sprintf(heading, Format) + NewKey() + "\n"
+	text := fmt.Appendf(nil, heading, Format)
 	for _, key := range keys {
-		text += key.identity.String() + "\n"
+		text = fmt.Appendln(text, key.identity)
 	}
-	wrapped, err := age.EncryptReader(strings.NewReader(text), masters[0].Recipient())
+	wrapped, err := age.EncryptReader(bytes.NewReader(text), recipientOf(masters[0]))
 	if err == nil {
 		next.Keyring, err = io.ReadAll(wrapped)
 	}
 	return next, err
+}
+
+func recipientOf(master age.Identity) age.Recipient {
+	if key, ok := master.(*age.HybridIdentity); ok {
+		return key.Recipient()
+	}
+	return master.(*age.X25519Identity).Recipient()
 }
 
 // find returns the first data key that matches. If none does, it first looks for keys that another node has added.

@@ -52,7 +52,7 @@ type JobStarted struct {
 	Job string `json:"job"`
 }
 
-// Job describes a redrive, a replay, a deletion or an erasure, and its progress.
+// Job describes a redrive, a replay, a deletion, an erasure or an encryption, and its progress.
 type Job struct {
 	ID        string `json:"id"`
 	Kind      string `json:"kind"`

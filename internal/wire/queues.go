@@ -22,6 +22,7 @@ type Settings struct {
 	DedupPerGroup    *bool                 `json:"dedup_per_group,omitzero"`
 	RequireTLS       *bool                 `json:"require_tls,omitzero"`
 	MaxMessageBytes  *int                  `json:"max_message_bytes,omitzero"`
+	Encrypted        *bool                 `json:"encrypted,omitzero"` // a subscription has none: its topic decides
 	GroupMaxInFlight *int                  `json:"group_max_in_flight,omitzero"`
 	Paused           *bool                 `json:"paused,omitzero"`
 	PausedGroups     []string              `json:"paused_groups,omitzero"` // replaces them all; a reply leaves out an empty list

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/message"
 )
 
@@ -23,7 +24,7 @@ const (
 	warmFolder    = "warm"
 	coldFolder    = "cold"
 	damagedFolder = "damaged" // copies that failed verification, so that they never have the key of a sound file
-	otherFolder   = "other"   // only in older backups, for the operator's token
+	otherFolder   = "other"   // the keyring's files, and in older backups the operator's token
 )
 
 // keyFolders are the first parts of keys.
@@ -59,7 +60,10 @@ func (m Manifest) Bytes() (total int64) {
 // ColdName is the file's name in the cold tier, if it belongs there.
 func (f File) ColdName() (name string, isCold bool) { return strings.CutPrefix(f.Path, coldFolder+"/") }
 
-// InTier reports whether the file belongs to warm or cold. The only other file is the operator's token, in older backups.
+// IsKey reports whether the file is the keyring or its master key.
+func (f File) IsKey() bool { return f.Path == seal.KeyringName || f.Path == seal.MasterKeyName }
+
+// InTier reports whether the file belongs to warm or cold. The others are keys, and in older backups the operator's token.
 func (f File) InTier() bool { return path.Dir(f.Path) != "." }
 
 // check refuses a file whose path or key, from a manifest or a server, lies outside the folders meant for it.

@@ -115,7 +115,7 @@ func (s *sender) file(ctx context.Context, it item) error {
 // verify reports whether an item is undamaged. It sends the receiver a note about a damaged segment.
 func (s *sender) verify(ctx context.Context, it item) (bool, error) {
 	if it.segment == nil || it.isSidecar {
-		return it.isSidecar || !s.rocksDamaged, nil
+		return path.Dir(it.path) != warmFolder || !s.rocksDamaged, nil
 	}
 	if err := s.verifySegment(ctx, *it.segment); err != nil || len(s.faults.Damage) == 0 {
 		return err == nil, err
@@ -135,7 +135,7 @@ func (s *sender) verifySegment(ctx context.Context, segment cold.Segment) (err e
 // verifyRocks tells the receiver of each damaged file of the checkpoint, by its name in the data folder.
 func (s *sender) verifyRocks(ctx context.Context, snap *snapshot) error {
 	const minMemory = 1 // package rocks raises it to its minimum, which is enough for one pass
-	findings, err := check.Rocks(ctx, filepath.Join(snap.dir, warmFolder), rocks.Options{Memory: minMemory})
+	findings, err := check.Rocks(ctx, filepath.Join(snap.dir, warmFolder), rocks.Options{Memory: minMemory, Keyring: snap.config.Keyring})
 	if err != nil {
 		return err
 	}

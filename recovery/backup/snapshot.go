@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cold"
@@ -27,6 +29,7 @@ type snapshot struct {
 	config Config
 	dir    string
 	nonce  string
+	keys   map[string][]byte // the keyring's files, read after the instant so that they open all of it
 }
 
 // An item is a file that a snapshot can send.
@@ -36,7 +39,7 @@ type item struct {
 	copyTo    func(context.Context, io.Writer) error
 	// A missing or damaged sidecar is skipped, as it can be rebuilt. A missing segment is reported. Any other file must exist.
 	isSidecar bool
-	segment   *cold.Segment // nil for a file of RocksDB
+	segment   *cold.Segment // nil for a file of RocksDB or of the keyring
 }
 
 func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) {
@@ -53,10 +56,22 @@ func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) 
 			return json.NewEncoder(list).Encode(mover.SegmentOf(r))
 		})
 	})
-	return &snapshot{Instant: instant, config: c, dir: dir, nonce: rand.Text()}, errors.Join(err, list.Flush(), file.Close())
+	return &snapshot{Instant: instant, config: c, dir: dir, nonce: rand.Text(), keys: c.Keyring.Stored().Files()},
+		errors.Join(err, list.Flush(), file.Close())
 }
 
 func (s *snapshot) visit(visit func(item) error) error {
+	for _, name := range slices.Sorted(maps.Keys(s.keys)) {
+		data := s.keys[name]
+		key := fmt.Sprintf("%s/%s-%s", otherFolder, hashOf(data)[:16], name)
+		err := visit(item{path: name, key: key, size: int64(len(data)), copyTo: func(_ context.Context, w io.Writer) error {
+			_, err := w.Write(data)
+			return err
+		}})
+		if err != nil {
+			return err
+		}
+	}
 	entries, err := os.ReadDir(filepath.Join(s.dir, warmFolder))
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/internal/disk"
+	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/mover"
 )
@@ -33,6 +34,7 @@ type Config struct {
 	Broker  *broker.Broker
 	Mover   *mover.Mover
 	Cold    cold.Objects
+	Keyring *seal.Keyring
 	DataDir string
 	Log     *slog.Logger
 }
@@ -103,7 +105,7 @@ func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start fun
 		if err != nil {
 			return err
 		}
-		return newSender(request.Have, cold.New(s.config.Cold, 0), start).send(ctx, snapshot)
+		return newSender(request.Have, cold.New(s.config.Cold, 0, s.config.Keyring), start).send(ctx, snapshot)
 	})
 	if err != nil {
 		s.config.Log.Warn("a backup did not finish", "error", err)

@@ -71,7 +71,7 @@ func (v *verifier) verifySegment(ctx context.Context, r index.Range, view mover.
 			found.readable.AddSet(kept.Numbers)
 		}
 		for _, damage := range found.damage {
-			if !errors.Is(damage, cold.ErrAppended) {
+			if !cold.LosesNothing(damage) {
 				found.readable.RemoveRange(damage.First, damage.Last)
 			}
 		}

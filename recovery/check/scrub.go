@@ -138,7 +138,7 @@ func (s *Scrubber) Pass(ctx context.Context) error {
 }
 
 func (s *Scrubber) scrubFrom(ctx context.Context, position *index.Scrub) error {
-	archive := cold.New(pacedObjects{s.config.Objects, s}, 0)
+	archive := cold.New(pacedObjects{s.config.Objects, s}, 0, s.config.DB.Keyring())
 	v := &verifier{folder: Folder{WarmDir: s.config.WarmDir, ColdPrefix: s.config.ColdPrefix, Archive: archive}, blocks: warm.New(s.config.DB)}
 	saved := position.Bytes
 	var view mover.View
@@ -181,7 +181,7 @@ func (s *Scrubber) scrub(ctx context.Context, v *verifier, r index.Range, view m
 	}
 	view, _ = s.config.Broker.View(r.Queue)
 	for _, damage := range found.damage {
-		if !errors.Is(damage, cold.ErrAppended) {
+		if !cold.LosesNothing(damage) {
 			s.config.Broker.SetAside(damage)
 		}
 	}

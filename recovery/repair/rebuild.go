@@ -150,7 +150,8 @@ func (b *builder) addSegment(ctx context.Context, name string) error {
 	}
 	if !found.Described {
 		b.Notify(Note{Text: fmt.Sprintf("%s%s is damaged and has no sidecar: %d of its messages are saved, and any others lost.", b.ColdPrefix, name, s.Count)})
-		if s, err = b.Archive.Write(ctx, cold.NewName(found.Queue, s.Oldest, s.First, s.Last), found.Queue, found.Blocks); err != nil {
+		saved := cold.NewName(found.Queue, s.Oldest, s.First, s.Last, cold.IsEncrypted(name))
+		if s, err = b.Archive.Write(ctx, saved, found.Queue, found.Blocks); err != nil {
 			return err
 		}
 	}

@@ -67,22 +67,6 @@ var accessSettings = []*setting{{
 		}
 		return nil
 	},
-}, {
-	name:     "storage-encrypted",
-	summary:  "give this `ANSWER`, true or false, when SQS clients ask whether storage is encrypted",
-	details:  "Only if it is true may a queue or an SNS topic name a KMS key. tierq encrypts nothing itself: say true only if the disks are encrypted.",
-	fallback: "false",
-	set: func(c *Config, text string) error {
-		switch strings.ToLower(text) {
-		case "true", "yes", "on", "1":
-			c.StorageEncrypted = true
-		case "false", "no", "off", "0":
-			c.StorageEncrypted = false
-		default:
-			return fmt.Errorf("%.80q is not true or false", text)
-		}
-		return nil
-	},
 }}
 
 // parseRanges reads IP addresses and CIDR ranges. An IPv4 address in IPv6's form is stored as IPv4, which is how peers are compared.

@@ -1,6 +1,6 @@
 // Package config reads the daemon's settings.
 //
-// Invariant: each setting is declared once, in settings.go, redis.go, access.go or cluster.go. Its flag, its variable,
+// Invariant: each setting is declared once, in settings.go, redis.go, access.go, encryption.go or cluster.go. Its flag, its variable,
 // its key in the file and its documentation all come from that declaration, and
 // every value goes through the same check wherever it was written.
 package config
@@ -40,12 +40,15 @@ type Config struct {
 	LogLevel     slog.Level
 	LogJSON      bool
 
-	RootToken        string
-	Seeds            []auth.SecretKey
-	TLSCert, TLSKey  string
-	TrustedProxies   []netip.Prefix
-	PublicURL        string
-	Region           string
+	RootToken       string
+	Seeds           []auth.SecretKey
+	TLSCert, TLSKey string
+	TrustedProxies  []netip.Prefix
+	PublicURL       string
+	Region          string
+
+	Encrypt          bool
+	MasterKeys       string
 	StorageEncrypted bool
 
 	Cluster           *cluster.Config // nil: a single node

@@ -172,7 +172,7 @@ var settings = append([]*setting{{
 		}
 		return nil
 	},
-}}, slices.Concat(redisTLSSettings, accessSettings, clusterSettings)...)
+}}, slices.Concat(redisTLSSettings, accessSettings, encryptionSettings, clusterSettings)...)
 
 // A setter checks the text of a setting and stores its value. The functions below make setters for a field.
 type setter = func(c *Config, text string) error

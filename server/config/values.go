@@ -59,3 +59,13 @@ func parseAddress(text string) (string, error) {
 	}
 	return net.JoinHostPort(host, port), nil
 }
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%.80q is not true or false", text)
+}

@@ -173,18 +173,28 @@ func (r *rig) requireFound() {
 
 // requireErased also requires that the same search finds every neighbour, and that each reads back intact.
 func (r *rig) requireErased() {
-	var left []string
 	stored := r.exhume()
+	r.requireAbsent(stored)
+	r.requireNeighbours()
+	for _, want := range r.neighbours {
+		require.NotEmpty(r.t, stored.Holding(want.Binary), "the search misses a neighbour")
+	}
+}
+
+func (r *rig) requireAbsent(stored remains.Remains) {
+	var left []string
 	for what, marker := range r.markers {
 		if places := stored.Holding(marker); len(places) > 0 {
 			left = append(left, fmt.Sprint(what, " in ", places))
 		}
 	}
 	require.Empty(r.t, left)
+}
+
+func (r *rig) requireNeighbours() {
 	for id, want := range r.neighbours {
 		got, err := r.q.Get(r.t.Context(), id)
 		require.NoError(r.t, err)
 		require.Equal(r.t, [2]string{string(want.Binary), want.Group}, [2]string{string(got.Binary), got.Group})
-		require.NotEmpty(r.t, stored.Holding(want.Binary), "the search misses a neighbour in %s", got.Tier)
 	}
 }

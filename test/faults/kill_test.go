@@ -15,7 +15,12 @@ import (
 
 func TestCrashes(t *testing.T) {
 	t.Parallel()
-	newRig(t, daemontest.Options{}).endure(*crashes, killDaemon, killRedis, killBoth, killInRecovery, killRedisTwice, killInRewrite)
+	for name, args := range map[string][]string{"default": nil, "encrypted": {"--encrypt=true"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			newRig(t, daemontest.Options{Args: args}).endure(*crashes/2, killDaemon, killRedis, killBoth, killInRecovery, killRedisTwice, killInRewrite)
+		})
+	}
 }
 
 func killDaemon(r *rig) {

@@ -39,6 +39,9 @@ type rig struct {
 func newRig(t *testing.T, o daemontest.Options) *rig {
 	t.Helper()
 	o.Args = append(o.Args, "--memory=160MiB", "--hot-age=1s", "--warm-age=2s", "--archive-schedule=@every 1s")
+	if *encrypt {
+		o.Env = append(o.Env, "TIERQ_ENCRYPT=true")
+	}
 	if *sabotage != "" {
 		o.Program, o.Env = rigged(t), append(o.Env, "RIGGED_FLAW="+*sabotage)
 	}

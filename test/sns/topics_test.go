@@ -59,7 +59,7 @@ func topicAttributes(t *testing.T, u user) {
 		p.set(name, "").ok(t)
 	}
 	for name, value := range (attrs{
-		"KmsMasterKeyId": "alias/aws/sns", "FifoTopic": "true", "Colour": "red",
+		"FifoTopic": "true", "Colour": "red",
 		"ContentBasedDeduplication": "true", "ArchivePolicy": `{"MessageRetentionPeriod":1}`, "MaximumMessageSize": "1023",
 		"SignatureVersion": "3", "DeliveryPolicy": "[]", "DisplayName": "a\nb", "SQSSuccessFeedbackSampleRate": "101",
 	}) {

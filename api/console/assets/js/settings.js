@@ -48,13 +48,14 @@ const sections = {
     {name: 'content_dedup', label: 'Deduplicate by body', check: true},
     {name: 'dedup_per_group', label: 'Deduplicate per group', check: true},
     {name: 'require_tls', label: 'Require TLS', check: true},
+    {name: 'encrypted', label: 'Encrypt at rest', check: true},
     {name: 'tags', label: 'Tags', kind: pairs, lines: 2, zero: 'name=value, one to a line', hint: pairs.hint},
   ],
 };
 
 const aboutFilter = /^filter/;
 const aboutDelivery = /^(visibility|dead_letter|backoff|group_max|wait)/;
-const aboutStorage = /^(tiers|max_message|quota\.bytes|dedup|content_dedup)/;
+const aboutStorage = /^(tiers|max_message|quota\.bytes|dedup|content_dedup|encrypted)/;
 
 const roleOf = ({kind, topic}) => topic ? 'subscription' : kind;
 const lacks = {queue: [aboutFilter], topic: [aboutFilter, aboutDelivery], subscription: [aboutStorage]};
