@@ -17,6 +17,10 @@
 # Give a URL with a password in the variable or the file, since other users can see flags.
 #redis-url: ""
 
+# Read redis-url from this file.
+# It is read once, at start.
+#redis-url-file: ""
+
 # Run this program as the private Redis.
 # By default, redis-server or valkey-server from PATH.
 # It must be version 7 or later.
@@ -104,10 +108,18 @@
 # Give it in the variable or the file, since other users can see flags.
 #root-token: ""
 
+# Read root-token from this file.
+# It is read once, at start.
+#root-token-file: ""
+
 # Accept these keys beside the stored ones.
 # Each is "TENANT:ID:SECRET:SCOPE,SCOPE", with an optional ":PREFIX"; put spaces or line breaks between them.
 # Give them in the variable or the file.
 #keys: ""
+
+# Read keys from this file.
+# It is read once, at start.
+#keys-file: ""
 
 # Serve HTTPS with the certificate chain in this PEM file.
 # It is read again when it changes.
@@ -142,6 +154,10 @@
 # By default tierq makes one, and keeps it with the data.
 #encryption-key: ""
 
+# Read encryption-key from this file.
+# It is read once, at start.
+#encryption-key-file: ""
+
 # Give this answer, true or false, when SQS clients ask about a queue that tierq does not encrypt.
 # Say true only if the disks and the bucket are encrypted.
 #storage-encrypted: false
@@ -150,6 +166,10 @@
 # Give every member, such as https://USER:PASSWORD@a:2379,https://b:2379.
 # A cluster also needs cluster-redis, cold-url and root-token.
 #cluster-etcd: ""
+
+# Read cluster-etcd from this file.
+# It is read once, at start.
+#cluster-etcd-file: ""
 
 # Trust the certificate authority in this PEM file for etcd.
 # Without it, the system's authorities are trusted.
@@ -163,6 +183,10 @@
 # Each is like redis+sentinel://a:26379,b:26379,c:26379/NAME, with spaces between them.
 # A shard stays in the group that it was first given.
 #cluster-redis: ""
+
+# Read cluster-redis from this file.
+# It is read once, at start.
+#cluster-redis-file: ""
 
 # Belong to the cluster of this name.
 # Clusters with different names can share etcd, Redis and a bucket.

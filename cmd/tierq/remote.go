@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/textfile"
 )
 
 const (
@@ -97,8 +98,12 @@ func checkArguments(command *cli.Command) error {
 }
 
 func connect(command *cli.Command) (*client.Client, error) {
+	token, err := readToken()
+	if err != nil {
+		return nil, err
+	}
 	// A command makes few calls or large ones, which gain nothing from a stream.
-	options := client.Options{DisableStream: true, Token: os.Getenv("TIERQ_TOKEN"), Tenant: strings.TrimSpace(command.String(actingTenant))}
+	options := client.Options{DisableStream: true, Token: token, Tenant: strings.TrimSpace(command.String(actingTenant))}
 	if path := command.String("ca-cert"); path != "" {
 		data, err := os.ReadFile(path)
 		if err := cmp.Or(localPath(path), err); err != nil {
@@ -110,6 +115,21 @@ func connect(command *cli.Command) (*client.Client, error) {
 		}
 	}
 	return client.New(cmp.Or(strings.TrimSpace(command.String("url")), defaultURL), options)
+}
+
+func readToken() (string, error) {
+	token, path := os.Getenv("TIERQ_TOKEN"), os.Getenv("TIERQ_TOKEN_FILE")
+	switch {
+	case path == "":
+		return token, nil
+	case token != "":
+		return "", errors.New("TIERQ_TOKEN and TIERQ_TOKEN_FILE are both set: remove one")
+	}
+	token, err := textfile.ReadSecret(path)
+	if err != nil {
+		return "", fmt.Errorf("TIERQ_TOKEN_FILE: %w", err)
+	}
+	return token, nil
 }
 
 // checkConnection fails at once on a wrong address or token. A send or receive would retry a wrong address for half a minute.

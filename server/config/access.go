@@ -16,16 +16,19 @@ var regionPattern = regexp.MustCompile(`^[A-Za-z0-9-]{1,40}$`)
 
 // accessSettings say who may connect, and how the server presents itself.
 var accessSettings = []*setting{{
-	name:    "root-token",
-	summary: "take this `TOKEN` as the operator's credential",
-	details: "Every request then needs a credential. Give it in the variable or the file, since other users can see flags.",
-	set:     optional(auth.CheckSecret, func(c *Config) *string { return &c.RootToken }),
+	name:     "root-token",
+	summary:  "take this `TOKEN` as the operator's credential",
+	details:  "Every request then needs a credential. Give it in the variable or the file, since other users can see flags.",
+	set:      optional(auth.CheckSecret, func(c *Config) *string { return &c.RootToken }),
+	isSecret: true,
 }, {
 	name:    "keys",
 	summary: "accept these `KEYS` beside the stored ones",
 	details: `Each is "TENANT:ID:SECRET:SCOPE,SCOPE", with an optional ":PREFIX"; put spaces or line breaks between them. ` +
 		"Give them in the variable or the file.",
-	set: parsed(auth.ParseSeeds, func(c *Config) *[]auth.SecretKey { return &c.Seeds }),
+	set:      parsed(auth.ParseSeeds, func(c *Config) *[]auth.SecretKey { return &c.Seeds }),
+	isList:   true,
+	isSecret: true,
 }, {
 	name:    "tls-cert",
 	summary: "serve HTTPS with the certificate chain in this PEM `FILE`",
@@ -41,7 +44,8 @@ var accessSettings = []*setting{{
 	summary: "believe the proxies at these `ADDRESSES` about whether a client used TLS",
 	details: "Each is an IP address or a range such as 10.0.0.0/24; put commas or spaces between them. Loopback is always trusted. " +
 		"It matters only to queues and topics that require TLS.",
-	set: parsed(parseRanges, func(c *Config) *[]netip.Prefix { return &c.TrustedProxies }),
+	set:    parsed(parseRanges, func(c *Config) *[]netip.Prefix { return &c.TrustedProxies }),
+	isList: true,
 }, {
 	name:    "public-url",
 	summary: "start SQS's queue URLs and SNS's unsubscribe URLs with this `URL`",

@@ -40,6 +40,8 @@ var clusterSettings = []*setting{{
 		}
 		return nil
 	},
+	isList:   true,
+	isSecret: true,
 }, {
 	name:    "cluster-etcd-ca",
 	summary: "trust the certificate authority in this PEM `FILE` for etcd",
@@ -66,6 +68,8 @@ var clusterSettings = []*setting{{
 		}
 		return errs
 	},
+	isList:   true,
+	isSecret: true,
 }, {
 	name:     "cluster-name",
 	summary:  "belong to the cluster of this `NAME`",

@@ -1,6 +1,6 @@
 // Package config reads the daemon's settings.
 //
-// Invariant: each setting is declared once, in settings.go, redis.go, access.go, encryption.go or cluster.go. Its flag, its variable,
+// Invariant: each setting is declared once, in a list that settings.go gathers. Its flag, its variable,
 // its key in the file and its documentation all come from that declaration, and
 // every value goes through the same check wherever it was written.
 package config
@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -65,16 +66,16 @@ type rawValue struct {
 
 // Flags returns a flag for each setting.
 func Flags() []cli.Flag {
-	var flags []cli.Flag
+	var all []cli.Flag
 	for _, s := range append([]*setting{fileSetting}, settings...) {
-		flags = append(flags, &cli.StringFlag{
+		all = append(all, &cli.StringFlag{
 			Name:        s.name,
 			Usage:       fmt.Sprintf("%s [$%s]", s.summary, s.variable()),
 			DefaultText: s.fallback,
 			OnlyOnce:    true,
 		})
 	}
-	return flags
+	return all
 }
 
 // Load gathers the settings for a command that has Flags. A flag beats a variable,
@@ -82,7 +83,7 @@ func Flags() []cli.Flag {
 func Load(command *cli.Command) (Config, error) {
 	var values []rawValue
 	var errs error
-	if paths := overrides(command, fileSetting); len(paths) > 0 {
+	if paths := slices.Concat(variables(fileSetting), flags(command, fileSetting)); len(paths) > 0 {
 		last := paths[len(paths)-1]
 		path, err := ParsePath(last.text)
 		if err != nil {
@@ -90,11 +91,9 @@ func Load(command *cli.Command) (Config, error) {
 		}
 		values, errs = readFile(path)
 	}
-	for _, s := range settings {
-		values = append(values, overrides(command, s)...)
-	}
-	c, err := apply(values)
-	if err := errors.Join(errs, err); err != nil {
+	inVariables, inFlags := variables(settings...), flags(command, settings...)
+	c, err := apply(slices.Concat(values, inVariables, inFlags))
+	if err := errors.Join(errs, err, checkOneSource(values), checkOneSource(inVariables), checkOneSource(inFlags)); err != nil {
 		return Config{}, err
 	}
 	if c.TLSKey != "" && c.TLSCert == "" {
@@ -107,13 +106,22 @@ func Load(command *cli.Command) (Config, error) {
 	return c, err
 }
 
-// overrides returns a setting's values from its environment variable and its flag, in that order.
-func overrides(command *cli.Command, s *setting) (values []rawValue) {
-	if text := os.Getenv(s.variable()); strings.TrimSpace(text) != "" {
-		values = append(values, rawValue{s, strings.TrimSpace(text), s.variable()})
+// variables returns the values that the environment gives to some settings.
+func variables(of ...*setting) (values []rawValue) {
+	for _, s := range of {
+		if text := strings.TrimSpace(os.Getenv(s.variable())); text != "" {
+			values = append(values, rawValue{s, text, s.variable()})
+		}
 	}
-	if command.IsSet(s.name) {
-		values = append(values, rawValue{s, command.String(s.name), "--" + s.name})
+	return values
+}
+
+// flags returns the values that the command line gives to some settings.
+func flags(command *cli.Command, of ...*setting) (values []rawValue) {
+	for _, s := range of {
+		if command.IsSet(s.name) {
+			values = append(values, rawValue{s, command.String(s.name), "--" + s.name})
+		}
 	}
 	return values
 }

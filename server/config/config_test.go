@@ -69,6 +69,45 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAListIsTheSameAsItsText(t *testing.T) {
+	const rest = "\ncluster-redis: [redis+sentinel://r:26379/a, redis+sentinel://r:26379/b]\ncold-url: s3://bucket/prefix"
+	want, err := load(t, "keys: a:one:secret:send,read a:two:secret:admin\ncluster-etcd: a:2379,b:2379"+rest)
+	require.NoError(t, err)
+	got, err := load(t, "keys:\n  - a:one:secret:send,read\n  - a:two:secret:admin\ncluster-etcd: [a:2379, b:2379]"+rest)
+	require.NoError(t, err)
+	require.Len(t, got.Seeds, 2)
+	require.Equal(t, want, got)
+}
+
+func TestASecretComesFromAFile(t *testing.T) {
+	write := func(text string) string {
+		path := filepath.Join(t.TempDir(), "secret")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	token := write("\ufefffrom-a-file\r\n")
+	c, err := load(t, "root-token: overridden\nkeys-file: "+write("a:one:secret:send\na:two:secret:read\n"), "--root-token-file", token)
+	require.NoError(t, err)
+	require.Equal(t, "from-a-file", c.RootToken)
+	require.Len(t, c.Seeds, 2)
+
+	for file, want := range map[string]string{
+		"root-token-file: " + write("\n"):                "secret is empty",
+		"root-token-file: " + token + ".missing":         "no such file",
+		"root-token-file: " + write("hunter2 x"):         "without spaces",
+		"root-token: hunter2\nroot-token-file: " + token: "are both set",
+	} {
+		_, err := load(t, file)
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+
+	t.Setenv("TIERQ_ROOT_TOKEN_FILE", token)
+	c, err = load(t, "", "--root-token", "from-a-flag")
+	require.NoError(t, err)
+	require.Equal(t, "from-a-flag", c.RootToken)
+}
+
 func TestABadFileIsExplained(t *testing.T) {
 	for file, want := range map[string]string{
 		"\nmemroy: 1G":                            `tierq.yaml:2: unknown setting "memroy"; the nearest is memory`,
@@ -78,6 +117,8 @@ func TestABadFileIsExplained(t *testing.T) {
 		"default-visibility: 8d":                  "not from 0s to 7d",
 		"memory: 512":                             `"512" is 512B, and the least is 160MiB`,
 		"listen: [a, b]":                          "listen takes one value",
+		"keys: [{a: hunter2}]":                    "no keys or lists inside",
+		"keys:\n- ${hunter2}":                     "not expanded",
 		"listen: 9324":                            "not HOST:PORT",
 		"memory=1G":                               `line 1: expected "key: value"`,
 		"archive-schedule: */5 * * * *":           "quote a value that starts with *",

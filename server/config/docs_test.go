@@ -34,6 +34,8 @@ TIERQ_MEMORY=1GiB tierq serve --config tierq.yaml --log-format json
 - A schedule is as in a crontab. Sunday is 0 or 7, and names may be in any case: '15 4 * * 7', '0 3 * * Fri-Sun'.
 - A path is on this machine, and may start with '~'. A URL is refused.
 - A size is a number of bytes, or has a unit. 'Ki', 'Mi', 'Gi' and 'MiB' count in 1024s; 'K', 'M', 'G' and 'MB' in 1000s.
+- In the file, a setting that takes several values also takes a YAML list: 'cluster-etcd: [a:2379, b:2379]'.
+- Each secret setting has a companion, such as 'root-token-file', for the secrets that Docker, Kubernetes and systemd mount. The file holds only the value, and must not be empty.
 - Keys ignore case, '-' and '_'. An empty variable, or a key with no value, counts as not given.
 - 'GOGC' and 'GOMEMLIMIT', if set, replace the values that tierq derives from 'memory'.
 

@@ -10,10 +10,12 @@ var encryptionSettings = []*setting{{
 	fallback: "false",
 	set:      parsed(parseSwitch, func(c *Config) *bool { return &c.Encrypt }),
 }, {
-	name:    "encryption-key",
-	summary: "protect the data keys with this master `KEY`, which tierq never stores",
-	details: `"tierq encryption new-key" prints one. To rotate, put the new key before the old. By default tierq makes one, and keeps it with the data.`,
-	set:     optional(seal.CheckMasterKeys, func(c *Config) *string { return &c.MasterKeys }),
+	name:     "encryption-key",
+	summary:  "protect the data keys with this master `KEY`, which tierq never stores",
+	details:  `"tierq encryption new-key" prints one. To rotate, put the new key before the old. By default tierq makes one, and keeps it with the data.`,
+	set:      optional(seal.CheckMasterKeys, func(c *Config) *string { return &c.MasterKeys }),
+	isList:   true,
+	isSecret: true,
 }, {
 	name:     "storage-encrypted",
 	summary:  "give this `ANSWER`, true or false, when SQS clients ask about a queue that tierq does not encrypt",

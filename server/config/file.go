@@ -6,35 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tierq/tierq/internal/textfile"
 )
 
-const (
-	maxFileBytes = 1 << 20
-	noBreakSpace = "\u00a0"
-)
+const maxFileBytes = 1 << 20
 
 // shellVariable matches ${NAME} anywhere, but $NAME only as a value or the start of a path, since secrets may have a $.
 var shellVariable = regexp.MustCompile(`\$\{[A-Za-z_].*\}|^\$[A-Z_][A-Z0-9_]*(/|$)`)
 
 func readFile(path string) ([]rawValue, error) {
-	file, err := os.Open(path)
+	data, err := textfile.Read(path, maxFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the settings file: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the settings file: %w", err)
-	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s: over %s, which is too large for a settings file", path, formatSize(maxFileBytes))
 	}
 	return parseFile(path, data)
 }
@@ -43,26 +33,18 @@ func readFile(path string) ([]rawValue, error) {
 func parseFile(path string, data []byte) (values []rawValue, errs error) {
 	entries, err := entriesOf(data)
 	if err != nil {
-		if before, _, found := bytes.Cut(data, []byte(noBreakSpace)); found {
-			err = fmt.Errorf("%w; line %d has a no-break space, as text from a web page may: type a plain one", err, 1+bytes.Count(before, []byte("\n")))
-		}
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, textfile.NoteNoBreakSpace(data, err))
 	}
 	lineOf := map[*setting]int{}
 	for entry := range slices.Chunk(entries, 2) {
-		key, value := entry[0], entry[1]
-		if value.Kind == yaml.AliasNode {
-			value = value.Alias
-		}
+		key, value, text := entry[0], cmp.Or(entry[1].Alias, entry[1]), ""
 		s, err := settingFor(key.Value)
 		switch {
 		case err != nil:
 		case lineOf[s] != 0:
 			err = fmt.Errorf("%s is already set on line %d", s.name, lineOf[s])
-		case value.Kind != yaml.ScalarNode:
-			err = fmt.Errorf("%s takes one value, not a list or more keys", s.name)
 		default:
-			err = checkPitfalls(s, key, value)
+			text, err = textOf(s, key, value)
 		}
 		if err != nil {
 			errs = errors.Join(errs, fmt.Errorf("%s:%d: %w", path, key.Line, err))
@@ -70,10 +52,33 @@ func parseFile(path string, data []byte) (values []rawValue, errs error) {
 		}
 		lineOf[s] = key.Line
 		if value.ShortTag() != "!!null" { // a key with no value keeps the default
-			values = append(values, rawValue{s, strings.TrimSpace(value.Value), fmt.Sprintf("%s:%d: %s", path, key.Line, key.Value)})
+			values = append(values, rawValue{s, text, fmt.Sprintf("%s:%d: %s", path, key.Line, key.Value)})
 		}
 	}
 	return values, errs
+}
+
+// textOf returns a value as a flag would give it. The items of a list go one to a line.
+func textOf(s *setting, key, value *yaml.Node) (string, error) {
+	items := []*yaml.Node{value}
+	if s.isList && value.Kind == yaml.SequenceNode {
+		items = value.Content
+	}
+	var lines []string
+	for _, item := range items {
+		switch item = cmp.Or(item.Alias, item); {
+		case item.Kind == yaml.ScalarNode:
+		case s.isList:
+			return "", fmt.Errorf("%s takes a value or a list of values, with no keys or lists inside", s.name)
+		default:
+			return "", fmt.Errorf("%s takes one value, not a list or more keys", s.name)
+		}
+		if err := checkPitfalls(s, key, item); err != nil {
+			return "", err
+		}
+		lines = append(lines, strings.TrimSpace(item.Value))
+	}
+	return strings.Join(lines, "\n"), nil
 }
 
 // checkPitfalls refuses a value that is valid YAML but cannot be what its writer meant. Otherwise a root-token could silently be

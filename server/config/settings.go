@@ -28,6 +28,9 @@ type setting struct {
 	details  string // for the manual and the example file
 	fallback string
 	set      setter
+	isList   bool     // in the file it may be a YAML list, whose items set gets one to a line
+	isSecret bool     // it has a companion, NAME-file
+	fileOf   *setting // the secret of which it is the companion
 }
 
 func (s *setting) variable() string {
@@ -41,7 +44,7 @@ var fileSetting = &setting{
 	details: "No file is read unless one is named.",
 }
 
-var settings = append([]*setting{{
+var settings = withSecretFiles(append([]*setting{{
 	name:     "data-dir",
 	summary:  "keep all data in this `FOLDER`",
 	details:  "It is created if it is missing, and must be empty or already a tierq data folder. A relative path starts at the working directory.",
@@ -64,7 +67,8 @@ var settings = append([]*setting{{
 	summary: "use the Redis at this `URL` instead of a private one",
 	details: "The scheme is redis, rediss or unix. tierq refuses a Redis whose settings could lose a confirmed write. " +
 		"Give a URL with a password in the variable or the file, since other users can see flags.",
-	set: optional(hot.CheckURL, func(c *Config) *string { return &c.RedisURL }),
+	set:      optional(hot.CheckURL, func(c *Config) *string { return &c.RedisURL }),
+	isSecret: true,
 }, {
 	name:    "redis-program",
 	summary: "run this `PROGRAM` as the private Redis",
@@ -172,7 +176,7 @@ var settings = append([]*setting{{
 		}
 		return nil
 	},
-}}, slices.Concat(redisTLSSettings, accessSettings, encryptionSettings, clusterSettings)...)
+}}, slices.Concat(redisTLSSettings, accessSettings, encryptionSettings, clusterSettings)...))
 
 // A setter checks the text of a setting and stores its value. The functions below make setters for a field.
 type setter = func(c *Config, text string) error
