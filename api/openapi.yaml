@@ -1160,7 +1160,7 @@ components:
       properties:
         status: {type: string, enum: [ok]}
     Settings:
-      description: What is left out stays as it is.
+      description: What is left out stays as it is. A request may have the fields that only a reply sets, so a reply can be sent back.
       type: object
       additionalProperties: false
       properties:
@@ -1193,6 +1193,12 @@ components:
         filter: {type: object, nullable: true, description: "An SNS filter policy, for later publishes. {} or null passes every message."}
         filter_scope: {type: string, enum: [attributes, body]}
         start: {type: string, description: "now, oldest or a time. Fixed at creation."}
+        name: {type: string, description: Must be the name in the path.}
+        created_at: {description: Ignored.}
+        modified_at: {description: Ignored.}
+        stats: {description: Ignored.}
+        etag: {description: Ignored. The header If-Match makes a change conditional.}
+        placement: {description: Ignored.}
     Backoff:
       description: The wait before each retry, which jitter lengthens by up to a quarter. null removes it.
       type: object

@@ -92,6 +92,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	checkSelections(t, d)
 	checkTopics(t, d)
 	checkSchedules(t, d)
+	checkRoundTrips(t, d)
 	for _, path := range []string{"/v1/overview?sort=oldest&search=q", "/v1/series?queue=q", "/v1/archive?scope=server", "/metrics"} {
 		d.call("GET "+path, "", 200)
 	}

@@ -101,6 +101,7 @@ func (s Settings) Equal(t Settings) bool {
 		return false
 	}
 	s.Tags, s.Extra, s.PausedGroups = t.Tags, t.Extra, t.PausedGroups
+	s.Partitions, t.Partitions = s.PartitionCount(), t.PartitionCount()
 	if len(s.Schedules)+len(t.Schedules) == 0 {
 		s.Schedules = t.Schedules
 	}

@@ -11,16 +11,11 @@ import (
 )
 
 func putQueue(c *call, request *wire.Settings) error {
-	if target := request.DeadLetter.Value; target != nil {
-		if err := c.caller.Allow(auth.Admin, target.Queue); err != nil {
-			return err
-		}
-	}
 	q, created, err := c.PutQueue(c.Broker, c.caller, c.param("queue"), func(s *queue.Settings, isNew bool) error {
 		if err := c.checkPreconditions(c.param("queue"), s, isNew); err != nil {
 			return err
 		}
-		return c.editQueue(s, request)
+		return c.editQueue(s, request, c.param("topic") != "")
 	})
 	if err != nil {
 		return err
@@ -33,10 +28,15 @@ func putQueue(c *call, request *wire.Settings) error {
 	return getQueue(c, q, nil)
 }
 
-// editQueue applies a request to the settings of a queue, which may be a subscription.
-func (c *call) editQueue(s *queue.Settings, request *wire.Settings) error {
+// editQueue applies a request to the settings of a queue, which may be a subscription. Only if subscribes is set may it become one.
+func (c *call) editQueue(s *queue.Settings, request *wire.Settings, subscribes bool) error {
 	before := *s
-	if name := firstSubscriptionSetting(request); name != "" && before.Subscription.Topic == "" && c.param("topic") == "" {
+	if target := request.DeadLetter.Value; target != nil && queue.DeadLetter(*target) != s.DeadLetter {
+		if err := c.caller.Allow(auth.Admin, target.Queue); err != nil {
+			return err
+		}
+	}
+	if name := firstSubscriptionSetting(request); name != "" && before.Subscription.Topic == "" && !subscribes {
 		return invalid("%s is a setting of a subscription, which PUT /v1/topics/TOPIC/subscriptions/NAME makes", name)
 	}
 	if err := applySettings(s, request); err != nil || s.Subscription.Topic == "" {

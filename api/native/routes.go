@@ -40,7 +40,7 @@ var (
 
 var routes = []route{
 	{http.MethodGet, "/v1/queues", auth.Read, decoded(listQueues), pageQuery},
-	{http.MethodPut, "/v1/queues/{queue}", auth.Admin, decoded(putQueue), nil},
+	{http.MethodPut, "/v1/queues/{queue}", auth.Admin, withSettings("queue", putQueue), nil},
 	{http.MethodGet, "/v1/queues/{queue}", auth.Read, onQueue(getQueue), nil},
 	{http.MethodDelete, "/v1/queues/{queue}", auth.Admin, onQueue(deleteQueue), nil},
 	{http.MethodGet, "/v1/queues/{queue}/stats", auth.Read, onQueue(getStats), nil},
@@ -73,7 +73,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/replays", auth.Admin, onQueue(replay), nil},
 
 	{http.MethodGet, "/v1/topics", auth.Read, decoded(listTopics), pageQuery},
-	{http.MethodPut, "/v1/topics/{topic}", auth.Admin, decoded(putTopic), nil},
+	{http.MethodPut, "/v1/topics/{topic}", auth.Admin, withSettings("topic", putTopic), nil},
 	{http.MethodGet, "/v1/topics/{topic}", auth.Read, onTopic(getTopic), nil},
 	{http.MethodDelete, "/v1/topics/{topic}", auth.Admin, onTopic(deleteTopic), nil},
 	{http.MethodGet, "/v1/topics/{topic}/stats", auth.Read, onTopic(getTopicStats), nil},
@@ -87,7 +87,7 @@ var routes = []route{
 	{http.MethodPost, "/v1/topics/{topic}/erasures", auth.Admin, onTopic(erase), nil},
 
 	{http.MethodGet, "/v1/topics/{topic}/subscriptions", auth.Read, onTopic(listSubscriptions), pageQuery},
-	{http.MethodPut, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, decoded(putSubscription), nil},
+	{http.MethodPut, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, withSettings("queue", putSubscription), nil},
 	{http.MethodGet, "/v1/topics/{topic}/subscriptions/{queue}", auth.Read, onSubscription(getQueue), nil},
 	{http.MethodDelete, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, onSubscription(deleteQueue), nil},
 
@@ -196,6 +196,16 @@ func decoded[R any](serve func(*call, *R) error) func(*call) error {
 		}
 		return serve(c, request)
 	}
+}
+
+// withSettings is decoded for the PUT of the queue or topic that the path parameter names.
+func withSettings(param string, serve func(*call, *wire.Settings) error) func(*call) error {
+	return decoded(func(c *call, request *wire.SettingsRequest) error {
+		if request.Name != "" && request.Name != c.param(param) {
+			return invalid("name is %.100q, but the path names the %s %.300q", request.Name, param, c.param(param))
+		}
+		return serve(c, &request.Settings)
+	})
 }
 
 // onQueue decodes a request, finds the queue that its path names, and passes both to a handler. The handler's type parameter

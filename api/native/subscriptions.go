@@ -32,6 +32,14 @@ func putSubscription(c *call, request *wire.Settings) error {
 	if err != nil {
 		return err
 	}
+	if err := bindToTopic(request, topic); err != nil {
+		return err
+	}
+	return putQueue(c, request)
+}
+
+// bindToTopic makes a request that of a subscription of the topic.
+func bindToTopic(request *wire.Settings, topic broker.Describer) error {
 	name, fifo := topic.Ref().ShortName(), topic.Settings().FIFO
 	switch {
 	case *cmp.Or(request.Topic, &name) != name:
@@ -40,7 +48,7 @@ func putSubscription(c *call, request *wire.Settings) error {
 		return invalid("fifo must be %t, as it is for the topic %q", fifo, name)
 	}
 	request.Topic = &name
-	return putQueue(c, request)
+	return nil
 }
 
 func listSubscriptions(c *call, topic broker.Handle, _ *wire.Empty) error {

@@ -41,14 +41,11 @@ func asNoTopic(err error) error {
 }
 
 func putTopic(c *call, request *wire.Settings) error {
-	if name := firstDeliverySetting(request); name != "" {
-		return invalid("%s is not a setting of a topic: each subscription has its own", name)
-	}
 	topic, created, err := c.PutTopic(c.Broker, c.caller, c.param("topic"), func(s *queue.Settings, isNew bool) error {
 		if err := c.checkPreconditions(c.param("topic"), s, isNew); err != nil {
 			return err
 		}
-		return applySettings(s, request)
+		return editTopic(s, request)
 	})
 	if err != nil {
 		return err
@@ -57,6 +54,13 @@ func putTopic(c *call, request *wire.Settings) error {
 		c.auditChange("configure", topic)
 	}
 	return asNoTopic(getTopic(c, topic, nil))
+}
+
+func editTopic(s *queue.Settings, request *wire.Settings) error {
+	if name := firstDeliverySetting(request); name != "" {
+		return invalid("%s is not a setting of a topic: each subscription has its own", name)
+	}
+	return applySettings(s, request)
 }
 
 func getTopic[T broker.Describer](c *call, topic T, _ *wire.Empty) error {

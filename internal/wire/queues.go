@@ -38,6 +38,18 @@ type Settings struct {
 	Start       *string            `json:"start,omitzero"`        // "now", "oldest", or a time in RFC 3339
 }
 
+// SettingsRequest is the body of a PUT of a queue, a topic or a subscription. It may have the fields that only a reply sets, so that
+// a reply can be sent back. All but the name are ignored.
+type SettingsRequest struct {
+	Name string `json:"name,omitzero"`
+	Settings
+	CreatedAt  jsontext.Value `json:"created_at,omitzero"`
+	ModifiedAt jsontext.Value `json:"modified_at,omitzero"`
+	Stats      jsontext.Value `json:"stats,omitzero"`
+	ETag       jsontext.Value `json:"etag,omitzero"`
+	Placement  jsontext.Value `json:"placement,omitzero"`
+}
+
 // Removable is a setting that can be left out, given, or removed with null.
 type Removable[T Backoff | DeadLetter] struct {
 	Given bool
