@@ -197,6 +197,7 @@ func TestQuotas(t *testing.T) {
 	s.ok("GET /v1/whoami", "", acme)
 	refused := s.do("GET /v1/whoami", "", acme)
 	requireProblem(t, refused, 429, "over_quota", "requests a second")
+	require.Equal(t, "tenant_requests", parse[wire.Problem](t, refused.body).Quota)
 	require.Len(t, refused.header.Values("Retry-After"), 1)
 
 	s.ok("DELETE /v1/queues/q", "", root, "Tierq-Tenant: acme")

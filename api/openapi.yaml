@@ -1135,6 +1135,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string}
+        quota: {type: string, enum: [tenant_requests], description: Present if the tenant is over its quota of requests a second.}
         code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, tls_required, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
@@ -1892,6 +1893,8 @@ components:
         done: {type: integer, format: int64, minimum: 0}
         total: {type: integer, format: int64, minimum: 0}
         error: {type: string}
+        queue_deleted: {type: boolean, description: "Present and true once the queue or topic has been deleted, even if another has its name."}
+        into_deleted: {type: boolean, description: The same for into.}
         waiting: {type: string, description: "Why a running job makes no progress, such as a quota. It goes on by itself."}
         left: {$ref: "#/components/schemas/Left"}
         started_at: {$ref: "#/components/schemas/Time"}

@@ -104,7 +104,7 @@ func requireProblem(t testing.TB, r reply, status int, code, detail string) {
 	require.Equal(t, status, r.status, r.body)
 	require.Equal(t, "application/problem+json", r.header.Get("Content-Type"))
 	problem := parse[wire.Problem](t, r.body)
-	require.Equal(t, wire.Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: problem.Detail}, problem)
+	require.Equal(t, wire.Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: problem.Detail, Quota: problem.Quota}, problem)
 	require.Contains(t, problem.Detail, detail)
 	require.Less(t, len(problem.Detail), 1000)
 }

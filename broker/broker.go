@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -68,28 +69,29 @@ type Config struct {
 
 // Broker serves the queues of one store.
 type Broker struct {
-	config          Config
-	log             *slog.Logger
-	index           *index.State
-	mover           *mover.Mover
-	clock           *clock
-	journal         *journal.Journal
-	dirty           dirtyQueues
-	recovered       bool // set before the mover, or any other goroutine, can ask for a checkpoint
-	catalog         catalog
-	router          Router
-	jobs            *jobs.Manager
-	backfill        alias.Backfill
-	cache           *blockcache.Cache
-	receipts        receiptCodec
-	memory          *memory.Account
-	expiry          expirySchedule
-	scheduleWorkers scheduleWorkers
-	damage          chan damage
-	transfers       *semaphore.Weighted
-	backgroundMoves *semaphore.Weighted // of dead letters, and of what forwarders have waiting
-	backfills       *semaphore.Weighted
-	ledger          ledger
+	config           Config
+	log              *slog.Logger
+	index            *index.State
+	mover            *mover.Mover
+	clock            *clock
+	journal          *journal.Journal
+	dirty            dirtyQueues
+	recovered        bool // set before the mover, or any other goroutine, can ask for a checkpoint
+	catalog          catalog
+	router           Router
+	jobs             *jobs.Manager
+	backfill         alias.Backfill
+	cache            *blockcache.Cache
+	receipts         receiptCodec
+	memory           *memory.Account
+	expiry           expirySchedule
+	scheduleWorkers  scheduleWorkers
+	failingSchedules sync.Map // a health.Finding for each *Queue that has one
+	damage           chan damage
+	transfers        *semaphore.Weighted
+	backgroundMoves  *semaphore.Weighted // of dead letters, and of what forwarders have waiting
+	backfills        *semaphore.Weighted
+	ledger           ledger
 
 	running   context.Context // ends with Close
 	stop      context.CancelFunc
@@ -186,8 +188,10 @@ func (b *Broker) Close() (err error) {
 // Ready says why calls are being refused, or returns nil.
 func (b *Broker) Ready() error { return b.journal.Ready() }
 
-// Findings reports what is wrong with commits and checkpoints. It never waits.
-func (b *Broker) Findings() []health.Finding { return b.journal.Findings() }
+// Findings reports what is wrong with commits, checkpoints and schedules. It never waits.
+func (b *Broker) Findings() []health.Finding {
+	return slices.Concat(b.journal.Findings(), b.scheduleFindings())
+}
 
 // Failed is closed after a storage fault that the broker cannot carry on from.
 func (b *Broker) Failed() <-chan struct{} { return b.journal.Failed() }

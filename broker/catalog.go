@@ -268,6 +268,7 @@ func (q *Queue) markDeleted(now message.Time, ch *journal.Change) {
 		q.jobs = append(q.jobs, jobs.Ended(j, now, q.gone()))
 	}
 	q.deleted = true
+	q.reportTickFailures()
 	q.markDirty()
 	ch.Add(journal.Entry{Queue: q.ref.ID, Deleted: true})
 }

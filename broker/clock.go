@@ -31,6 +31,8 @@ type clock struct {
 	ignoring     bool
 	ignoredSince time.Duration
 	graceUntil   time.Duration
+	latest       message.Time // the last reading
+	wentBack     bool
 }
 
 func newClock(now func() time.Time, log *slog.Logger) *clock {
@@ -70,7 +72,17 @@ func (c *clock) instant() queue.Instant {
 			c.log.Warn("following the system clock's jump: nothing expires for now", "by", step, "for", graceTime)
 		}
 	}
-	return queue.Instant{Now: message.TimeOf(c.origin.Add(steady)), KeepExpired: c.graceUntil != 0 && steady < c.graceUntil}
+	now := message.TimeOf(c.origin.Add(steady))
+	c.latest, c.wentBack = now, c.wentBack || c.latest.Sub(now) > smallStep
+	return queue.Instant{Now: now, KeepExpired: c.graceUntil != 0 && steady < c.graceUntil}
+}
+
+// takeWentBack reports whether the clock has followed a large step back since the last call.
+func (c *clock) takeWentBack() (wentBack bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wentBack, c.wentBack = c.wentBack, false
+	return wentBack
 }
 
 // ignoringJump reports whether the last reading ignored a jump of the system clock.

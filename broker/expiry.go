@@ -122,6 +122,7 @@ func (b *Broker) expiryLoop() {
 			continue
 		case <-ticker.C:
 			b.reclaimCaches()
+			b.rescheduleIfClockWentBack()
 		case <-b.expiry.wake:
 		}
 		for _, q := range b.expiry.due(b.clock.now()) {

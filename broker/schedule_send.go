@@ -5,11 +5,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/journal"
+	"github.com/tierq/tierq/internal/health"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
 )
@@ -44,7 +46,19 @@ func (q *Queue) followSchedules(settings *queue.Settings) {
 	}
 	if s := q.schedules; s != nil {
 		s.dueAt = atOnce
-		maps.DeleteFunc(s.failures, func(name, _ string) bool { return settings.Schedule(name) == nil })
+		maps.DeleteFunc(s.failures, func(name, _ string) bool { return !isActive(settings.Schedule(name)) })
+		q.reportTickFailures()
+	}
+}
+
+func isActive(s *queue.Schedule) bool { return s != nil && !s.Paused }
+
+// rescheduleIfClockWentBack has every schedule work out its next tick again, since the one that it waits for may now be years away.
+func (b *Broker) rescheduleIfClockWentBack() {
+	if b.clock.takeWentBack() {
+		for _, q := range b.catalog.all() {
+			q.undo(func() { q.followSchedules(q.settings.Load()) })
+		}
 	}
 }
 
@@ -162,6 +176,7 @@ func (q *Queue) sendTicks(ctx context.Context, settings *queue.Settings, s *queu
 			}
 			q.state.TickSent(s.Name, last)
 			delete(q.schedules.failures, s.Name)
+			q.reportTickFailures()
 			recorded = true
 			return nil
 		})
@@ -178,12 +193,35 @@ func (q *Queue) noteTickFailure(name string, err error) {
 		return
 	}
 	q.undo(func() {
-		if q.settings.Load().Schedule(name) == nil {
+		if !isActive(q.settings.Load().Schedule(name)) {
 			return
 		}
 		if q.schedules.failures[name] == "" {
 			q.b.log.Warn("a schedule cannot send its message, and keeps trying", "queue", q.ref, "schedule", name, "error", err)
 		}
 		q.schedules.failures[name] = err.Error()
+		q.reportTickFailures()
 	})
+}
+
+// reportTickFailures copies a locked queue's first failure to where the account of health can read it without the lock.
+func (q *Queue) reportTickFailures() {
+	if q.deleted || q.schedules == nil || len(q.schedules.failures) == 0 {
+		q.b.failingSchedules.Delete(q)
+		return
+	}
+	name := slices.Min(slices.Collect(maps.Keys(q.schedules.failures)))
+	f := health.Found(health.ScheduleFailing, q.ref.ID.String(), "The schedule %s of %s/%s cannot send its message: %s.",
+		name, q.ref.Tenant, q.ref.ShortName(), q.schedules.failures[name])
+	f.Tenant, f.Queue = q.ref.Tenant, q.ref.ShortName()
+	q.b.failingSchedules.Store(q, f)
+}
+
+func (b *Broker) scheduleFindings() (found []health.Finding) {
+	for _, value := range b.failingSchedules.Range {
+		f, _ := value.(health.Finding)
+		found = append(found, f)
+	}
+	slices.SortFunc(found, func(a, b health.Finding) int { return strings.Compare(a.Subject, b.Subject) })
+	return found
 }

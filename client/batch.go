@@ -67,10 +67,10 @@ func (b *batch) deliver(ctx context.Context, q *store) (first error) {
 // of them, so send tries each half in order, until only the bad messages fail.
 func (b *batch) send(ctx context.Context, q *store, from, to int) {
 	body := append(wire.BeginSend(takeBuffer(), to-from), b.packed[b.offsets[from]:b.offsets[to]]...)
-	ids, err := q.sendPacked(ctx, "", body, to-from)
+	sent, err := q.sendPacked(ctx, "", body, to-from)
 	switch code := CodeOf(err); {
 	case err == nil:
-		copy(b.ids[from:], ids)
+		copy(b.ids[from:], sent.IDs)
 	case to-from > 1 && (code == "invalid_request" || code == "too_large"):
 		middle := (from + to) / 2
 		b.send(ctx, q, from, middle)

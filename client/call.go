@@ -32,6 +32,8 @@ type call struct {
 	streamable     bool               // it may go on the stream: it sends, receives or settles, and its reply should be small
 	undo           func(reply []byte) // if not nil, takes a reply that came on the stream after the caller had left
 
+	mayHaveRepeated bool // a try that failed may have taken effect
+
 	// readers counts the readers of body that net/http may still use, which it can do after Do returns.
 	readers atomic.Int32
 }

@@ -29,7 +29,12 @@ func (q *Queue) SendOnce(ctx context.Context, key string, messages ...Outgoing) 
 	return q.send(ctx, key, messages)
 }
 
-func (q *store) send(ctx context.Context, key string, messages []Outgoing) ([]string, error) {
+// Sent has the IDs of a send's messages. Its Duplicates are the indexes of those that were not stored, since they had been before.
+type Sent = wire.SendReply
+
+// Submit is [Queue.SendOnce] or [Topic.PublishOnce] that also says which messages were duplicates. The key may be empty.
+// It lists none if it had to repeat a try whose outcome was unknown, since that try may have stored them.
+func (q *store) Submit(ctx context.Context, key string, messages ...Outgoing) (Sent, error) {
 	const overhead = 16
 	size := overhead
 	for i := range messages {
@@ -42,24 +47,33 @@ func (q *store) send(ctx context.Context, key string, messages []Outgoing) ([]st
 	return q.sendPacked(ctx, key, body, len(messages))
 }
 
-func (q *store) sendPacked(ctx context.Context, key string, body []byte, count int) ([]string, error) {
+func (q *store) send(ctx context.Context, key string, messages []Outgoing) ([]string, error) {
+	sent, err := q.Submit(ctx, key, messages...)
+	return sent.IDs, err
+}
+
+func (q *store) sendPacked(ctx context.Context, key string, body []byte, count int) (Sent, error) {
 	if len(body) > wire.MaxBytes {
-		return nil, errTooLarge()
+		return Sent{}, errTooLarge()
 	}
 	if !fitsHeader(key) {
-		return nil, errors.New("the idempotency key must have no control characters")
+		return Sent{}, errors.New("the idempotency key must have no control characters")
 	}
 	if strings.TrimSpace(key) == "" { // HTTP would drop a blank key, and retries need one
 		key = rand.Text()
 	}
 	var reply wire.SendReply
-	if err := q.client.post(ctx, &call{path: q.path + "/messages", body: body, idempotencyKey: key, repeatable: true, streamable: true}, &reply); err != nil {
-		return nil, err
+	k := &call{path: q.path + "/messages", body: body, idempotencyKey: key, repeatable: true, streamable: true}
+	if err := q.client.post(ctx, k, &reply); err != nil {
+		return Sent{}, err
 	}
 	if len(reply.IDs) != count {
-		return nil, fmt.Errorf("the reply from %s has %d ids for %d messages", q.client.base, len(reply.IDs), count)
+		return Sent{}, fmt.Errorf("the reply from %s has %d ids for %d messages", q.client.base, len(reply.IDs), count)
 	}
-	return reply.IDs, nil
+	if k.mayHaveRepeated {
+		reply.Duplicates = nil
+	}
+	return reply, nil
 }
 
 // ReceiveOptions control one receive. All may be left out.

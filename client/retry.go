@@ -31,7 +31,7 @@ func (c *Client) retry(ctx context.Context, k *call, reply any) error {
 		if ctx.Err() != nil || tries == k.maxTries || !isRetryable(err) || (!k.repeatable && !changedNothing(err)) {
 			return err
 		}
-		if tries == 1 {
+		if k.mayHaveRepeated = k.mayHaveRepeated || !changedNothing(err); tries == 1 {
 			firstFailure = time.Now()
 		}
 		pause := pauses.NextBackOff()

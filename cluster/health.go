@@ -61,7 +61,7 @@ func (c *Cluster) membershipFindings() (found []health.Finding) {
 	return found
 }
 
-// shardFindings reports the shards that nobody serves, the members that do not answer, and this node's failing checkpoints.
+// shardFindings reports the shards that nobody serves, the members that do not answer, and this node's failing checkpoints and schedules.
 func (c *Cluster) shardFindings(ctx context.Context) (found []health.Finding) {
 	if !c.session.Held() {
 		return nil
@@ -83,8 +83,11 @@ func (c *Cluster) shardFindings(ctx context.Context) (found []health.Finding) {
 	}
 	c.eachServed(func(v *servedShard) {
 		for _, f := range v.broker.Findings() {
-			if f.Code == health.CheckpointsFailing { // any other makes the shard unserved, and must not make the node unready
+			switch f.Code { // any other makes the shard unserved, and must not make the node unready
+			case health.CheckpointsFailing:
 				found = append(found, health.Found(f.Code, v.shard, "Shard %s: %s", v.shard, f.Cause))
+			case health.ScheduleFailing:
+				found = append(found, f)
 			}
 		}
 	})

@@ -40,7 +40,7 @@ func (h handle) Redrive(ctx context.Context, r jobs.RedriveRequest) (jobs.Job, e
 		op = redriveSelectedOp
 	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return op.call(ctx, h.c, t, jobs.RedriveRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
+		return op.call(ctx, h.c, t, jobs.RedriveRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
 	})
 }
 
@@ -63,7 +63,7 @@ func (h handle) Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, err
 		}
 	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return op.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, Rate: rate, Job: id})
+		return op.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
 	})
 }
 

@@ -57,6 +57,13 @@ func schedulesSendOnceThroughAHandover(t *testing.T, r *rig) {
 		require.NoError(t, r.client().Call(t.Context(), http.MethodGet, "/v1/overview?search=unasked", nil, &overview))
 		return len(overview.Queues) == 1 && overview.Queues[0].Ready > 0
 	})
+	require.NoError(t, standard.Put(t.Context(), native.Fields{"quota": native.Fields{"bytes": 1}}))
+	daemontest.Await(t, "the failing schedule in the account of health", func() bool {
+		r.Advance(time.Second)
+		var health wire.Health
+		require.NoError(t, r.client().Call(t.Context(), http.MethodGet, wire.HealthPath, nil, &health))
+		return slices.ContainsFunc(health.Problems, func(p wire.HealthProblem) bool { return p.Code == "schedule_failing" })
+	})
 	for _, q := range []native.Queue{fifo, standard, unasked} {
 		require.NoError(t, q.Delete(t.Context()))
 	}

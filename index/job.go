@@ -35,6 +35,7 @@ type Job struct {
 	Erasure   *Erasure        `cbor:"23,keyasint,omitempty"` // only while an erasure runs
 	Replay    *Replay         `cbor:"24,keyasint,omitempty"` // only while a replay runs
 	Selection *Selection      `cbor:"25,keyasint,omitempty"` // only while the job runs; nil for a redrive of all that is ready
+	IntoID    message.QueueID `cbor:"26,keyasint,omitempty"` // of the queue that had the name Into when the job began
 	Waiting   string          `cbor:"40,keyasint,omitempty"` // why a running job makes no progress; it is reported, and never stored
 }
 

@@ -165,7 +165,7 @@ func (q *Queue) apply(r *Record) {
 	case retired:
 		q.applyRetire(r.Listed)
 	case tickSent:
-		q.schedules[r.Text] = ScheduleState{Through: r.At, LastTick: r.At}
+		q.applyTickSent(r.Text, r.At)
 	case withdrawn:
 		q.applyWithdraw(r.From, r.Seqs)
 	}

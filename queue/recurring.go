@@ -24,6 +24,8 @@ const (
 	missedAfter = time.Minute
 	// maxMissed is the most missed ticks that a schedule makes up for.
 	maxMissed = 1000
+	// maxAhead is how long a schedule waits for a clock that has gone back. If it has got further than that, the clock was wrong.
+	maxAhead = 3 * time.Hour
 )
 
 // A Schedule sends a message at each tick of a cron expression. Copies share the message's body and attributes, which never change.
@@ -50,6 +52,8 @@ const (
 type ScheduleState struct {
 	Through  message.Time `cbor:"1,keyasint"`           // no tick at or before this time is still to be sent
 	LastTick message.Time `cbor:"2,keyasint,omitempty"` // the newest that was sent
+	// Reached is how far it had got before the clock went back. That may be the right time after all, and the clock may return to it.
+	Reached message.Time `cbor:"3,keyasint,omitempty"`
 }
 
 // Bytes is what counts against MaxScheduleBytes.
@@ -80,6 +84,11 @@ func (s *Schedule) Ticks(state ScheduleState, now message.Time) (due []message.T
 	schedule, err := s.parse()
 	if err != nil {
 		return nil, 0, err
+	}
+	if state.Through > now.Add(maxAhead) {
+		state.Through = now.Add(-missedAfter)
+	} else if state.Reached != 0 && state.Reached <= now {
+		state.Through = max(state.Through, state.Reached)
 	}
 	missedThrough := max(state.Through, now.Add(-missedAfter))
 	ticks := timespec.LastTicks(schedule, missedThrough.UTC(), now.UTC(), int(missedAfter/time.Second))
@@ -154,6 +163,15 @@ func (q *Queue) ScheduleState(name string) ScheduleState { return q.schedules[na
 // TickSent records that a schedule has got as far as tick. The caller sends the messages in the same commit.
 func (q *Queue) TickSent(name string, tick message.Time) {
 	q.record(Record{Kind: tickSent, At: tick, Text: name})
+}
+
+func (q *Queue) applyTickSent(name string, tick message.Time) {
+	was := q.schedules[name]
+	state := ScheduleState{Through: tick, LastTick: tick}
+	if reached := max(was.Through, was.Reached); reached > tick {
+		state.Reached = reached
+	}
+	q.schedules[name] = state
 }
 
 // applySchedules precedes a change of settings. A schedule has no ticks from before it was made, given new times or resumed,

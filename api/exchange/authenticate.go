@@ -139,7 +139,7 @@ func (x *Exchange) countRequest(c Caller) error {
 	}
 	if wait := x.gate.config.Auth.Admit(c.Tenant, time.Now()); wait > 0 {
 		detail := fmt.Sprintf("the tenant %s is over its quota of requests a second", c.Tenant)
-		return &fault.Error{Code: fault.OverQuota, Detail: detail, RetryAfter: wait}
+		return &fault.Error{Code: fault.OverQuota, Detail: detail, RetryAfter: wait, Quota: "tenant_requests"}
 	}
 	return nil
 }

@@ -75,6 +75,7 @@ type Failure struct {
 	Status int
 	Code   fault.Code
 	Detail string
+	Quota  string
 }
 
 // classify is the one place where errors become statuses. It sets Retry-After, and it logs the server's own
@@ -98,7 +99,7 @@ func (x *Exchange) classify(err error) Failure {
 			x.gate.config.Log.Warn("refusing requests", "path", x.Request.URL.EscapedPath(), "error", known.Err)
 		})
 	}
-	return Failure{Status: status, Code: known.Code, Detail: known.Detail}
+	return Failure{Status: status, Code: known.Code, Detail: known.Detail, Quota: known.Quota}
 }
 
 func asFault(err error) *fault.Error {
@@ -124,7 +125,7 @@ func asFault(err error) *fault.Error {
 
 // problem encodes the failure as one line of JSON. Strings and a number always encode.
 func (f Failure) problem() []byte {
-	line, _ := wire.JSON{}.Append(nil, &wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail})
+	line, _ := wire.JSON{}.Append(nil, &wire.Problem{Title: http.StatusText(f.Status), Status: f.Status, Code: string(f.Code), Detail: f.Detail, Quota: f.Quota})
 	return line
 }
 

@@ -26,7 +26,7 @@ func redrive[Q broker.Redriver](c *call, q Q, request *wire.RedriveRequest) erro
 	if err != nil {
 		return err
 	}
-	job, err := q.Redrive(c.Context(), jobs.RedriveRequest{Filter: filter, Into: request.Into, Rate: request.Rate})
+	job, err := q.Redrive(c.Context(), jobs.RedriveRequest{Filter: filter, Into: request.Into, IntoID: c.currentID(request.Into), Rate: request.Rate})
 	return c.replyStarted(job, c.audited("redrive queue", q.Ref().Name, err))
 }
 
@@ -38,7 +38,7 @@ func replay[Q broker.JobStarter](c *call, q Q, request *wire.ReplayRequest) erro
 	if err != nil {
 		return err
 	}
-	want := jobs.ReplayRequest{Filter: filter, Into: request.Into, Rate: request.Rate}
+	want := jobs.ReplayRequest{Filter: filter, Into: request.Into, IntoID: c.currentID(request.Into), Rate: request.Rate}
 	if request.DryRun {
 		messages, err := q.CountReplay(c.Context(), want)
 		return c.replyOK(wire.ReplayCount{Messages: messages}, err)
@@ -125,12 +125,12 @@ func listJobs(c *call, _ *wire.Empty) error {
 	}
 	list = slices.DeleteFunc(list, c.isHidden)
 	list = list[:min(len(list), wire.MaxItems)]
-	return c.replyLarge(wire.JobList{Jobs: convert(list, showJob)}, typicalJobSize*len(list))
+	return c.replyLarge(wire.JobList{Jobs: convert(list, c.showJob)}, typicalJobSize*len(list))
 }
 
 func getJob(c *call, _ *wire.Empty) error {
 	job, err := c.job()
-	return c.replyOK(showJob(job), err)
+	return c.replyOK(c.showJob(job), err)
 }
 
 func cancelJob(c *call, _ *wire.Empty) error {
@@ -156,7 +156,19 @@ func (c *call) isHidden(job jobs.Job) bool {
 	return !c.caller.CanSee(job.Queue) || (job.Into != "" && !c.caller.CanSee(job.Into))
 }
 
-func showJob(job jobs.Job) wire.Job {
+// currentID returns the id of the queue or topic that has a stored name now, or zero.
+func (c *call) currentID(stored string) message.QueueID {
+	find := c.Broker.Queue
+	if message.KindOf(stored) == message.KindTopic {
+		find = c.Broker.Topic
+	}
+	if q, err := find(c.caller.Tenant, shortName(stored)); err == nil {
+		return q.Ref().ID
+	}
+	return 0
+}
+
+func (c *call) showJob(job jobs.Job) wire.Job {
 	return wire.Job{
 		ID:        job.ID,
 		Kind:      job.Kind,
@@ -172,6 +184,9 @@ func showJob(job jobs.Job) wire.Job {
 		Left:      showLeft(job.Left),
 		StartedAt: wire.Time(job.StartedAt),
 		EndedAt:   wire.Time(job.EndedAt),
+
+		QueueDeleted: c.currentID(job.Queue) != job.QueueID,
+		IntoDeleted:  job.IntoID != 0 && c.currentID(job.Into) != job.IntoID,
 	}
 }
 

@@ -36,6 +36,7 @@ type Error struct {
 	Code       Code
 	Detail     string        // safe to show to the caller
 	RetryAfter time.Duration // zero if repeating the call will not help
+	Quota      string        // which quota refused the call, if clients need to tell it from the others
 	Err        error         // the cause, which is only for the log
 }
 

@@ -15,9 +15,10 @@ import (
 // RedriveRequest says which messages go where, and how fast.
 type RedriveRequest struct {
 	scan.Filter
-	Into string // empty: each goes to the queue that it was dead-lettered from
-	Rate int    // messages a second; zero: no limit
-	Job  string // the job's id; empty: a new one
+	Into   string          // empty: each goes to the queue that it was dead-lettered from
+	IntoID message.QueueID // only recorded, to tell that queue from a later one of its name
+	Rate   int             // messages a second; zero: no limit
+	Job    string          // the job's id; empty: a new one
 }
 
 // Redrive starts moving the selected messages that are ready to another queue. The job skips and lists those that cannot move.
@@ -27,7 +28,7 @@ func (r Runner) Redrive(ctx context.Context, request RedriveRequest) (Job, error
 			return Job{}, err
 		}
 	}
-	j := Job{ID: request.Job, Kind: KindRedrive, Into: request.Into, Rate: request.Rate}
+	j := Job{ID: request.Job, Kind: KindRedrive, Into: request.Into, IntoID: request.IntoID, Rate: request.Rate}
 	if !request.SelectsAll() {
 		return r.startSelected(ctx, j, request.Filter)
 	}

@@ -13,9 +13,10 @@ import (
 // ReplayRequest says what to copy, and where.
 type ReplayRequest struct {
 	scan.Filter
-	Into string // any queue of the tenant, the same one included
-	Rate int    // messages a second; zero: no limit
-	Job  string // the job's id; empty: a new one
+	Into   string          // any queue of the tenant, the same one included
+	IntoID message.QueueID // only recorded, to tell that queue from a later one of its name
+	Rate   int             // messages a second; zero: no limit
+	Job    string          // the job's id; empty: a new one
 }
 
 // Replay starts copying messages, oldest first, to the end of a queue, where they are new messages. It covers those
@@ -25,7 +26,7 @@ func (r Runner) Replay(ctx context.Context, request ReplayRequest) (Job, error) 
 	if err != nil {
 		return Job{}, err
 	}
-	j := Job{ID: request.Job, Kind: KindReplay, Into: request.Into, Rate: request.Rate, Replay: &index.Replay{Target: target.Ref().ID}}
+	j := Job{ID: request.Job, Kind: KindReplay, Into: request.Into, IntoID: request.IntoID, Rate: request.Rate, Replay: &index.Replay{Target: target.Ref().ID}}
 	return r.startSelected(ctx, j, request.Filter)
 }
 

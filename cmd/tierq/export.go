@@ -23,6 +23,7 @@ func exportCommand() *cli.Command {
 		DisableSliceFlagSeparator: true,
 		Flags: filterFlags(
 			textFlag("output", "write this `FILE`, which appears only once it is complete; a name that ends in .gz is compressed", "o"), yesFlag(),
+			dryRunFlag(),
 		),
 		Action: remoteUntimed(export),
 	}
@@ -33,6 +34,10 @@ func export(ctx context.Context, command *cli.Command, c *client.Client) error {
 	filter := r.filter()
 	if r.err != nil {
 		return r.err
+	}
+	if command.Bool("dry-run") {
+		_, err := action{kind: "export", describe: func(count string) string { return "export " + count }}.announce(ctx, command, c, &filter)
+		return err
 	}
 	var lines lineCounter
 	write := func(to io.Writer, bars *progressBars) error {

@@ -17,8 +17,10 @@ func selectionFlags(own ...cli.Flag) []cli.Flag {
 }
 
 func jobFlags(own ...cli.Flag) []cli.Flag {
-	return append(own, rateFlag(), boolFlag("dry-run", "count the messages, and change nothing"), noWaitFlag(), yesFlag())
+	return append(own, rateFlag(), dryRunFlag(), noWaitFlag(), yesFlag())
 }
+
+func dryRunFlag() cli.Flag { return boolFlag("dry-run", "count the messages, and change nothing") }
 
 // An action is a job on selected messages, before it starts.
 type action struct {

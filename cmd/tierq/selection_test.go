@@ -27,6 +27,7 @@ func TestCommandsCountASelectionFirst(t *testing.T) {
 		mustFail(t, line, exitBadInput, want)
 	}
 	require.Equal(t, "would move 3 messages from q to other\n", mustRun(t, "redrive q --into other --attribute kind:x,y --dry-run"))
+	require.Equal(t, "would export 3 messages\n", mustRun(t, "export q --contains tea --dry-run"))
 	require.Contains(t, onTerminal(t, "tierq replay q --into other --contains milk", "\n"), "This will replay 1 message from q into other")
 	require.Contains(t, onTerminal(t, "tierq redrive q --into other --contains rice", "y\n"), "moved 1 message from q to other")
 	require.Equal(t, "moved 1 message from q to other\n", mustRun(t, "redrive q --into other --contains pot"))

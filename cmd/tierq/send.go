@@ -23,7 +23,7 @@ import (
 func sendCommand() *cli.Command {
 	return sendingCommand("send", "QUEUE", func(c *client.Client, name string) destination {
 		q := c.Queue(name)
-		return destination{done: "sent", sendOnce: q.SendOnce, settings: func(ctx context.Context) (client.Settings, error) {
+		return destination{done: "sent", sendOnce: q.Submit, settings: func(ctx context.Context) (client.Settings, error) {
 			info, err := q.Info(ctx)
 			return info.Settings, err
 		}}
@@ -33,7 +33,7 @@ func sendCommand() *cli.Command {
 func publishCommand() *cli.Command {
 	return sendingCommand("publish", "TOPIC", func(c *client.Client, name string) destination {
 		topic := c.Topic(name)
-		return destination{done: "published", sendOnce: topic.PublishOnce, settings: func(ctx context.Context) (client.Settings, error) {
+		return destination{done: "published", sendOnce: topic.Submit, settings: func(ctx context.Context) (client.Settings, error) {
 			info, err := topic.Info(ctx)
 			return info.Settings, err
 		}}
@@ -75,9 +75,10 @@ func messageFlags() []cli.Flag {
 }
 
 type sendReport struct {
-	Sent    int64  `json:"sent"`
-	LeftOut int64  `json:"left_out,omitempty"` // finished messages
-	Resume  string `json:"resume,omitempty"`   // after a failure
+	Sent       int64  `json:"sent"`
+	Duplicates int64  `json:"duplicates,omitempty"` // not stored, since they had been before
+	LeftOut    int64  `json:"left_out,omitempty"`   // finished messages
+	Resume     string `json:"resume,omitempty"`     // after a failure
 }
 
 func send(ctx context.Context, command *cli.Command, c *client.Client, to destination) error {
@@ -144,7 +145,10 @@ func checkFormatAhead(ctx context.Context, in io.Reader, options inputOptions) e
 }
 
 func reportSend(command *cli.Command, s *sender, err error) error {
-	report := sendReport{Sent: s.sent, LeftOut: s.leftOut}
+	report := sendReport{Sent: s.sent - s.duplicates, Duplicates: s.duplicates, LeftOut: s.leftOut}
+	if s.duplicates > 0 && !command.Bool("json") {
+		tell(command, "tierq: left out "+showMessages(s.duplicates)+" that had been stored before")
+	}
 	if s.leftOut > 0 && !command.Bool("json") {
 		tell(command, "tierq: left out "+showMessages(s.leftOut)+" as acknowledged or expired; --finished sends those too")
 	}
@@ -152,7 +156,7 @@ func reportSend(command *cli.Command, s *sender, err error) error {
 	case err == nil && command.Bool("ids"):
 		return nil
 	case err == nil:
-		return show(command, report, sentence(s.to.done, showMessages(s.sent), "to", command.Args().First()))
+		return show(command, report, sentence(s.to.done, showMessages(report.Sent), "to", command.Args().First()))
 	}
 	if err = explain(err); s.badLine > 0 {
 		err = fmt.Errorf("%s %d: %w", s.unit, s.badLine, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -31,4 +32,15 @@ func TestPrioritiesTimesAndTracesSurviveCopies(t *testing.T) {
 	require.WithinDuration(t, due, copies["later"].DueAt.UTC(), time.Minute)
 	require.Equal(t, 2, copies["later"].Priority)
 	require.Equal(t, []string{"urgent", "plain"}, strings.Fields(mustRun(t, "receive copy --all")))
+
+	mustSend(t, fmt.Sprintf(`{"Messages": [{"Body": "moved", "ReceiptHandle": "r", "MessageAttributes": {
+		"traceparent": {"DataType": "String", "StringValue": %q}, "tierq.deliver-at": {"DataType": "String", "StringValue": %q},
+		"tierq.priority": {"DataType": "Number", "StringValue": "4"}}}]}`, traceparent, showInstant(due)), "copy --format sqs")
+	moved := browsedByBody(t, "copy")["moved"]
+	require.Equal(t, traceparent, moved.Traceparent)
+	require.Equal(t, 4, moved.Priority)
+	require.True(t, due.Equal(moved.DueAt.UTC()))
+
+	mustRun(t, "send q once --dedup-id d")
+	require.JSONEq(t, `{"sent": 0, "duplicates": 1}`, mustRun(t, "send q twice --dedup-id d --json"))
 }

@@ -92,8 +92,8 @@ func TestLinesThatAreOnlyBrokenOrOddAreStillBodies(t *testing.T) {
 func TestFormatWholeSendsTheInputAsOneMessage(t *testing.T) {
 	_, q := serveQueue(t)
 	const document = "\ufeff<a>\r\n\n\xff</a>\n"
-	for range 2 {
-		require.Equal(t, "sent 1 message to q\n", mustRun(t, "send q --format whole --dedup-id d --file "+fileOf(t, document)))
+	for _, want := range []string{"sent 1 message to q\n", "tierq: left out 1 message that had been stored before\nsent 0 messages to q\n"} {
+		require.Equal(t, want, mustRun(t, "send q --format whole --dedup-id d --file "+fileOf(t, document)))
 	}
 	require.Equal(t, document+"\n", mustRun(t, "receive q --raw"))
 	mustFail(t, "send q --format whole --file "+fileOf(t, strings.Repeat("x", maxMessageBytes+1)), exitBadInput, "at most 1.0 MiB\nNothing was sent")

@@ -39,15 +39,22 @@ func (m *sqsMessage) outgoing() (out client.Outgoing, err error) {
 			out.Body, err = base64.StdEncoding.DecodeString(*m.Body)
 			continue
 		}
-		if priority, bad := parsePriority(a.StringValue); name == message.PriorityAttribute && bad == nil {
-			out.Priority = priority
-		}
 		if a.DataType == "String" {
 			a.DataType = ""
 		}
 		out.Attributes = append(out.Attributes, client.Attribute{Name: name, Type: a.DataType, Value: a.StringValue + string(a.BinaryValue)})
 	}
+	readDelivery(&out)
 	return out, err
+}
+
+// readDelivery sets the fields that attributes stand for, as a send through SQS does. It ignores a value that has no such meaning.
+func readDelivery(m *client.Outgoing) {
+	value := (&client.Message{Attributes: m.Attributes}).Attribute
+	m.Priority, _ = parsePriority(value(message.PriorityAttribute))
+	m.DeliverAt, _ = parseDeliverAt(value(message.DeliverAtAttribute))
+	trace, _ := message.NewTraceContext(value(message.Traceparent), value(message.Tracestate))
+	m.Traceparent, m.Tracestate = trace.Split()
 }
 
 // sqsReader finds the messages in any number of outputs of "aws sqs receive-message", or of their lists of messages.

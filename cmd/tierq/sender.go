@@ -25,7 +25,7 @@ const (
 // destination is the queue or the topic that a sender stores messages in.
 type destination struct {
 	done     string // the verb of the report
-	sendOnce func(ctx context.Context, key string, messages ...client.Outgoing) ([]string, error)
+	sendOnce func(ctx context.Context, key string, messages ...client.Outgoing) (client.Sent, error)
 	settings func(ctx context.Context) (client.Settings, error)
 }
 
@@ -37,12 +37,13 @@ type sender struct {
 	sendsFinished bool
 	confirmed     func(batch []entry, ids []string) error
 
-	first   int // the line at which this process began
-	next    resumePoint
-	unit    string // what the numbers count: lines, arguments or messages
-	sent    int64
-	leftOut int64
-	badLine int // the line that was refused, if one was
+	first      int // the line at which this process began
+	next       resumePoint
+	unit       string // what the numbers count: lines, arguments or messages
+	sent       int64  // duplicates included
+	duplicates int64
+	leftOut    int64
+	badLine    int // the line that was refused, if one was
 
 	waiting chan entry
 	room    *semaphore.Weighted
@@ -144,12 +145,13 @@ func (s *sender) store(ctx context.Context, batch []entry) error {
 		defer cancel()
 		triedAt = s.next.triedAt
 	}
-	kept, ids, err := s.sendOnce(call, batch, triedAt)
+	kept, sent, err := s.sendOnce(call, batch, triedAt)
 	switch code := client.CodeOf(err); {
 	case err == nil:
 		s.next.first, s.next.last = last+1, 0
 		s.sent, s.leftOut = s.sent+int64(len(kept)), s.leftOut+int64(len(batch)-len(kept))
-		return s.confirmed(kept, ids)
+		s.duplicates += int64(len(sent.Duplicates))
+		return s.confirmed(kept, sent.IDs)
 	case code != "invalid_request" && code != "too_large":
 		if mayHaveStored(err) {
 			s.next.first, s.next.last, s.next.triedAt = first, last, triedAt
@@ -167,7 +169,7 @@ func (s *sender) store(ctx context.Context, batch []entry) error {
 
 // sendOnce makes one call, and returns the entries that it sent. It leaves out the messages that had finished at triedAt, the time
 // of the batch's first try, so that a resumed send repeats exactly the same call.
-func (s *sender) sendOnce(ctx context.Context, batch []entry, triedAt wire.Time) (kept []entry, ids []string, err error) {
+func (s *sender) sendOnce(ctx context.Context, batch []entry, triedAt wire.Time) (kept []entry, sent client.Sent, err error) {
 	kept, now := make([]entry, 0, len(batch)), wire.Time(time.Now().UnixMilli())
 	messages, content := make([]client.Outgoing, 0, len(batch)), xxhash.New()
 	for _, e := range batch {
@@ -182,9 +184,9 @@ func (s *sender) sendOnce(ctx context.Context, batch []entry, triedAt wire.Time)
 	}
 	if len(kept) > 0 {
 		// The key includes the content, so that the lines of a different file are not taken for repeats after a --resume.
-		ids, err = s.to.sendOnce(ctx, fmt.Sprintf("%s-%d-%d-%x", s.next.run, batch[0].line, len(kept), content.Sum64()), messages...)
+		sent, err = s.to.sendOnce(ctx, fmt.Sprintf("%s-%d-%d-%x", s.next.run, batch[0].line, len(kept), content.Sum64()), messages...)
 	}
-	return kept, ids, err
+	return kept, sent, err
 }
 
 // mayHaveStored is true of every error that the client retries, since an earlier try may have stored the messages.

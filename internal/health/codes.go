@@ -23,6 +23,7 @@ const (
 	NodeDown           Code = "node_down"
 	ConnectionsFull    Code = "connections_full"
 	DiskLow            Code = "disk_low"
+	ScheduleFailing    Code = "schedule_failing"
 	ArchiveFailing     Code = "archive_failing"
 	MovesFailing       Code = "moves_failing"
 	MoverBehind        Code = "mover_behind"
@@ -118,6 +119,10 @@ var Kinds = []Kind{
 	{
 		Code: DiskLow, Severity: wire.SeverityWarning,
 		action: "Add space, or sort the queues by bytes to find what takes it.",
+	},
+	{
+		Code: ScheduleFailing, Severity: wire.SeverityWarning, effect: effect{code: ScheduleFailing},
+		action: "Remove that cause, or pause the schedule. This lasts until the schedule has sent a tick.",
 	},
 	{
 		Code: ArchiveFailing, Severity: wire.SeverityWarning,

@@ -68,6 +68,10 @@ type Job struct {
 	Left      *Left  `json:"left,omitzero"`
 	StartedAt Time   `json:"started_at"`
 	EndedAt   Time   `json:"ended_at,omitzero"`
+
+	// These are set once that queue or topic has been deleted, even if another has its name now.
+	QueueDeleted bool `json:"queue_deleted,omitzero"`
+	IntoDeleted  bool `json:"into_deleted,omitzero"`
 }
 
 // Left describes the messages that a job has skipped.

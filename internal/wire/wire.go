@@ -30,6 +30,7 @@ type Problem struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
+	Quota  string `json:"quota,omitzero"` // "tenant_requests" if the tenant's requests a second are what is over the quota
 }
 
 // Seconds is a length of time, which may be fractional.

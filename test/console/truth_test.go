@@ -157,6 +157,10 @@ func conflictsAreShown(t *testing.T, s *testServer, b *browser) {
 	b.press("Save anyway")
 	b.submit("Save and drop", "Saved shared")
 	got := s.info("shared")
+	b.press("Edit") // at once, while the page may still have the old settings
+	b.see("dialog", "Settings of shared")
+	b.fill("backoff.factor", "4")
+	b.submit("Save", "Saved shared")
 	require.EqualValues(t, 2*day, *got.Retention)
 	require.Equal(t, client.Backoff{Initial: 9, Factor: 3}, *got.Backoff.Value)
 	require.Equal(t, map[string]string{"theirs": "2", "mine": "3"}, got.Tags)
@@ -237,6 +241,12 @@ func jobsExplainThemselves(t *testing.T, s *testServer, b *browser) {
 	b.visit("#/queues/source")
 	b.see("h1", "source")
 	require.Empty(t, b.texts(latestJobs), "that job was of an earlier queue")
+	b.visit("#/jobs")
+	b.see("td", "source (deleted) → full")
+	require.NotContains(t, b.texts("td a"), "source")
+	require.NoError(t, s.api.Queue("full").Delete(t.Context()))
+	s.create("full", client.Settings{})
+	b.see("td", "source (deleted) → full (deleted)")
 }
 
 // archiveCardFollowsABucket runs within the cluster's test, whose bucket takes many seconds to start.

@@ -2,6 +2,7 @@ package schedules
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tierq/tierq/client"
 	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/recovery/backup"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/servertest"
 )
@@ -36,6 +38,8 @@ func TestSchedules(t *testing.T) {
 		{"outage", ticksAcrossAnOutage},
 		{"changes", changesNeitherRepeatNorInventTicks},
 		{"failure", aRefusedTickIsShownAndRetried},
+		{"wrong-clock", aWrongClockSilencesNothing},
+		{"restore", schedulesGoOnAfterARestore},
 		{"topic", aTopicPublishesItsTicks},
 		{"refusals", refusals},
 	} {
@@ -174,6 +178,8 @@ func aRefusedTickIsShownAndRetried(r rig) {
 	require.Contains(r, failing.LastError, "quota")
 	require.Equal(r, due, failing.NextAt)
 	require.Zero(r, failing.LastAt)
+	require.Contains(r, r.failing(), "The schedule s of default/failure cannot send its message")
+	require.Contains(r, r.failing(), "quota")
 
 	r.configure(client.Settings{Quota: client.QueueQuota{Bytes: new(int64(0))}})
 	messages, _, err := r.q.Receive(r.Context(), client.ReceiveOptions{Wait: new(30 * time.Second)}) // only the background can end this
@@ -181,6 +187,82 @@ func aRefusedTickIsShownAndRetried(r rig) {
 	require.Len(r, messages, 1)
 	require.Equal(r, due, r.get("s").LastAt)
 	require.Empty(r, r.get("s").LastError)
+	require.Empty(r, r.failing())
+
+	r.configure(client.Settings{Quota: client.QueueQuota{Bytes: new(int64(1))}})
+	for _, end := range []func(){
+		func() { r.put(client.Schedule{Name: "s", Cron: "@hourly", Paused: true}) },
+		func() { require.NoError(r, r.q.Delete(r.Context())) },
+	} {
+		r.put(client.Schedule{Name: "s", Cron: "@hourly"})
+		r.server.Advance(time.Hour)
+		require.NotEmpty(r, r.failing())
+		end()
+		require.Empty(r, r.failing())
+	}
+	r.configure(client.Settings{})
+}
+
+// failing returns the cause of the server's problem with schedules, if it has one.
+func (r rig) failing() string {
+	health, err := r.client.Health(r.Context())
+	require.NoError(r, err)
+	for _, problem := range health.Problems {
+		if problem.Code == "schedule_failing" {
+			return problem.Cause
+		}
+	}
+	return ""
+}
+
+func aWrongClockSilencesNothing(r rig) {
+	const year = 365 * 24 * time.Hour
+	r.configure(client.Settings{DedupWindow: new(client.Seconds(1))})
+	start := r.server.Clock.Now()
+	r.put(client.Schedule{Name: "s", Cron: "0 * * * *"})
+	r.server.Advance(year)
+	require.Len(r, r.take("04")["s"], 1)
+	r.server.Clock.Set(start.Add(time.Hour))
+	messages, _, err := r.q.Receive(r.Context(), client.ReceiveOptions{Wait: new(30 * time.Second)}) // only the background can end this
+	require.NoError(r, err)
+	require.Len(r, messages, 1)
+	require.Equal(r, start.Add(2*time.Hour), r.get("s").NextAt)
+
+	r.server.Advance(-2 * time.Hour)
+	r.server.Advance(2 * time.Hour)
+	require.Empty(r, r.take("04"), "a small step back repeats no tick")
+
+	// This time it is the step back that is wrong.
+	require.NoError(r, r.q.DeleteSchedule(r.Context(), "s"))
+	r.put(client.Schedule{Name: "s", Cron: "0 * * * *", Missed: "all"})
+	r.server.Advance(-year)
+	require.Len(r, r.take("04")["s"], 1)
+	r.server.Restart()
+	r.server.Advance(year + time.Hour)
+	require.Equal(r, []string{start.Add(2 * time.Hour).Format(time.RFC3339)}, r.take(time.RFC3339)["s"])
+}
+
+func schedulesGoOnAfterARestore(r rig) {
+	for _, missed := range []string{"all", "skip"} {
+		r.put(client.Schedule{Name: missed, Cron: "*/10 * * * *", Missed: missed})
+	}
+	r.server.Advance(10 * time.Minute)
+	from, original := r.TempDir(), r.server.Config.DataDir
+	_, err := backup.Take(r.Context(), r.client, from, nil)
+	require.NoError(r, err)
+	r.server.Advance(25 * time.Minute)
+
+	r.server.Stop()
+	r.server.Config.DataDir = filepath.Join(r.TempDir(), "restored")
+	defer func() {
+		r.server.Config.DataDir = original
+		r.server.Restart()
+	}()
+	_, err = server.Restore(r.Context(), server.RestoreConfig{From: from, DataDir: r.server.Config.DataDir, Now: r.server.Clock.Now()})
+	require.NoError(r, err)
+	r.server.Restart()
+	r.server.Advance(5 * time.Minute)
+	require.Equal(r, map[string][]string{"all": {"10", "20", "30", "40"}, "skip": {"10", "40"}}, r.take("04"))
 }
 
 func aTopicPublishesItsTicks(r rig) {

@@ -13,11 +13,11 @@ const silences = {
   change: 'The server did not answer. The change may or may not have been made.',
 };
 
-/** A Problem is a failed call. Its status is 0 if no answer came, and retryAfter is in seconds. */
+/** A Problem is a failed call. Its status is 0 if no answer came, retryAfter is in seconds, and quota says which one refused it. */
 export class Problem extends Error {
-  constructor(status, code, detail, retryAfter) {
+  constructor(status, code, detail, retryAfter, quota) {
     super(detail);
-    Object.assign(this, {status, code, retryAfter});
+    Object.assign(this, {status, code, retryAfter, quota});
   }
 }
 
@@ -58,7 +58,7 @@ async function exchange(method, address, body, headers, purpose) {
   const reply = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
   if (response.ok) return reply;
   const detail = reply?.detail ?? `The server answered ${response.status}.`;
-  throw new Problem(response.status, reply?.code, detail, Number(response.headers.get('Retry-After')) || 1);
+  throw new Problem(response.status, reply?.code, detail, Number(response.headers.get('Retry-After')) || 1, reply?.quota);
 }
 
 /** whoami describes a token's owner. */

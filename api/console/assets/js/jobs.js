@@ -5,7 +5,7 @@ import {ask, attempt} from './dialog.js';
 import {h} from './dom.js';
 import {count, instant, rate, sentence} from './format.js';
 import {can} from './session.js';
-import {badge, button, card, queueName, table, targetName} from './widgets.js';
+import {badge, button, card, table, targetName} from './widgets.js';
 
 const tones = {running: 'busy', done: 'good', failed: 'bad', cancelled: 'plain'};
 
@@ -17,18 +17,26 @@ const sourceOf = job => ({kind: job.topic ? 'topic' : 'queue', name: job.queue})
 
 export const loadJobsIfAvailable = () => loadJobs().catch(orIfUnavailable([]));
 
-/** latestJobs picks the running jobs that read or fill a target, and the last few that did. Earlier ones were of a namesake. */
-export function latestJobs(jobs, {kind, name, created_at: createdAt}) {
-  const names = job => (sourceOf(job).kind === kind && job.queue === name) || (kind === 'queue' && job.into === name);
-  const isOwn = job => job.state === 'running' || Date.parse(job.ended_at) >= Date.parse(createdAt);
-  return jobs.filter(job => names(job) && isOwn(job)).filter((job, i) => i < latestShown || job.state === 'running');
+/** latestJobs picks the running jobs that read or fill a target, and the last few that did. */
+export function latestJobs(jobs, {kind, name}) {
+  const reads = job => sourceOf(job).kind === kind && job.queue === name && !job.queue_deleted;
+  const fills = job => kind === 'queue' && job.into === name && !job.into_deleted;
+  return jobs.filter(job => reads(job) || fills(job)).filter((job, i) => i < latestShown || job.state === 'running');
 }
+
+const nameOf = (target, deleted) => deleted ? h('span.name', {title: target.name}, `${target.name} (deleted)`) : targetName(target);
+
+const queuesOf = job => [
+  nameOf(sourceOf(job), job.queue_deleted),
+  job.topic && badge('Topic'),
+  job.into && [' → ', nameOf({kind: 'queue', name: job.into}, job.into_deleted)],
+];
 
 export const latestJobsCard = jobs => jobs.length > 0 && card('Latest jobs', null, jobsTable(jobs));
 
 export const jobsTable = jobs => table([
   {title: 'Job', cell: job => h('span', {title: job.id}, sentence(job.kind))},
-  {title: 'Queue', cell: job => [targetName(sourceOf(job)), job.topic && badge('Topic'), job.into && [' → ', queueName(job.into)]]},
+  {title: 'Queue', cell: queuesOf},
   {title: 'State', cell: job => job.waiting ? badge('Waiting', 'warn') : badge(sentence(job.state), tones[job.state])},
   {title: 'Progress', cell: progress},
   {title: 'Limit', class: 'number minor', cell: job => job.rate ? rate(job.rate) : h('span.faint', 'None')},

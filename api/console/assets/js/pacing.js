@@ -15,7 +15,7 @@ export async function paced(call) {
     try {
       return await call();
     } catch (problem) {
-      if (problem.status !== 429 || !problem.message.includes('requests a second') || tries === mostTries) throw problem;
+      if (problem.quota !== 'tenant_requests' || tries === mostTries) throw problem;
       refusedAt = performance.now();
       await (line = line.then(() => new Promise(resolve => setTimeout(resolve, 1000 * problem.retryAfter))));
     }
