@@ -50,9 +50,10 @@ type Config struct {
 	Health       *health.Monitor
 	Streams      *stream.Server // the caller shuts it down when the server stops
 	Observer     exchange.Observer
-	RequestBytes int64         // the budget for requests and replies in progress
-	MaxBody      int           // the largest request body; zero means wire.MaxBytes
-	Stall        time.Duration // how long a client may take over each 256 KiB of a request or a reply
+	Refusals     *exchange.RefusalLog // the caller ends its periods
+	RequestBytes int64                // the budget for requests and replies in progress
+	MaxBody      int                  // the largest request body; zero means wire.MaxBytes
+	Stall        time.Duration        // how long a client may take over each 256 KiB of a request or a reply
 	Log          *slog.Logger
 	Amazon       amazon.Config
 
@@ -64,7 +65,7 @@ type Config struct {
 func New(c Config) http.Handler {
 	attemptBytes := c.RequestBytes / attemptDivisor
 	admission := exchange.Config{Bytes: c.RequestBytes, MaxBody: c.MaxBody, Stall: c.Stall, Auth: c.Auth, Observer: c.Observer, Log: c.Log}
-	admission.TrustedProxies = c.TrustedProxies
+	admission.TrustedProxies, admission.Refusals = c.TrustedProxies, c.Refusals
 	if c.Cluster != nil {
 		c.RequestBytes /= 2 // calls from other nodes get the other half
 		admission.Bytes, admission.CheckMembership = c.RequestBytes, c.Cluster.CheckMembership

@@ -59,7 +59,7 @@ paths:
     get:
       operationId: listQueues
       summary: List queues by name, with their stats
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
         - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
@@ -86,7 +86,7 @@ paths:
     get:
       operationId: getQueue
       summary: Get a queue's settings and stats
-      x-scope: read
+      x-scope: metrics
       responses:
         "200":
           description: The queue.
@@ -105,7 +105,7 @@ paths:
     get:
       operationId: getStats
       summary: Count a queue's messages by state and by tier
-      x-scope: read
+      x-scope: metrics
       responses:
         "200":
           description: Exact counts.
@@ -452,7 +452,7 @@ paths:
     get:
       operationId: listTopics
       summary: List topics by name, with their counts
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
         - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
@@ -479,7 +479,7 @@ paths:
     get:
       operationId: getTopic
       summary: Get a topic's settings and counts
-      x-scope: read
+      x-scope: metrics
       responses:
         "200":
           description: The topic.
@@ -498,7 +498,7 @@ paths:
     get:
       operationId: getTopicStats
       summary: Count a topic's messages, and those of each subscription
-      x-scope: read
+      x-scope: metrics
       responses:
         "200":
           description: Exact counts.
@@ -641,7 +641,7 @@ paths:
     get:
       operationId: listSubscriptions
       summary: List the queues that are a topic's subscriptions
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
         - {name: cursor, in: query, description: From the previous page., schema: {type: string}}
@@ -668,7 +668,7 @@ paths:
     get:
       operationId: getSubscription
       summary: Get a subscription's settings and stats
-      x-scope: read
+      x-scope: metrics
       responses:
         "200":
           description: The queue.
@@ -799,7 +799,7 @@ paths:
     get:
       operationId: getOverview
       summary: Sum up the caller's queues, and search and sort them
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {name: list, in: query, schema: {type: string, default: queues, enum: [queues, topics]}}
         - {name: topic, in: query, description: "In place of list: this topic, with its subscriptions as the queues.", schema: {type: string}}
@@ -818,7 +818,7 @@ paths:
     get:
       operationId: getSeries
       summary: Get the figures of the last day
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {$ref: "#/components/parameters/SubjectQueue"}
         - {$ref: "#/components/parameters/SubjectTopic"}
@@ -832,7 +832,7 @@ paths:
     get:
       operationId: getArchive
       summary: Sum up the cold tier by date
-      x-scope: read
+      x-scope: metrics
       parameters:
         - {$ref: "#/components/parameters/SubjectQueue"}
         - {$ref: "#/components/parameters/SubjectTopic"}
@@ -846,7 +846,7 @@ paths:
     get:
       operationId: getMetrics
       summary: Get metrics for Prometheus
-      x-scope: read
+      x-scope: metrics
       parameters:
         - name: queue
           in: query
@@ -1136,7 +1136,7 @@ components:
         status: {type: integer}
         detail: {type: string}
         quota: {type: string, enum: [tenant_requests], description: Present if the tenant is over its quota of requests a second.}
-        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, local_only, forbidden, tls_required, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
+        code: {type: string, enum: [invalid_request, unauthenticated, unknown_key, expired_key, local_only, forbidden, tls_required, key_not_found, tenant_not_found, not_found, queue_not_found, topic_not_found, schedule_not_found, message_not_found, job_not_found, method_not_allowed, request_timeout, unsupported_encoding, conflict, precondition_failed, too_large, in_flight_limit, over_quota, internal, damaged, overloaded, disk_full, unavailable, unknown_outcome]}
     Health:
       type: object
       additionalProperties: false
@@ -1923,7 +1923,7 @@ components:
       required: [jobs]
       properties:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
-    Scopes: {type: array, minItems: 1, items: {type: string, enum: [send, consume, read, admin]}}
+    Scopes: {type: array, minItems: 1, items: {type: string, enum: [send, consume, metrics, read, admin]}}
     Identity:
       type: object
       additionalProperties: false
@@ -1933,6 +1933,8 @@ components:
         account: {type: string}
         key: {type: string}
         scopes: {$ref: "#/components/schemas/Scopes"}
+        key_name: {type: string}
+        expires_at: {$ref: "#/components/schemas/Time"}
         prefix: {type: string}
         operator: {type: boolean}
         cluster: {type: boolean, description: Present and true if the server is a node of a cluster.}
@@ -1944,17 +1946,24 @@ components:
         tenant: {type: string, description: The caller's if left out.}
         scopes: {$ref: "#/components/schemas/Scopes"}
         prefix: {type: string, description: Limits the key to queues whose names start so.}
+        name: {type: string, maxLength: 100, description: Says what the key is for. Keys may share a name.}
+        expires_at: {type: string, description: "A time such as 2027-01-15T08:00:00Z, or a date, which means its start in UTC."}
+        expires_in_seconds: {type: number, exclusiveMinimum: true, minimum: 0, description: "In place of expires_at. With neither, the key expires when the caller's does, if ever."}
     Key:
       type: object
       additionalProperties: false
       required: [id, tenant, scopes, created_by]
       properties:
         id: {type: string}
+        name: {type: string}
         tenant: {type: string}
         scopes: {$ref: "#/components/schemas/Scopes"}
+        expires_at: {$ref: "#/components/schemas/Time"}
         prefix: {type: string}
         created_at: {$ref: "#/components/schemas/Time"}
         created_by: {type: string, description: "A key's id, operator, local or settings."}
+        last_used_at: {$ref: "#/components/schemas/Time"}
+        expired: {type: boolean, description: Present and true once expires_at has passed.}
         suspended: {type: boolean, description: "After a restore or a repair, until the operator resumes it."}
     NewKey:
       type: object
@@ -1962,8 +1971,10 @@ components:
       required: [id, tenant, scopes, created_by, secret, token]
       properties:
         id: {type: string}
+        name: {type: string}
         tenant: {type: string}
         scopes: {$ref: "#/components/schemas/Scopes"}
+        expires_at: {$ref: "#/components/schemas/Time"}
         prefix: {type: string}
         created_at: {$ref: "#/components/schemas/Time"}
         created_by: {type: string, description: "A key's id, operator, local or settings."}

@@ -33,7 +33,7 @@ type Cluster interface {
 // mountPeers adds the route for calls between nodes. The route has its own gate: if it shared the clients' memory budget,
 // two nodes that were both full of clients' calls would wait for each other.
 func mountPeers(router chi.Router, c Config) {
-	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, MaxBody: wire.MaxBytes + peerOverhead, Log: c.Log})
+	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, MaxBody: wire.MaxBytes + peerOverhead, Refusals: c.Refusals, Log: c.Log})
 	authorization := []byte("Bearer " + c.Cluster.Secret())
 	router.Post(wire.PeerPath+"{operation}", gate.Handler(func(x *exchange.Exchange) error {
 		if subtle.ConstantTimeCompare([]byte(x.Request.Header.Get("Authorization")), authorization) != 1 {

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tierq/tierq/message"
 )
@@ -25,7 +27,12 @@ const (
 	Admin   Scope = "admin"
 )
 
-var allScopes = []Scope{Send, Consume, Read, Admin}
+var allScopes = []Scope{Send, Consume, Metrics, Read, Admin}
+
+// Grants reports whether the scopes allow what needs the given one. Admin implies all the others, and Read implies Metrics.
+func Grants(scopes []Scope, needed Scope) bool {
+	return slices.ContainsFunc(scopes, func(s Scope) bool { return s == needed || s == Admin || (s == Read && needed == Metrics) })
+}
 
 // ParseScopes takes names in any case and order, and returns each scope once.
 func ParseScopes(names []string) ([]Scope, error) {
@@ -33,12 +40,12 @@ func ParseScopes(names []string) ([]Scope, error) {
 	for _, name := range names {
 		scope := Scope(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(allScopes, scope) {
-			return nil, refuse(ErrInvalid, "%.20q is not a scope: use send, consume, read or admin", name)
+			return nil, refuse(ErrInvalid, "%.20q is not a scope: use send, consume, metrics, read or admin", name)
 		}
 		given[scope] = true
 	}
 	if len(given) == 0 {
-		return nil, refuse(ErrInvalid, "a key needs at least one scope: send, consume, read or admin")
+		return nil, refuse(ErrInvalid, "a key needs at least one scope: send, consume, metrics, read or admin")
 	}
 	return slices.DeleteFunc(slices.Clone(allScopes), func(s Scope) bool { return !given[s] }), nil
 }
@@ -89,6 +96,7 @@ func sameSecret(a, b string) bool {
 }
 
 var (
+	idPattern     = regexp.MustCompile(`^TQ[A-Z2-7]{18}$`) // what newID gives
 	namePattern   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 	prefixPattern = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,80}$`)
 	secretPattern = regexp.MustCompile(`^[!-~]{1,512}$`)
@@ -99,6 +107,16 @@ const nameRule = "1 to 64 letters, digits, _ and -, starting with a letter or a 
 func checkTenant(name string) error {
 	if !namePattern.MatchString(name) {
 		return refuse(ErrInvalid, "%.80q is not a tenant's name, which is %s", name, nameRule)
+	}
+	return nil
+}
+
+// maxKeyName is the most bytes in a key's name.
+const maxKeyName = 100
+
+func checkKeyName(name string) error {
+	if len(name) > maxKeyName || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return refuse(ErrInvalid, "a key's name is at most %d bytes of printable text, on one line", maxKeyName)
 	}
 	return nil
 }
@@ -146,7 +164,7 @@ func parseSeed(entry string) (SecretKey, error) {
 	key := Key{Tenant: parts[0], ID: parts[1], Scopes: scopes, Prefix: parts[4], CreatedBy: SettingsID}
 	switch {
 	case err != nil:
-		return SecretKey{}, errors.New("its scopes must be among send, consume, read and admin")
+		return SecretKey{}, errors.New("its scopes must be among send, consume, metrics, read and admin")
 	case checkTenant(key.Tenant) != nil || !namePattern.MatchString(key.ID):
 		return SecretKey{}, errors.New("its tenant and its id must each be " + nameRule)
 	case slices.Contains([]string{OperatorID, LocalID, SettingsID}, key.ID):

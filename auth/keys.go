@@ -19,9 +19,10 @@ type Created struct {
 	OperatorTokenPlace string
 }
 
-// CreateKey stores a copy of like with a new id and secret. It creates the tenant if that is new.
+// CreateKey stores a copy of like with a new id and secret. It creates the tenant if that is new. Without an expiry of its
+// own, the key gets its creator's.
 func (r *Registry) CreateKey(like Key) (made Created, err error) {
-	if err := cmp.Or(checkTenant(like.Tenant), checkPrefix(like.Prefix)); err != nil {
+	if err := cmp.Or(checkTenant(like.Tenant), checkPrefix(like.Prefix), checkKeyName(like.Name)); err != nil {
 		return Created{}, err
 	}
 	defer r.beginChange()()
@@ -31,7 +32,11 @@ func (r *Registry) CreateKey(like Key) (made Created, err error) {
 	if len(r.Keys(like.Tenant)) >= MaxKeys {
 		return Created{}, refuse(ErrConflict, "the tenant %s has %d keys, which is the most: revoke some", like.Tenant, MaxKeys)
 	}
-	like.ID, like.CreatedAt = newID(), message.Time(time.Now().UnixMilli())
+	now := time.Now()
+	if like.ExpiresAt, err = r.expiryOfNew(like, now); err != nil {
+		return Created{}, err
+	}
+	like.ID, like.CreatedAt = newID(), message.Time(now.UnixMilli())
 	made.SecretKey = SecretKey{Key: like, Secret: NewSecret()}
 
 	var operatorToken string
@@ -58,12 +63,14 @@ func (r *Registry) CreateKey(like Key) (made Created, err error) {
 	})
 }
 
+var errCreatorGone = refuse(ErrConflict, "the caller's access ended during the request")
+
 // checkCreator refuses a caller that was revoked while its request was under way, so that it cannot leave a new key behind.
 func (r *Registry) checkCreator(id string) error {
 	if id == OperatorID || (id == LocalID && r.local != nil) || r.keys[id] != nil {
 		return nil
 	}
-	return refuse(ErrConflict, "the caller's access ended during the request")
+	return errCreatorGone
 }
 
 // Keys lists a tenant's keys, or everyone's for "", by tenant and then by age.

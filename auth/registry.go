@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tierq/tierq/internal/stored"
 )
@@ -39,6 +40,7 @@ const (
 	suspendedRecord = "suspended/" // + id: a suspended SecretKey
 	TenantRecord    = "tenant/"    // + name: a Tenant
 	revokedRecord   = "revoked/"   // + the SHA-256 of a seed's token: no value; that seed is revoked
+	useRecord       = "used/"      // + id: when that key was last used
 
 	// SeedsSuspendedRecord has no value. While it exists, the seeds are suspended.
 	SeedsSuspendedRecord = "seeds-suspended"
@@ -58,7 +60,7 @@ type Config struct {
 	OperatorToken func() (token, place string, err error)
 }
 
-// Credential is a caller's authority: a key's or the operator's. It holds until it is revoked.
+// Credential is a caller's authority: a key's or the operator's. It holds until it is revoked or has Expired.
 type Credential struct {
 	Key
 	Operator bool
@@ -66,6 +68,7 @@ type Credential struct {
 	secret string
 	ctx    context.Context
 	revoke context.CancelFunc
+	usedAt atomic.Int64 // in Unix seconds; see NoteUse
 }
 
 func newCredential(k SecretKey) *Credential {
@@ -218,7 +221,20 @@ func (r *Registry) ByID(id string) *Credential {
 	return r.usable(id)
 }
 
-// ByToken returns the credential that a bearer token proves, or nil.
+// Describe returns what a log may say of an id that a caller gave. That is nothing unless it is a key's, or could have been,
+// since a caller may have put a secret in its place.
+func (r *Registry) Describe(id string) Key {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if c := r.keys[id]; c != nil {
+		return c.Key
+	} else if idPattern.MatchString(id) {
+		return Key{ID: id}
+	}
+	return Key{}
+}
+
+// ByToken returns the credential that a bearer token proves, or nil. The caller must check that it has not Expired.
 func (r *Registry) ByToken(token string) *Credential {
 	id, secret, _ := strings.Cut(token, ".")
 	r.mu.RLock()

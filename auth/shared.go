@@ -5,6 +5,7 @@ import "fmt"
 // SharedStore is a Store that other servers change too. Each server must call Reload after another has changed it.
 type SharedStore interface {
 	Store
+	UseStore
 	// Propagate returns once every server has reloaded since this one's last Write.
 	Propagate()
 }

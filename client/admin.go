@@ -11,7 +11,7 @@ import (
 type (
 	// Identity describes the caller as the server has authenticated it.
 	Identity = wire.Identity
-	// KeyRequest asks for a key with some Scopes, and optionally a Tenant and a Prefix.
+	// KeyRequest asks for a key with some Scopes, and optionally a Tenant, a Prefix, a Name, and ExpiresAt or ExpiresIn.
 	KeyRequest = wire.KeyRequest
 	// Key describes a key, without its secret.
 	Key = wire.Key

@@ -52,8 +52,9 @@ func (c *Cluster) broadcast(n changeNotice) {
 
 // keys tracks which version of the directory's keys and tenants this node's auth.Registry has loaded.
 type keys struct {
-	reload func() error
-	known  atomic.Int64 // the AccessVersion that the registry last read or wrote
+	reload     func() error
+	recentUses func() auth.Uses // see ShareUses
+	known      atomic.Int64     // the AccessVersion that the registry last read or wrote
 
 	mu     sync.Mutex // guards loaded
 	loaded int64

@@ -1,8 +1,15 @@
 package cluster
 
-import "context"
+import (
+	"context"
+
+	"github.com/tierq/tierq/auth"
+)
 
 // AwaitRevision returns once this node's view of the directory has reached a revision.
 func (c *Cluster) AwaitRevision(ctx context.Context, revision int64) error {
 	return c.dir.AwaitRevision(ctx, revision)
 }
+
+// SavedUses returns the times of use that are in etcd.
+func (c *Cluster) SavedUses() auth.Uses { return c.dir.Uses() }

@@ -48,6 +48,12 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 			return nil
 		}})
 	}
+	for id, at := range s.uses {
+		all = append(all, addition{stored.Encode(at), func(change *directory.Change, _ auth.Records) error {
+			change.PutUse(id, max(at, im.dir.Uses()[id]))
+			return nil
+		}})
+	}
 	record := a.record()
 	record.Started = true
 	return append(all, addition{stored.Encode(record), func(change *directory.Change, _ auth.Records) error {

@@ -25,6 +25,7 @@ type Source struct {
 	meta    index.Meta
 	catalog []directory.Queue // their parts have no shard yet
 	access  auth.Records
+	uses    auth.Uses
 	bytes   int64 // the size of all blocks and segments
 }
 
@@ -97,6 +98,7 @@ func (s *Source) readAccess(seeds []auth.SecretKey) error {
 	}
 	s.Keys = len(keys)
 	s.access, err = store.Load()
+	s.uses = auth.TakeUses(s.access)
 	delete(s.access, auth.SeedsSuspendedRecord) // that record is about the single node's settings, not the cluster's
 	delete(s.access, auth.FormatRecord)         // the cluster has its own, which the import raises if it must
 	return err

@@ -52,6 +52,8 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
 	require.NoError(t, q.Call(ctx, http.MethodGet, "", nil, &shown))
 	assert.Empty(t, shown.Placement, "a tenant learns nothing of the nodes")
 
+	requireUsesAreShared(t, r)
+
 	polled := make(chan error)
 	go func() {
 		_, err := q.Receive(ctx, native.Fields{"wait_seconds": 60, "ack": native.Receipts(marker.Messages)})
@@ -62,6 +64,27 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
 	_, err = q.Stats(ctx)
 	assert.Equal(t, "unknown_key", native.Code(err))
 	assert.Equal(t, "unknown_key", native.Code(<-polled))
+}
+
+// requireUsesAreShared uses a key on one node, and asks the other.
+func requireUsesAreShared(t *testing.T, r *rig) {
+	key, err := r.nodes[0].Auth.CreateKey(auth.Key{Tenant: "acme", Scopes: []auth.Scope{auth.Metrics}, CreatedBy: auth.OperatorID})
+	require.NoError(t, err)
+	id := key.Key.ID
+	lastUse := func(node int) int64 {
+		uses, err := r.nodes[node].Auth.LastUses(t.Context())
+		require.NoError(t, err)
+		return int64(uses[id])
+	}
+	r.nodes[0].Auth.ByID(id).NoteUse(time.Unix(5, 0))
+	r.nodes[1].Auth.ByID(id).NoteUse(time.Unix(9, 0))
+	require.EqualValues(t, 9000, lastUse(0), "before it is saved")
+	require.NoError(t, r.nodes[1].Auth.SaveUses(t.Context()))
+	require.NoError(t, r.nodes[0].Auth.SaveUses(t.Context()))
+	require.EqualValues(t, 9000, r.nodes[0].Cluster.SavedUses()[id], "an earlier time does not replace a later one")
+	require.NoError(t, r.nodes[0].Auth.Revoke("", id))
+	require.NoError(t, r.nodes[0].Auth.SaveUses(t.Context()))
+	require.Zero(t, lastUse(0))
 }
 
 // testAStaleChangeOfKeysIsRefused has a second writer that the node's registry has not heard from.

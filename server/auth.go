@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,9 +11,12 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/disk"
 )
 
@@ -49,6 +53,30 @@ func (n *Node) openAuth(store auth.Store) (err error) {
 		c.Log.Warn(`keys are suspended, since the store may have forgotten revocations: review them with "tierq keys list", then run "tierq keys resume"`)
 	}
 	return err
+}
+
+// saveKeyUses saves when each key was last used, from time to time and once more when ctx ends.
+func (n *Node) saveKeyUses(ctx context.Context) {
+	const period, limit = 5 * time.Minute, 2 * time.Second // the limit keeps an outage of etcd from delaying a stop
+	for running := true; running; {
+		running = await.Pause(ctx, period, nil)
+		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		if err := n.Auth.SaveUses(saving); err != nil {
+			n.config.Log.Warn("the latest uses of keys are not saved", "error", err)
+		}
+		cancel()
+	}
+}
+
+// startRefusalLog returns a log of refused credentials, whose periods end each minute and when the node stops.
+func (n *Node) startRefusalLog() *exchange.RefusalLog {
+	refusals := exchange.NewRefusalLog(n.config.Log)
+	n.runUntilClosed(func(ctx context.Context) {
+		for running := true; running; refusals.Summarize() {
+			running = await.Pause(ctx, time.Minute, nil)
+		}
+	})
+	return refusals
 }
 
 // operatorToken reads the token in a file. If the file is missing, it makes a new token and writes it durably.

@@ -51,6 +51,7 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.openAuth(n.Cluster.AccessStore()); err != nil {
 		return err
 	}
+	n.Cluster.ShareUses(n.Auth.RecentUses)
 	if err := n.Cluster.Join(ctx, n.Auth.Reload); err != nil {
 		return err
 	}

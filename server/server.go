@@ -166,6 +166,8 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	n.Metrics = metrics.New(m)
 	n.runUntilClosed(n.Metrics.Run)
 	n.startHealth()
+	n.runUntilClosed(n.saveKeyUses)
+	a.Refusals = n.startRefusalLog()
 
 	a.Auth, a.Metrics, a.Health, a.Observer, a.Streams = n.Auth, n.Metrics, n.Health, n.meters.Served, n.Streams
 	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log

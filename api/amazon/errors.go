@@ -66,6 +66,7 @@ var kindOfCode = map[fault.Code]Kind{
 	exchange.BadEncoding:         {commonShape + "UnsupportedMediaTypeException", "UnsupportedMediaType", http.StatusUnsupportedMediaType},
 	exchange.Unauthenticated:     {commonShape + "MissingAuthenticationTokenException", "MissingAuthenticationToken", http.StatusForbidden},
 	exchange.UnknownKey:          {commonShape + "UnrecognizedClientException", "InvalidClientTokenId", http.StatusForbidden},
+	exchange.ExpiredKey:          {commonShape + "UnrecognizedClientException", "InvalidClientTokenId", http.StatusForbidden},
 	exchange.BadSignature:        {commonShape + "InvalidSignatureException", "SignatureDoesNotMatch", http.StatusForbidden},
 	exchange.IncompleteSignature: {commonShape + "IncompleteSignatureException", "IncompleteSignature", http.StatusBadRequest},
 }

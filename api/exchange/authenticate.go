@@ -20,6 +20,8 @@ var (
 	errNoCredential = fault.New(Unauthenticated, `this server needs a credential: send "Authorization: Bearer TOKEN", or sign an SQS or SNS request with a key`)
 	errUnknownKey   = fault.New(UnknownKey, "the token or key is wrong, or has been revoked, or is suspended after a restore")
 	errRevoked      = fault.New(UnknownKey, "the caller's access was revoked during the request, which may or may not have taken effect")
+
+	errExpiredMeanwhile = fault.New(ExpiredKey, "the key expired during the request, which may or may not have taken effect")
 )
 
 // localUser is the credential of every caller at a gate that has no auth.Registry.
@@ -46,7 +48,9 @@ func (x *Exchange) identify() (*auth.Credential, *sigv4.Signature, error) {
 		return local, nil, nil
 	}
 	if scheme, token, _ := strings.Cut(x.Request.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		if credential := x.gate.config.Auth.ByToken(strings.TrimSpace(token)); credential != nil {
+		token = strings.TrimSpace(token)
+		x.claimedKey, _, _ = strings.Cut(token, ".")
+		if credential := x.gate.config.Auth.ByToken(token); credential != nil {
 			return credential, nil, nil
 		}
 		return nil, nil, errUnknownKey
@@ -57,6 +61,7 @@ func (x *Exchange) identify() (*auth.Credential, *sigv4.Signature, error) {
 	} else if err != nil {
 		return nil, nil, fault.New(IncompleteSignature, "%v", err)
 	}
+	x.claimedKey = signature.KeyID
 	if credential := x.gate.config.Auth.ByID(signature.KeyID); credential != nil {
 		return credential, signature, nil
 	}
@@ -95,8 +100,11 @@ func (x *Exchange) AuthenticateBearer() (Caller, error) {
 
 // CheckBearer checks the token as AuthenticateBearer does, but counts nothing against the tenant's rate.
 func (x *Exchange) CheckBearer() error {
-	_, err := x.identifyBearer()
-	return err
+	credential, err := x.identifyBearer()
+	if err != nil {
+		return err
+	}
+	return checkExpiry(&credential.Key, time.Now())
 }
 
 func (x *Exchange) identifyBearer() (*auth.Credential, error) {
@@ -108,7 +116,13 @@ func (x *Exchange) identifyBearer() (*auth.Credential, error) {
 }
 
 func (x *Exchange) admit(credential *auth.Credential) (Caller, error) {
+	now := time.Now()
+	if err := checkExpiry(&credential.Key, now); err != nil {
+		return Caller{}, err
+	}
+	credential.NoteUse(now)
 	c := Caller{Tenant: credential.Tenant, KeyID: credential.ID, Prefix: credential.Prefix, Scopes: credential.Scopes, Operator: credential.Operator}
+	c.KeyName, c.ExpiresAt = credential.Name, credential.ExpiresAt
 	if named := x.Request.Header.Get(wire.TenantHeader); named != "" && named != c.Tenant {
 		if !c.Operator || x.gate.config.Auth == nil {
 			return Caller{}, fault.New(Forbidden, "only the operator may name another tenant in %s", wire.TenantHeader)
@@ -120,16 +134,17 @@ func (x *Exchange) admit(credential *auth.Credential) (Caller, error) {
 	}
 	// The operator is exempt, because a rate limit could otherwise keep the operator from raising that limit.
 	if x.gate.config.Auth != nil && c.KeyID != auth.OperatorID {
-		if err := x.countRequest(c); err != nil {
+		if err := x.countRequest(c, now); err != nil {
 			return Caller{}, err
 		}
 	}
 	c.Account = x.gate.accountOf(c.Tenant)
 	x.bind(credential.Context())
+	x.endAtExpiry(&credential.Key, now)
 	return c, nil
 }
 
-func (x *Exchange) countRequest(c Caller) error {
+func (x *Exchange) countRequest(c Caller, now time.Time) error {
 	// The local user of a server without credentials must also be able to raise the limit.
 	if c.Operator && strings.HasPrefix(x.Request.URL.Path, "/v1/tenants") {
 		return nil
@@ -137,7 +152,7 @@ func (x *Exchange) countRequest(c Caller) error {
 	if x.Request.URL.Path == wire.HealthPath { // it is cheap, and is wanted most when calls are being refused
 		return nil
 	}
-	if wait := x.gate.config.Auth.Admit(c.Tenant, time.Now()); wait > 0 {
+	if wait := x.gate.config.Auth.Admit(c.Tenant, now); wait > 0 {
 		detail := fmt.Sprintf("the tenant %s is over its quota of requests a second", c.Tenant)
 		return &fault.Error{Code: fault.OverQuota, Detail: detail, RetryAfter: wait, Quota: "tenant_requests"}
 	}

@@ -1,12 +1,14 @@
 package exchange
 
 import (
+	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/message"
 )
 
 // Caller is who made a request.
@@ -16,12 +18,17 @@ type Caller struct {
 	Prefix        string // the caller may use only queues whose names start with it
 	Scopes        []auth.Scope
 	Operator      bool
+	KeyName       string
+	ExpiresAt     message.Time // of the key; zero: never
 }
+
+// Has reports whether the caller has the scope, or one that implies it.
+func (c Caller) Has(scope auth.Scope) bool { return auth.Grants(c.Scopes, scope) }
 
 // Allow refuses a caller that lacks the scope, or whose prefix excludes the queue.
 // If the queue's name is empty, it checks only the scope.
 func (c Caller) Allow(scope auth.Scope, queue string) error {
-	if !slices.Contains(c.Scopes, scope) && !slices.Contains(c.Scopes, auth.Admin) {
+	if !c.Has(scope) {
 		return fault.New(Forbidden, "this request needs the scope %q, which the key %s lacks", scope, c.KeyID)
 	}
 	if queue != "" && !c.CanSee(queue) {
@@ -65,9 +72,15 @@ func (g *Gate) accountOf(tenant string) string {
 	return g.config.Auth.AccountOf(tenant)
 }
 
-// Audit logs a call that destroys something or changes who may do what.
-func (x *Exchange) Audit(c Caller, action, target string) {
-	x.gate.config.Log.Info("audit", "action", action, "target", target, "tenant", c.Tenant, "key", c.KeyID, "peer", x.Request.RemoteAddr)
+// Audit logs a call that creates or destroys something, changes who may do what, or reads messages without receiving them.
+func (x *Exchange) Audit(c Caller, action, target string, more ...slog.Attr) {
+	if c.KeyName != "" {
+		more = append(more, slog.String("key_name", c.KeyName))
+	}
+	x.gate.config.Log.LogAttrs(x.ctx, slog.LevelInfo, "audit", append([]slog.Attr{
+		slog.String("action", action), slog.String("target", target), slog.String("tenant", c.Tenant), slog.String("key", c.KeyID),
+		slog.String("peer", x.Request.RemoteAddr),
+	}, more...)...)
 }
 
 // PutQueue creates or changes a queue of the caller's tenant. It fails if the tenant has been deleted since the caller was admitted.
@@ -81,6 +94,7 @@ func (x *Exchange) PutTopic(catalog broker.TopicCatalog, c Caller, name string, 
 }
 
 // Put runs change, which may create something in the caller's tenant, and keeps the tenant from being deleted meanwhile.
+// It audits the creation of a queue or a topic. A subscription is left to its API, which can name its topic and its queue.
 func (x *Exchange) Put(c Caller, change func() (broker.Handle, bool, error)) (q broker.Handle, created bool, err error) {
 	put := func() (err error) {
 		// The context ends with the caller's key, so this also refuses a later tenant of the same name.
@@ -93,6 +107,9 @@ func (x *Exchange) Put(c Caller, change func() (broker.Handle, bool, error)) (q 
 		err = put()
 	} else {
 		err = x.gate.config.Auth.WithTenant(c.Tenant, put)
+	}
+	if err == nil && created && q.Settings().Subscription.Topic == "" {
+		x.Audit(c, "create "+q.Ref().Kind().String(), q.Ref().ShortName())
 	}
 	return q, created, err
 }

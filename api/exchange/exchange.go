@@ -35,6 +35,7 @@ type Config struct {
 	CheckMembership func() error   // optional; it fails while Auth may be out of date, and nobody is admitted then
 	TrustedProxies  []netip.Prefix // see IsSecure
 	Observer        Observer       // may be nil
+	Refusals        *RefusalLog
 	Log             *slog.Logger
 }
 
@@ -49,6 +50,7 @@ type Gate struct {
 func NewGate(c Config) *Gate {
 	c.Bytes, c.Stall = cmp.Or(c.Bytes, defaultBytes), cmp.Or(c.Stall, defaultStall)
 	c.MaxBody, c.Log = cmp.Or(c.MaxBody, wire.MaxBytes), cmp.Or(c.Log, slog.Default())
+	c.Refusals = cmp.Or(c.Refusals, NewRefusalLog(c.Log))
 	return &Gate{config: c, small: newBudget(c.Bytes / 4), large: newBudget(c.Bytes), outageLog: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
@@ -69,6 +71,8 @@ type Exchange struct {
 	api, operation string // for the Observer
 	status         int
 	clientGone     bool // the client had disconnected before the request failed
+
+	claimedKey string // what the request gave as a key's id, which may be anything; see auditRefusal
 
 	ctx    context.Context
 	keyCtx context.Context // ends when the caller's key is revoked; nil until the caller is authenticated
@@ -108,7 +112,7 @@ func (x *Exchange) run(serve func(*Exchange) error) (err error) {
 	return serve(x)
 }
 
-// Context ends when the client disconnects or, after authentication, when the caller's key is revoked.
+// Context ends when the client disconnects or, after authentication, when the caller's key is revoked or expires.
 func (x *Exchange) Context() context.Context { return x.ctx }
 
 // Header holds the reply's headers.

@@ -29,6 +29,7 @@ const (
 
 	Unauthenticated     fault.Code = "unauthenticated" // no credential at all
 	UnknownKey          fault.Code = "unknown_key"
+	ExpiredKey          fault.Code = "expired_key"
 	BadSignature        fault.Code = "bad_signature"
 	IncompleteSignature fault.Code = "incomplete_signature"
 	NoKey               fault.Code = "key_not_found"
@@ -43,6 +44,7 @@ var statuses = map[fault.Code]int{
 	IncompleteSignature:  http.StatusBadRequest,
 	Unauthenticated:      http.StatusUnauthorized,
 	UnknownKey:           http.StatusUnauthorized,
+	ExpiredKey:           http.StatusUnauthorized,
 	BadSignature:         http.StatusForbidden,
 	NoKey:                http.StatusNotFound,
 	NoTenant:             http.StatusNotFound,
@@ -83,8 +85,11 @@ type Failure struct {
 func (x *Exchange) classify(err error) Failure {
 	if x.revoked() && errors.Is(err, context.Canceled) {
 		err = errRevoked
+	} else if errors.Is(err, context.Canceled) && errors.Is(context.Cause(x.ctx), errExpiredMeanwhile) {
+		err = errExpiredMeanwhile
 	}
 	known := asFault(err)
+	x.auditRefusal(known.Code)
 	status, listed := statuses[known.Code]
 	switch {
 	case !listed:

@@ -32,6 +32,11 @@ func browse[Q broker.Browser](c *call, q Q, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
+	if want.Searches() {
+		c.auditAction("search", q)
+	} else {
+		c.auditAction("browse", q)
+	}
 	size := 0
 	for _, found := range page.Messages {
 		size += typicalSize(found.Message) + 2*len(found.LastError) + eventOverhead
@@ -74,6 +79,7 @@ func export[Q broker.Browser](c *call, q Q, _ *wire.Empty) error {
 	if err := c.Reserve(exportBytes); err != nil {
 		return err
 	}
+	c.auditAction("export", q) // first, since an export that breaks off has shown some messages
 	out := &lazyStream{call: c}
 	switch err := q.Export(c.Context(), filter, out); {
 	case err == nil:

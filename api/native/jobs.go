@@ -62,7 +62,7 @@ func deleteSelected[Q broker.JobStarter](c *call, q Q, request *wire.DeletionReq
 // countedKinds gives the kind of job for each action that a count can be for. An export takes all that is selected.
 var countedKinds = map[string]string{"": "", "export": "", "redrive": jobs.KindRedrive, "replay": jobs.KindReplay, "deletion": jobs.KindDeletion}
 
-func count[Q broker.Counter](c *call, q Q, request *wire.CountRequest) error {
+func count(c *call, q broker.Handle, request *wire.CountRequest) error {
 	const bytesPerHit = 16
 	kind, known := countedKinds[request.For]
 	if !known {
@@ -78,6 +78,9 @@ func count[Q broker.Counter](c *call, q Q, request *wire.CountRequest) error {
 	}
 	if err := c.Reserve(scan.TalliedAtOnce * bytesPerHit); err != nil {
 		return err
+	}
+	if filter.Searches() { // a count shows no body, but tells what bodies contain
+		c.auditAction("search", q)
 	}
 	counted, err := q.Count(c.Context(), jobs.CountRequest{Filter: filter, Kind: kind, Cursor: cursor})
 	reply := wire.CountReply{

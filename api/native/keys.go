@@ -4,21 +4,27 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/message"
 )
 
 // keySize bounds the encoded size of a key or a tenant.
-const keySize = 512
+const keySize = 768
+
+// lastYear is the last that RFC 3339 can write.
+const lastYear = 9999
 
 func whoami(c *call, _ *wire.Empty) error {
 	who := c.caller
 	return c.reply(http.StatusOK, wire.Identity{
 		Tenant: who.Tenant, Account: who.Account, Key: who.KeyID,
 		Scopes: showScopes(who.Scopes), Prefix: who.Prefix, Operator: who.Operator, Cluster: c.Cluster != nil,
+		KeyName: who.KeyName, ExpiresAt: wire.Time(who.ExpiresAt),
 	})
 }
 
@@ -45,14 +51,19 @@ func createKey(c *call, request *wire.KeyRequest) error {
 	if err != nil {
 		return err
 	}
+	expiry, err := readExpiry(request)
+	if err != nil {
+		return err
+	}
 	made, err := c.Auth.CreateKey(auth.Key{
 		Tenant: cmp.Or(tenant, c.caller.Tenant), Scopes: scopes, Prefix: request.Prefix, CreatedBy: c.caller.KeyID,
+		Name: request.Name, ExpiresAt: expiry,
 	})
 	if err != nil {
 		return err
 	}
 	c.Audit(c.caller, "create key", made.Key.Tenant+"/"+made.Key.ID)
-	reply := wire.NewKey{Key: showKey(made.Key), Secret: made.Secret, Token: made.Token()}
+	reply := wire.NewKey{Key: showKey(made.Key, 0), Secret: made.Secret, Token: made.Token()}
 	if made.OperatorTokenPlace != "" {
 		reply.Notice = fmt.Sprintf("This is the server's first key, so every request now needs a credential. "+
 			"The operator's token, which manages all tenants and keys, is on the server in %s.", made.OperatorTokenPlace)
@@ -61,13 +72,34 @@ func createKey(c *call, request *wire.KeyRequest) error {
 	return c.reply(http.StatusCreated, reply)
 }
 
+// readExpiry returns zero if the request gives none.
+func readExpiry(request *wire.KeyRequest) (message.Time, error) {
+	life, err := optionalDuration("expires_in_seconds", request.ExpiresIn)
+	switch {
+	case err != nil:
+		return 0, err
+	case life != nil && request.ExpiresAt != "":
+		return 0, invalid("give expires_at or expires_in_seconds, not both")
+	case life != nil && *life == 0:
+		return 0, invalid("expires_in_seconds must be above 0: leave it out for a key that does not expire")
+	case life != nil:
+		return message.Time(time.Now().Add(*life).UnixMilli()), nil
+	}
+	at, err := wire.ParseTime(request.ExpiresAt)
+	if err != nil {
+		return 0, invalid("expires_at %v", err)
+	} else if at.UTC().Year() > lastYear {
+		return 0, invalid("expires_at must be before the end of %d in UTC", lastYear)
+	}
+	return message.Time(at), nil
+}
+
 func listKeys(c *call, _ *wire.Empty) error {
 	tenant, err := c.managedTenant(c.query.Get("tenant"))
 	if err != nil {
 		return err
 	}
-	keys := c.Auth.Keys(tenant)
-	return c.replyLarge(wire.KeyList{Keys: convert(keys, showKey)}, keySize*len(keys))
+	return c.replyKeys(c.Auth.Keys(tenant))
 }
 
 func revokeKey(c *call, _ *wire.Empty) error {
@@ -85,13 +117,23 @@ func resumeKeys(c *call, _ *wire.Empty) error {
 		return err
 	}
 	c.Audit(c.caller, "resume keys", "all tenants")
-	return c.replyLarge(wire.KeyList{Keys: convert(keys, showKey)}, keySize*len(keys))
+	return c.replyKeys(keys)
 }
 
-func showKey(k auth.Key) wire.Key {
+func (c *call) replyKeys(keys []auth.Key) error {
+	uses, err := c.Auth.LastUses(c.Context())
+	if err != nil {
+		return err
+	}
+	shown := convert(keys, func(k auth.Key) wire.Key { return showKey(k, uses[k.ID]) })
+	return c.replyLarge(wire.KeyList{Keys: shown}, keySize*len(keys))
+}
+
+func showKey(k auth.Key, lastUse message.Time) wire.Key {
 	return wire.Key{
 		ID: k.ID, Tenant: k.Tenant, Scopes: showScopes(k.Scopes), Prefix: k.Prefix,
 		CreatedAt: wire.Time(k.CreatedAt), CreatedBy: k.CreatedBy, Suspended: k.Suspended,
+		Name: k.Name, ExpiresAt: wire.Time(k.ExpiresAt), Expired: k.Expired(time.Now()), LastUsedAt: wire.Time(lastUse),
 	}
 }
 

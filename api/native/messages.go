@@ -84,6 +84,7 @@ func getMessage(c *call, q broker.Handle, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
+	c.Audit(c.caller, "read message", q.Ref().ShortName()+"/"+id.String())
 	return c.replyLarge(new(c.showFound(q, found)), typicalSize(found.Message))
 }
 

@@ -96,7 +96,7 @@ func (c *call) subject() (s metrics.Subject, err error) {
 }
 
 func (c *call) subjectNamed(find func(tenant, name string) (broker.Handle, error), name string) (s metrics.Subject, err error) {
-	if err := c.caller.Allow(auth.Read, name); err != nil {
+	if err := c.caller.Allow(auth.Metrics, name); err != nil {
 		return s, err
 	}
 	q, err := find(c.caller.Tenant, name)
@@ -140,7 +140,7 @@ func (c *call) askedQueues() (asked []message.QueueRef, err error) {
 		if tenant != c.caller.Tenant && !c.caller.Operator {
 			return nil, fault.New(exchange.Forbidden, "only the operator may name a queue of another tenant")
 		}
-		if err := cmp.Or(broker.CheckName("queue", name), c.caller.Allow(auth.Read, name)); err != nil {
+		if err := cmp.Or(broker.CheckName("queue", name), c.caller.Allow(auth.Metrics, name)); err != nil {
 			return nil, err
 		}
 		asked = append(asked, message.QueueRef{Tenant: tenant, Name: name})

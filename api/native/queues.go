@@ -21,7 +21,7 @@ func putQueue(c *call, request *wire.Settings) error {
 		return err
 	}
 	if !created { // a change is audited because it can drop messages, as a shorter retention does
-		c.auditChange("configure", q)
+		c.auditAction("configure", q)
 	} else if topic := q.Settings().Subscription.Topic; topic != "" { // from now on, others can read the topic's messages
 		c.Audit(c.caller, "subscribe queue", q.Ref().Name+" to "+topic)
 	}
@@ -50,8 +50,8 @@ func (c *call) editQueue(s *queue.Settings, request *wire.Settings, subscribes b
 	return checkStorageUnchanged(&before, s)
 }
 
-// auditChange writes the audit log's line for an action on a queue or a topic.
-func (c *call) auditChange(verb string, q broker.Describer) {
+// auditAction writes the audit log's line for an action on a queue or a topic.
+func (c *call) auditAction(verb string, q broker.Describer) {
 	c.Audit(c.caller, verb+" "+q.Ref().Kind().String(), q.Ref().ShortName())
 }
 
@@ -68,8 +68,8 @@ func getQueue[Q broker.Describer](c *call, q Q, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	shown := showQueue(info)
-	shown.ETag, shown.Placement = c.tagReply(info.Settings), c.placement(info.Ref)
+	shown := c.showQueue(info)
+	shown.ETag, shown.Placement = c.tagReply(c.visible(info.Settings)), c.placement(info.Ref)
 	return c.reply(http.StatusOK, shown)
 }
 
@@ -83,16 +83,16 @@ func listQueues(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	return c.replyLarge(&wire.QueueList{Queues: convert(page.infos, showQueue), Cursor: page.cursor}, page.size)
+	return c.replyLarge(&wire.QueueList{Queues: convert(page.infos, c.showQueue), Cursor: page.cursor}, page.size)
 }
 
 func deleteQueue[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	c.auditChange("delete", q)
+	c.auditAction("delete", q)
 	return c.noContent(q.Delete(c.Context()))
 }
 
 func purge[Q broker.Administrator](c *call, q Q, _ *wire.Empty) error {
-	c.auditChange("purge", q)
+	c.auditAction("purge", q)
 	purged, err := q.Purge(c.Context())
 	return c.replyOK(wire.PurgeReply{Purged: purged}, err)
 }
@@ -128,10 +128,18 @@ func (c *call) move(q broker.Maintainer, request *wire.MoveRequest) error {
 	return q.Move(c.Context(), tier)
 }
 
-func showQueue(info broker.Info) wire.Queue {
+// visible leaves out of the settings what comes from messages, unless the caller may read those.
+func (c *call) visible(s queue.Settings) queue.Settings {
+	if !c.caller.Has(auth.Read) {
+		s.PausedGroups = nil
+	}
+	return s
+}
+
+func (c *call) showQueue(info broker.Info) wire.Queue {
 	return wire.Queue{
 		Name:       info.Ref.Name,
-		Settings:   showSettings(info.Settings),
+		Settings:   showSettings(c.visible(info.Settings)),
 		CreatedAt:  wire.Time(info.CreatedAt),
 		ModifiedAt: wire.Time(info.ModifiedAt),
 		Stats:      showStats(info.Stats),

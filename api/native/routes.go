@@ -39,11 +39,11 @@ var (
 )
 
 var routes = []route{
-	{http.MethodGet, "/v1/queues", auth.Read, decoded(listQueues), pageQuery},
+	{http.MethodGet, "/v1/queues", auth.Metrics, decoded(listQueues), pageQuery},
 	{http.MethodPut, "/v1/queues/{queue}", auth.Admin, withSettings("queue", putQueue), nil},
-	{http.MethodGet, "/v1/queues/{queue}", auth.Read, onQueue(getQueue), nil},
+	{http.MethodGet, "/v1/queues/{queue}", auth.Metrics, onQueue(getQueue), nil},
 	{http.MethodDelete, "/v1/queues/{queue}", auth.Admin, onQueue(deleteQueue), nil},
-	{http.MethodGet, "/v1/queues/{queue}/stats", auth.Read, onQueue(getStats), nil},
+	{http.MethodGet, "/v1/queues/{queue}/stats", auth.Metrics, onQueue(getStats), nil},
 	{http.MethodPost, "/v1/queues/{queue}/purge", auth.Admin, onQueue(purge), nil},
 	{http.MethodPost, "/v1/queues/{queue}/pause", auth.Admin, onQueue(pause), nil},
 	{http.MethodPost, "/v1/queues/{queue}/resume", auth.Admin, onQueue(resume), nil},
@@ -72,11 +72,11 @@ var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/counts", auth.Read, onQueue(count), nil},
 	{http.MethodPost, "/v1/queues/{queue}/replays", auth.Admin, onQueue(replay), nil},
 
-	{http.MethodGet, "/v1/topics", auth.Read, decoded(listTopics), pageQuery},
+	{http.MethodGet, "/v1/topics", auth.Metrics, decoded(listTopics), pageQuery},
 	{http.MethodPut, "/v1/topics/{topic}", auth.Admin, withSettings("topic", putTopic), nil},
-	{http.MethodGet, "/v1/topics/{topic}", auth.Read, onTopic(getTopic), nil},
+	{http.MethodGet, "/v1/topics/{topic}", auth.Metrics, onTopic(getTopic), nil},
 	{http.MethodDelete, "/v1/topics/{topic}", auth.Admin, onTopic(deleteTopic), nil},
-	{http.MethodGet, "/v1/topics/{topic}/stats", auth.Read, onTopic(getTopicStats), nil},
+	{http.MethodGet, "/v1/topics/{topic}/stats", auth.Metrics, onTopic(getTopicStats), nil},
 	{http.MethodPost, "/v1/topics/{topic}/messages", auth.Send, onTopic(send), nil},
 	{http.MethodGet, "/v1/topics/{topic}/messages", auth.Read, onTopic(browse), browseQuery},
 	{http.MethodGet, "/v1/topics/{topic}/messages/{id}", auth.Read, onTopic(getMessage), nil},
@@ -86,9 +86,9 @@ var routes = []route{
 	{http.MethodPost, "/v1/topics/{topic}/replays", auth.Admin, onTopic(replay), nil},
 	{http.MethodPost, "/v1/topics/{topic}/erasures", auth.Admin, onTopic(erase), nil},
 
-	{http.MethodGet, "/v1/topics/{topic}/subscriptions", auth.Read, onTopic(listSubscriptions), pageQuery},
+	{http.MethodGet, "/v1/topics/{topic}/subscriptions", auth.Metrics, onTopic(listSubscriptions), pageQuery},
 	{http.MethodPut, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, withSettings("queue", putSubscription), nil},
-	{http.MethodGet, "/v1/topics/{topic}/subscriptions/{queue}", auth.Read, onSubscription(getQueue), nil},
+	{http.MethodGet, "/v1/topics/{topic}/subscriptions/{queue}", auth.Metrics, onSubscription(getQueue), nil},
 	{http.MethodDelete, "/v1/topics/{topic}/subscriptions/{queue}", auth.Admin, onSubscription(deleteQueue), nil},
 
 	{http.MethodGet, "/v1/queues/{queue}/schedules", auth.Read, onQueue(listSchedules), nil},
@@ -104,10 +104,10 @@ var routes = []route{
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", auth.Admin, decoded(cancelJob), nil},
 
-	{http.MethodGet, "/v1/overview", auth.Read, decoded(getOverview), []string{"list", "topic", "sources_of", "search", "sort", "order", "offset", "limit"}},
-	{http.MethodGet, "/v1/series", auth.Read, decoded(getSeries), []string{"queue", "topic", "scope"}},
-	{http.MethodGet, "/v1/archive", auth.Read, decoded(getArchive), []string{"queue", "topic", "scope"}},
-	{http.MethodGet, "/metrics", auth.Read, decoded(getMetrics), []string{"queue"}},
+	{http.MethodGet, "/v1/overview", auth.Metrics, decoded(getOverview), []string{"list", "topic", "sources_of", "search", "sort", "order", "offset", "limit"}},
+	{http.MethodGet, "/v1/series", auth.Metrics, decoded(getSeries), []string{"queue", "topic", "scope"}},
+	{http.MethodGet, "/v1/archive", auth.Metrics, decoded(getArchive), []string{"queue", "topic", "scope"}},
+	{http.MethodGet, "/metrics", auth.Metrics, decoded(getMetrics), []string{"queue"}},
 
 	{http.MethodGet, wire.HealthPath, anyKey, decoded(getHealth), nil},
 	{http.MethodGet, "/v1/whoami", anyKey, decoded(whoami), nil},

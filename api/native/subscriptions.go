@@ -61,7 +61,7 @@ func listSubscriptions(c *call, topic broker.Handle, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	return c.replyLarge(&wire.SubscriptionList{Subscriptions: convert(page.infos, showQueue), Cursor: page.cursor}, page.size)
+	return c.replyLarge(&wire.SubscriptionList{Subscriptions: convert(page.infos, c.showQueue), Cursor: page.cursor}, page.size)
 }
 
 // subscriptions lists those of a topic's subscriptions, native or SNS, whose queue the caller may see.

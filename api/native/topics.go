@@ -51,7 +51,7 @@ func putTopic(c *call, request *wire.Settings) error {
 		return err
 	}
 	if !created {
-		c.auditChange("configure", topic)
+		c.auditAction("configure", topic)
 	}
 	return asNoTopic(getTopic(c, topic, nil))
 }

@@ -160,3 +160,12 @@ func (c *Change) PutAccess(name string, value []byte) {
 		c.put(accessKey+name, stored.Encode(value))
 	}
 }
+
+// PutUse stores when a key was last used. Zero deletes that.
+func (c *Change) PutUse(id string, at message.Time) {
+	if at == 0 {
+		c.delete(useKey + id)
+	} else {
+		c.put(useKey+id, stored.Encode(at))
+	}
+}

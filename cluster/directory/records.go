@@ -22,6 +22,7 @@ const (
 	queueKey     = "queue/"  // + tenant/queue
 	tombstoneKey = "gone/"   // + partition id
 	accessKey    = "access/" // + the name of a record of package auth
+	useKey       = "used/"   // + the id of a key of package auth
 	rosterKey    = "roster/" // + Redis group
 
 	subscriptionKey = "subscription/" // + tenant/topic/subscription

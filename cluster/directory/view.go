@@ -34,6 +34,7 @@ type state struct {
 	pins          map[string]Pin
 	tombstones    map[string]Part
 	access        map[string][]byte
+	uses          map[string]message.Time
 	queues        ordered.Tree[queueEntry]
 	subscriptions ordered.Tree[queueEntry] // those of queues, by topic
 	scheduled     map[string]*Queue        // those of queues that have schedules
@@ -60,6 +61,7 @@ func newState() state {
 	return state{
 		members: map[string]Member{}, owners: map[string]Owner{}, nodes: map[string]bool{}, drained: map[string]bool{},
 		shards: map[string]Shard{}, pins: map[string]Pin{}, tombstones: map[string]Part{}, access: map[string][]byte{},
+		uses:  map[string]message.Time{},
 		plain: map[string]bool{}, queueCounts: map[string]int{}, scheduled: map[string]*Queue{}, queues: ordered.New(byKey), subscriptions: ordered.New(byKey),
 	}
 }
@@ -98,6 +100,8 @@ func (s *state) put(e entry) (err error) {
 	case accessKey:
 		s.accessVersion = max(s.accessVersion, e.revision)
 		err = set(s.access, name, e, nil)
+	case useKey:
+		err = set(s.uses, name, e, 0)
 	case queueKey:
 		_, err = s.putQueue(name, e)
 	case subscriptionKey:
@@ -161,7 +165,7 @@ func (v *View) apply(entries []entry) error {
 		if err := v.put(e); err != nil {
 			return err
 		}
-		if kind, _ := e.split(); !slices.Contains([]string{versionKey, queueKey, subscriptionKey, accessKey}, kind) {
+		if kind, _ := e.split(); !slices.Contains([]string{versionKey, queueKey, subscriptionKey, accessKey, useKey}, kind) {
 			notify(&v.placementChanged)
 		}
 	}
@@ -259,6 +263,11 @@ func (v *View) Tombstones(shard string) []Part {
 // Access returns the records of keys and tenants.
 func (v *View) Access() map[string][]byte {
 	return read(v, func() map[string][]byte { return maps.Clone(v.access) })
+}
+
+// Uses returns when each key was last used, as far as the nodes have saved that.
+func (v *View) Uses() map[string]message.Time {
+	return read(v, func() map[string]message.Time { return maps.Clone(v.uses) })
 }
 
 // AccessVersion rises whenever the result of Access may have changed.

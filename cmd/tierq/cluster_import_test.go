@@ -243,7 +243,7 @@ func importEverything(r *importRig) {
 	first := client.Outgoing{Body: []byte("first"), Group: "g", DedupID: "1"}
 	order := r.send(fifo, first, client.Outgoing{Body: []byte("second"), Group: "g", DedupID: "2"})
 	head := r.receive(fifo, 1)[0]
-	key, err := r.from.CreateKey(ctx, client.KeyRequest{Tenant: "acme", Scopes: []string{"admin"}})
+	key, err := r.from.CreateKey(ctx, client.KeyRequest{Tenant: "acme", Scopes: []string{"admin"}, ExpiresAt: "2999-01-01"})
 	require.NoError(r, err)
 	theirs := r.fillTiers(r.create(r.dial(r.single, key.Token), "tiers", client.Settings{}), 1, 10)
 	_, err = r.to.PutTenant(ctx, "acme", client.TenantQuota{Queues: new(7)})
@@ -286,8 +286,8 @@ func importEverything(r *importRig) {
 	checkTopic()
 	acme := r.dial(r.cluster.Nodes[0], key.Token)
 	daemontest.Await(r, "the key", func() bool {
-		_, err := acme.WhoAmI(ctx)
-		return err == nil
+		who, err := acme.WhoAmI(ctx)
+		return err == nil && who.ExpiresAt == key.ExpiresAt
 	})
 	r.requireBodies(acme.Queue("tiers"), theirs)
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -62,6 +63,27 @@ func TestTheFirstKeyClosesTheServerForGood(t *testing.T) {
 	s.Restart()
 	require.Equal(t, http.StatusUnauthorized, status(t, "GET", s.URL+"/v1/queues", ""))
 	require.JSONEq(t, `{"keys":[]}`, mustRun(t, "keys list --json"))
+}
+
+func TestAKeysNameExpiryAndLastUseOutlastARestart(t *testing.T) {
+	s := servertest.Start(t, server.Config{RootToken: "the-operators-own-token"})
+	t.Setenv("TIERQ_URL", s.URL)
+	t.Setenv("TIERQ_TOKEN", s.Config.RootToken)
+	for text, want := range map[string]string{"90": "needs a unit", "6M": "minutes or months", "2999-02-30": "not on the calendar", "2020-01-01": "has passed"} {
+		_, err := run(t, "keys create --scope metrics --expires "+text)
+		require.ErrorContains(t, err, want)
+	}
+	brief := newKey(t, "--scope send --expires 1.5d")
+	require.WithinDuration(t, brief.CreatedAt.UTC().Add(36*time.Hour), brief.ExpiresAt.UTC(), time.Minute)
+	key := newKey(t, "--scope metrics --name grafana --expires 2999-01-01T02:00+02:00")
+	t.Setenv("TIERQ_TOKEN", key.Token)
+	mustRun(t, "queues list")
+
+	s.Restart()
+	t.Setenv("TIERQ_TOKEN", s.Config.RootToken)
+	listing := mustRun(t, "keys list")
+	require.Regexp(t, key.ID+`.* active +2999-01-01T00:00:00Z +20\S+Z +grafana\n`, listing)
+	require.Regexp(t, brief.ID+`.* active +20\S+Z +- +-\n`, listing)
 }
 
 func TestTenantCommands(t *testing.T) {

@@ -5,6 +5,11 @@ type KeyRequest struct {
 	Tenant string   `json:"tenant,omitzero"` // empty: the caller's
 	Scopes []string `json:"scopes"`
 	Prefix string   `json:"prefix,omitzero"` // limits the key to queues whose names start with it
+	Name   string   `json:"name,omitzero"`   // says what the key is for; keys may share one
+
+	// With neither of these, the key expires when the caller's does, if ever.
+	ExpiresAt string   `json:"expires_at,omitzero"` // an RFC 3339 time, or a date
+	ExpiresIn *Seconds `json:"expires_in_seconds,omitzero"`
 }
 
 // Key describes a key, without its secret.
@@ -16,6 +21,11 @@ type Key struct {
 	CreatedAt Time     `json:"created_at,omitzero"` // zero for a key from the settings
 	CreatedBy string   `json:"created_by"`
 	Suspended bool     `json:"suspended,omitzero"` // after a restore or a repair, until the operator resumes it
+
+	Name       string `json:"name,omitzero"`
+	ExpiresAt  Time   `json:"expires_at,omitzero"`
+	Expired    bool   `json:"expired,omitzero"`      // by the server's clock
+	LastUsedAt Time   `json:"last_used_at,omitzero"` // to the second
 }
 
 // NewKey is the one reply that holds a key's secret. ID and Secret sign SQS requests; Token is for Bearer.
@@ -72,4 +82,7 @@ type Identity struct {
 	Prefix   string   `json:"prefix,omitzero"`
 	Operator bool     `json:"operator"`
 	Cluster  bool     `json:"cluster,omitzero"` // the server is a node of a cluster
+
+	KeyName   string `json:"key_name,omitzero"`
+	ExpiresAt Time   `json:"expires_at,omitzero"` // of the key
 }

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { daemontest.Main(m) }
 
 func TestASingleNodeShowsNoCluster(t *testing.T) {
 	b := start(t, server.Config{}).browse("")
-	b.seeAll("nav a", "Overview", "Topics", "Jobs", "Server")
+	b.seeAll("nav a", "Overview", "Topics", "Jobs", "Keys", "Server")
 	b.press("New queue")
 	b.see("dialog", "FIFO")
 	require.NotContains(t, b.text("dialog"), "Partitions")

@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,8 @@ func TestAKeyIsOfferedOnlyWhatItMayDo(t *testing.T) {
 	shop := s.in("shop")
 	shop.send(shop.create("orders", client.Settings{}), numbered("m", 1)...)
 	shop.create("payroll", client.Settings{})
+	_, err := shop.api.Topic("events").Put(t.Context(), client.Settings{})
+	require.NoError(t, err)
 	s.create("other-tenants", client.Settings{})
 	s.Advance(time.Hour)
 
@@ -102,6 +105,26 @@ func TestAKeyIsOfferedOnlyWhatItMayDo(t *testing.T) {
 
 	b.press("Sign out")
 	b.signIn(admin.Token)
+	watcher := makeMetricsKey(b)
+
+	b.press("Sign out")
+	b.signIn(watcher)
+	b.seeAll("nav a", "Overview", "Topics")
+	b.press("orders")
+	b.see("[aria-label=Settings]", "Settings")
+	require.Empty(t, b.texts(actions+", [aria-label=Messages], [aria-label=Groups]"))
+	b.visit("#/topics/events")
+	b.see("h1", "events")
+
+	b.press("Sign out")
+	b.signIn(admin.Token)
+	b.press("Keys")
+	b.seeAll("td .group", "<b>grafana</b>")
+	b.see("tbody tr:last-child", "ago")
+	b.do(chromedp.Click("tbody tr:last-child button"))
+	b.submit("Revoke it", "Revoked ")
+	b.see(".heading", "3 keys in shop")
+	b.press("Overview")
 	b.seeAll(queueNames, "orders", "payroll")
 	b.press("payroll")
 	b.seeAll(actions, "Send", "Pause", "Move", "Replay", "Edit", "Purge", "Delete")
@@ -117,4 +140,19 @@ func TestAKeyIsOfferedOnlyWhatItMayDo(t *testing.T) {
 	b.press("Pause")
 	b.see(".toast", "Paused orders")
 	require.True(t, *shop.info("orders").Paused)
+}
+
+// makeMetricsKey returns the token that the console shows.
+func makeMetricsKey(b *browser) string {
+	b.press("Keys")
+	b.press("New key")
+	b.fill("name", "<b>grafana</b>")
+	b.fill("expires_in_seconds", "2d")
+	b.do(chromedp.Click("[name=metrics]"))
+	b.press("Create")
+	b.see("dialog pre", "TIERQ_TOKEN=")
+	token := strings.TrimPrefix(strings.Fields(b.text("dialog pre"))[0], "TIERQ_TOKEN=")
+	b.press("Done")
+	b.see("tbody tr:last-child", "Expires soon")
+	return token
 }

@@ -15,7 +15,7 @@ const latestShown = 3;
 
 const sourceOf = job => ({kind: job.topic ? 'topic' : 'queue', name: job.queue});
 
-export const loadJobsIfAvailable = () => loadJobs().catch(orIfUnavailable([]));
+export const loadJobsIfAvailable = () => can('read') ? loadJobs().catch(orIfUnavailable([])) : [];
 
 /** latestJobs picks the running jobs that read or fill a target, and the last few that did. */
 export function latestJobs(jobs, {kind, name}) {

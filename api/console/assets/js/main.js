@@ -10,13 +10,14 @@ import {isThrottled} from './pacing.js';
 import {clusterPage} from './pages/cluster.js';
 import {problemPage, signInPage, unreadablePage} from './pages/entry.js';
 import {jobsPage} from './pages/jobs.js';
+import {keysPage} from './pages/keys.js';
 import {overviewPage} from './pages/overview.js';
 import {queuePage} from './pages/queue.js';
 import {serverPage} from './pages/server.js';
 import {topicPage} from './pages/topic.js';
 import {topicsPage} from './pages/topics.js';
 import {refuseTenant, route} from './route.js';
-import {can, session} from './session.js';
+import {can, canManageKeys, session} from './session.js';
 import {applyTheme, topBar} from './shell.js';
 import {banner} from './widgets.js';
 
@@ -36,11 +37,12 @@ function page() {
   if (!operator && (params.tenant || tenant) !== tenant) {
     throw new Problem(403, 'tenant_not_found', `This address is in the tenant ${params.tenant}, and your key is for ${tenant}.`);
   }
-  if (!can('read')) return unreadablePage();
+  if (!can('metrics')) return unreadablePage();
   if (!section) return overviewPage(params);
   if (section === 'queues' && name) return queuePage(params, name);
   if (section === 'topics') return name ? topicPage(params, name) : topicsPage(params);
-  if (section === 'jobs') return jobsPage();
+  if (section === 'jobs' && can('read')) return jobsPage();
+  if (section === 'keys' && canManageKeys()) return keysPage(params);
   if (section === 'server' && operator) return serverPage();
   if (section === 'cluster' && operator) return clusterPage();
   throw new Problem(404, 'not_found', 'The console has no such page for this key.');
@@ -50,8 +52,8 @@ async function load() {
   clearTimeout(timer);
   const thisLoad = ++latestLoad;
   try {
-    // A key that cannot read makes no other call that would notice its revocation.
-    if (!session.identity || !can('read')) session.identity = await whoami(session.token);
+    // A key that sees no figures makes no other call that would notice its revocation.
+    if (!session.identity || !can('metrics')) session.identity = await whoami(session.token);
     refuseTenant(false);
     const [content, list] = await Promise.all([page(), session.identity.operator && getRecent(30, 'tenants')]);
     if (thisLoad !== latestLoad) return;
@@ -60,13 +62,15 @@ async function load() {
     draw([throttledBanner(), content]);
   } catch (problem) {
     if (thisLoad !== latestLoad) return;
-    if (problem.status === 401) return askForToken(session.token && 'The token is no longer accepted.');
+    if (problem.status === 401) return askForToken(session.token && whyRefused(problem));
     if (!(problem instanceof Problem)) reportError(problem);
     refuseTenant(problem.code === 'tenant_not_found');
     showProblem(problem);
   }
   if (!document.hidden) timer = setTimeout(load, isThrottled() ? throttledInterval : interval);
 }
+
+const whyRefused = ({code}) => code === 'expired_key' ? 'The key has expired. Sign in with another.' : 'The token is no longer accepted.';
 
 const throttledBanner = () => isThrottled() && banner('warn',
   `The tenant has reached its quota of requests a second. To leave room for its clients, this page refreshes every ${duration(throttledInterval / 1000)}.`);

@@ -13,8 +13,8 @@ const listOf = ({kind, name}) => path`${kind}s/${name}/schedules`;
 const addressOf = (target, name) => listOf(target) + path`/${name}`;
 const fetchSchedules = async target => (await get(listOf(target))).schedules;
 
-/** loadSchedules gives null if they cannot be read at present. */
-export const loadSchedules = target => fetchSchedules(target).catch(orIfUnavailable(null));
+/** loadSchedules gives null if they cannot be read at present, or by this key. */
+export const loadSchedules = target => can('read') ? fetchSchedules(target).catch(orIfUnavailable(null)) : null;
 
 export const schedulesCard = (target, schedules) => schedules && (schedules.length > 0 || can('admin')) &&
   card('Schedules', can('admin') && button('New schedule', () => create(target)), schedules.length > 0 && table([

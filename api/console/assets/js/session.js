@@ -24,8 +24,11 @@ export const session = {
 /** can decides what is offered. The server decides what is allowed. */
 export function can(scope) {
   const {operator, scopes} = session.identity;
-  return operator || scopes.includes(scope) || scopes.includes('admin');
+  return operator || scopes.includes(scope) || scopes.includes('admin') || (scope === 'metrics' && scopes.includes('read'));
 }
+
+/** canManageKeys is false for a key with a prefix, which could otherwise make one without it. */
+export const canManageKeys = () => can('admin') && !session.identity.prefix;
 
 /** canSee reports whether a queue is within the key's prefix. */
 export const canSee = queue => queue.startsWith(session.identity.prefix ?? '');

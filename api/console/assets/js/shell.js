@@ -4,7 +4,7 @@ import {h} from './dom.js';
 import {clock} from './format.js';
 import {checkIfUnknown, healthLight, healthProblems} from './health.js';
 import {go, link, route} from './route.js';
-import {can, session} from './session.js';
+import {can, canManageKeys, session} from './session.js';
 import {button} from './widgets.js';
 
 const themeItem = 'tierq.theme';
@@ -27,7 +27,7 @@ export function topBar({tenants, loadedAt, signOut}) {
   checkIfUnknown();
   const bar = h('header.top',
     h('a.brand', {href: link('')}, h('img', {src: 'icon.svg', alt: '', width: 22, height: 22}), 'tierq'),
-    identity && can('read') && navigation(identity),
+    identity && can('metrics') && navigation(identity),
     h('div.status',
       identity && healthLight(),
       loadedAt && h('small.live', `${clock(loadedAt)} UTC`),
@@ -40,7 +40,7 @@ export function topBar({tenants, loadedAt, signOut}) {
 function navigation({operator, cluster}) {
   const [present = ''] = route().segments;
   const item = (path, label) => h('a', {href: link(path), 'aria-current': path === present && 'page'}, label);
-  return h('nav', item('', 'Overview'), item('topics', 'Topics'), item('jobs', 'Jobs'),
+  return h('nav', item('', 'Overview'), item('topics', 'Topics'), can('read') && item('jobs', 'Jobs'), canManageKeys() && item('keys', 'Keys'),
     operator && item('server', 'Server'), operator && cluster && item('cluster', 'Cluster'));
 }
 

@@ -33,7 +33,7 @@ export function signInPage(reason) {
 
 export const unreadablePage = () => [
   heading('Overview', null, can('send') && button('Send', () => send(), {class: 'primary'})),
-  h('div.card', empty('This key cannot read queues', `Its scopes are: ${session.identity.scopes.join(', ')}. To see figures and messages, sign in with a key that has read or admin.`)),
+  h('div.card', empty('This key cannot read queues', `Its scopes are: ${session.identity.scopes.join(', ')}. To see figures, sign in with a key that has metrics, read or admin.`)),
 ];
 
 export function problemPage(problem) {

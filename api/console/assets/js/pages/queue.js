@@ -28,11 +28,11 @@ export async function queuePage(params, name) {
   const jobs = latestJobs(allJobs, {...stored, ...target});
   const [namesakes, points, days, page, groups, schedules] = await Promise.all([
     get('overview', {search: name, sort: 'name', order: 'asc', limit: namesakesFetched}),
-    loadPoints({queue: name}), loadDays({queue: name}, stored.stats), loadMessages({...stored, ...target}, params, jobs),
-    loadGroups(target, params, jobs), !stored.topic && loadSchedules(target),
+    loadPoints({queue: name}), loadDays({queue: name}, stored.stats), can('read') && loadMessages({...stored, ...target}, params, jobs),
+    can('read') && loadGroups(target, params, jobs), !stored.topic && loadSchedules(target),
   ]);
   const listed = namesakes.queues.find(other => other.name === name);
-  const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages.some(message => message.origin)};
+  const queue = {...listed, ...stored, ...target, is_dead_letter: listed?.is_dead_letter || page.messages?.some(message => message.origin)};
   const figures = {send_rate: 0, ack_rate: 0, ...points.at(-1), ...listed, ...queue.stats};
   return [
     heading([name, queueBadges(queue)], summary(queue), actions(queue, params)),
@@ -42,8 +42,8 @@ export async function queuePage(params, name) {
     tiles(figures),
     latestJobsCard(jobs),
     queue.topic ? h('div.row', subscriptionCard(queue), messagesChart(points)) : tierRow(figures, points),
-    browserCard(queue, params, page),
-    h('div.row', groupsCard(queue, groups), priorityCard(queue.stats)),
+    page && browserCard(queue, params, page),
+    h('div.row', can('read') && groupsCard(queue, groups), priorityCard(queue.stats)),
     schedulesCard(queue, schedules),
     flowRow(points),
     queue.placement && placementCard(queue.placement),

@@ -26,8 +26,8 @@ export async function topicPage(params, name) {
   const topic = {...stored, ...target};
   const jobs = latestJobs(allJobs, topic);
   const [overview, points, days, page, schedules] = await Promise.all([
-    loadList(subscriptionList, params, {topic: name}), loadPoints({topic: name}), loadDays({topic: name}, stored.stats), loadMessages(topic, params, jobs),
-    loadSchedules(target),
+    loadList(subscriptionList, params, {topic: name}), loadPoints({topic: name}), loadDays({topic: name}, stored.stats),
+    can('read') && loadMessages(topic, params, jobs), loadSchedules(target),
   ]);
   const figures = {send_rate: 0, ack_rate: 0, ...overview.topics?.[0], ...topic.stats};
   return [
@@ -39,7 +39,7 @@ export async function topicPage(params, name) {
     listCard(subscriptionList, params, overview.queues, overview.matched),
     latestJobsCard(jobs),
     tierRow(figures, points),
-    browserCard(topic, params, page),
+    page && browserCard(topic, params, page),
     schedulesCard(topic, schedules),
     flowRow(points, lines),
     topic.placement && placementCard(topic.placement),
