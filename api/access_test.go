@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"net/http/httptest"
@@ -9,10 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/stretchr/testify/require"
 
@@ -220,11 +216,7 @@ func TestOneKeyServesBothAPIs(t *testing.T) {
 	key, header := s.key("acme", "admin", "")
 	s.ok(put, "", header)
 	signed := func(route, secret string) reply {
-		const body = "Action=GetQueueUrl&QueueName=q"
-		r := s.request(route, body, "Content-Type: application/x-www-form-urlencoded")
-		credentials := aws.Credentials{AccessKeyID: key.ID, SecretAccessKey: secret}
-		require.NoError(t, signer.NewSigner().SignHTTP(t.Context(), credentials, r, fmt.Sprintf("%x", sha256.Sum256([]byte(body))), "sqs", "x", time.Now()))
-		return s.send(r)
+		return s.signedAt(route, "sqs", key.ID, secret, "Action=GetQueueUrl&QueueName=q")
 	}
 	account := parse[wire.Identity](t, s.ok("GET /v1/whoami", "", header)).Account
 	require.Regexp(t, `^[1-9]\d{11}$`, account)

@@ -43,8 +43,12 @@ func (s *testServer) listed(key wire.NewKey) wire.Key {
 
 // signed makes a call to SQS or SNS.
 func (s *testServer) signed(service, id, secret, form string) reply {
+	return s.signedAt("POST /", service, id, secret, form)
+}
+
+func (s *testServer) signedAt(route, service, id, secret, form string) reply {
 	s.t.Helper()
-	r := s.request("POST /", form, "Content-Type: application/x-www-form-urlencoded")
+	r := s.request(route, form, "Content-Type: application/x-www-form-urlencoded")
 	credentials := aws.Credentials{AccessKeyID: id, SecretAccessKey: secret}
 	require.NoError(s.t, signer.NewSigner().SignHTTP(s.t.Context(), credentials, r, fmt.Sprintf("%x", sha256.Sum256([]byte(form))), service, "x", time.Now()))
 	return s.send(r)
@@ -124,7 +128,7 @@ func testAMetricsKeySeesOnlyFigures(s *testServer) {
 	s.ok("POST /v1/queues/plain/messages", `{"messages":[`+message+`]}`, admin)
 	receipt := parse[wire.ReceiveReply](s.t, s.ok(receive, `{"wait_seconds":30}`, admin)).Messages[0].Receipt
 	s.ok("POST /v1/queues/q/nack", `{"receipts":["`+receipt+`"],"error":"private-error"}`, admin)
-	s.ok("POST /v1/queues/q/groups/private-paused/pause", "", admin)
+	s.ok(put, `{"paused_groups":["private-paused"]}`, admin)
 	for _, path := range []string{"topics/t", "queues/plain"} {
 		s.ok("PUT /v1/"+path+"/schedules/s", `{"cron":"@yearly","message":{"body":"private-tick"}}`, admin)
 	}

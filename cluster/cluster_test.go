@@ -19,6 +19,7 @@ func TestCluster(t *testing.T) {
 		"forwarded memory":   testAForwardedReceiveKeepsToItsMemory,
 		"idle survey":        testAnIdleClusterIsNotSurveyed,
 		"partitions":         testPartitions,
+		"keys and old nodes": testNewKindsOfKeyWaitForOlderNodes,
 		"keys":               testKeysHoldOnEveryNodeAtOnce,
 		"stale keys":         testAStaleChangeOfKeysIsRefused,
 		"tenant":             testNoQueueOutlivesItsTenant,

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/tierq/tierq/auth"

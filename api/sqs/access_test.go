@@ -33,7 +33,7 @@ func TestScopes(t *testing.T) {
 			"StartMessageMoveTask CancelMessageMoveTask",
 	}
 	var keys []auth.SecretKey
-	for _, scope := range []auth.Scope{auth.Send, auth.Consume, auth.Metrics, auth.Read, auth.Admin} {
+	for _, scope := range []auth.Scope{auth.Send, auth.Consume, auth.Read, auth.Admin, auth.Metrics} {
 		keys = append(keys, key("key"+string(scope), auth.DefaultTenant, "", scope))
 	}
 	c := start(t, server.Config{Seeds: keys})
