@@ -1605,6 +1605,7 @@ components:
         priority: {type: integer, minimum: 0, maximum: 9, description: "Higher goes first. Refused above 0 on a FIFO queue or topic."}
         traceparent: {type: string, description: "W3C Trace Context. If left out, the request's headers traceparent and tracestate apply."}
         tracestate: {type: string, maxLength: 512}
+        aws_trace_header: {type: string, maxLength: 4096, description: "What an SQS consumer gets as AWSTraceHeader."}
     Schedule:
       description: A request may have the fields that only a reply sets, which are ignored.
       type: object

@@ -47,6 +47,7 @@ func outgoingOf(m *wire.Outgoing) Outgoing {
 	stored := messageOf(&wire.Message{Body: m.Body})
 	out := Outgoing{
 		Body: stored.Body, Attributes: m.Attributes, Group: m.Group, Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
+		AWSTraceHeader: m.AWSTrace,
 	}
 	out.TTL, _ = m.TTL.Duration()
 	if m.Delay != nil {

@@ -79,6 +79,7 @@ type Outgoing struct {
 	Priority   int            // from 0 to MaxPriority; a standard queue delivers the higher first
 	// Traceparent and Tracestate are the values of W3C Trace Context's headers. They come back with the message.
 	Traceparent, Tracestate string
+	AWSTraceHeader          string // only an SQS consumer gets it
 }
 
 func (m *Outgoing) pack(buf []byte) []byte {
@@ -90,7 +91,7 @@ func (m *Outgoing) toWire(body wire.Body) wire.Outgoing {
 	out := wire.Outgoing{
 		Body: body, Attributes: m.Attributes,
 		Group: m.Group, DedupID: m.DedupID, Delay: optionalSeconds(m.Delay), TTL: Seconds(m.TTL.Seconds()),
-		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate,
+		Priority: m.Priority, Traceparent: m.Traceparent, Tracestate: m.Tracestate, AWSTrace: m.AWSTraceHeader,
 	}
 	if !m.DeliverAt.IsZero() {
 		out.DeliverAt = m.DeliverAt.UTC().Format(time.RFC3339Nano)

@@ -36,7 +36,7 @@ func send[Q broker.Sender](c *call, q Q, request *wire.SendRequest) error {
 
 // readMessage converts a request's message into m. The caller puts "messages[i]" in front of an error's text.
 func readMessage(m *message.Message, in *wire.Outgoing) (err error) {
-	m.Group, m.DedupID, m.Delay = in.Group, in.DedupID, broker.QueueDelay
+	m.Group, m.DedupID, m.Delay, m.Trace = in.Group, in.DedupID, broker.QueueDelay, in.AWSTrace
 	if m.Body, err = in.Data(); err != nil {
 		return fmt.Errorf(" %w", err)
 	}

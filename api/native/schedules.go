@@ -102,7 +102,8 @@ func (c *call) showSchedule(info broker.ScheduleInfo) wire.Schedule {
 func (c *call) showOutgoing(m *message.Message) wire.Outgoing {
 	shown := showMessage(m, "", c.codec.Body(m.Body, new(string)))
 	out := wire.Outgoing{
-		Body: shown.Body, Attributes: shown.Attributes, Group: shown.Group, TTL: wire.SecondsOf(m.TTL),
+		AWSTrace: m.Trace,
+		Body:     shown.Body, Attributes: shown.Attributes, Group: shown.Group, TTL: wire.SecondsOf(m.TTL),
 		Priority: shown.Priority, Traceparent: shown.Traceparent, Tracestate: shown.Tracestate,
 	}
 	if m.Delay != broker.QueueDelay {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/queue"
 )
 
@@ -182,6 +183,7 @@ func getQueueAttributes[Q broker.Describer](c *call, q Q, r *getAttributesReques
 	if err != nil {
 		return nil, err
 	}
+	c.Header().Set(wire.QueueIDHeader, info.Ref.ID.String())
 	values := c.attributesOf(&info)
 	for _, name := range r.AttributeNames {
 		if _, known := values[name]; !known && name != all {

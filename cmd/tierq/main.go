@@ -35,7 +35,7 @@ func rootCommand() *cli.Command {
 		Version: buildVersion(),
 		Commands: slices.Concat(
 			inCategory("Messages", sendCommand(), publishCommand(), receiveCommand(),
-				getCommand(), browseCommand(), searchCommand(), exportCommand(), deleteCommand(), eraseCommand()),
+				getCommand(), browseCommand(), searchCommand(), exportCommand(), importCommand(), deleteCommand(), eraseCommand()),
 			inCategory("Queues", queuesCommand(), schedulesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
 				moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),

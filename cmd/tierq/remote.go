@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/client"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/textfile"
 )
 
@@ -98,23 +99,35 @@ func checkArguments(command *cli.Command) error {
 }
 
 func connect(command *cli.Command) (*client.Client, error) {
-	token, err := readToken()
+	options, err := clientOptions(command)
 	if err != nil {
 		return nil, err
+	}
+	return client.New(serverURL(command), options)
+}
+
+func serverURL(command *cli.Command) string {
+	return cmp.Or(strings.TrimSpace(command.String("url")), defaultURL)
+}
+
+func clientOptions(command *cli.Command) (client.Options, error) {
+	token, err := readToken()
+	if err != nil {
+		return client.Options{}, err
 	}
 	// A command makes few calls or large ones, which gain nothing from a stream.
 	options := client.Options{DisableStream: true, Token: token, Tenant: strings.TrimSpace(command.String(actingTenant))}
 	if path := command.String("ca-cert"); path != "" {
 		data, err := os.ReadFile(path)
 		if err := cmp.Or(localPath(path), err); err != nil {
-			return nil, fmt.Errorf("--ca-cert: %w", err)
+			return options, fmt.Errorf("--ca-cert: %w", err)
 		}
 		options.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		if !options.TLS.RootCAs.AppendCertsFromPEM(data) {
-			return nil, fmt.Errorf("--ca-cert: %s holds no PEM certificate", path)
+			return options, fmt.Errorf("--ca-cert: %s holds no PEM certificate", path)
 		}
 	}
-	return client.New(cmp.Or(strings.TrimSpace(command.String("url")), defaultURL), options)
+	return options, nil
 }
 
 func readToken() (string, error) {
@@ -140,10 +153,5 @@ func checkConnection(ctx context.Context, c *client.Client) error {
 
 // withGrace returns a context that ends interruptGrace after ctx does.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })
-	return calls, func() {
-		stop()
-		cancel()
-	}
+	return await.Outlive(ctx, interruptGrace)
 }

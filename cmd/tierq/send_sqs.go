@@ -1,61 +1,17 @@
 package main
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
 
 	"github.com/tierq/tierq/client"
-	"github.com/tierq/tierq/message"
+	"github.com/tierq/tierq/cmd/tierq/sqsimport"
 )
-
-// sqsMessage is a message as "aws sqs receive-message" prints it.
-type sqsMessage struct {
-	ReceiptHandle string
-	Body          *string
-	Attributes    struct {
-		MessageGroupID string `json:"MessageGroupId"`
-	}
-	MessageAttributes map[string]struct {
-		DataType, StringValue string
-		BinaryValue           []byte
-	}
-}
-
-func (m *sqsMessage) outgoing() (out client.Outgoing, err error) {
-	if m.Body == nil {
-		return out, errors.New("it has no Body")
-	}
-	out = client.Outgoing{Body: []byte(*m.Body), Group: m.Attributes.MessageGroupID}
-	for _, name := range slices.Sorted(maps.Keys(m.MessageAttributes)) {
-		a := m.MessageAttributes[name]
-		if name == message.BodyEncodingAttribute {
-			out.Body, err = base64.StdEncoding.DecodeString(*m.Body)
-			continue
-		}
-		if a.DataType == "String" {
-			a.DataType = ""
-		}
-		out.Attributes = append(out.Attributes, client.Attribute{Name: name, Type: a.DataType, Value: a.StringValue + string(a.BinaryValue)})
-	}
-	readDelivery(&out)
-	return out, err
-}
-
-// readDelivery sets the fields that attributes stand for, as a send through SQS does. It ignores a value that has no such meaning.
-func readDelivery(m *client.Outgoing) {
-	value := (&client.Message{Attributes: m.Attributes}).Attribute
-	m.Priority, _ = parsePriority(value(message.PriorityAttribute))
-	m.DeliverAt, _ = parseDeliverAt(value(message.DeliverAtAttribute))
-	trace, _ := message.NewTraceContext(value(message.Traceparent), value(message.Tracestate))
-	m.Traceparent, m.Tracestate = trace.Split()
-}
 
 // sqsReader finds the messages in any number of outputs of "aws sqs receive-message", or of their lists of messages.
 type sqsReader struct {
@@ -70,7 +26,7 @@ func newSQSReader(text *joinedLines) *sqsReader {
 }
 
 // next returns io.EOF after the last message.
-func (r *sqsReader) next() (m sqsMessage, err error) {
+func (r *sqsReader) next() (m types.Message, err error) {
 	for !r.inList || r.decoder.PeekKind() == ']' {
 		token, err := r.decoder.ReadToken()
 		if err != nil {
@@ -108,7 +64,7 @@ func startsSQSOutput(q *lineQueue) bool {
 	if errors.Is(err, io.EOF) { // an empty receive
 		return r.sawMessages && text.count > 1
 	}
-	return err == nil && m.ReceiptHandle != "" && m.Body != nil
+	return err == nil && valueOf(m.ReceiptHandle) != "" && m.Body != nil
 }
 
 func readSQS(in io.Reader, o inputOptions) entries { return sqsEntries(newTextQueue(in), o.first) }
@@ -130,7 +86,7 @@ func sqsEntries(q *lineQueue, first int) entries {
 			case err == nil && number < first:
 				continue
 			case err == nil:
-				e.Outgoing, err = m.outgoing()
+				e.Outgoing, err = sqsimport.Outgoing(&m)
 			}
 			if err != nil {
 				err = badInput(fmt.Errorf(`it is not as "aws sqs receive-message --output json" prints it: %w`, err))

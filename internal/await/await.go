@@ -33,3 +33,13 @@ func Closed(c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Outlive returns a context that ends a while after ctx does.
+func Outlive(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}

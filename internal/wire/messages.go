@@ -37,6 +37,7 @@ type Outgoing struct {
 	Priority    int        `json:"priority,omitzero"`
 	Traceparent string     `json:"traceparent,omitzero"` // empty: the request's header
 	Tracestate  string     `json:"tracestate,omitzero"`
+	AWSTrace    string     `json:"aws_trace_header,omitzero"` // only SQS shows it, as AWSTraceHeader
 }
 
 // SendRequest stores all of its messages or none.

@@ -42,11 +42,13 @@ func (m *Outgoing) Pack(buf []byte) []byte {
 	}
 	out.text("deliver_at", m.DeliverAt)
 	out.priorityAndTrace(m.Priority, m.Traceparent, m.Tracestate)
+	out.text("aws_trace_header", m.AWSTrace)
 	return out.buf
 }
 
 var outgoingFields = []string{
 	"body", "attributes", "group", "dedup_id", "delay_seconds", "ttl_seconds", "deliver_at", "priority", "traceparent", "tracestate",
+	"aws_trace_header",
 }
 
 func (m *Outgoing) unpack(in *unpacker) {
@@ -72,6 +74,8 @@ func (m *Outgoing) unpack(in *unpacker) {
 			m.Traceparent = in.text()
 		case "tracestate":
 			m.Tracestate = in.text()
+		case "aws_trace_header":
+			m.AWSTrace = in.text()
 		}
 	})
 }

@@ -19,7 +19,7 @@ func packables() []wire.Packable {
 		&wire.SendRequest{Messages: []wire.Outgoing{
 			{
 				Body: body, Attributes: attributes, Group: "g", DedupID: "d", Delay: new(wire.Seconds), TTL: 1.5,
-				DeliverAt: "2027-01-15T08:00:00Z", Priority: 9, Traceparent: "p", Tracestate: "s",
+				DeliverAt: "2027-01-15T08:00:00Z", Priority: 9, Traceparent: "p", Tracestate: "s", AWSTrace: "t",
 			},
 			{Body: wire.Body{Bytes: []byte{}}},
 		}},

@@ -19,6 +19,8 @@ const (
 	IdempotencyHeader = "Idempotency-Key"
 	// TenantHeader names the header with which the operator acts in a tenant.
 	TenantHeader = "Tierq-Tenant"
+	// QueueIDHeader has the queue's random id in a reply to GetQueueAttributes. It shows that two addresses lead to one queue.
+	QueueIDHeader = "Tierq-Queue-Id"
 )
 
 // Empty is the body of a request that takes no fields.
