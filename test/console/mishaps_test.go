@@ -60,6 +60,7 @@ func anotherSiteCallsWithAKey(t *testing.T, s *testServer, b *browser) {
 	site := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer site.Close()
 	b.expect("status of 400")
+	b.expect("a request for " + site.URL)
 	b.do(chromedp.Navigate(site.URL))
 	require.Contains(t, evaluate[string](b, `fetch(%s, {method: 'POST', body: '{"QueueName":"absent"}', headers: {
 		Authorization: 'Bearer ' + %s, 'Content-Type': 'application/x-amz-json-1.0', 'X-Amz-Target': 'AmazonSQS.GetQueueUrl', 'Amz-Sdk-Request': '1',

@@ -2,7 +2,6 @@ package terraform
 
 import (
 	"bufio"
-	"crypto/rand"
 	"flag"
 	"net/http"
 	"net/http/httptest"
@@ -33,18 +32,14 @@ type workspace struct {
 	t      *testing.T
 	dir    string
 	env    []string
-	key    awstest.Key
-	native native.Client // has the same key as the provider
+	native native.Client
 }
 
 // newWorkspace prepares the configuration in testdata/NAME. Settings are the server's, as TIERQ_NAME=value.
 func newWorkspace(t *testing.T, name string, settings ...string) workspace {
 	t.Helper()
-	token := rand.Text() + rand.Text()
-	server := daemontest.Start(t, daemontest.Options{Env: append(settings, "TIERQ_ROOT_TOKEN="+token)})
-	w := workspace{t: t, dir: t.TempDir()}
-	w.key = awstest.NewKey(t, native.Client{URL: server.URL, Token: token}, "shop", "", "admin")
-	w.native = native.Client{URL: server.URL, Token: w.key.Token}
+	server := daemontest.Start(t, daemontest.Options{Env: settings})
+	w := workspace{t: t, dir: t.TempDir(), native: native.Client{URL: server.URL}}
 
 	require.NoError(t, os.CopyFS(w.dir, os.DirFS(filepath.Join("testdata", name))))
 	provider, err := os.ReadFile("testdata/provider.tf")
@@ -80,7 +75,7 @@ func installed(t *testing.T, pattern string) string {
 // command prepares a program from .tools.
 func (w workspace) command(pattern string, args ...string) *exec.Cmd {
 	w.t.Helper()
-	cmd := awstest.Command(w.t, w.native.URL(), w.key, installed(w.t, pattern), args...)
+	cmd := awstest.Command(w.t, w.native.URL(), awstest.Key{ID: "any", Secret: "any"}, installed(w.t, pattern), args...)
 	cmd.Dir, cmd.Env = w.dir, append(cmd.Env, w.env...)
 	return cmd
 }
@@ -114,6 +109,12 @@ func (w workspace) tofu(args ...string) {
 // apply applies the configuration, and requires that a plan then finds nothing to change.
 func (w workspace) apply() {
 	w.t.Helper()
-	w.tofu("apply", "-auto-approve")
+	w.tofu("apply", "-auto-approve", "-parallelism=20")
 	w.tofu("plan", "-detailed-exitcode")
+}
+
+// destroy skips the refresh, which the plan after the apply has just tested.
+func (w workspace) destroy() {
+	w.t.Helper()
+	w.tofu("destroy", "-auto-approve", "-parallelism=20", "-refresh=false")
 }

@@ -5,10 +5,7 @@ variable "tierq_url" {
 }
 
 provider "aws" {
-  skip_credentials_validation = true
-  skip_requesting_account_id  = true
-  skip_metadata_api_check     = true
-  max_retries                 = 1
+  max_retries = 1
 
   endpoints {
     iam = var.tierq_url

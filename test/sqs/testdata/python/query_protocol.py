@@ -129,6 +129,11 @@ class Queues(unittest.TestCase):
     def test_protocol_is_query(self):
         self.assertIn("xml", sqs.list_queues()["ResponseMetadata"]["HTTPHeaders"]["content-type"])
 
+    def test_caller_identity(self):
+        identity = boto3.client("sts", endpoint_url=URL, config=CONFIG).get_caller_identity()
+        self.assertEqual(os.environ["AWS_ACCESS_KEY_ID"], identity["UserId"])
+        self.assertEqual(f"{URL}/{identity['Account']}/mine", sqs.create_queue(QueueName="mine")["QueueUrl"])
+
     def test_errors(self):
         with self.assertRaises(sqs.exceptions.QueueDoesNotExist) as caught:
             sqs.get_queue_url(QueueName="absent")

@@ -1,4 +1,4 @@
-# The test creates the queues: the provider waits 25 seconds after it creates one, and longer after it deletes one.
+# The test creates these queues, so that the subscriptions need not wait for the provider to.
 data "aws_sqs_queue" "all" {
   for_each = toset(["audit", "europe", "large", "failed", "ledger.fifo"])
   name     = each.key
@@ -19,6 +19,12 @@ resource "aws_sns_topic_policy" "orders" {
       Principal = { Service = "s3.amazonaws.com" }
       Action    = "SNS:Publish"
       Resource  = aws_sns_topic.orders.arn
+      }, {
+      Effect    = "Deny"
+      Principal = "*"
+      Action    = "SNS:Publish"
+      Resource  = aws_sns_topic.orders.arn
+      Condition = { Bool = { "aws:SecureTransport" = "false" } }
     }]
   })
 }
