@@ -84,7 +84,7 @@ func (w workspace) command(pattern string, args ...string) *exec.Cmd {
 // otherwise start it several times in each command, for seconds each time, and need a registry or a mirror to find it.
 func (w workspace) startProvider() string {
 	w.t.Helper()
-	limited := w.command("aws-provider/plugins/*/hashicorp/aws/*/*/terraform-provider-aws*")
+	limited := w.command("aws-provider/plugins/*/hashicorp/aws/6.33.0/*/terraform-provider-aws*")
 	provider := exec.CommandContext(w.t.Context(), limited.Path, "-debug") // without the time limit of one command
 	provider.Env = slices.Concat(limited.Env, []string{"TF_LOG_SDK=off", "TF_LOG_PROVIDER=off"})
 	stdout, err := provider.StdoutPipe()
