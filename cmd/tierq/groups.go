@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v3"
@@ -64,8 +63,5 @@ func actOnGroup(done string, act func(*client.Queue, context.Context, string) er
 }
 
 func purgeGroup(ctx context.Context, command *cli.Command, c *client.Client) error {
-	if command.Args().Get(1) == "" {
-		return usageError(command, errors.New("GROUP is empty"))
-	}
 	return deleteSelected(ctx, command, c, client.Filter{Group: command.Args().Get(1)})
 }

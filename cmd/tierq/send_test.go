@@ -133,6 +133,23 @@ func TestABadLineStopsTheSendExactlyThere(t *testing.T) {
 	mustFail(t, "send q --resume 3", exitBadInput, "has only 0")
 }
 
+func TestARetryIsNoDuplicate(t *testing.T) {
+	s, q := serveQueue(t)
+	var sends atomic.Int32
+	losing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && sends.Add(1) == 1 {
+			s.Handler().ServeHTTP(httptest.NewRecorder(), r)
+			http.Error(w, "the reply was lost", http.StatusBadGateway)
+			return
+		}
+		s.Handler().ServeHTTP(w, r)
+	}))
+	defer losing.Close()
+	require.JSONEq(t, `{"sent": 1}`, mustRun(t, "send q tea --json --url "+losing.URL))
+	require.EqualValues(t, 2, sends.Load())
+	require.EqualValues(t, 1, statsOf(t, q).Ready)
+}
+
 func TestResumingAfterALostReplyStoresNothingTwice(t *testing.T) {
 	s, _ := serveQueue(t)
 	var sends atomic.Int32
