@@ -37,7 +37,7 @@ type Tallies []Tally
 
 // ParseTallies reads what String wrote of a count of this filter. An empty text gives nil.
 func (f Filter) ParseTallies(text string) (Tallies, error) {
-	const maxText = 4<<10 + 24*MaxExceptions // enough for the most partitions
+	const maxText = 8<<10 + 24*MaxExceptions // enough for the most partitions
 	if text == "" {
 		return nil, nil
 	}

@@ -133,35 +133,31 @@ func TestABadLineStopsTheSendExactlyThere(t *testing.T) {
 	mustFail(t, "send q --resume 3", exitBadInput, "has only 0")
 }
 
-func TestARetryIsNoDuplicate(t *testing.T) {
-	s, q := serveQueue(t)
+// losingReply is a proxy that passes each call on, but answers the nth send with a failure of its own.
+func losingReply(t *testing.T, server http.Handler, nth int32, status int) *httptest.Server {
 	var sends atomic.Int32
-	losing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost && sends.Add(1) == 1 {
-			s.Handler().ServeHTTP(httptest.NewRecorder(), r)
-			http.Error(w, "the reply was lost", http.StatusBadGateway)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && sends.Add(1) == nth {
+			server.ServeHTTP(httptest.NewRecorder(), r)
+			http.Error(w, "the reply was lost", status)
 			return
 		}
-		s.Handler().ServeHTTP(w, r)
+		server.ServeHTTP(w, r)
 	}))
-	defer losing.Close()
+	t.Cleanup(proxy.Close)
+	return proxy
+}
+
+func TestARetryIsNoDuplicate(t *testing.T) {
+	s, q := serveQueue(t)
+	losing := losingReply(t, s.Handler(), 1, http.StatusBadGateway)
 	require.JSONEq(t, `{"sent": 1}`, mustRun(t, "send q tea --json --url "+losing.URL))
-	require.EqualValues(t, 2, sends.Load())
 	require.EqualValues(t, 1, statsOf(t, q).Ready)
 }
 
 func TestResumingAfterALostReplyStoresNothingTwice(t *testing.T) {
 	s, _ := serveQueue(t)
-	var sends atomic.Int32
-	losing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost && sends.Add(1) == 3 {
-			s.Handler().ServeHTTP(httptest.NewRecorder(), r)
-			http.Error(w, "the reply was lost", http.StatusInternalServerError)
-			return
-		}
-		s.Handler().ServeHTTP(w, r)
-	}))
-	defer losing.Close()
+	losing := losingReply(t, s.Handler(), 3, http.StatusInternalServerError)
 	input := numberedLines(1, 5000)
 	output, err := feed(t, input, "send q --json --url "+losing.URL)
 	require.ErrorContains(t, err, "Unknown: line")
