@@ -53,7 +53,7 @@ func TestEveryRouteNeedsItsScope(t *testing.T) {
 	doc, err := openapi3.NewLoader().LoadFromFile("openapi.yaml")
 	require.NoError(t, err)
 	headers := map[string]string{"operator": root}
-	for _, scope := range []string{"send", "consume", "metrics", "read", "admin"} {
+	for _, scope := range []string{"send", "consume", "metrics", "read", "admin", "server-metrics"} {
 		_, headers[scope] = s.key("acme", scope, "")
 	}
 	_, prefixed := s.key("acme", "admin", "other")
@@ -69,7 +69,7 @@ func TestEveryRouteNeedsItsScope(t *testing.T) {
 			needed, _ := operation.Extensions["x-scope"].(string)
 			for scope, header := range headers {
 				allowed := needed == "" || needed == "any" || needed == scope || scope == "operator" || (scope == "admin" && needed != "operator") ||
-					(scope == "read" && needed == "metrics")
+					((scope == "read" || scope == "server-metrics") && needed == "metrics")
 				want := map[bool][]int{true: {200, 400}, false: {403}}[allowed]
 				// The unknown field keeps an allowed request from changing anything.
 				require.Contains(t, want, s.do(route, `{"unknown":1}`, header).status, "%s with %s", route, scope)

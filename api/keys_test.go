@@ -28,6 +28,7 @@ func TestKeysAndTheAuditLog(t *testing.T) {
 	t.Run("expiry", func(t *testing.T) { testExpiry(t, s.in(t)) })
 	t.Run("last use", func(t *testing.T) { testLastUse(s.in(t)) })
 	t.Run("metrics", func(t *testing.T) { testAMetricsKeySeesOnlyFigures(s.in(t)) })
+	t.Run("server metrics", func(t *testing.T) { testOnlyAScrapeSeesOtherTenants(s.in(t)) })
 	t.Run("audit", func(t *testing.T) { testAudit(s.in(t), log) })
 }
 
@@ -177,6 +178,21 @@ func testAMetricsKeySeesOnlyFigures(s *testServer) {
 	require.Len(s.t, markers(read.String()), 7, "the control: a reader sees them all")
 	require.Empty(s.t, markers(figures.String()))
 	require.Contains(s.t, figures.String(), `tierq_tenant_queues{tenant="watched"}`)
+}
+
+func testOnlyAScrapeSeesOtherTenants(s *testServer) {
+	_, admin := s.key("neighbour", "admin", "")
+	_, scraper := s.key("ops", "server-metrics", "")
+	s.ok(put, "", admin)
+	eventually(s.t, func() bool {
+		return strings.Contains(s.ok("GET /metrics?queue=neighbour/q", "", scraper), `queue="q",state="ready",tenant="neighbour"`)
+	})
+	require.Contains(s.t, s.ok("GET /metrics", "", scraper), "tierq_memory_used_bytes")
+	require.NotContains(s.t, s.ok("GET /metrics", "", admin), "tierq_memory_used_bytes")
+	require.NotContains(s.t, s.ok("GET /v1/overview", "", scraper), "neighbour")
+	requireProblem(s.t, s.do("GET /v1/queues", "", scraper, "Tierq-Tenant: neighbour"), 403, "forbidden", "only the operator")
+	requireProblem(s.t, s.do("POST /v1/keys", `{"scopes":["server-metrics"]}`, admin), 400, "invalid_request", "only the operator")
+	requireProblem(s.t, s.do("POST /v1/keys", `{"scopes":["server-metrics"],"prefix":"a"}`, root), 400, "invalid_request", "no prefix")
 }
 
 func testAudit(s *testServer, log func() string) {

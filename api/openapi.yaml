@@ -1924,7 +1924,7 @@ components:
       required: [jobs]
       properties:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
-    Scopes: {type: array, minItems: 1, items: {type: string, enum: [send, consume, metrics, read, admin]}}
+    Scopes: {type: array, minItems: 1, items: {type: string, enum: [send, consume, metrics, read, admin, server-metrics]}}
     Identity:
       type: object
       additionalProperties: false

@@ -244,7 +244,7 @@ func checkDeadLetters(t *testing.T, d *described) {
 }
 
 // eventually polls on the test's own goroutine, so that done may use require.
-func eventually(t *testing.T, done func() bool) {
+func eventually(t testing.TB, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "the condition never held")

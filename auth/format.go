@@ -21,7 +21,7 @@ func (k Key) format2Feature() string {
 	switch {
 	case k.ExpiresAt != 0:
 		return "keys that expire"
-	case slices.Contains(k.Scopes, Metrics):
+	case slices.Contains(k.Scopes, Metrics) || slices.Contains(k.Scopes, ServerMetrics):
 		return "keys with the scope metrics"
 	}
 	return ""

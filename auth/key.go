@@ -25,14 +25,22 @@ const (
 	Metrics Scope = "metrics"
 	Read    Scope = "read"
 	Admin   Scope = "admin"
+
+	// ServerMetrics lets a scrape see all tenants and the server itself, so that Prometheus need not hold the operator's token.
+	// Only the operator grants it.
+	ServerMetrics Scope = "server-metrics"
 )
 
-var allScopes = []Scope{Send, Consume, Metrics, Read, Admin}
+var allScopes = []Scope{Send, Consume, Metrics, Read, Admin, ServerMetrics}
 
-// Grants reports whether the scopes allow what needs the given one. Admin implies all the others, and Read implies Metrics.
+const scopeNames = "send, consume, metrics, read, admin or server-metrics"
+
+// Grants reports whether the scopes allow what needs the given one.
 func Grants(scopes []Scope, needed Scope) bool {
-	return slices.ContainsFunc(scopes, func(s Scope) bool { return s == needed || s == Admin || (s == Read && needed == Metrics) })
+	return slices.ContainsFunc(scopes, func(s Scope) bool { return s == needed || slices.Contains(implied[s], needed) })
 }
+
+var implied = map[Scope][]Scope{Admin: {Send, Consume, Metrics, Read}, Read: {Metrics}, ServerMetrics: {Metrics}}
 
 // ParseScopes takes names in any case and order, and returns each scope once.
 func ParseScopes(names []string) ([]Scope, error) {
@@ -40,12 +48,12 @@ func ParseScopes(names []string) ([]Scope, error) {
 	for _, name := range names {
 		scope := Scope(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(allScopes, scope) {
-			return nil, refuse(ErrInvalid, "%.20q is not a scope: use send, consume, metrics, read or admin", name)
+			return nil, refuse(ErrInvalid, "%.20q is not a scope: use %s", name, scopeNames)
 		}
 		given[scope] = true
 	}
 	if len(given) == 0 {
-		return nil, refuse(ErrInvalid, "a key needs at least one scope: send, consume, metrics, read or admin")
+		return nil, refuse(ErrInvalid, "a key needs at least one scope: %s", scopeNames)
 	}
 	return slices.DeleteFunc(slices.Clone(allScopes), func(s Scope) bool { return !given[s] }), nil
 }
@@ -121,6 +129,19 @@ func checkKeyName(name string) error {
 	return nil
 }
 
+// checkReach refuses a key that would see more than its creator may give, or than its prefix suggests.
+func (k Key) checkReach() error {
+	switch {
+	case !slices.Contains(k.Scopes, ServerMetrics):
+		return nil
+	case !slices.Contains([]string{OperatorID, LocalID, SettingsID}, k.CreatedBy):
+		return refuse(ErrInvalid, "only the operator may give a key the scope %s", ServerMetrics)
+	case k.Prefix != "":
+		return refuse(ErrInvalid, "a key with the scope %s sees every queue's figures, so it takes no prefix", ServerMetrics)
+	}
+	return nil
+}
+
 func checkPrefix(prefix string) error {
 	if !prefixPattern.MatchString(prefix) {
 		return refuse(ErrInvalid, "the prefix %.100q is not the start of a queue's name; it takes no wildcard", prefix)
@@ -164,11 +185,13 @@ func parseSeed(entry string) (SecretKey, error) {
 	key := Key{Tenant: parts[0], ID: parts[1], Scopes: scopes, Prefix: parts[4], CreatedBy: SettingsID}
 	switch {
 	case err != nil:
-		return SecretKey{}, errors.New("its scopes must be among send, consume, metrics, read and admin")
+		return SecretKey{}, errors.New("each of its scopes must be " + scopeNames)
 	case checkTenant(key.Tenant) != nil || !namePattern.MatchString(key.ID):
 		return SecretKey{}, errors.New("its tenant and its id must each be " + nameRule)
 	case slices.Contains([]string{OperatorID, LocalID, SettingsID}, key.ID):
 		return SecretKey{}, errors.New("the ids operator, local and settings are reserved")
+	case key.checkReach() != nil:
+		return SecretKey{}, key.checkReach()
 	case checkPrefix(key.Prefix) != nil:
 		return SecretKey{}, errors.New("its prefix must be the start of a queue's name, without a wildcard")
 	}

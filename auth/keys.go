@@ -22,7 +22,7 @@ type Created struct {
 // CreateKey stores a copy of like with a new id and secret. It creates the tenant if that is new. Without an expiry of its
 // own, the key gets its creator's.
 func (r *Registry) CreateKey(like Key) (made Created, err error) {
-	if err := cmp.Or(checkTenant(like.Tenant), checkPrefix(like.Prefix), checkKeyName(like.Name)); err != nil {
+	if err := cmp.Or(checkTenant(like.Tenant), checkPrefix(like.Prefix), checkKeyName(like.Name), like.checkReach()); err != nil {
 		return Created{}, err
 	}
 	defer r.beginChange()()

@@ -1,5 +1,5 @@
 # Alert rules for Prometheus. They expect tierq's scrape job to be named "tierq",
-# and to use the operator's token. See docs/production/monitoring.md.
+# and to use a key with the scope server-metrics. See docs/production/monitoring.md.
 #
 # Every node of a cluster reports the same tenants and queues, so their rules drop the label instance.
 groups:

@@ -27,6 +27,13 @@ func (c *call) viewer() metrics.Viewer {
 	return metrics.Viewer{Tenant: c.caller.Tenant, Prefix: c.caller.Prefix, Operator: c.caller.Operator}
 }
 
+// scraper is the viewer of /metrics. That is the only route that shows a key other tenants, since it has figures and names but no other text.
+func (c *call) scraper() metrics.Viewer {
+	v := c.viewer()
+	v.Operator = v.Operator || c.caller.Has(auth.ServerMetrics)
+	return v
+}
+
 func getOverview(c *call, _ *wire.Empty) error {
 	page, err := c.overviewPage()
 	if err != nil {
@@ -137,8 +144,8 @@ func (c *call) askedQueues() (asked []message.QueueRef, err error) {
 		if other, rest, qualified := strings.Cut(name, "/"); qualified {
 			tenant, name = other, rest
 		}
-		if tenant != c.caller.Tenant && !c.caller.Operator {
-			return nil, fault.New(exchange.Forbidden, "only the operator may name a queue of another tenant")
+		if tenant != c.caller.Tenant && !c.scraper().Operator {
+			return nil, fault.New(exchange.Forbidden, "only the operator, or a key with the scope %s, may name a queue of another tenant", auth.ServerMetrics)
 		}
 		if err := cmp.Or(broker.CheckName("queue", name), c.caller.Allow(auth.Metrics, name)); err != nil {
 			return nil, err
@@ -153,7 +160,7 @@ func getMetrics(c *call, _ *wire.Empty) error {
 	if err != nil {
 		return err
 	}
-	text, err := c.Metrics.Prometheus(c.viewer(), asked...)
+	text, err := c.Metrics.Prometheus(c.scraper(), asked...)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func keysCommand() *cli.Command {
 			Name: "create", Usage: "make a key and print its secret, once", Action: remote(createKey),
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "tenant", Usage: "the `NAME` of the key's tenant, which is made if new", DefaultText: "the caller's"},
-				&cli.StringSliceFlag{Name: "scope", Usage: "what the key may do: a `LIST` of send, consume, metrics, read and admin", Required: true},
+				&cli.StringSliceFlag{Name: "scope", Usage: "what the key may do: a `LIST` of send, consume, metrics, read, admin and server-metrics", Required: true},
 				textFlag("prefix", "limit the key to queues whose names start with `TEXT`"),
 				textFlag("name", "say what the key is for, in this `TEXT`"),
 				textFlag("expires", "end the key `WHEN`: after a duration such as 90d, or at a time such as 2027-06-30T18:00:00Z"),

@@ -45,6 +45,7 @@ func TestEveryPageFitsInEachThemeAndWidth(t *testing.T) {
 			{"topic", "#/topics/order-events?tenant=shop", "", `[aria-label=Subscriptions] code`},
 			{"subscription", "#/queues/analytics-trial?tenant=shop", "", ".banner"},
 			{"jobs", "#/jobs?tenant=shop", "", "progress"},
+			{"keys", "#/keys?tenant=shop", "", "[aria-label=Keys] time"},
 			{"server", "#/server", "", "[aria-label=Tenants] .bar rect"},
 			{"empty", "", "", ".empty"},
 		} {

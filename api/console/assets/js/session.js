@@ -24,7 +24,7 @@ export const session = {
 /** can decides what is offered. The server decides what is allowed. */
 export function can(scope) {
   const {operator, scopes} = session.identity;
-  return operator || scopes.includes(scope) || scopes.includes('admin') || (scope === 'metrics' && scopes.includes('read'));
+  return operator || scopes.includes(scope) || scopes.includes('admin') || (scope === 'metrics' && (scopes.includes('read') || scopes.includes('server-metrics')));
 }
 
 /** canManageKeys is false for a key with a prefix, which could otherwise make one without it. */

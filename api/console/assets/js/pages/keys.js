@@ -17,7 +17,10 @@ const scopes = {
   metrics: 'See figures and settings, but no messages.',
   read: 'See figures, settings, jobs and messages.',
   admin: 'Everything, including making keys.',
+  'server-metrics': 'Scrape /metrics for all tenants and the server itself.',
 };
+
+const mayGrant = scope => scope !== 'server-metrics' || session.identity.operator;
 
 export async function keysPage(params) {
   const tenant = params.tenant ?? session.identity.tenant;
@@ -68,7 +71,7 @@ const create = tenant => openForm({
     {name: 'name', label: 'Name', hint: 'What the key is for.', wide: true},
     {name: 'expires_in_seconds', label: 'Expires after', kind: duration, placeholder: session.identity.expires_at ? 'When yours does' : 'Never', hint: 'Such as 90d.'},
     {name: 'prefix', label: 'Prefix', placeholder: 'Any name', hint: 'Of the queues and topics that it may use.'},
-    ...Object.entries(scopes).map(([name, hint]) => ({name, label: name, hint, check: true})),
+    ...Object.entries(scopes).filter(([name]) => mayGrant(name)).map(([name, hint]) => ({name, label: name, hint, check: true})),
   ],
   async run({name, prefix, expires_in_seconds: life, ...ticked}) {
     const key = await change('POST', 'keys', {tenant, name, prefix, expires_in_seconds: life, scopes: Object.keys(scopes).filter(scope => ticked[scope])});
