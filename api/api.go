@@ -96,9 +96,7 @@ func New(c Config) http.Handler {
 	}))
 	mountDebug(router, gate)
 	console.Mount(router, gate)
-	nativeServer := native.Server{
-		Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Encryption: c.Encryption, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster,
-	}
+	nativeServer := *c.nativeServer()
 	native.Mount(router, gate, nativeServer)
 	// Calls on a stream skip the middleware, because the upgrade has passed the local-only guard and a stream never carries SQS.
 	streamed := chi.NewRouter()
@@ -109,6 +107,13 @@ func New(c Config) http.Handler {
 		mountPeers(router, c)
 	}
 	return router
+}
+
+func (c Config) nativeServer() *native.Server {
+	return &native.Server{
+		Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Encryption: c.Encryption, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster,
+		Amazon: c.Amazon.WithDefaults(),
+	}
 }
 
 // divert returns a middleware that has serve answer the requests which match, in place of the router.

@@ -766,6 +766,33 @@ paths:
         "204":
           description: Deleted.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/definitions:
+    get:
+      operationId: getDefinitions
+      summary: Get the queues, topics, subscriptions and schedules, with the settings that are not the defaults
+      x-scope: read
+      responses:
+        "200":
+          description: Definitions that apply with no change.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Definitions"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putDefinitions
+      summary: Create and update all that some definitions declare
+      description: Nothing changes unless all are valid. A problem's detail has a line for each mistake, which starts with a JSON pointer.
+      x-scope: admin
+      parameters:
+        - {name: dry_run, in: query, description: Only check them and report the changes., schema: {type: boolean}}
+        - {name: prune, in: query, description: "Delete what they lack, and reset the settings that they leave out.", schema: {type: boolean}}
+        - {name: drop_messages, in: query, description: "Allow deletions, and a shorter retention or history.", schema: {type: boolean}}
+        - {name: If-Match, in: header, description: Fail with 412 unless the changes are those of the dry run that had this etag., schema: {type: string}}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Definitions"}}}
+      responses:
+        "200":
+          description: The changes.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/jobs:
     get:
       operationId: listJobs
@@ -1621,6 +1648,60 @@ components:
         next_at: {type: string, format: date-time, description: The oldest tick that is still to be sent.}
         last_at: {type: string, format: date-time, description: The newest tick that has been sent.}
         last_error: {type: string, description: "Why a tick has not been sent, until one is."}
+    Definitions:
+      type: object
+      additionalProperties: false
+      properties:
+        queues: {type: object, additionalProperties: {$ref: "#/components/schemas/Definition"}}
+        topics: {type: object, additionalProperties: {$ref: "#/components/schemas/Definition"}}
+        omitted: {type: array, items: {type: string}, description: What a reply could not express. A request's is ignored.}
+    Definition:
+      description: The fields of Settings, and these. Only a topic has subscriptions.
+      type: object
+      additionalProperties: true
+      properties:
+        schedules: {type: object, additionalProperties: {$ref: "#/components/schemas/Schedule"}}
+        subscriptions: {type: object, additionalProperties: {$ref: "#/components/schemas/Settings"}}
+        sns_subscriptions:
+          description: By the queue that each delivers to.
+          type: object
+          additionalProperties:
+            type: object
+            additionalProperties: false
+            properties:
+              raw: {type: boolean, description: Deliver without SNS's envelope.}
+              filter: {$ref: "#/components/schemas/Settings/properties/filter"}
+              filter_scope: {$ref: "#/components/schemas/Settings/properties/filter_scope"}
+              dead_letter_queue: {type: string, description: Gets what the queue cannot take. Empty is none.}
+    Plan:
+      type: object
+      additionalProperties: false
+      required: [changes, skipped, applied, etag]
+      properties:
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        skipped: {type: array, items: {$ref: "#/components/schemas/Change"}, description: The further changes that prune would make.}
+        applied: {type: boolean, description: False for a dry run.}
+        etag: {type: string, description: "Names the changes, for If-Match."}
+    Change:
+      type: object
+      additionalProperties: false
+      required: [action, kind, name]
+      properties:
+        action: {type: string, enum: [create, update, delete]}
+        kind: {type: string, enum: [queue, topic, subscription, sns_subscription]}
+        name: {type: string}
+        topic: {type: string, description: Of a subscription.}
+        drops_messages: {type: boolean}
+        settings:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [name]
+            properties:
+              name: {type: string, description: Such as tiers.hot_seconds.}
+              from: {nullable: true}
+              to: {nullable: true}
     ScheduleList:
       type: object
       additionalProperties: false

@@ -20,6 +20,9 @@ func checkRoundTrips(t *testing.T, d *described) {
 		got := d.call("GET "+made[0], "", 200)
 		require.JSONEq(t, got, d.call("PUT "+made[0], got, 200))
 	}
+	all := d.call("GET /v1/definitions", "", 200)
+	require.Contains(t, d.call("PUT /v1/definitions?prune=true", all, 200), `"changes":[]`)
+	require.Contains(t, d.call("PUT /v1/definitions?dry_run=true", `{"queues":{"again":{"dead_letter":null}}}`, 200), `"to":null`)
 	requireProblem(t, d.do("PUT /v1/queues/other", d.ok("GET /v1/queues/again", "")), 400, "invalid_request", `name is "again"`)
 	for _, path := range []string{"/v1/queues/again", "/v1/queues/again-dead", "/v1/topics/again.fifo"} {
 		d.call("DELETE "+path, "", 204)

@@ -84,6 +84,16 @@ func (c *catalog) findID(id message.QueueID) *Queue {
 	return c.byID[id]
 }
 
+// count is how many queues of every kind a tenant has.
+func (c *catalog) count(tenant string) int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if t := c.tenants[tenant]; t != nil {
+		return t.queues
+	}
+	return 0
+}
+
 func (c *catalog) all() []*Queue {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

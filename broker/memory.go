@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -119,15 +118,22 @@ func (q *Queue) leaseRoom() int {
 // CheckMemory refuses a queue's settings if they do not fit. For a new queue, before is nil.
 // uncharged is memory that queues take beyond what the accountant has been told of.
 func CheckMemory(accountant *memory.Accountant, uncharged int64, before, after *queue.Settings) error {
-	growth := settingsBytes(after) - settingsBytes(cmp.Or(before, new(queue.Settings)))
-	what := "larger tags, policies or schedules"
+	growth, what := growthOf(before, after), "larger tags, policies or schedules"
 	if before == nil {
-		growth, what = growth+queueBytes, "another queue"
+		what = "another queue"
 	}
 	if growth <= 0 || growth+uncharged <= accountant.Room(memory.Queues) {
 		return nil
 	}
 	return overQuota(time.Minute, fmt.Sprintf("the server's memory has no room for %s: delete queues, or raise its memory setting", what))
+}
+
+// growthOf is the memory that a change of settings takes. before is nil for a new queue.
+func growthOf(before, after *queue.Settings) int64 {
+	if before == nil {
+		return queueBytes + settingsBytes(after)
+	}
+	return settingsBytes(after) - settingsBytes(before)
 }
 
 // checkBacklogMemory refuses a send to a locked queue whose bitmaps have outgrown the budget.

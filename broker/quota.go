@@ -102,13 +102,7 @@ func (quota Quota) CheckBytes(total int64) error {
 }
 
 func (b *Broker) checkQueueQuota(name string) error {
-	quota := b.config.Quotas(name)
-	b.catalog.mu.RLock()
-	defer b.catalog.mu.RUnlock()
-	if t := b.catalog.tenants[name]; t != nil {
-		return quota.CheckQueues(t.queues)
-	}
-	return nil
+	return b.config.Quotas(name).CheckQueues(b.catalog.count(name))
 }
 
 // checkByteQuotas refuses a send that would store too much. Moves between queues are exempt: they free as much as they take.

@@ -79,7 +79,7 @@ func checkSchedule(s, was *queue.Schedule, settings *queue.Settings) error {
 		return fmt.Errorf("the message takes no deliver_at, since it is sent at each tick of %q; delay_seconds counts from there", s.Cron)
 	case m.Size() > settings.MaxMessageBytes:
 		return fmt.Errorf("the message has %d bytes with the attributes that a schedule adds, and max_message_bytes is %d", m.Size(), settings.MaxMessageBytes)
-	case was != nil && dividesGroups(*settings) && was.Message.Group != m.Group: // two partitions could both send one tick
+	case was != nil && DividesGroups(*settings) && was.Message.Group != m.Group: // two partitions could both send one tick
 		return fmt.Errorf("its group %q decides its partition, and cannot change: delete the schedule first", was.Message.Group)
 	}
 	return checkMessage(&m, settings)

@@ -18,6 +18,7 @@ type Service interface {
 	TopicCatalog
 	JobTracker
 	Usages(tenants ...string) []Usage
+	Draft(tenant string) *Draft
 	ForgetJobs(ctx context.Context, tenant string) error
 }
 

@@ -40,7 +40,7 @@ func (siblings Siblings) NewSettings(name string, defaults queue.Settings, edit 
 	if err := siblings.inherit(&s); err != nil {
 		return s, err
 	}
-	s.DedupPerGroup = s.DedupPerGroup || dividesGroups(s)
+	s.DedupPerGroup = s.DedupPerGroup || DividesGroups(s)
 	before := queue.Settings{FIFO: s.FIFO, Partitions: s.Partitions, Subscription: s.Subscription, Tiers: defaults.Tiers, Quota: defaults.Quota}
 	return s, siblings.check(name, before, s)
 }
@@ -114,7 +114,7 @@ func (siblings Siblings) check(name string, before, s queue.Settings) error {
 		return fault.New(fault.Conflict, "fifo cannot change once %s %q exists", kind, name)
 	case s.PartitionCount() != before.PartitionCount():
 		return fault.New(fault.Conflict, "partitions cannot change once %s %q exists", kind, name)
-	case dividesGroups(s) && !s.DedupPerGroup:
+	case DividesGroups(s) && !s.DedupPerGroup:
 		return fault.New(fault.Invalid, "%s %q has its groups in several partitions, so dedup_per_group must stay true", kind, name)
 	case !s.FIFO && strings.HasSuffix(name, fifoSuffix):
 		return fault.New(fault.Invalid, "a %s whose name ends in %s must have fifo set", kind, fifoSuffix)
@@ -131,7 +131,8 @@ func (siblings Siblings) check(name string, before, s queue.Settings) error {
 	return siblings.checkPartner("dead_letter.queue", name, target, s.FIFO)
 }
 
-func dividesGroups(s queue.Settings) bool { return s.FIFO && s.PartitionCount() > 1 }
+// DividesGroups reports whether a queue has its groups in several partitions, and so must deduplicate within each group.
+func DividesGroups(s queue.Settings) bool { return s.FIFO && s.PartitionCount() > 1 }
 
 // checkPartner says why the queue called other cannot take the messages of the one called own.
 func (siblings Siblings) checkPartner(role, own, other string, fifo bool) error {

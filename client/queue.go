@@ -74,12 +74,17 @@ func (q *Queue) PutIfMatch(ctx context.Context, etag string, settings Settings) 
 }
 
 func putIfMatch[Info any](ctx context.Context, c *Client, path, etag string, settings Settings) (info Info, err error) {
+	err = c.putIfMatch(ctx, path, etag, &settings, &info)
+	return info, err
+}
+
+func (c *Client) putIfMatch(ctx context.Context, path, etag string, request, reply any) (err error) {
 	// With a condition it is not repeatable, since a second try would be refused because of the first.
 	k := &call{method: http.MethodPut, path: path, codec: wire.JSON{}, ifMatch: etag, repeatable: etag == "", maxTries: managementTries}
-	if k.body, err = k.codec.Append(nil, &settings); err == nil {
-		err = c.retry(ctx, k, &info)
+	if k.body, err = k.codec.Append(nil, request); err == nil {
+		err = c.retry(ctx, k, reply)
 	}
-	return info, err
+	return err
 }
 
 // Info describes the queue.

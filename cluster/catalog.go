@@ -18,6 +18,17 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
+// recordBytes is the memory for a queue's record, and its figures in a survey.
+const recordBytes = 1024
+
+// Draft starts a draft of changes to a tenant.
+func (c *Cluster) Draft(tenant string) *broker.Draft {
+	return broker.NewDraft(c, broker.DraftRules{
+		Defaults: c.config.Broker.Defaults, Quota: c.config.Quotas(tenant), Queues: c.dir.QueueCount(tenant), CheckNew: c.checkPartitions,
+		Memory: c.config.Broker.Memory, Uncharged: recordBytes * int64(c.dir.AllQueueCount()), RecordBytes: recordBytes,
+	})
+}
+
 // Find implements broker.Directory.
 func (c *Cluster) Find(tenant, name string) (broker.Handle, error) {
 	if record := c.dir.Queue(tenant, name); record != nil {
@@ -117,11 +128,10 @@ func (c *Cluster) create(change *directory.Change, tenant, name string, edit bro
 
 // place gives a new queue or topic its partitions, and adds the shards that have had none before.
 func (c *Cluster) place(change *directory.Change, record *directory.Queue) error {
-	n, total := record.Settings.PartitionCount(), c.dir.Identity().Shards
-	if n > total {
-		return fault.New(fault.Invalid, "partitions must be at most %d, the number of this cluster's shards", total)
+	if err := c.checkPartitions(&record.Settings); err != nil {
+		return err
 	}
-	shards := placement.Shards(record.Tenant, record.Name, n, total)
+	shards := placement.Shards(record.Tenant, record.Name, record.Settings.PartitionCount(), c.dir.Identity().Shards)
 	if pin := c.effectivePin(record.Tenant, pinName(record)); pin.Node != "" {
 		for i := range shards {
 			shards[i] = fmt.Sprintf("p%08x-%d", uint32(xxhash.Sum64String(pin.Tenant+"/"+pin.Queue)), i)
@@ -134,6 +144,13 @@ func (c *Cluster) place(change *directory.Change, record *directory.Queue) error
 			change.PutShard(c.newShard(shard))
 		}
 		record.Parts = append(record.Parts, directory.Part{ID: message.NewQueueID(), Shard: shard})
+	}
+	return nil
+}
+
+func (c *Cluster) checkPartitions(s *queue.Settings) error {
+	if total := c.dir.Identity().Shards; s.PartitionCount() > total && s.Subscription.Topic == "" {
+		return fault.New(fault.Invalid, "partitions must be at most %d, the number of this cluster's shards", total)
 	}
 	return nil
 }
@@ -168,7 +185,6 @@ func (c *Cluster) effectivePin(tenant, name string) directory.Pin {
 // checkMemory checks a new or changed queue against this node's memory only. That stands for every node's, because shards are
 // spread evenly and each node holds the whole catalog.
 func (c *Cluster) checkMemory(before, after *queue.Settings) error {
-	const recordBytes = 1024 // a queue's record, and its figures in a survey
 	return broker.CheckMemory(c.config.Broker.Memory, recordBytes*int64(c.dir.AllQueueCount()), before, after)
 }
 

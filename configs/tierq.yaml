@@ -89,6 +89,19 @@
 # Either text or json.
 #log-format: text
 
+# At start, create and update the queues and topics in this YAML file.
+# A mistake in it stops the start.
+# No message is dropped without definitions-prune.
+#definitions: ""
+
+# Apply the definitions in the tenant of this name.
+# It must exist, or be named in keys.
+#definitions-tenant: default
+
+# If this switch is true, make the tenant exactly as the definitions say.
+# Each start then deletes the queues and topics that the file lacks, with their messages, and applies a shorter retention or history.
+#definitions-prune: false
+
 # Trust the certificate authority in this PEM file for Redis.
 # It applies to a rediss URL in redis-url or cluster-redis.
 # Without it, the system's authorities are trusted.

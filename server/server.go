@@ -56,6 +56,7 @@ type Config struct {
 	MeasureDisk  func(dir string) (diskguard.Usage, error)
 	Tiers        message.TierPolicy // a zero HotBytes takes its share of Memory
 	Defaults     queue.Settings     // of a new queue; start from queue.DefaultSettings
+	Definitions  *Definitions       // nil: none; otherwise the caller must call ApplyDefinitions
 	RootToken    string
 	MasterKeys   string // see seal.Open
 	Encrypt      bool   // every queue and topic
@@ -89,7 +90,11 @@ type Node struct {
 	memory  memoryBudget
 	files   fileBudget
 	meters  *metrics.Meters
+	api     api.Config
 	handler http.Handler
+
+	defined   chan struct{} // closed once ApplyDefinitions has ended
+	undefined bool          // it failed; set before defined is closed
 
 	closers   []func() error // in the order in which the parts started
 	closeOnce sync.Once
@@ -173,7 +178,7 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
 	a.TrustedProxies = c.TrustedProxies
 	a.Encryption = n.Encryption()
-	n.handler = api.New(a)
+	n.api, n.handler = a, n.afterDefinitions(api.New(a))
 }
 
 // moverConfig has the mover's settings that a single node and a cluster's shards share. The caller adds the stores.

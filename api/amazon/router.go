@@ -26,6 +26,12 @@ type Config struct {
 	AlwaysEncrypt    bool   // every queue and topic stays encrypted
 }
 
+// WithDefaults returns the settings in the form that a Call needs.
+func (c Config) WithDefaults() Config {
+	c.PublicURL, c.Region = strings.TrimRight(c.PublicURL, "/"), cmp.Or(c.Region, "us-east-1")
+	return c
+}
+
 // Service is one of Amazon's APIs.
 type Service struct {
 	Name         string // as in signatures, ARNs and metrics
@@ -51,8 +57,7 @@ type Router struct {
 
 // NewRouter returns the services behind gate. The first gets the requests that name none of them.
 func NewRouter(gate *exchange.Gate, c Config, services ...*Service) *Router {
-	c.PublicURL, c.Region = strings.TrimRight(c.PublicURL, "/"), cmp.Or(c.Region, "us-east-1")
-	r := &Router{config: c, services: services}
+	r := &Router{config: c.WithDefaults(), services: services}
 	r.Handler = gate.Handler(r.serve, r.Refuse)
 	return r
 }

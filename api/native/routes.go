@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tierq/tierq/api/amazon"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
@@ -100,6 +101,9 @@ var routes = []route{
 	{http.MethodGet, "/v1/topics/{topic}/schedules/{schedule}", auth.Read, onTopic(getSchedule), nil},
 	{http.MethodDelete, "/v1/topics/{topic}/schedules/{schedule}", auth.Admin, onTopic(deleteSchedule), nil},
 
+	{http.MethodGet, "/v1/definitions", auth.Read, decoded(getDefinitions), nil},
+	{http.MethodPut, "/v1/definitions", auth.Admin, decoded(putDefinitions), applyQuery},
+
 	{http.MethodGet, "/v1/jobs", auth.Read, decoded(listJobs), nil},
 	{http.MethodGet, "/v1/jobs/{id}", auth.Read, decoded(getJob), nil},
 	{http.MethodDelete, "/v1/jobs/{id}", auth.Admin, decoded(cancelJob), nil},
@@ -142,7 +146,8 @@ type Server struct {
 	Encryption Encryption
 	Metrics    *metrics.Sampler
 	Health     *health.Monitor
-	Cluster    Cluster // nil on a single node
+	Cluster    Cluster       // nil on a single node
+	Amazon     amazon.Config // for the SNS subscriptions of definitions
 }
 
 // Mount adds the native API to router.

@@ -133,7 +133,7 @@ func showSettings(s queue.Settings) wire.Settings {
 	}
 	if sub := s.Subscription; sub.Topic != "" {
 		shown.Topic, shown.Start, shown.Encrypted = &sub.Topic, new(showStart(sub.Start)), nil
-		shown.Filter, shown.FilterScope = []byte(cmp.Or(sub.Filter, "{}")), new(scopeNames[sub.FilterScope])
+		shown.Filter, shown.FilterScope = showFilter(sub)
 	}
 	if b := s.Backoff; b != (queue.Backoff{}) {
 		shown.Backoff.Value = &wire.Backoff{Initial: wire.SecondsOf(b.Initial), Max: wire.SecondsOf(b.Max), Factor: b.Factor}

@@ -113,6 +113,10 @@ func setStart(setting *message.Time, given *string) error {
 	return nil
 }
 
+func showFilter(s queue.Subscription) (policy []byte, scope *string) {
+	return []byte(cmp.Or(s.Filter, "{}")), new(scopeNames[s.FilterScope])
+}
+
 func showStart(start message.Time) string {
 	if start <= queue.StartOldest {
 		return startNames[start]

@@ -20,9 +20,9 @@ func (c *call) topicARN(topic string) string { return c.ARN("sns", topic) }
 
 func (c *call) subscriptionARN(topic, name string) string { return c.ARN("sns", topic+":"+name) }
 
-// forwarderName is the UUID in a subscription's ARN. It follows from the topic and the queue, so that two calls which
+// ForwarderName is the UUID in a subscription's ARN. It follows from the topic and the queue, so that two calls which
 // subscribe one queue, even at once, make one forwarder. The names are stored, so this must not change.
-func forwarderName(topic, queueName string) string {
+func ForwarderName(topic, queueName string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("tierq:sns:"+topic+":"+queueName)).String()
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	rawDelivery   = "RawMessageDelivery"
 	filterPolicy  = "FilterPolicy"
 	filterScope   = "FilterPolicyScope"
 	redrivePolicy = "RedrivePolicy"
@@ -22,7 +23,7 @@ const (
 )
 
 var subscriptionAttributes = attributeTable{
-	"RawMessageDelivery":  {show: showRaw, set: setRaw},
+	rawDelivery:           {show: showRaw, set: setRaw},
 	filterPolicy:          {show: func(v view) string { return v.Subscription.Filter }, set: setFilter, maxBytes: maxFilterBytes},
 	filterScope:           {show: showFilterScope, set: setFilterScope},
 	redrivePolicy:         {set: setRedrivePolicy},

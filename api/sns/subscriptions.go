@@ -25,15 +25,12 @@ func subscribe(c *call, topic broker.Handle) (*subscriptionResult, error) {
 	if !strings.EqualFold(protocol, sqsProtocol) {
 		return nil, invalid.Errorf("Protocol must be sqs, not %.40q: tierq delivers only to its own queues.", protocol)
 	}
-	queueName, fifo, err := c.destination(endpoint, arn)
+	queueName, err := c.endpointFor(topic, arn)
 	if err != nil {
 		return nil, err
 	}
-	if fifo && !topic.Settings().FIFO {
-		return nil, invalid.Errorf("Endpoint is a FIFO queue, which cannot subscribe to a standard topic.")
-	}
 	topicName := topic.Ref().ShortName()
-	name := forwarderName(topicName, queueName)
+	name := ForwarderName(topicName, queueName)
 	edit := func(s *queue.Settings, isNew bool) error {
 		v := view{c, name, s}
 		if !isNew {
@@ -52,6 +49,15 @@ func subscribe(c *call, topic broker.Handle) (*subscriptionResult, error) {
 		c.Audit(c.Caller, "subscribe queue", topicName+" "+queueName)
 	}
 	return &subscriptionResult{c.subscriptionARN(topicName, name)}, asLimit(subscriptionLimit, err)
+}
+
+// endpointFor returns the name of the queue with this ARN, if it may subscribe to the topic.
+func (c *call) endpointFor(topic broker.Describer, arn string) (string, error) {
+	name, fifo, err := c.destination(endpoint, arn)
+	if err == nil && fifo && !topic.Settings().FIFO {
+		return "", invalid.Errorf("Endpoint is a FIFO queue, which cannot subscribe to a standard topic.")
+	}
+	return name, err
 }
 
 func confirmSubscription(*call, broker.Handle) (*subscriptionResult, error) {

@@ -58,13 +58,14 @@ func settled(t *testing.T) client.Cluster {
 func TestTheOperatorPinsAndDrains(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
+	file := definitionsFile(t, "queues: {other: {dead_letter: {queue: wide, max_receives: 1}}, wide: {partitions: 2}}")
 	nodes := clustertest.Start(t).Nodes(t, 2, daemontest.Options{
-		Program: self, Env: []string{asTierq + "=1"}, Args: []string{"--cluster-shards=2", "--rebalance-every=100ms"},
+		Program: self, Env: []string{asTierq + "=1", "TIERQ_DEFINITIONS=" + file}, Args: []string{"--cluster-shards=2", "--rebalance-every=100ms"},
 	}).Nodes
 	t.Setenv("TIERQ_URL", nodes[0].URL())
 	t.Setenv("TIERQ_TOKEN", clustertest.Token)
-	mustRun(t, "queues create wide --partitions 2")
-	mustRun(t, "queues create other")
+	mustFail(t, "apply -f "+definitionsFile(t, "queues: {early: {}, late: {partitions: 3}}"), exitBadInput, "this cluster's shards")
+	require.Equal(t, "No changes.\n", mustRun(t, "apply --prune -f "+file))
 	mustRun(t, "send wide hello")
 	require.Equal(t, "n0\nn1\n", mustRun(t, "cluster drain --generate-shell-completion"))
 	require.Equal(t, "default\n", mustRun(t, "cluster pin --generate-shell-completion"))

@@ -39,6 +39,7 @@ func rootCommand() *cli.Command {
 			inCategory("Queues", queuesCommand(), schedulesCommand(), groupsCommand(), resumeCommand(), statsCommand(), archiveCommand(),
 				moveCommand(), redriveCommand(), replayCommand(), jobsCommand()),
 			inCategory("Topics", topicsCommand(), subscribeCommand()),
+			inCategory("Definitions", applyCommand(), definitionsCommand()),
 			inCategory("Server", serveCommand(), clusterCommand(), keysCommand(), tenantsCommand(), encryptionCommand(),
 				backupCommand(), restoreCommand(), checkCommand(), repairCommand(), convertRedisCommand(), versionCommand()),
 		),

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/internal/definitions"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/server/config"
 )
@@ -56,6 +57,13 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	}
 	settings := serverConfig(c)
 	settings.Log = log
+	if d := c.Definitions; d.Path != "" {
+		file, err := definitions.Read(d.Path)
+		if err != nil {
+			return fmt.Errorf("read the definitions: %w", err)
+		}
+		settings.Definitions = &server.Definitions{File: file, Tenant: d.Tenant, Prune: d.Prune}
+	}
 	n, listener, err := start(ctx, c.Listen, secure != nil, settings)
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -78,8 +86,14 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 	} else if c.Exposed() {
 		log.Warn("tokens and messages cross the network unencrypted: set tls-cert, or put a TLS proxy in front")
 	}
-	log.Info("ready", "url", scheme+"://"+listener.Addr().String(), "data_dir", c.DataDir, "version", buildVersion())
-	if err := errors.Join(serveHTTP(ctx, n, httpServer, listener, log), n.Close()); err != nil {
+	getReady := func() error {
+		if err := n.ApplyDefinitions(ctx, ownURL(listener.Addr(), secure != nil)); err != nil {
+			return err
+		}
+		log.Info("ready", "url", scheme+"://"+listener.Addr().String(), "data_dir", c.DataDir, "version", buildVersion())
+		return nil
+	}
+	if err := errors.Join(serveHTTP(ctx, n, httpServer, listener, getReady, log), n.Close()); err != nil {
 		return err
 	}
 	log.Info("stopped")
@@ -130,19 +144,22 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func serveHTTP(ctx context.Context, n *server.Node, httpServer *http.Server, listener net.Listener, log *slog.Logger) (cause error) {
+// serveHTTP calls getReady once it is serving, and stops if that fails.
+func serveHTTP(ctx context.Context, n *server.Node, httpServer *http.Server, listener net.Listener, getReady func() error, log *slog.Logger) (cause error) {
 	requests, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelRequests()
 	httpServer.BaseContext = func(net.Listener) context.Context { return requests }
-	ended := make(chan error, 1)
-	go func() { ended <- httpServer.Serve(listener) }()
+	ended := make(chan error, 2)
+	go func() { ended <- fmt.Errorf("serve HTTP: %w", httpServer.Serve(listener)) }()
+	if err := getReady(); err != nil && ctx.Err() == nil {
+		ended <- err
+	}
 	select {
 	case <-ctx.Done():
 		log.Info("stopping")
 	case <-n.Failed():
 		cause = fmt.Errorf("storage failed: %w", n.Broker.Err())
-	case err := <-ended:
-		cause = fmt.Errorf("serve HTTP: %w", err)
+	case cause = <-ended:
 	}
 
 	if err := n.Drain(); err != nil {

@@ -46,7 +46,7 @@ func (JSON) DecodeRequest(data []byte, into any) error {
 	}
 	// Counting commas is nearly free, and bounds how many items decoding can allocate.
 	if bytes.Count(data, []byte{','}) > uncheckedItems {
-		if err := checkCounts(data); err != nil {
+		if err := checkCounts(data, shapeOf(into)); err != nil {
 			return err
 		}
 	}

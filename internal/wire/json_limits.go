@@ -18,8 +18,19 @@ const (
 	maxDepth = 8
 )
 
+// shape bounds one kind of request.
+type shape struct{ items, depth int }
+
+// shapeOf gives definitions room for every queue of a server, and for filters deep inside them.
+func shapeOf(request any) shape {
+	if _, ok := request.(*Definitions); ok {
+		return shape{items: 50_000, depth: 5 * maxDepth}
+	}
+	return shape{MaxItems, maxDepth}
+}
+
 // checkCounts refuses JSON that would take far more memory decoded than it does as text.
-func checkCounts(data []byte) error {
+func checkCounts(data []byte, limit shape) error {
 	in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
 	for range maxTokens {
 		if _, err := in.ReadToken(); errors.Is(err, io.EOF) {
@@ -28,15 +39,15 @@ func checkCounts(data []byte) error {
 			return asDecodeError(err)
 		}
 		depth := in.StackDepth()
-		if depth > maxDepth {
+		if depth > limit.depth {
 			return &DecodeError{Field: fieldName(in.StackPointer()), Reason: "is nested too deeply"}
 		}
 		kind, items := in.StackIndex(depth)
 		if kind == '{' {
 			items /= 2 // names count too
 		}
-		if items > MaxItems {
-			reason := fmt.Sprintf("has more than %d items", MaxItems)
+		if items > int64(limit.items) {
+			reason := fmt.Sprintf("has more than %d items", limit.items)
 			return &DecodeError{Field: fieldName(in.StackPointer().Parent()), Reason: reason, TooLarge: true}
 		}
 	}

@@ -38,6 +38,7 @@ type Config struct {
 	MetricQueues int
 	Tiers        message.TierPolicy
 	Defaults     queue.Settings
+	Definitions  Definitions
 	LogLevel     slog.Level
 	LogJSON      bool
 

@@ -176,7 +176,7 @@ var settings = withSecretFiles(append([]*setting{{
 		}
 		return nil
 	},
-}}, slices.Concat(redisTLSSettings, accessSettings, encryptionSettings, clusterSettings)...))
+}}, slices.Concat(definitionsSettings, redisTLSSettings, accessSettings, encryptionSettings, clusterSettings)...))
 
 // A setter checks the text of a setting and stores its value. The functions below make setters for a field.
 type setter = func(c *Config, text string) error
