@@ -121,8 +121,6 @@ func (p *planner) run(ctx context.Context, s step) error {
 		p.Audit(p.caller, "configure "+q.Ref().Kind().String(), s.auditTarget())
 	case s.topic != "":
 		p.Audit(p.caller, "subscribe queue", s.name+" to "+s.topic)
-	default:
-		p.Audit(p.caller, "create "+q.Ref().Kind().String(), s.name)
 	}
 	return err
 }

@@ -75,7 +75,8 @@ func (c *call) noSuchSchedule(q broker.Describer) error {
 }
 
 func readSchedule(name string, in *wire.Schedule) (queue.Schedule, error) {
-	s := queue.Schedule{Name: name, Cron: strings.TrimSpace(in.Cron), TimeZone: cmp.Or(strings.TrimSpace(in.TimeZone), "UTC"), Paused: in.Paused}
+	cron := strings.TrimSpace(strings.ReplaceAll(in.Cron, "\u00a0", " ")) // text from a web page has no-break spaces
+	s := queue.Schedule{Name: name, Cron: cron, TimeZone: cmp.Or(strings.TrimSpace(in.TimeZone), "UTC"), Paused: in.Paused}
 	missed := slices.Index(missedNames, cmp.Or(in.Missed, missedNames[queue.SendLatest]))
 	switch err := readMessage(&s.Message, &in.Message); {
 	case err != nil:

@@ -3,6 +3,7 @@ package wire
 import (
 	stdjson "encoding/json"
 	"errors"
+	"strings"
 
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
@@ -80,5 +81,10 @@ func LocateError(err error) (at jsontext.Pointer, reason string) {
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		at = semantic.JSONPointer
 	}
-	return at, asDecodeError(err).Error()
+	found := asDecodeError(err)
+	// A type that decodes itself names the member inside it.
+	if member, inside := strings.CutPrefix(found.Field, fieldName(at)+"."); inside {
+		at = at.AppendToken(member)
+	}
+	return at, found.Error()
 }
