@@ -54,6 +54,9 @@ func apply(ctx context.Context, command *cli.Command, c *client.Client) error {
 	if err != nil {
 		return badInput(err)
 	}
+	if d := file.Definitions; d.Queues == nil && d.Topics == nil { // as when the command that was to write it failed
+		return badInput(fmt.Errorf(`%s declares nothing: write "queues: {}" if you mean that`, file.Name))
+	}
 	options := client.ApplyOptions{DryRun: true, Prune: command.Bool("prune")}
 	plan, err := c.Apply(ctx, file.Definitions, options)
 	if err != nil || command.Bool("dry-run") {

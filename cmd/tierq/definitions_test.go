@@ -72,7 +72,7 @@ queues:
 	require.Equal(t, "No changes.\n", mustRun(t, line+" --prune"), "an operator's pauses stay")
 }
 
-func mistakesChangeNothing(t *testing.T, _ *client.Client) {
+func mistakesChangeNothing(t *testing.T, c *client.Client) {
 	mustRun(t, applyText(t, "queues: {old: {}}\ntopics: {t: {subscriptions: {sub: {}}}}"))
 	before := mustRun(t, "definitions")
 	for rest, want := range map[string]string{
@@ -93,7 +93,9 @@ func mistakesChangeNothing(t *testing.T, _ *client.Client) {
 	}
 	mustRun(t, "tenants set mistakes --queues 4")
 	mustFail(t, applyText(t, "queues:\n  a: {}\n  b: {}"), exitBadInput, "d.yaml:3: queues.b: the tenant has its quota of 4")
-	mustFail(t, applyText(t, "")+" --prune --yes", exitBadInput, "would delete everything")
+	mustFail(t, applyText(t, ""), exitBadInput, "declares nothing")
+	_, err := c.Apply(t.Context(), client.Definitions{}, client.ApplyOptions{Prune: true, DropMessages: true})
+	require.ErrorContains(t, err, "would delete everything")
 	mustFail(t, applyText(t, "queues: {a: {dead_letter: {queue: old, max_receives: 1}}}")+" --prune --yes", exitBadInput, `would delete the queue "old"`)
 	require.Equal(t, before, mustRun(t, "definitions"))
 }

@@ -106,7 +106,8 @@ func onlyDocument(data []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%w (save it as UTF-8, indent with spaces, and quote a value that starts with *, @ or has a colon)", err)
+			return nil, fmt.Errorf("%w (save it as UTF-8, indent with spaces, remove any ``` lines, "+
+				"and quote a value that starts with * or @, or has a colon)", err)
 		case len(document.Content) == 0 || document.Content[0].ShortTag() == nullTag:
 		case root != nil:
 			return nil, mistakeAt(document.Content[0], "a second document starts here: put all definitions in one")
