@@ -98,6 +98,12 @@ func importCarriesMessages(t *testing.T, r sqsRig) {
 	r.source.send(t, "msg.fifo", client.Outgoing{Body: []byte("x"), Group: "g", DedupID: "1"}, client.Outgoing{Body: []byte("x"), Group: "g", DedupID: "2"})
 	r.source.put(t, "msg.fifo", client.Settings{Delay: new(client.Seconds(900))})
 
+	var cut sync.Once
+	r.from = r.source.via(t, func(call string, serve func(), reply *httptest.ResponseRecorder) {
+		if serve(); call == "ReceiveMessage" && strings.Contains(reply.Body.String(), `"Body":"x"`) {
+			cut.Do(func() { reply.Body.Truncate(20) }) // the retry must get the same messages
+		}
+	})
 	require.Contains(t, r.run(t, 0, "msg msg.fifo --yes --wait 0s"), "Moved 4 messages. The source still counts 0 visible, 1 in flight and 1 delayed.")
 	require.EqualValues(t, 2, r.target.info(t, "msg.fifo").Stats.Ready)
 	require.Equal(t, map[string][]string{"g": {"first"}, "": {"\x00\xff"}}, r.target.bodies(t, "msg"))

@@ -77,18 +77,6 @@ func (s Source) client(via *httpClient) *sqs.Client {
 	return sqs.New(options)
 }
 
-var transientErrors = append(retry.IsErrorRetryables{retry.RetryableErrorCode{
-	Codes: map[string]struct{}{"KmsThrottled": {}, "KMS.ThrottlingException": {}},
-}}, retry.DefaultRetryables...)
-
-// isTransient reports whether a call to either server might succeed later.
-func isTransient(err error) bool {
-	if refused, ok := errors.AsType[*client.Error](err); ok {
-		return refused.Status == http.StatusTooManyRequests || refused.Status >= http.StatusInternalServerError
-	}
-	return transientErrors.IsErrorRetryable(err).Bool()
-}
-
 // httpClient makes the SDK's requests.
 type httpClient struct {
 	http.Client

@@ -3,9 +3,11 @@ package sqsimport
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -85,4 +87,17 @@ func isRefusal(err error) bool {
 // unusable is the refusal of a message that cannot even be sent.
 func unusable(err error) error {
 	return &client.Error{Status: http.StatusBadRequest, Code: "invalid", Detail: err.Error()}
+}
+
+var transientErrors = append(retry.IsErrorRetryables{retry.RetryableErrorCode{
+	Codes: map[string]struct{}{"KmsThrottled": {}, "KMS.ThrottlingException": {}},
+}}, retry.DefaultRetryables...)
+
+// isTransient reports whether a call to either server might succeed later.
+func isTransient(err error) bool {
+	if refused, ok := errors.AsType[*client.Error](err); ok {
+		return refused.Status == http.StatusTooManyRequests || refused.Status >= http.StatusInternalServerError
+	}
+	// The SDK would give up on a reply that was cut short.
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || transientErrors.IsErrorRetryable(err).Bool()
 }
