@@ -235,18 +235,26 @@ func importSurvivesKills(t *testing.T, r sqsRig) {
 		var run *importRun
 		var calls atomic.Int64
 		var serving sync.RWMutex
-		started, fatal, isServed := make(chan struct{}), int64(1+random.IntN(12)), random.IntN(3) > 0
+		started, killed := make(chan struct{}), make(chan struct{})
+		fatal, isServed := int64(1+random.IntN(24)), random.IntN(3) > 0
+		// The run dies at the call numbered fatal, before or after the server has acted on it. No later call is served.
 		intercept := func(call string, serve func(), _ *httptest.ResponseRecorder) {
 			<-started
 			serving.RLock()
 			defer serving.RUnlock()
-			isRead := strings.HasPrefix(strings.ToUpper(call), "GET") || strings.HasPrefix(call, "List")
-			isFatal := !isRead && calls.Add(1) == fatal
-			if !isFatal || isServed {
+			if strings.HasPrefix(strings.ToUpper(call), "GET") || strings.HasPrefix(call, "List") {
+				serve()
+				return
+			}
+			number := calls.Add(1)
+			if number < fatal || number == fatal && isServed {
 				serve()
 			}
-			if isFatal {
+			if number == fatal {
 				_ = run.Process.Kill() // the status shows whether it worked
+				close(killed)
+			} else if number > fatal {
+				<-killed
 			}
 		}
 		run = sqsRig{r.source, r.target, r.source.via(t, intercept), r.target.via(t, intercept)}.start(t, "--prefix kill --yes --concurrency 6")
@@ -258,12 +266,8 @@ func importSurvivesKills(t *testing.T, r sqsRig) {
 		serving.Unlock()
 	}
 	require.Less(t, r.source.info(t, "kill").Stats.Totals.Acknowledged+r.source.info(t, "kill.fifo").Stats.Totals.Acknowledged, int64(1200))
-	require.Positive(t, r.target.info(t, "kill").Stats.Ready)
-	r.run(t, 0, "--prefix kill --yes --wait 0s")
-	r.source.Advance(time.Minute)
-	if !r.report(t, 0, "--prefix kill --dry-run").Complete { // a dead run's last receive came late
-		require.True(t, r.report(t, 0, "--prefix kill").Complete)
-	}
+	require.Positive(t, r.target.info(t, "kill").Stats.Ready+r.target.info(t, "kill.fifo").Stats.Ready)
+	require.True(t, r.report(t, 0, "--prefix kill").Complete)
 
 	require.Equal(t, sent["kill.fifo"], r.target.bodies(t, "kill.fifo"))
 	for group, bodies := range sent["kill"] {
