@@ -20,7 +20,7 @@ var (
 	repeats  = flag.Int("repeats", 3, "how many times each other fault strikes")
 	damages  = flag.Int("damages", 30, "how many files are damaged; 30 covers each kind in each way")
 	soak     = flag.Duration("soak", time.Minute, "how long the soak lasts")
-	encrypt = flag.Bool("encrypt", false, "encrypt every queue under every fault, and not only under half of the kills")
+	encrypt  = flag.Bool("encrypt", false, "encrypt every queue under every fault, and not only under half of the kills")
 	sabotage = flag.String("sabotage", "", "run a binary with this flaw, so that the suite fails; see TestControls")
 )
 
