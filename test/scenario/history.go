@@ -61,7 +61,9 @@ func (p *player) export(s step) (string, error) {
 func (p *player) replay(s step) (string, error) {
 	request, query := s.request(p.prefix), p.filter(s)
 	for _, bound := range []string{"from", "to"} {
-		request[bound] = query.Get(bound)
+		if query.Has(bound) {
+			request[bound] = query.Get(bound)
+		}
 	}
 	if query.Has("dry_run") {
 		count, err := p.queue(s.subject).CountReplay(p.t.Context(), request)
