@@ -165,8 +165,8 @@ func badRequests(t *testing.T, u user) {
 	refused(t, awstest.Refusal{Status: 400, Code: "InvalidAttributeName"}, q.set(attrs{"ContentBasedDeduplication": "true"}))
 	refused(t, badValue, q.set(attrs{"DelaySeconds": "1", "VisibilityTimeout": "43201"}))
 	refused(t, badParameter, q.set(attrs{"RedrivePolicy": redrivePolicy(fifo.arn(), 1)}))
-	// These would claim a protection that is not there.
-	refused(t, badValue, q.set(attrs{"SqsManagedSseEnabled": "true"}))
+	refused(t, badValue, q.set(attrs{"SqsManagedSseEnabled": "true", "KmsMasterKeyId": "alias/aws/sqs"}))
+	// This would claim a protection that is not there.
 	refused(t, badValue, q.set(attrs{"Policy": `{"Statement":[{"Effect":"Deny","Principal":"*","Action":"sqs:*"}]}`}))
 
 	refused(t, badParameter, failure(u.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("a b")})))
