@@ -26,21 +26,21 @@ func TestKilledDaemonLeavesNoRedis(t *testing.T) {
 func TestSecondDaemonIsRefused(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{})
 	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs")
-	require.NoError(t, q.send(t.Context(), 5))
+	require.NoError(t, q.sendBatch(t.Context()))
 
 	said := daemontest.Refusal(t, d.Options)
 	require.Contains(t, said, d.DataDir)
 	require.Contains(t, said, "another")
 
 	require.True(t, redis.Running())
-	require.NoError(t, q.send(t.Context(), 5))
+	require.NoError(t, q.sendBatch(t.Context()))
 	q.drainAndCheck(t)
 }
 
 func TestSIGTERMEndsLongPollsAndExitsCleanly(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{})
 	redis, q := d.Redis(), newRecorded(t, d.URL, "jobs")
-	require.NoError(t, q.send(t.Context(), 5))
+	require.NoError(t, q.sendBatch(t.Context()))
 
 	// An ack rides on the poll: once that shows in the counts, the poll is under way.
 	idle := q.Client.Queue("idle")
@@ -89,11 +89,11 @@ func TestFlushedOutsideRedisIsRefused(t *testing.T) {
 	server := hottest.Start(t)
 	d := daemontest.Start(t, daemontest.Options{Args: []string{"--redis-url", server.URL()}})
 	q := newRecorded(t, d.URL, "jobs")
-	require.NoError(t, q.send(t.Context(), 5))
+	require.NoError(t, q.sendBatch(t.Context()))
 	d.Kill()
 	d.Restart() // an intact one is accepted
 	q.drainAndCheck(t)
-	require.NoError(t, q.send(t.Context(), 5))
+	require.NoError(t, q.sendBatch(t.Context()))
 	d.Kill()
 
 	require.NoError(t, hottest.Client(t, server).FlushAll(t.Context()).Err())

@@ -23,8 +23,8 @@ func newRecorded(t *testing.T, url func() string, name string) *recorded {
 	return q
 }
 
-func (q *recorded) send(ctx context.Context, count int) error {
-	return q.Produce(ctx, history.NewBatch("", count, 300))
+func (q *recorded) sendBatch(ctx context.Context) error {
+	return q.Produce(ctx, history.NewBatch("", 5, 300))
 }
 
 // drainAndCheck empties the queue, then checks its whole history.

@@ -27,7 +27,7 @@ func (m *mover) receive(ctx, calls context.Context) (batch []types.Message, err 
 		QueueUrl: &m.queue.url, MaxNumberOfMessages: batchSize, VisibilityTimeout: int32(m.Visibility.Seconds()),
 		WaitTimeSeconds:       1, // a short poll asks only some of SQS's servers, and a longer one would delay a stop
 		MessageAttributeNames: []string{"All"},
-		AttributeNames:        []types.QueueAttributeName{types.QueueAttributeNameAll}, //nolint:staticcheck // older servers know only this one
+		AttributeNames:        []types.QueueAttributeName{types.QueueAttributeNameAll}, // deprecated, but older servers know only this one
 	}
 	if m.queue.attributes.isOn(fifoQueue) { // a retry then gets the messages of a lost reply
 		request.ReceiveRequestAttemptId = new(rand.Text())
@@ -160,11 +160,12 @@ func (m *mover) delete(ctx, calls context.Context, stored []types.Message) error
 	for i := range stored { // a setting may have been changed since it was refused
 		delete(m.refused, aws.ToString(stored[i].MessageId))
 	}
-	if deleted > 0 {
+	switch {
+	case deleted > 0:
 		m.undeletedSince = time.Time{}
-	} else if m.undeletedSince.IsZero() {
+	case m.undeletedSince.IsZero():
 		m.undeletedSince = time.Now()
-	} else if time.Since(m.undeletedSince) > deletePatience {
+	case time.Since(m.undeletedSince) > deletePatience:
 		return fmt.Errorf("the source does not delete messages that tierq has stored: %.500s", aws.ToString(reply.Failed[0].Message))
 	}
 	return nil
