@@ -27,7 +27,7 @@ var patches = []daemontest.Patch{
 	{File: "queue/settle.go", Before: "wait = *delay", After: `wait = shortenedBy("short-delay", *delay)`},
 	{File: "broker/topic.go", Before: "q.state.Reclaim(progress)", After: "q.state.Reclaim(progress); q.state.ReclaimEarlyIfRigged(progress)"},
 	{File: "queue/queue.go", Before: "Forwarded(seqs []message.Seq) {", After: "Forwarded(seqs []message.Seq) { seqs = allUnlessRigged(seqs);"},
-	{File: "queue/schedule.go", Before: "(sc.turn + i)", After: "(sc.turnUnlessRigged() + i)"},
+	{File: "queue/schedule.go", Before: "(ln.turn + i)", After: "(ln.turnUnlessRigged() + i)"},
 }
 
 // rigged is a binary that takes a flaw from RIGGED_FLAW, and its clock's error from the file that RIGGED_CLOCK names.

@@ -43,9 +43,9 @@ func allUnlessRigged(seqs []message.Seq) []message.Seq {
 	return seqs
 }
 
-func (sc *scheduler) turnUnlessRigged() source {
+func (ln *line) turnUnlessRigged() source {
 	if riggedFlaw == "retries-first" {
 		return fromRetries
 	}
-	return sc.turn
+	return ln.turn
 }
