@@ -17,7 +17,8 @@ func TestAnotherModuleUsesTheClientWithoutCgo(t *testing.T) {
 	require.NoError(t, os.CopyFS(module, os.DirFS("testdata/outside")))
 	write(t, filepath.Join(module, "go.sum"), read(t, inRepository(t, "go.sum")))
 	t.Setenv("CGO_ENABLED", "0")
-	t.Setenv("GOFLAGS", "-mod=mod -buildvcs=false")
+	// The caller's compiler flags stay, so that what is in the build cache is of use. Its go.mod does not.
+	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -modfile= -mod=mod -buildvcs=false")
 	run(t, module, "go", "mod", "init", "example.com/outside")
 	run(t, module, "go", "mod", "edit", "-require="+tierq+"@v0.0.0", "-replace="+tierq+"="+inRepository(t, "."))
 	run(t, module, "go", "build")
