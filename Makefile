@@ -17,8 +17,13 @@ export GORACE ?= atexit_sleep_ms=0
 TEST_FLAGS := -count=1 -vet=off -p=4
 # The suites run the binary, a browser, a whole cluster or large workloads, and go without the race detector.
 IS_SUITE := /\/(cluster|placement|cmd\/tierq|repair|backup)$$/ || /\/test\// && !/\/(history|model|scenario)$$/
+# These suites take longest and mostly wait, so they start first.
+LONG_SUITES := ./test/console ./cmd/tierq ./cluster ./test/terraform
+# These go without the race detector too: their tests make one call at a time. So does bench/, for its many dependencies.
+IS_SEQUENTIAL := /\/(queue|filter|message|timespec|wire|definitions|config|amazon|sigv4|history|model)$$/
+packages = $$($(GO) list ./... | awk '$(1)')
 
-.PHONY: help run build install dist bench bench-redis bench-shapes test test-unit test-suites test-faults test-cluster test-install test-compat cluster-demo lint setup
+.PHONY: help run build install dist bench bench-redis bench-shapes test test-unit test-concurrent test-sequential test-suites test-faults test-cluster test-install test-compat cluster-demo lint setup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,16 +41,22 @@ dist: ## Leave a .tar.gz and a .deb in dist/ (VERSION names the release)
 	@scripts/setup dist
 	scripts/with-go scripts/package dist
 
-test: test-unit test-suites ## Install the SQS clients too, and run the next two (ARGS passes flags to go test)
+test: test-suites test-unit ## Install the SQS clients too, and run the next two (ARGS passes flags to go test)
 
-test-unit: ## Run the unit and scenario tests with the race detector (RACE= leaves it out)
+test-unit: test-concurrent test-sequential ## Run the unit and scenario tests, the concurrent ones with the race detector (RACE= leaves it out)
+
+test-concurrent:
 	@scripts/setup test
-	$(GO) test $(TEST_FLAGS) $(RACE) $(ARGS) $$($(GO) list ./... | awk '!($(IS_SUITE))')
-	$(IN_BENCH) go test $(TEST_FLAGS) $(RACE) $(ARGS) ./...
+	$(GO) test $(TEST_FLAGS) $(RACE) $(ARGS) $(call packages,!($(IS_SUITE) || $(IS_SEQUENTIAL)))
+
+test-sequential:
+	@scripts/setup test
+	$(GO) test $(TEST_FLAGS) $(ARGS) $(call packages,$(IS_SEQUENTIAL))
+	$(IN_BENCH) go test $(TEST_FLAGS) $(ARGS) ./...
 
 test-suites: build ## Run the larger suites, on bin/tierq (ARGS=-race adds the race detector)
 	@scripts/setup test
-	TEST_TIERQ="$(CURDIR)/bin/tierq" $(GO) test $(TEST_FLAGS) $(ARGS) $$($(GO) list ./... | awk '$(IS_SUITE)')
+	TEST_TIERQ="$(CURDIR)/bin/tierq" $(GO) test $(TEST_FLAGS) $(ARGS) $(LONG_SUITES) $(call packages,$(IS_SUITE))
 
 # A mount namespace of its own takes the disk images with it, however the run ends.
 test-faults: ## As root: kill, cut the power, and fill and damage disks under load (ARGS: see docs/production/reliability.md)
