@@ -33,6 +33,7 @@ run: build ## Serve on 127.0.0.1:9324 from ./data (LISTEN, DATA_DIR and ARGS cha
 
 build: setup ## Build bin/tierq
 	$(GO) build -o bin/tierq ./cmd/tierq
+	@ln -sf ../.tools/redis/bin/redis-server bin/tierq-redis # for a cluster, once "scripts/setup cluster" has fetched it
 
 install: setup ## Install PREFIX/bin/tierq, with RocksDB linked in (PREFIX is /usr/local)
 	scripts/with-go scripts/package install "$(DESTDIR)$(PREFIX)"
@@ -76,7 +77,7 @@ test-install: ## As root: install the last commit on a fresh Debian, and serve t
 test-compat: setup ## Hand a data folder between RocksDB 7.8, 9.10 and 11, and between Redis 7, 8 and Valkey (ARGS=rocksdb or redis)
 	scripts/compat $(ARGS)
 
-cluster-demo: build ## Run three nodes with etcd, Redis and S3 on loopback, until Ctrl-C
+cluster-demo: build ## Run three nodes and an S3 server on loopback, until Ctrl-C
 	@scripts/setup cluster
 	exec scripts/cluster demo $(ARGS)
 

@@ -103,9 +103,6 @@ func New(c Config) http.Handler {
 	streamed.NotFound(router.NotFoundHandler())
 	native.Mount(streamed, gate, nativeServer)
 	router.Get(frame.Path, cmp.Or(c.Streams, stream.NewServer()).Handler(gate, streamed, native.StreamOperations()))
-	if c.Cluster != nil {
-		mountPeers(router, c)
-	}
 	return router
 }
 
@@ -114,6 +111,16 @@ func (c Config) nativeServer() *native.Server {
 		Broker: c.Broker, Auth: c.Auth, Backups: c.Backups, Encryption: c.Encryption, Metrics: c.Metrics, Health: c.Health, Cluster: c.Cluster,
 		Amazon: c.Amazon.WithDefaults(),
 	}
+}
+
+// Starting returns the handler of a node that is alive, but cannot serve yet.
+func Starting() http.Handler {
+	return exchange.NewGate(exchange.Config{}).Handler(func(x *exchange.Exchange) error {
+		if x.Request.URL.Path == "/healthz" {
+			return alive(x)
+		}
+		return fault.Transient(fault.Unavailable, "the node is waiting for its cluster, and its log says why; nothing was changed", nil)
+	}, exchange.WriteProblem)
 }
 
 // divert returns a middleware that has serve answer the requests which match, in place of the router.

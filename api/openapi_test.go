@@ -73,7 +73,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	router, _ := d.Config.Handler.(chi.Routes)
 	require.NoError(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		under := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
-		if method != http.MethodHead && path != "/" && !slices.ContainsFunc([]string{"/{account", "/debug/", "/ui", wire.PeerPath, frame.Path}, under) {
+		if method != http.MethodHead && path != "/" && !slices.ContainsFunc([]string{"/{account", "/debug/", "/ui", frame.Path}, under) {
 			served = append(served, method+" "+path)
 		}
 		return nil

@@ -30,10 +30,11 @@ type Cluster interface {
 	Serve(ctx context.Context, operation string, request []byte, memory broker.Memory) (reply []byte, undo func(), err error)
 }
 
-// mountPeers adds the route for calls between nodes. The route has its own gate: if it shared the clients' memory budget,
+// NewPeers returns the handler of calls between nodes. It has its own gate, with half of RequestBytes: if it shared the clients' memory budget,
 // two nodes that were both full of clients' calls would wait for each other.
-func mountPeers(router chi.Router, c Config) {
-	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes, Stall: c.Stall, MaxBody: wire.MaxBytes + peerOverhead, Refusals: c.Refusals, Log: c.Log})
+func NewPeers(c Config) http.Handler {
+	router := chi.NewRouter()
+	gate := exchange.NewGate(exchange.Config{Bytes: c.RequestBytes / 2, Stall: c.Stall, MaxBody: wire.MaxBytes + peerOverhead, Refusals: c.Refusals, Log: c.Log})
 	authorization := []byte("Bearer " + c.Cluster.Secret())
 	router.Post(wire.PeerPath+"{operation}", gate.Handler(func(x *exchange.Exchange) error {
 		if subtle.ConstantTimeCompare([]byte(x.Request.Header.Get("Authorization")), authorization) != 1 {
@@ -60,4 +61,5 @@ func mountPeers(router chi.Router, c Config) {
 		}
 		return err
 	}, exchange.WriteProblem))
+	return router
 }

@@ -67,6 +67,16 @@ func (c *Cluster) Status(ctx context.Context) wire.Cluster {
 	}
 	status.Nodes = append(status.Nodes, c.absentNodes()...)
 	slices.SortStableFunc(status.Nodes, func(a, b wire.ClusterNode) int { return cmp.Compare(a.Name, b.Name) })
+	if len(c.Etcd.Endpoints) == 0 {
+		voters := c.dir.Voters(ctx)
+		for i, node := range status.Nodes {
+			status.Nodes[i].Etcd = slices.Contains(voters, node.Name)
+		}
+	}
+	rosters, _ := c.dir.Rosters()
+	for _, r := range rosters {
+		status.RedisGroups = append(status.RedisGroups, wire.RedisGroup{Name: r.Name, Primary: r.Primary, Servers: r.Servers, InSync: r.Members})
+	}
 	for _, pin := range c.dir.Pins() {
 		status.Pins = append(status.Pins, wire.Pin(pin))
 	}
@@ -116,18 +126,38 @@ func (c *Cluster) SetDrained(ctx context.Context, node string, drained bool) err
 	})
 }
 
-// RemoveNode records that a node which is down has had its disk wiped, so that it is no longer listed, and erasures no longer
-// wait for it.
+// RemoveNode records that a node which is down has had its disk wiped, so that it is no longer listed, erasures no longer
+// wait for it, and it has no place in etcd or in a Redis group.
 func (c *Cluster) RemoveNode(ctx context.Context, node string) error {
-	return c.changePlacement(ctx, func(change *directory.Change) error {
+	isRemovable := func() error {
 		switch {
 		case c.dir.Member(node).Lease != 0:
 			return fault.New(fault.Conflict, "node %s is live: stop it and wipe its data folder first", node)
 		case !slices.Contains(c.dir.Nodes(), node) && !slices.Contains(c.dir.Drained(), node):
 			return fault.New(fault.Invalid, "the cluster knows no node named %.100q", node)
 		}
-		change.RemoveNode(node)
 		return nil
+	}
+	if err := isRemovable(); err != nil {
+		return err
+	}
+	if len(c.Etcd.Endpoints) == 0 { // first, so that the call can be repeated if this fails
+		removing, cancel := context.WithTimeout(ctx, failoverWait)
+		defer cancel()
+		if err := c.dir.RemoveVoter(removing, node); err != nil {
+			return explainUpdate(err)
+		}
+	}
+	return c.changePlacement(ctx, func(change *directory.Change) error {
+		rosters, _ := c.dir.Rosters()
+		for _, r := range rosters {
+			if i := slices.Index(r.Servers, node); i >= 0 { // its group's primary then drops it from the members
+				r.Servers = slices.Delete(slices.Clone(r.Servers), i, i+1)
+				change.PutRoster(r)
+			}
+		}
+		change.RemoveNode(node)
+		return isRemovable()
 	})
 }
 

@@ -38,9 +38,9 @@ var applyNoticeOp = newNodeOp("heed", func(ctx context.Context, c *Cluster, n ch
 func (c *Cluster) broadcast(n changeNotice) {
 	ctx, cancel := context.WithTimeout(c.running, directory.LeaseTime)
 	defer cancel()
-	members := c.dir.Members()
+	members := c.dir.LeaseHolders()
 	_, _ = fanOut(len(members), func(i int) (none, error) {
-		for c.dir.Member(members[i].Name).Lease == members[i].Lease {
+		for slices.ContainsFunc(c.dir.LeaseHolders(), func(m directory.Member) bool { return m.Lease == members[i].Lease }) {
 			changed := c.dir.PlacementChanged()
 			if _, err := applyNoticeOp.callNode(ctx, c, members[i].Name, n); err == nil || !await.Pause(ctx, 100*time.Millisecond, changed) {
 				break

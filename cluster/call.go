@@ -104,7 +104,7 @@ func (c *Cluster) peer(node string) *peer.Client {
 	defer c.mu.Unlock()
 	member := c.dir.Member(node)
 	if member.Lease != 0 && c.peers[member.Lease] == nil {
-		c.peers[member.Lease] = peer.New(member.URL, c.Secret(), c.config.PeerBudget.IdlePerNode(len(c.dir.Members())))
+		c.peers[member.Lease] = peer.New(c.link, member.URL, c.Secret(), c.config.PeerBudget.IdlePerNode(len(c.dir.Members())))
 	}
 	return c.peers[member.Lease]
 }

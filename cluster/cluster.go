@@ -15,7 +15,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -24,9 +26,13 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cluster/peer"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot/redisgroup"
+	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/internal/health"
+	"github.com/tierq/tierq/internal/relay"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 )
@@ -37,8 +43,16 @@ const startTimeout = 30 * time.Second
 // Config describes a node of a cluster.
 type Config struct {
 	Engines
-	Node, URL string
+	Node, URL string // an empty Node is named after the URL
+	DataDir   string // for etcd
 	Dir       string // for the local copies of shards
+	Port      *link.Port
+
+	Record     NodeRecord // as SaveRecord last stored it
+	SaveRecord func(NodeRecord) error
+	StartEtcd  func(context.Context, EtcdOptions) (OwnEtcd, error)
+	EtcdBytes  int64
+	Redis      redisproc.Options
 
 	RebalanceEvery  time.Duration // the least time between two shards that this node gives away
 	RebalanceWindow cron.Schedule // the minutes in which it may give shards away; nil means always
@@ -65,7 +79,12 @@ type Cluster struct {
 	broker.Names
 	config         Config
 	log            *slog.Logger
+	own            atomic.Pointer[NodeRecord]
+	etcd           OwnEtcd // nil unless the node runs a member
+	keeper         *redisgroup.Keeper
+	closers        []func() // of the services that other nodes connect to
 	session        *directory.Session
+	pulses         pulses
 	keys           keys
 	surveys        surveyState
 	rebalanceLimit *rate.Limiter
@@ -73,6 +92,8 @@ type Cluster struct {
 
 	running   context.Context
 	stop      context.CancelFunc
+	failed    context.Context
+	fail      context.CancelCauseFunc
 	workers   sync.WaitGroup
 	draining  chan struct{}
 	drainOnce sync.Once
@@ -82,34 +103,63 @@ type Cluster struct {
 	peers  map[int64]*peer.Client // by lease
 }
 
-// Open connects to the engines and checks them. The node takes no part until Join.
-func Open(ctx context.Context, config Config) (*Cluster, error) {
-	e, err := connect(ctx, config.Engines, config.Dir, config.Log)
+// Open starts the node's engines, and waits for as long as it takes to reach the cluster's. The node takes no part until Join.
+func Open(ctx context.Context, config Config) (_ *Cluster, err error) {
+	if config.Redis.Program, err = redisproc.FindReplicable(ctx, config.Redis.Program); err != nil {
+		return nil, err
+	}
+	e, err := openEngines(ctx, config.Engines, config.Dir)
 	if err != nil {
 		return nil, err
 	}
 	config.PeerBudget = cmp.Or(config.PeerBudget, peer.NewBudget(math.MaxInt32))
 	c := &Cluster{
 		engines: e, config: config, log: config.Log, rebalanceLimit: rate.NewLimiter(rate.Every(config.RebalanceEvery), 1),
-		draining: make(chan struct{}), shards: map[string]*shard{}, peers: map[int64]*peer.Client{},
+		draining: make(chan struct{}), shards: map[string]*shard{}, peers: map[int64]*peer.Client{}, pulses: pulses{others: map[int64]*pulse{}},
 	}
 	c.Names = broker.Names{Directory: c}
 	c.running, c.stop = context.WithCancel(context.Background())
+	c.failed, c.fail = context.WithCancelCause(context.Background())
 	c.surveys.since, c.surveys.tenantFlows = c.Now(), map[string]broker.Flow{}
-	c.session = c.dir.NewSession(config.Node, config.URL, c.refreshKeys)
+	if err = c.start(ctx); err == nil {
+		err = c.startRedis(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.closeEngines())
+	}
+	c.session = c.dir.NewSession(directory.Member{Name: c.config.Node, URL: c.config.URL, Folder: c.own.Load().Folder}, c.refreshKeys)
 	return c, nil
 }
+
+// Node is the node's name.
+func (c *Cluster) Node() string { return c.config.Node }
+
+// ListenForCalls returns the listener of the other nodes' calls, which go to Serve.
+func (c *Cluster) ListenForCalls() net.Listener { return c.config.Port.Listen(c.link, link.Calls) }
+
+// Failed ends, with its cause, if the node cannot go on until it is started again.
+func (c *Cluster) Failed() context.Context { return c.failed }
 
 // Join makes the node a member. reloadKeys is called whenever the records in AccessStore may have changed.
 func (c *Cluster) Join(ctx context.Context, reloadKeys func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	c.keys.reload = reloadKeys
+	c.closers = append(c.closers, relay.Serve(c.config.Port.Listen(c.link, link.Pulse), c.sendPulse))
 	if err := c.session.Join(ctx); err != nil {
 		return err
 	}
-	c.workers.Go(c.watchPlacement)
-	return nil
+	for _, watch := range []func(){c.watchPlacement, c.watchPulses, c.watchGroups, c.watchEtcd} {
+		c.workers.Go(watch)
+	}
+	return c.enlist(ctx, func(string) bool { return false })
+}
+
+// AwaitRedis gives the node's Redis some time to catch up, so that a node which is ready can stand in for the next that stops.
+func (c *Cluster) AwaitRedis(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, failoverWait)
+	defer cancel()
+	c.keeper.AwaitInSync(ctx)
 }
 
 // watchPlacement starts a worker for each new shard, and closes the connections to nodes that have left.
@@ -128,12 +178,14 @@ func (c *Cluster) watchPlacement() {
 	}
 }
 
-// Leave hands this node's shards to others. It goes on forwarding calls until Close.
+// Leave hands this node's shards, and its part in its Redis group, to others. It goes on forwarding calls until Close.
 func (c *Cluster) Leave(ctx context.Context) error {
 	if err := c.CheckMembership(); err != nil {
 		return err
 	}
-	if err := c.session.Leave(ctx); err != nil {
+	announcing, cancel := context.WithTimeout(ctx, directory.LeaseTime/2)
+	defer cancel()
+	if err := c.session.Leave(announcing); err != nil {
 		return err
 	}
 	for {
@@ -144,6 +196,7 @@ func (c *Cluster) Leave(ctx context.Context) error {
 			}
 		}
 		if left == 0 {
+			c.keeper.AwaitRelease(ctx)
 			askAll(ctx, c, retirePeerOp, c.config.Node)
 			return nil
 		}
@@ -179,7 +232,18 @@ func (c *Cluster) Close() error {
 	for _, client := range c.peers {
 		client.Close()
 	}
-	return c.engines.Close()
+	return c.closeEngines()
+}
+
+func (c *Cluster) closeEngines() (err error) {
+	for _, stop := range c.closers {
+		stop()
+	}
+	if c.keeper != nil {
+		err = c.keeper.Close()
+	}
+	defer c.closeOwnEtcd()
+	return errors.Join(err, c.engines.Close())
 }
 
 var errOutOfTouch = unavailable("this node is out of touch with the cluster; nothing was changed", nil)

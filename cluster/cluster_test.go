@@ -11,7 +11,7 @@ import (
 // TestCluster has everything that needs the engines, since they take seconds to start.
 func TestCluster(t *testing.T) {
 	engines := startEngines(t)
-	for name, test := range map[string]func(*testing.T, *clustertest.Engines){
+	for name, test := range map[string]func(*testing.T, *shared){
 		"scenarios in hot":   scenarios(scenario.Options{Tier: "hot"}),
 		"scenarios in warm":  scenarios(scenario.Options{Tier: "warm"}),
 		"scenarios in cold":  scenarios(scenario.Options{Tier: "cold"}),
@@ -45,13 +45,13 @@ func TestCluster(t *testing.T) {
 	}
 }
 
-func testIdentity(t *testing.T, engines *clustertest.Engines) {
+func testIdentity(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 2)
 	identity.Run(t, identity.Server{Client: r.client(), Advance: r.Advance, Restart: r.Restart, Partitions: 2})
 }
 
-func scenarios(o scenario.Options) func(*testing.T, *clustertest.Engines) {
-	return func(t *testing.T, engines *clustertest.Engines) {
+func scenarios(o scenario.Options) func(*testing.T, *shared) {
+	return func(t *testing.T, engines *shared) {
 		o.Target, o.Token = newRig(t, engines, 3), clustertest.Token
 		scenario.Replay(t, o)
 	}

@@ -27,7 +27,7 @@ func (e *erasing) recordsInEtcd() string {
 	return fmt.Sprint(reply.Kvs)
 }
 
-func testEncryption(t *testing.T, engines *clustertest.Engines) {
+func testEncryption(t *testing.T, engines *shared) {
 	e, ctx := newErasing(t, engines, ""), t.Context()
 	e.plantEverywhere()
 	e.requireFound()
@@ -66,10 +66,7 @@ func testEncryption(t *testing.T, engines *clustertest.Engines) {
 		copies := engines.Bucket.Keys(t, e.config.Etcd.Cluster+"/"+e.config.Etcd.Cluster+"/keyrings/")
 		return len(copies) == 1 && strings.HasSuffix(copies[0], "KEYRING-000002")
 	})
-	keyless := e.nodeConfig("keyless")
-	keyless.DataDir = t.TempDir()
-	_, err := server.Open(ctx, keyless)
-	require.ErrorIs(t, err, seal.ErrKey)
+	require.ErrorIs(t, e.refusal(func(*server.Config) {}), seal.ErrKey)
 
 	e.plant("later", 4)
 	require.Len(t, e.drain(e.q), 24+8+8)

@@ -3,65 +3,124 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
+	"net"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/era"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cluster/placement"
 	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/hot"
-	"github.com/tierq/tierq/hot/redisconn"
 	"github.com/tierq/tierq/hot/redisgroup"
 )
 
-// Engines are the outside services that hold all of a cluster's durable data: etcd, Redis and the bucket.
+// Engines say how to reach what holds a cluster's durable data: etcd, the Redis groups and the bucket.
 type Engines struct {
-	Etcd     directory.Options // Initial and Log are filled in
-	Redis    []string          // the URL of each group
-	RedisTLS *tls.Config       // nil: the system's authorities, and no certificate
-	Bucket   bucket.Location
-	Shards   int // used only if the cluster is new
+	Peers   []string          // the URLs of the nodes that run etcd
+	Secrets []string          // see link.NewKeys
+	Etcd    directory.Options // with Endpoints, an outside etcd takes the place of the peers'
+	Bucket  bucket.Location
+	Shards  int // used only if the cluster is new
 }
 
+// engines is the connections to those, of a node or of a command.
 type engines struct {
-	dir      *directory.Directory
-	name     string
+	Engines
+	name    string
+	link    *link.Keys
+	folder  *bucket.Bucket // the cluster's own, above those of its shards
+	scratch string
+	dir     *directory.Directory
+
+	ownRedis func(node string) (socket string) // empty for the Redis of another process
+
+	groupsMu sync.Mutex
 	groups   map[string]*redisgroup.Group
-	location bucket.Location
-	scratch  string
 }
 
-func connect(ctx context.Context, config Engines, scratch string, log *slog.Logger) (e *engines, err error) {
+// openEngines checks the bucket. It leaves etcd to the caller.
+func openEngines(ctx context.Context, config Engines, scratch string) (e *engines, err error) {
+	e = &engines{
+		Engines: config, name: config.Etcd.Cluster, scratch: scratch,
+		groups: map[string]*redisgroup.Group{}, ownRedis: func(string) string { return "" },
+	}
+	if e.link, err = link.NewKeys(config.Secrets...); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	e = &engines{name: config.Etcd.Cluster, groups: map[string]*redisgroup.Group{}, location: config.Bucket, scratch: scratch}
-	// The bucket comes first, so that a mistyped one does not become part of a new cluster's identity.
-	if err := retryStep(ctx, func() error { return e.checkBucket(ctx) }); err != nil {
+	if err = retryStep(ctx, func() error { return e.checkBucket(ctx) }); err == nil {
+		e.folder, err = bucket.Open(e.Bucket, bucket.Options{Folder: e.name, Fresh: true, Scratch: scratch})
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cold-url: %w", err)
 	}
-	config.Etcd.Initial, config.Etcd.Log = directory.Identity{Shards: config.Shards, Bucket: config.Bucket.String()}, log
-	if e.dir, err = directory.Open(ctx, config.Etcd); err != nil {
-		return nil, fmt.Errorf("cluster-etcd: %w", err)
+	return e, nil
+}
+
+// connect opens the engines of a running cluster for a command, which is no member of it.
+func connect(ctx context.Context, config Engines, scratch string, log *slog.Logger) (*engines, error) {
+	e, err := openEngines(ctx, config, scratch)
+	if err != nil {
+		return nil, err
 	}
-	if err := e.connectRedis(ctx, config, log); err != nil {
-		return nil, errors.Join(fmt.Errorf("cluster-redis: %w", err), e.Close())
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	latest, err := era.Latest(ctx, e.folder)
+	if err == nil && latest.Founder == "" {
+		err = fmt.Errorf("%s has no cluster named %q: start its nodes first", e.Bucket, e.name)
 	}
-	if theirs := e.dir.Identity().Bucket; theirs != config.Bucket.String() {
-		return nil, errors.Join(fmt.Errorf("the cluster %q keeps its data in %s: set cold-url to that", e.name, theirs), e.Close())
+	if err == nil {
+		err = e.greetPeers(ctx).refusal()
 	}
-	if shards := e.dir.Identity().Shards; shards != config.Shards {
-		log.Warn("cluster-shards is ignored: the number is fixed when a cluster is founded", "shards", shards)
+	if err == nil {
+		err = e.openDirectory(ctx, e.etcdOfOthers(""), latest.Number, log)
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
+}
+
+// etcdOfOthers says how to reach the outside etcd, or else the members of all peers but one.
+func (e *engines) etcdOfOthers(ownURL string) directory.Options {
+	o := e.Etcd
+	if len(o.Endpoints) > 0 {
+		return o
+	}
+	for _, url := range e.Peers {
+		if url != ownURL {
+			o.Endpoints = append(o.Endpoints, "http://"+link.Address(url)) // the link encrypts
+		}
+	}
+	o.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		return e.link.Dial(ctx, address, link.Etcd)
+	}
+	return o
+}
+
+func (e *engines) openDirectory(ctx context.Context, o directory.Options, era int, log *slog.Logger) (err error) {
+	o.Initial, o.Log = directory.Identity{Shards: e.Shards, Bucket: e.Bucket.String(), Era: era}, log
+	if e.dir, err = directory.Open(ctx, o); err != nil {
+		return err
+	}
+	if theirs := e.dir.Identity().Bucket; theirs != e.Bucket.String() {
+		return fmt.Errorf("the cluster %q keeps its data in %s: set cold-url to that", e.name, theirs)
+	}
+	if shards := e.dir.Identity().Shards; shards != e.Shards {
+		log.Warn("cluster-shards is ignored: the number is fixed when a cluster is founded", "shards", shards)
+	}
+	return nil
 }
 
 // retryStep repeats a step of the start until it succeeds or ctx ends. It returns the step's last own failure, which says more than
@@ -80,40 +139,12 @@ func retryStep(ctx context.Context, step func() error) (last error) {
 	return last
 }
 
-func (e *engines) connectRedis(ctx context.Context, config Engines, log *slog.Logger) error {
-	for _, url := range config.Redis {
-		name, err := redisgroup.ParseName(url)
-		if err != nil {
-			return err
-		}
-		if e.groups[name] != nil {
-			return fmt.Errorf("two groups are named %q", name)
-		}
-		err = retryStep(ctx, func() error {
-			group, err := redisgroup.Open(ctx, redisgroup.Options{URL: url, TLS: config.RedisTLS, Roster: e.dir.Roster(name), Log: log})
-			if err == nil {
-				e.groups[name] = group
-			} else if _, unsafe := errors.AsType[*redisconn.UnsafeError](err); unsafe {
-				return backoff.Permanent(err)
-			}
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("group %s: %w", name, err)
-		}
-	}
-	for _, record := range e.dir.Shards() {
-		if _, err := e.groupOf(record); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // openProbes returns the folder of the bucket in which nodes test it.
 func (e *engines) openProbes() (*bucket.Bucket, error) {
-	return bucket.Open(e.location, bucket.Options{Folder: path.Join(e.name, "probes"), Fresh: true, Scratch: e.scratch})
+	return bucket.Open(e.Bucket, bucket.Options{Folder: path.Join(e.name, probesFolder), Fresh: true, Scratch: e.scratch})
 }
+
+const probesFolder = "probes"
 
 func (e *engines) checkBucket(ctx context.Context) error {
 	probes, err := e.openProbes()
@@ -129,24 +160,36 @@ func (e *engines) checkBucket(ctx context.Context) error {
 }
 
 // Close drops the connections.
-func (e *engines) Close() (err error) {
+func (e *engines) Close() error {
+	e.groupsMu.Lock()
+	defer e.groupsMu.Unlock()
 	for _, group := range e.groups {
-		err = errors.Join(err, group.Close())
+		group.Close()
 	}
-	return errors.Join(err, e.dir.Close())
+	if e.folder.Close(); e.dir == nil {
+		return nil
+	}
+	return e.dir.Close()
 }
 
-// newShard makes a shard's record, and picks one of the configured Redis groups for it by hashing.
+// newShard makes a shard's record, and picks one of the Redis groups for it by hashing.
 func (e *engines) newShard(name string) directory.Shard {
-	group := placement.Rank(name, slices.Collect(maps.Keys(e.groups)))[0]
-	return directory.Shard{Name: name, Store: rand.Text(), Group: group}
+	groups := []string{groupName(0)}
+	rosters, _ := e.dir.Rosters()
+	for _, r := range rosters {
+		groups = append(groups, r.Name)
+	}
+	return directory.Shard{Name: name, Store: rand.Text(), Group: placement.Rank(name, slices.Compact(groups))[0]}
 }
 
-func (e *engines) groupOf(record directory.Shard) (*redisgroup.Group, error) {
-	if group := e.groups[record.Group]; group != nil {
-		return group, nil
+// group returns the client of a Redis group.
+func (e *engines) group(name string) *redisgroup.Group {
+	e.groupsMu.Lock()
+	defer e.groupsMu.Unlock()
+	if e.groups[name] == nil {
+		e.groups[name] = redisgroup.Open(name, redisNodes{e})
 	}
-	return nil, fmt.Errorf("shard %s is in the Redis group %q: add that to cluster-redis", record.Name, record.Group)
+	return e.groups[name]
 }
 
 // folderOf is a shard's name in Redis, in the bucket and on disk. No other shard, of any cluster, ever has it.
@@ -155,11 +198,39 @@ func folderOf(record directory.Shard) string {
 }
 
 func (e *engines) storesOf(record directory.Shard) (*hot.Store, *bucket.Bucket, error) {
-	group, err := e.groupOf(record)
-	if err != nil {
-		return nil, nil, err
-	}
 	folder := path.Join(e.name, folderOf(record))
-	objects, err := bucket.Open(e.location, bucket.Options{Folder: folder, Fresh: !record.Started, Scratch: e.scratch})
-	return hot.NewStore(group, folder), objects, err
+	objects, err := bucket.Open(e.Bucket, bucket.Options{Folder: folder, Fresh: !record.Started, Scratch: e.scratch})
+	return hot.NewStore(e.group(record.Group), folder), objects, err
+}
+
+// redisNodes is the cluster as package redisgroup sees it.
+type redisNodes struct{ e *engines }
+
+func (n redisNodes) Rosters() ([]redisgroup.Roster, <-chan struct{}) { return n.e.dir.Rosters() }
+
+func (n redisNodes) SwapRoster(ctx context.Context, changed redisgroup.Roster) error {
+	_, err := n.e.dir.Update(ctx, func(change *directory.Change) error {
+		rosters, _ := n.Rosters()
+		if !slices.ContainsFunc(rosters, func(r redisgroup.Roster) bool { return r.Name == changed.Name && r.Revision == changed.Revision }) {
+			return redisgroup.ErrRosterChanged
+		}
+		change.PutRoster(changed)
+		return nil
+	})
+	return err
+}
+
+func (n redisNodes) IsLive(node string) bool {
+	m := n.e.dir.Member(node)
+	return m.Lease != 0 && !m.Leaving
+}
+
+func (n redisNodes) DialRedis(ctx context.Context, node string) (net.Conn, error) {
+	if socket := n.e.ownRedis(node); socket != "" {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}
+	if m := n.e.dir.Member(node); m.Lease != 0 {
+		return n.e.link.Dial(ctx, link.Address(m.URL), link.Redis)
+	}
+	return nil, errors.New("its node is down")
 }

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,7 +30,7 @@ import (
 // erasing is a queue in every shard and its dead-letter queue, with victims planted among neighbours.
 type erasing struct {
 	*rig
-	engines *clustertest.Engines
+	engines *shared
 	q, dead native.Queue
 
 	group      string
@@ -41,7 +39,7 @@ type erasing struct {
 	neighbours [][]byte
 }
 
-func newErasing(t *testing.T, engines *clustertest.Engines, suffix string) *erasing {
+func newErasing(t *testing.T, engines *shared, suffix string) *erasing {
 	e := &erasing{rig: newRig(t, engines, 3), engines: engines, group: rand.Text(), markers: map[string][]byte{}}
 	e.dead = e.queue("dead"+suffix, native.Fields{"tiers": native.ManualMoves(), "partitions": 2})
 	e.q = e.queue("q"+suffix, native.Fields{
@@ -118,9 +116,7 @@ func (e *erasing) stores() map[string]remains.Remains {
 	stores := map[string]remains.Remains{"bucket": {}}
 	for i, n := range e.nodes {
 		stores[clustertest.NodeName(i)] = remains.Read(e.t, n.Config.DataDir)
-	}
-	for i, server := range e.engines.Redis.Servers {
-		stores[fmt.Sprint("redis", i)] = remains.Read(e.t, server.Dir)
+		stores[fmt.Sprint("redis", i)] = remains.Read(e.t, filepath.Join(n.Config.DataDir, "hot"))
 	}
 	for _, key := range e.engines.Bucket.Keys(e.t, e.config.Etcd.Cluster+"/") {
 		object, err := e.engines.Bucket.Client.GetObject(e.t.Context(), s3test.Bucket, key, minio.GetObjectOptions{})
@@ -186,11 +182,11 @@ func (e *erasing) requireOnlyNeighbours() {
 	require.ElementsMatch(e.t, e.neighbours, bodies)
 }
 
-func testErasureByID(t *testing.T, engines *clustertest.Engines) {
+func testErasureByID(t *testing.T, engines *shared) {
 	e := newErasing(t, engines, "")
 	e.plantEverywhere()
 	// A full sync leaves such a snapshot on a replica.
-	replica := clustertest.Dial(t, engines.Redis.Replicas(t)[0])
+	replica := clustertest.DialRedis(t, e.nodes[1].Config.DataDir)
 	daemontest.Await(t, "a snapshot", func() bool { return replica.Save(t.Context()).Err() == nil })
 
 	unissued, err := message.ParseID(e.victims[0])
@@ -211,7 +207,7 @@ func testErasureByID(t *testing.T, engines *clustertest.Engines) {
 	e.requireOnlyNeighbours()
 }
 
-func testErasureOfATopic(t *testing.T, engines *clustertest.Engines) {
+func testErasureOfATopic(t *testing.T, engines *shared) {
 	e := newErasing(t, engines, "")
 	ctx, fed := t.Context(), e.q
 	topic := fed.Client.Topic("t")
@@ -239,7 +235,7 @@ func testErasureOfATopic(t *testing.T, engines *clustertest.Engines) {
 	}
 }
 
-func testErasureOfAGroupWhileANodeIsDown(t *testing.T, engines *clustertest.Engines) {
+func testErasureOfAGroupWhileANodeIsDown(t *testing.T, engines *shared) {
 	e := newErasing(t, engines, "")
 	e.plantEverywhere()
 	e.markers["group"] = []byte(e.group)
@@ -256,7 +252,7 @@ func testErasureOfAGroupWhileANodeIsDown(t *testing.T, engines *clustertest.Engi
 	require.Contains(t, ended.Error, clustertest.NodeName(down))
 	traces := e.traces(e.stores())
 	require.NotEmpty(t, traces[clustertest.NodeName(down)])
-	require.Len(t, traces, 1, traces)
+	require.Len(t, traces, 2, "its folder and its Redis: %v", traces)
 
 	forget := func(node string) error {
 		return up.Call(t.Context(), http.MethodDelete, "/v1/cluster/nodes/"+node, nil, nil)
@@ -282,27 +278,22 @@ func (e *erasing) holdDeliveries() *atomic.Bool {
 	held := new(atomic.Bool)
 	held.Store(true)
 	for _, n := range e.nodes {
-		direct, err := url.Parse(n.URL)
-		require.NoError(e.t, err)
-		proxy := httputil.NewSingleHostReverseProxy(direct)
-		gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if held.Load() && strings.HasSuffix(r.URL.Path, wire.PeerPath+"take") {
-				http.Error(w, "held", http.StatusBadGateway)
-				return
-			}
-			proxy.ServeHTTP(w, r)
-		}))
-		e.t.Cleanup(gate.Close)
-		e.t.Cleanup(n.Stop) // while it can still be reached
-		n.Stop()
-		n.Config.Cluster.URL = gate.URL
+		n.Config.WrapPeers = func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if held.Load() && strings.HasSuffix(r.URL.Path, wire.PeerPath+"take") {
+					http.Error(w, "held", http.StatusBadGateway)
+					return
+				}
+				next.ServeHTTP(w, r)
+			})
+		}
 		n.Restart()
 	}
 	e.settled()
 	return held
 }
 
-func testAnErasureWaitsForDeadLettersOnTheirWay(t *testing.T, engines *clustertest.Engines) {
+func testAnErasureWaitsForDeadLettersOnTheirWay(t *testing.T, engines *shared) {
 	e := newErasing(t, engines, ".fifo")
 	held := e.holdDeliveries()
 	// The victims' partition must be on another node than their dead letters', which depends on the group.

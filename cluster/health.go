@@ -28,11 +28,17 @@ func (c *Cluster) WatchHealth() (*bucket.Bucket, error) {
 	m.Watch(c.membershipFindings)
 	m.Probe(health.Probe{Find: c.shardFindings, Every: probeEvery, Grace: probeEvery})
 	m.Probe(health.Probe{Find: c.othersFindings, Every: probeEvery})
-	for _, name := range slices.Sorted(maps.Keys(c.groups)) {
-		ping := health.Ping(health.RedisGroupDown, name, "The Redis group "+name+" is not confirming writes", c.groups[name].SyncBarrier)
-		m.Probe(health.Probe{Find: ping, Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery})
-	}
+	m.Probe(health.Probe{Find: c.groupFindings, Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery})
 	return c.openProbes()
+}
+
+func (c *Cluster) groupFindings(ctx context.Context) []health.Finding {
+	rosters, _ := c.dir.Rosters()
+	found, _ := fanOut(len(rosters), func(i int) ([]health.Finding, error) {
+		name := rosters[i].Name
+		return health.Ping(health.RedisGroupDown, name, "Writes are not being confirmed", c.group(name).SyncBarrier)(ctx), nil
+	})
+	return slices.Concat(found...)
 }
 
 // groupFailures has the cause for each Redis group that this node finds down. A shard without calls would not notice.

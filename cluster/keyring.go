@@ -10,10 +10,8 @@ import (
 // Keyring has the data keys of all shards.
 func (c *Cluster) Keyring() *seal.Keyring { return c.dir.Keyring() }
 
-// OpenKeysFolder returns the cluster's own folder of the bucket, for a copy of the keyring. The caller closes it.
-func (c *Cluster) OpenKeysFolder() (*bucket.Bucket, error) {
-	return bucket.Open(c.location, bucket.Options{Folder: c.name, Fresh: true, Scratch: c.scratch})
-}
+// Folder is the cluster's own folder of the bucket, above those of its shards.
+func (c *Cluster) Folder() *bucket.Bucket { return c.folder }
 
 // RotateKeys is the keyring's Rotate. It returns once every node encrypts with the new data key.
 func (c *Cluster) RotateKeys(ctx context.Context) error {

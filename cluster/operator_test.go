@@ -28,7 +28,7 @@ import (
 	"github.com/tierq/tierq/test/servertest"
 )
 
-func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
+func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *shared) {
 	r, ctx := newRig(t, engines, 2), t.Context()
 	operator := r.at(0, clustertest.Token)
 	var key struct{ ID, Token string }
@@ -49,7 +49,7 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *clustertest.Engines) {
 
 	assert.Equal(t, "forbidden", native.Code(user.Call(ctx, http.MethodGet, "/v1/cluster", nil, nil)))
 	for _, client := range []native.Client{user, operator} {
-		assert.Equal(t, "unauthenticated", native.Code(client.Call(ctx, http.MethodPost, wire.PeerPath+"survey", nil, nil)))
+		assert.Equal(t, "not_found", native.Code(client.Call(ctx, http.MethodPost, wire.PeerPath+"survey", nil, nil)))
 	}
 	var shown wire.Queue
 	require.NoError(t, q.Call(ctx, http.MethodGet, "", nil, &shown))
@@ -91,7 +91,7 @@ func requireUsesAreShared(t *testing.T, r *rig) {
 }
 
 // testAStaleChangeOfKeysIsRefused has a second writer that the node's registry has not heard from.
-func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *clustertest.Engines) {
+func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	config := r.config
 	config.Dir, config.Now, config.Log = t.TempDir(), r.clock.Now, slog.New(slog.DiscardHandler)
@@ -112,7 +112,7 @@ func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *clustertest.Engines)
 }
 
 // testNewKindsOfKeyWaitForOlderNodes writes what a member of the first release would have put in etcd.
-func testNewKindsOfKeyWaitForOlderNodes(t *testing.T, engines *clustertest.Engines) {
+func testNewKindsOfKeyWaitForOlderNodes(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	etcd, err := clientv3.New(clientv3.Config{Endpoints: engines.Etcd.Endpoints()})
 	require.NoError(t, err)
@@ -135,7 +135,7 @@ func testNewKindsOfKeyWaitForOlderNodes(t *testing.T, engines *clustertest.Engin
 
 func eightShards(c *cluster.Config) { c.Shards = 8 }
 
-func testPlacement(t *testing.T, engines *clustertest.Engines) {
+func testPlacement(t *testing.T, engines *shared) {
 	r, ctx := newRig(t, engines, 2, eightShards), t.Context()
 	q := r.queue("wide", native.Fields{"partitions": 8})
 	ids := r.fill(q, 40, 0)
@@ -215,7 +215,7 @@ func (w *watchedWindow) Next(after time.Time) time.Time {
 	return w.Schedule.Next(after)
 }
 
-func testRebalancingWaitsForItsWindow(t *testing.T, engines *clustertest.Engines) {
+func testRebalancingWaitsForItsWindow(t *testing.T, engines *shared) {
 	schedule, err := timespec.ParseSchedule("* 13 * * *")
 	require.NoError(t, err)
 	window := &watchedWindow{Schedule: schedule}
@@ -238,14 +238,13 @@ func testRebalancingWaitsForItsWindow(t *testing.T, engines *clustertest.Engines
 	stays(status.MovesLeft - 1)
 }
 
-func testALostRedisIsNotTakenForANewShard(t *testing.T, engines *clustertest.Engines) {
+func testALostRedisIsNotTakenForANewShard(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	q := r.queue("precious", native.Fields{})
 	ids := r.fill(q, 3, 0)
 	require.NoError(t, q.Move(t.Context(), "warm"))
-	r.nodes[0].Stop()
 
-	redis := clustertest.Dial(t, engines.Redis.Primary(t))
+	redis := clustertest.DialRedis(t, r.nodes[0].Config.DataDir)
 	keys, err := redis.Keys(t.Context(), "tierq:{"+r.config.Etcd.Cluster+"*").Result()
 	require.NoError(t, err)
 	require.NotEmpty(t, keys)
@@ -266,28 +265,25 @@ func testALostRedisIsNotTakenForANewShard(t *testing.T, engines *clustertest.Eng
 	assert.Equal(t, ids, idsOf(r.drain(q)))
 }
 
-func testStartRefusals(t *testing.T, engines *clustertest.Engines) {
+func testStartRefusals(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	single := servertest.Start(t, server.Config{})
 	single.Stop()
 	for cause, edit := range map[string]func(*server.Config){
-		"needs root-token":        func(c *server.Config) { c.RootToken = "" },
-		"tierq cluster import":    func(c *server.Config) { c.DataDir = single.Config.DataDir },
-		"set cold-url to that":    func(c *server.Config) { c.Cluster.Bucket.Prefix = "elsewhere" },
-		"two groups are named":    func(c *server.Config) { c.Cluster.Redis = slices.Repeat(c.Cluster.Redis, 2) },
-		"live node has that name": func(c *server.Config) { c.Cluster.Node = "n0" },
+		"needs root-token":           func(c *server.Config) { c.RootToken = "" },
+		"tierq cluster import":       func(c *server.Config) { c.DataDir = single.Config.DataDir },
+		"belongs to another cluster": func(c *server.Config) { c.Cluster.Bucket.Prefix = "elsewhere" },
+		"another root-token":         func(c *server.Config) { c.RootToken = "the-token-of-another-cluster" },
+		"not a node of a cluster":    func(c *server.Config) { c.Cluster.Peers = []string{single.URL} },
+		"Redis 7.2 or later":         func(c *server.Config) { c.RedisProgram = "true" },
+		"live node has that name":    func(c *server.Config) { c.Cluster.Node = "n0" },
 	} {
-		config := r.nodeConfig("newcomer")
-		config.DataDir = t.TempDir()
-		edit(&config)
-		_, err := server.Open(t.Context(), config)
-		assert.ErrorContains(t, err, cause)
+		assert.ErrorContains(t, r.refusal(edit), cause)
 	}
 }
 
-func testShardsSpreadOverRedisGroups(t *testing.T, engines *clustertest.Engines) {
-	second := clustertest.StartRedis(t)
-	r := newRig(t, engines, 1, func(c *cluster.Config) { c.Shards, c.Redis = 16, append(c.Redis, second.URL()) })
+func testShardsSpreadOverRedisGroups(t *testing.T, engines *shared) {
+	r := newRig(t, engines, 6, func(c *cluster.Config) { c.Shards = 16 })
 	q := r.queue("wide", native.Fields{"partitions": 16})
 	ids := r.fill(q, 30, 0)
 	r.settled()
@@ -296,13 +292,8 @@ func testShardsSpreadOverRedisGroups(t *testing.T, engines *clustertest.Engines)
 		groups[shard.RedisGroup]++
 	}
 	require.Len(t, groups, 2)
-	heads, err := clustertest.Dial(t, second.Primary(t)).Keys(t.Context(), "tierq:*:head").Result()
+	heads, err := clustertest.DialRedis(t, r.nodes[5].Config.DataDir).Keys(t.Context(), "tierq:*:head").Result()
 	require.NoError(t, err)
-	assert.Len(t, heads, groups[second.Group])
+	assert.Len(t, heads, groups["g1"])
 	assert.ElementsMatch(t, ids, idsOf(r.drain(q)))
-
-	config := r.nodeConfig("newcomer")
-	config.DataDir, config.Cluster.Redis = t.TempDir(), config.Cluster.Redis[:1]
-	_, err = server.Open(t.Context(), config)
-	assert.ErrorContains(t, err, "add that to cluster-redis")
 }

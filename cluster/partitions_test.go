@@ -14,12 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/internal/wire"
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
-func testPartitions(t *testing.T, engines *clustertest.Engines) {
+func testPartitions(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 3)
 	for name, test := range map[string]func(*testing.T, *rig){
 		"a standard queue spreads":  spreads,

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -27,7 +26,7 @@ func (m scarceMemory) Reserve(bytes int) error {
 }
 
 // One of the two nodes owns the queue, and the other forwards. Both must answer alike.
-func testAForwardedReceiveKeepsToItsMemory(t *testing.T, e *clustertest.Engines) {
+func testAForwardedReceiveKeepsToItsMemory(t *testing.T, e *shared) {
 	const size, count = 30_000, 6
 	r := newRig(t, e, 2)
 	r.settled()

@@ -6,20 +6,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
 // The node repeats a keyed send whose outcome is unknown, while its cache has the messages of the first attempt.
-func testARepeatedSendLeavesTheFirstIntact(t *testing.T, engines *clustertest.Engines) {
-	group := clustertest.StartRedis(t)
-	r, ctx := newRig(t, engines, 1, func(c *cluster.Config) { c.Redis = []string{group.URL()} }), t.Context()
+func testARepeatedSendLeavesTheFirstIntact(t *testing.T, engines *shared) {
+	r, ctx := newRig(t, engines, 1), t.Context()
 	q := r.queue("stalled", native.Fields{})
 	require.Empty(t, r.drain(q)) // a send is cached only if a consumer has called
 
-	require.NoError(t, clustertest.Dial(t, group.Primary(t)).Do(ctx, "CLIENT", "PAUSE", 6000, "WRITE").Err())
+	require.NoError(t, clustertest.DialRedis(t, r.nodes[0].Config.DataDir).Do(ctx, "CLIENT", "PAUSE", 6000, "WRITE").Err())
 	batch := []native.Outgoing{{Content: native.Content{Body: "a"}}, {Content: native.Content{Body: "b"}}}
 	daemontest.Await(t, "the send", func() bool {
 		_, err := q.Send(native.WithIdempotencyKey(ctx, "once"), batch...)
@@ -33,7 +31,7 @@ func testARepeatedSendLeavesTheFirstIntact(t *testing.T, engines *clustertest.En
 	}
 }
 
-func testAReplayIsHeldToTheTenantsBytes(t *testing.T, engines *clustertest.Engines) {
+func testAReplayIsHeldToTheTenantsBytes(t *testing.T, engines *shared) {
 	r, ctx := newRig(t, engines, 1), t.Context()
 	q, copies := r.queue("kept", native.Fields{}), r.queue("copies", native.Fields{})
 	r.fill(q, 3, 0)
@@ -48,7 +46,7 @@ func testAReplayIsHeldToTheTenantsBytes(t *testing.T, engines *clustertest.Engin
 	daemontest.Await(t, "the copies", func() bool { return r.counts(copies).Ready == 3 })
 }
 
-func testAReplayIntoItselfCopiesOnce(t *testing.T, engines *clustertest.Engines) {
+func testAReplayIntoItselfCopiesOnce(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 2)
 	q := r.queue("looped", native.Fields{"partitions": 4})
 	r.fill(q, 40, 0)

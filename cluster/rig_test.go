@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/server"
@@ -27,12 +29,20 @@ import (
 	"github.com/tierq/tierq/test/servertest"
 )
 
-func startEngines(t testing.TB) *clustertest.Engines {
+// shared is what all rigs use. Their nodes use an outside etcd, and cmd/tierq tests the nodes' own.
+type shared struct {
+	Etcd   *clustertest.Etcd
+	Bucket *s3test.Server
+}
+
+func startEngines(t testing.TB) *shared {
 	for _, variable := range s3test.Env() {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
-	return clustertest.Start(t)
+	e := &shared{Bucket: s3test.Launch(t, daemontest.Loopback), Etcd: clustertest.StartEtcd(t, daemontest.Loopback)}
+	e.Bucket.AwaitReady(t)
+	return e
 }
 
 // rig is a cluster whose nodes run in the test's process, on one clock that stands still.
@@ -78,13 +88,13 @@ func (r *rig) awaitRidingAck(q native.Queue) {
 	daemontest.Await(r.t, "the poll to begin", func() bool { return r.counts(q).InFlight == 0 })
 }
 
-func newRig(t *testing.T, e *clustertest.Engines, nodes int, edits ...func(*cluster.Config)) *rig {
+func newRig(t *testing.T, e *shared, nodes int, edits ...func(*cluster.Config)) *rig {
 	t.Helper()
 	name := "test-" + strings.ToLower(rand.Text()[:10])
 	location, err := bucket.Parse(e.Bucket.URL(name))
 	require.NoError(t, err)
 	r := &rig{t: t, config: cluster.Config{Engines: cluster.Engines{
-		Etcd: directory.Options{Endpoints: e.Etcd.Endpoints(), Cluster: name}, Redis: []string{e.Redis.URL()}, Bucket: location, Shards: 4,
+		Etcd: directory.Options{Endpoints: e.Etcd.Endpoints(), Cluster: name}, Bucket: location, Shards: 4,
 	}}}
 	for _, edit := range edits {
 		edit(&r.config)
@@ -100,14 +110,29 @@ func (r *rig) nodeConfig(name string) server.Config {
 	config := r.config
 	config.Node = name
 	log := slog.New(slog.NewTextHandler(io.MultiWriter(r.t.Output(), &r.warnings), &slog.HandlerOptions{Level: slog.LevelWarn})).With("node", name)
-	return server.Config{Cluster: &config, RootToken: clustertest.Token, Now: r.clock.Now, Log: log}
+	return server.Config{
+		Cluster: &config, RootToken: clustertest.Token, Now: r.clock.Now, Log: log,
+		RedisProgram: daemontest.ReplicableRedis(r.t),
+	}
 }
 
 func (r *rig) add() {
 	started := servertest.Start(r.t, r.nodeConfig(clustertest.NodeName(len(r.nodes))))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.nodes = append(r.nodes, started)
+	r.nodes, r.config.Peers = append(r.nodes, started), started.Config.Cluster.Peers
+}
+
+// refusal is why one more node does not start.
+func (r *rig) refusal(edit func(*server.Config)) error {
+	tcp, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(r.t, err)
+	config := r.nodeConfig("newcomer")
+	config.DataDir, config.Cluster.URL, config.Cluster.Port = r.t.TempDir(), "http://"+tcp.Addr().String(), link.Share(tcp)
+	defer config.Cluster.Port.Close()
+	edit(&config)
+	_, err = server.Open(r.t.Context(), config)
+	return err
 }
 
 // URL is each node's in turn, so that every call finds out what another node did.

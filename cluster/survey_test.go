@@ -6,13 +6,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/broker"
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
 // A watcher surveys the queues only when the stamp has changed.
-func testAnIdleClusterIsNotSurveyed(t *testing.T, e *clustertest.Engines) {
+func testAnIdleClusterIsNotSurveyed(t *testing.T, e *shared) {
 	r := newRig(t, e, 2)
 	r.settled()
 	steady := func() (stamp broker.Stamp) {

@@ -8,11 +8,10 @@ import (
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
-	"github.com/tierq/tierq/test/clustertest"
 )
 
 // The calls go below the API, as if each node had made its own checks just before the other's change.
-func testNoQueueOutlivesItsTenant(t *testing.T, engines *clustertest.Engines) {
+func testNoQueueOutlivesItsTenant(t *testing.T, engines *shared) {
 	r, ctx := newRig(t, engines, 2), t.Context()
 	here, there := r.nodes[0], r.nodes[1]
 	vacant, defaults := func() error { return nil }, func(*queue.Settings, bool) error { return nil }

@@ -108,7 +108,7 @@
 #redis-ca: ""
 
 # Authenticate to Redis with the certificate in this PEM file.
-# With TLS, Redis and Sentinel ask for one by default.
+# With TLS, Redis asks for one by default.
 # It is read again for each new connection.
 #redis-cert: ""
 
@@ -175,9 +175,23 @@
 # Say true only if the disks and the bucket are encrypted.
 #storage-encrypted: false
 
-# Join the cluster whose etcd is at these URLs.
+# Be a node of the cluster whose first nodes are at these URLs.
+# Name three or five, such as http://a:9324,http://b:9324,http://c:9324.
+# Those run etcd, and further nodes join with the same list.
+# A cluster also needs cold-url and root-token.
+#cluster-peers: ""
+
+# Prove this node to the others with the first of these secrets, and accept any of them.
+# By default it is the root-token.
+# Several let you replace it one node at a time.
+#cluster-secret: ""
+
+# Read cluster-secret from this file.
+# It is read once, at start.
+#cluster-secret-file: ""
+
+# Use the etcd at these URLs instead of running one.
 # Give every member, such as https://USER:PASSWORD@a:2379,https://b:2379.
-# A cluster also needs cluster-redis, cold-url and root-token.
 #cluster-etcd: ""
 
 # Read cluster-etcd from this file.
@@ -192,9 +206,9 @@
 # The file holds the private key too.
 #cluster-etcd-cert: ""
 
-# Keep the cluster's hot tier in the Redis groups at these URLs.
-# Each is like redis+sentinel://a:26379,b:26379,c:26379/NAME, with spaces between them.
-# A shard stays in the group that it was first given.
+# Have "tierq cluster upgrade" read the Redis groups at these URLs.
+# They are those of a cluster of the first release.
+# A node refuses to start with this setting.
 #cluster-redis: ""
 
 # Read cluster-redis from this file.
@@ -202,16 +216,17 @@
 #cluster-redis-file: ""
 
 # Belong to the cluster of this name.
-# Clusters with different names can share etcd, Redis and a bucket.
+# Clusters with different names can share a bucket and an outside etcd.
 #cluster-name: tierq
 
 # Give the node this name in the cluster.
-# The default is the host's name.
-# Shards are assigned to nodes by name, so keep it across restarts.
+# The default is the host in its URL, with the port unless that is 9324.
+# A data folder keeps its name.
 #cluster-node: ""
 
 # Have other nodes call this one at this URL.
-# The default is the address that it listens on, with the host's name in place of 0.0.0.0.
+# It must lead straight to the node, through no HTTP proxy.
+# By default a node finds itself in cluster-peers, or else uses the address that it listens on, with the host's name in place of 0.0.0.0.
 #cluster-url: ""
 
 # Create the cluster with this number of shards.

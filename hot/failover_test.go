@@ -2,21 +2,20 @@ package hot_test
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"io"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/hot"
-	"github.com/tierq/tierq/hot/redisconn"
 	"github.com/tierq/tierq/hot/redisgroup"
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 )
 
@@ -39,27 +38,46 @@ func (w *writer) run(ctx context.Context, store *hot.Store, stop *atomic.Bool) {
 	w.failed.Store(w.err != nil)
 }
 
-func TestGroupLosesNothingWithOneServer(t *testing.T) {
+func TestGroupLosesNothing(t *testing.T) {
 	t.Parallel()
 	var cases sync.WaitGroup // they mostly wait, so all run at once
 	defer cases.Wait()
-	for name, harm := range map[string]func(rig){
-		"primary killed":    func(r rig) { r.Servers[0].Kill() },
-		"primary restarted": func(r rig) { r.Servers[0].Restart() },
-		"machine frozen":    func(r rig) { r.Servers[0].Freeze(); r.Sentinels[0].Freeze() },
-		"primary deposed": func(r rig) {
-			r.do(r.Sentinels[0], "SENTINEL", "FAILOVER", r.Group)
-			daemontest.Await(r.t, "the failover", func() bool { return r.Primary(r.t) != r.Servers[0] })
+	for name, harm := range map[string]func(r *rig, primary, second, third string){
+		"the primary's node dies":    func(r *rig, primary, _, _ string) { r.stop(primary) },
+		"a replica's node dies":      func(r *rig, _, second, _ string) { r.stop(second) },
+		"the primary restarts empty": func(r *rig, primary, _, _ string) { r.wipe(primary); r.signal(primary, syscall.SIGKILL) },
+		"the primary freezes, and then a replica": func(r *rig, primary, second, third string) {
+			r.signal(primary, syscall.SIGSTOP)
+			r.awaitMembers(second, third)
+			r.signal(primary, syscall.SIGCONT)
+			r.awaitMembers(allServers...)
+			primary, second, third = r.roles()
+			r.signal(third, syscall.SIGSTOP)
+			r.awaitMembers(primary, second)
 		},
-		"replica killed": func(r rig) { r.Servers[1].Kill() },
+		"all stop, and only a replica keeps its disk": func(r *rig, primary, second, third string) {
+			r.stop(allServers...)
+			r.wipe(primary)
+			r.wipe(second)
+			for _, node := range []string{primary, second, third} {
+				r.start(node)
+			}
+		},
 	} {
-		cases.Go(func() { t.Run(name, func(t *testing.T) { checkNoLoss(t, harm) }) })
+		cases.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				checkNoLoss(t, func(r *rig) {
+					primary, second, third := r.roles()
+					harm(r, primary, second, third)
+				})
+			})
+		})
 	}
 }
 
-func checkNoLoss(t *testing.T, harm func(rig)) {
+func checkNoLoss(t *testing.T, harm func(*rig)) {
 	r := startRig(t)
-	nodes, writers := []*redisgroup.Group{r.open(r.roster), r.open(r.roster)}, make([]writer, 6)
+	nodes, writers := []*redisgroup.Group{r.open(), r.open()}, make([]writer, 2)
 	var stop atomic.Bool
 	var writing sync.WaitGroup
 	finish := func() { stop.Store(true); writing.Wait() }
@@ -95,134 +113,76 @@ func checkNoLoss(t *testing.T, harm func(rig)) {
 	t.Log("longest commit:", longest)
 }
 
-func TestGroupDropsAFrozenReplicaAndTakesItBack(t *testing.T) {
+// Sentinel would promote the stale server here.
+func TestOnlyAMemberWithItsDataBecomesThePrimary(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)
-	primary, frozen, other := r.Servers[0], r.Servers[1], r.Servers[2]
-	r.do(frozen, "CONFIG", "SET", "replica-priority", 42)
-	store := takeOver(t, r.open(r.roster), "s", 1)
-	frozen.Freeze()
-	start := time.Now()
-	mustCommit(t, store, 1)
-	t.Log("longest commit:", time.Since(start))
-	require.Equal(t, addresses(primary, other), r.members(), "it leaves before a commit goes without it")
-
-	// This node never learns that the replica is back, so it must confirm nothing more.
-	cut, sever := context.WithCancel(t.Context())
-	defer sever()
-	staleNode, err := r.tryOpen(severable{r.roster, cut})
-	require.NoError(t, err)
-	stale := takeOver(t, staleNode, "stale", 1)
-	sever()
-	mustCommit(t, stale, 1)
-	frozen.Thaw()
-	r.awaitMembers(r.Servers...)
-	require.ErrorContains(t, stale.Commit(t.Context(), numbered(2)), "roster")
-
-	// Outside the roster, it cannot be promoted.
-	r.do(frozen, "CONFIG", "SET", "appendfsync", "no")
-	r.awaitMembers(primary, other)
-	r.awaitPriority(frozen, "0")
-	mustCommit(t, store, 2)
-	r.do(frozen, "CONFIG", "SET", "appendfsync", "always")
-	r.awaitMembers(r.Servers...)
-	r.awaitPriority(frozen, "42")
-}
-
-func TestGroupNeedsTheRightReplica(t *testing.T) {
-	t.Parallel()
-	r := startRig(t)
-	member, outsider := r.Servers[1], r.Servers[2]
-	store := takeOver(t, r.open(r.roster), "s", 1)
-	r.do(outsider, "CONFIG", "SET", "maxmemory-policy", "allkeys-lru") // it goes on syncing, and WAITAOF counts it
-	r.awaitMembers(r.Servers[0], member)
-	mustCommit(t, store, 1)
-	member.Freeze()
-	daemontest.Await(t, "a refusal by name", func() bool { // the first try may use the old roster
-		err := store.Commit(t.Context(), numbered(2))
-		require.Error(t, err)
-		return strings.Contains(err.Error(), member.Address+" did not sync")
-	})
-
-	member.Kill()
-	outsider.Kill()
-	for _, err := range []error{store.Commit(t.Context(), numbered(2)), store.Confirm(t.Context()), store.Commit(t.Context(), numbered(9))} {
-		require.ErrorContains(t, err, "not every replica")
-		require.False(t, isFinal(err))
-	}
-	_, err := r.tryOpen(r.roster)
-	requireUnsafe(t, err, "no replica")
-	outsider.Restart()
-	mustCommit(t, store, 2)
-}
-
-func TestGroupRefusesAPromotedReplicaThatWasOutOfSync(t *testing.T) {
-	t.Parallel()
-	r := startRig(t)
-	primary, behind, member := r.Servers[0], r.Servers[1], r.Servers[2]
-	group := r.open(r.roster)
+	group := r.open()
 	store := takeOver(t, group, "s", 1)
-	behind.Kill()
+	primary, second, stale := r.roles()
 	mustCommit(t, store, 1)
+	r.stop(stale)
 	mustCommit(t, store, 2)
-	require.NoError(t, group.Close()) // or it would keep Sentinel from its mistake
-	primary.Kill()
-	member.Kill()
-	behind.Restart()
-	client := clustertest.Dial(t, behind)
-	behind.Await(t, "be promoted", func() error { return client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err() })
-	r.name(behind)
+	r.stop(primary, second)
+	r.wipe(primary)
+	r.start(primary)
+	r.start(stale)
+	require.ErrorContains(t, store.Commit(briefly(t), numbered(3)), "known to have every confirmed write")
+	for _, node := range []string{primary, stale} {
+		require.ErrorContains(t, r.dial(node).Set(t.Context(), "key", "value", 0).Err(), "READONLY")
+	}
 
-	_, err := r.tryOpen(r.roster)
-	requireUnsafe(t, err, behind.Address+" as the primary, but it was out of sync")
-
-	// A member comes back intact, and all is there.
-	member.Restart()
-	client = clustertest.Dial(t, member)
-	member.Await(t, "be promoted", func() error { return client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err() })
-	r.follow(behind, member)
-	r.name(member)
-	group, err = r.tryOpen(r.roster)
-	require.NoError(t, err)
-	store = takeOver(t, group, "s", 2)
-	requireBlocks(t, store, slices.Concat(numbered(1).Blocks, numbered(2).Blocks)...)
+	r.start(second)
+	mustCommit(t, store, 3)
+	requireBlocks(t, takeOver(t, group, "s", 2), numbered(1).Blocks[0], numbered(2).Blocks[0], numbered(3).Blocks[0])
 }
 
-func TestGroupConcludesNothingFromAnUntrustedPrimary(t *testing.T) {
+func TestAfterAnAcceptedLossTheMostRecentServerLeads(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)
-	primary, outsider, member := r.Servers[0], r.Servers[1], r.Servers[2]
-	ctx, group := t.Context(), r.open(r.roster)
-	fenced, store := takeOver(t, group, "s", 1), takeOver(t, group, "s", 2)
-	r.do(outsider, "CONFIG", "SET", "appendfsync", "no")
-	r.awaitMembers(primary, member)
-	r.do(outsider, "REPLICAOF", "NO", "ONE")
-	r.do(outsider, "CONFIG", "SET", "appendfsync", "always")
+	store := takeOver(t, r.open(), "s", 1)
+	primary, second, stale := r.roles()
 	mustCommit(t, store, 1)
-	r.name(outsider)
-	daemontest.Await(t, "a refusal", func() bool { return errors.As(store.Confirm(ctx), new(*redisconn.UnsafeError)) })
-
-	_, readErr := store.Read(ctx, numbered(1).Blocks[0].Ref)
-	_, journalErr := journal(t, store, 1)
-	_, takeErr := hot.NewStore(group, "s").TakeOver(ctx, "store", 3)
-	for _, err := range []error{store.Commit(ctx, numbered(2)), store.Trim(ctx, 0), fenced.Confirm(ctx), readErr, journalErr, takeErr} {
-		requireUnsafe(t, err, "out of sync")
-		require.False(t, isFinal(err))
+	r.stop(stale)
+	mustCommit(t, store, 2)
+	r.stop(primary, second)
+	r.wipe(primary)
+	r.wipe(second)
+	r.change(func() { r.roster = redisgroup.Roster{Name: "g", ID: "id", Servers: allServers, Revision: 1000} })
+	for _, node := range []string{primary, second, stale} {
+		r.start(node)
 	}
-	r.follow(member, outsider) // and so loses commit 1
-	r.awaitMembers(primary)
+	r.awaitMembers(allServers...)
+	require.ErrorIs(t, store.Commit(t.Context(), numbered(3)), hot.ErrBehind)
+	requireBlocks(t, takeOver(t, r.open(), "s", 2), numbered(1).Blocks[0])
 }
 
-// name has every Sentinel take a server for the primary, as a failover would.
-func (r rig) name(primary *daemontest.Process) {
-	host, port, _ := strings.Cut(primary.Address, ":")
-	for _, sentinel := range r.Sentinels {
-		r.do(sentinel, "SENTINEL", "REMOVE", r.Group)
-		r.do(sentinel, "SENTINEL", "MONITOR", r.Group, host, port, 2)
+// A server that is rewriting its log for the first time acknowledges writes that it has not stored.
+func TestGroupConfirmsNothingThatAMemberHasNotSynced(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	store := takeOver(t, r.open(), "s", 1)
+	primary, second, _ := r.roles()
+	for i, node := range []string{primary, second} {
+		client := r.dial(node)
+		slowRewrites(t, client)
+		restartLog(t, client)
+		require.Error(t, store.Commit(briefly(t), numbered(uint64(i+1))))
+		finishRewrite(t, client)
+		mustCommit(t, store, uint64(i+1))
 	}
 }
 
-func (r rig) follow(replica, primary *daemontest.Process) {
-	host, port, _ := strings.Cut(primary.Address, ":")
-	r.do(replica, "REPLICAOF", host, port)
+func TestOnlyTheNodesOwnRedisIsJoinedToThePrimary(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	_, second, _ := r.roles()
+	settings := r.dial(second).ConfigGet(t.Context(), "replicaof").Val()
+	conn, err := net.Dial("tcp", strings.Replace(settings["replicaof"], " ", ":", 1))
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, "*1\r\n$4\r\nPING\r\n*2\r\n$4\r\nAUTH\r\n$26\r\n"+strings.Repeat("A", 26)+"\r\nINFO\r\n")
+	require.NoError(t, err)
+	reply, _ := io.ReadAll(conn) // the connection may end with a reset
+	require.Contains(t, "+PONG\r\n", string(reply))
 }

@@ -2,117 +2,156 @@ package hot_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
+	"net"
+	"os"
 	"slices"
-	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/hottest"
 	"github.com/tierq/tierq/hot/redisconn"
 	"github.com/tierq/tierq/hot/redisgroup"
+	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/message"
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 )
 
-// register is a RosterStore in memory.
-type register struct {
-	mu      sync.Mutex
-	data    []byte
-	version int64
-}
+var allServers = []string{"a", "b", "c"}
 
-func (r *register) Load(context.Context) ([]byte, int64, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.data, r.version, nil
-}
-
-func (r *register) Swap(_ context.Context, version int64, data []byte) (bool, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if version != r.version {
-		return false, nil
-	}
-	r.data, r.version = data, version+1
-	return true, nil
-}
-
-// severable is one node's way to a register.
-type severable struct {
-	*register
-	cut context.Context
-}
-
-func (s severable) Load(ctx context.Context) ([]byte, int64, error) {
-	data, version, err := s.register.Load(ctx)
-	return data, version, errors.Join(err, s.cut.Err())
-}
-
-// rig is a real group, and its roster.
+// rig is three real servers with their Keepers. It stands in for the cluster, and keeps the roster in memory.
 type rig struct {
-	*clustertest.Redis
-	t      *testing.T
-	roster *register
+	t    testing.TB
+	dirs map[string]string
+
+	mu      sync.Mutex
+	roster  redisgroup.Roster
+	changed chan struct{}
+	keepers map[string]*redisgroup.Keeper // of the live nodes
 }
 
-func startRig(t *testing.T) rig {
-	return rig{Redis: clustertest.StartRedis(t), t: t, roster: &register{}}
-}
-
-func (r rig) tryOpen(roster redisgroup.RosterStore) (*redisgroup.Group, error) {
-	group, err := redisgroup.Open(r.t.Context(), redisgroup.Options{URL: r.URL(), Roster: roster, Log: slog.New(slog.NewTextHandler(r.t.Output(), nil))})
-	if err == nil {
-		r.t.Cleanup(func() { require.NoError(r.t, group.Close()) })
+func startRig(t testing.TB) *rig {
+	r := &rig{
+		t: t, dirs: map[string]string{}, keepers: map[string]*redisgroup.Keeper{}, changed: make(chan struct{}),
+		roster: redisgroup.Roster{Name: "g", ID: "id", Servers: allServers},
 	}
-	return group, err
+	for _, node := range allServers {
+		r.dirs[node] = t.TempDir()
+		r.start(node)
+		t.Cleanup(func() { r.stop(node) })
+	}
+	r.awaitMembers(allServers...)
+	return r
 }
 
-// open starts one node's Group, and returns once all three servers are members.
-func (r rig) open(roster redisgroup.RosterStore) *redisgroup.Group {
-	group, err := r.tryOpen(roster)
+func (r *rig) change(edit func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func (r *rig) Rosters() ([]redisgroup.Roster, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return []redisgroup.Roster{r.roster}, r.changed
+}
+
+func (r *rig) SwapRoster(_ context.Context, changed redisgroup.Roster) (err error) {
+	r.change(func() {
+		if err = redisgroup.ErrRosterChanged; changed.Revision == r.roster.Revision {
+			changed.Revision++
+			r.roster, err = changed, nil
+		}
+	})
+	return err
+}
+
+func (r *rig) keeper(node string) *redisgroup.Keeper {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.keepers[node]
+}
+
+func (r *rig) IsLive(node string) bool { return r.keeper(node) != nil }
+
+func (r *rig) DialRedis(ctx context.Context, node string) (net.Conn, error) {
+	if k := r.keeper(node); k != nil {
+		return new(net.Dialer).DialContext(ctx, "unix", k.Redis.Socket())
+	}
+	return nil, errors.New("its node is down")
+}
+
+func (r *rig) start(node string) {
+	k, err := redisgroup.Keep(context.Background(), redisgroup.KeeperOptions{Node: node, Nodes: r, Least: 2, Process: redisproc.Options{
+		Dir: r.dirs[node], Program: daemontest.ReplicableRedis(r.t), Log: slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("node", node),
+	}})
 	require.NoError(r.t, err)
-	r.awaitMembers(r.Servers...)
+	r.change(func() { r.keepers[node] = k })
+}
+
+// stop ends several nodes at one instant.
+func (r *rig) stop(nodes ...string) {
+	var stopping []*redisgroup.Keeper
+	r.change(func() {
+		for _, node := range nodes {
+			if k := r.keepers[node]; k != nil {
+				stopping = append(stopping, k)
+				_ = syscall.Kill(k.Redis.PID(), syscall.SIGKILL) // it may be restarting
+			}
+			delete(r.keepers, node)
+		}
+	})
+	for _, k := range stopping {
+		require.NoError(r.t, k.Close())
+	}
+}
+
+func (r *rig) signal(node string, s syscall.Signal) {
+	require.NoError(r.t, syscall.Kill(r.keeper(node).Redis.PID(), s))
+}
+
+// wipe deletes a server's data. If it runs, it loses that at its next start.
+func (r *rig) wipe(node string) { require.NoError(r.t, os.RemoveAll(r.dirs[node]+"/appendonlydir")) }
+
+func (r *rig) open() *redisgroup.Group {
+	group := redisgroup.Open("g", r)
+	r.t.Cleanup(group.Close)
 	return group
 }
 
-func (r rig) members() []string {
-	data, _, _ := r.roster.Load(r.t.Context())
-	var roster struct{ Members []string }
-	require.NoError(r.t, json.Unmarshal(data, &roster))
-	return slices.Sorted(slices.Values(roster.Members))
+func (r *rig) current() redisgroup.Roster {
+	rosters, _ := r.Rosters()
+	return rosters[0]
 }
 
-func addresses(servers ...*daemontest.Process) (list []string) {
-	for _, server := range servers {
-		list = append(list, server.Address)
-	}
-	return slices.Sorted(slices.Values(list))
+// roles returns the primary and the two others.
+func (r *rig) roles() (primary, second, third string) {
+	primary = r.current().Primary
+	others := slices.DeleteFunc(slices.Clone(allServers), func(node string) bool { return node == primary })
+	return primary, others[0], others[1]
 }
 
-func (r rig) awaitMembers(servers ...*daemontest.Process) {
+func (r *rig) awaitMembers(nodes ...string) {
 	r.t.Helper()
-	daemontest.Await(r.t, "the roster", func() bool { return slices.Equal(r.members(), addresses(servers...)) })
-}
-
-func (r rig) do(server *daemontest.Process, command ...any) {
-	r.t.Helper()
-	require.NoError(r.t, clustertest.Dial(r.t, server).Do(r.t.Context(), command...).Err())
-}
-
-func (r rig) awaitPriority(server *daemontest.Process, want string) {
-	r.t.Helper()
-	client := clustertest.Dial(r.t, server)
-	daemontest.Await(r.t, "replica-priority "+want, func() bool {
-		return client.ConfigGet(r.t.Context(), "replica-priority").Val()["replica-priority"] == want
+	daemontest.Await(r.t, "the roster", func() bool {
+		now := r.current()
+		return now.Floor == now.Generation && slices.Equal(slices.Sorted(slices.Values(now.Members)), slices.Sorted(slices.Values(nodes)))
 	})
+}
+
+func (r *rig) dial(node string) *redis.Client {
+	client := redis.NewClient(&redis.Options{Network: "unix", Addr: r.keeper(node).Redis.Socket()})
+	r.t.Cleanup(func() { _ = client.Close() })
+	return client
 }
 
 func isFinal(err error) bool {
@@ -157,97 +196,45 @@ func requireUnsafe(t *testing.T, err error, want string) {
 func TestGroupOwnershipAndErasure(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)
-	group := r.open(r.roster)
-	other, err := r.tryOpen(&register{}) // another cluster, with a roster of its own
-	require.NoError(t, err)
+	group, primary := r.open(), r.dial(r.current().Primary)
 	checkGrants(t, func() *hot.Store { return hot.NewStore(group, "grants") })
 	checkManifests(t, func() *hot.Store { return hot.NewStore(group, "manifests") })
 
-	store := takeOver(t, other, "erased", 1)
-	r.do(r.Primary(t), "CONFIG", "SET", "maxmemory", 1)
+	store := takeOver(t, group, "erased", 1)
+	require.NoError(t, primary.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	mustCommit(t, store, 1)
 	require.NoError(t, store.Commit(t.Context(), commit(2, block(2, large))))
 	require.NoError(t, store.Drop(t.Context(), numbered(1).Blocks[0].Ref))
 	requireBlocks(t, store, block(2, large))
 
 	rewrites := func() (counts []string) {
-		for _, server := range r.Servers {
-			counts = append(counts, clustertest.Dial(t, server).InfoMap(t.Context(), "persistence").Item("Persistence", "aof_rewrites"))
+		for _, node := range allServers {
+			counts = append(counts, r.dial(node).InfoMap(t.Context(), "persistence").Item("Persistence", "aof_rewrites"))
 		}
 		return counts
 	}
 	before := rewrites()
-	require.NoError(t, takeOver(t, group, "grants", 11).EraseDeleted(t.Context()))
+	require.NoError(t, store.EraseDeleted(t.Context()))
 	for i, count := range rewrites() {
 		require.NotEqual(t, before[i], count)
 	}
-	r.do(r.Primary(t), "CONFIG", "SET", "maxmemory", 0)
-	checkPasswords(t, r)
-}
 
-func TestErasureNamesAServerThatIsOutOfTheRoster(t *testing.T) {
-	t.Parallel()
-	r := startRig(t)
-	store, replicas := takeOver(t, r.open(r.roster), "s", 1), r.Replicas(t)
-	replicas[0].Kill()
-	r.awaitMembers(r.Primary(t), replicas[1])
-	var err error
-	daemontest.Await(t, "the group to act on its roster", func() bool {
-		err = store.EraseDeleted(t.Context())
-		return err == nil || errors.Is(err, redisconn.ErrNotRewritten)
-	})
-	require.ErrorContains(t, err, replicas[0].Address)
-}
-
-func TestGroupRefusesUnsafeSetUps(t *testing.T) {
-	t.Parallel()
-	r := startRig(t)
-	r.open(r.roster)
-	for _, server := range r.Servers[:2] {
-		r.do(server, "CONFIG", "SET", "appendfsync", "everysec")
-		for _, roster := range []*register{r.roster, {}} {
-			_, err := r.tryOpen(roster)
-			requireUnsafe(t, err, server.Address+": this Redis could lose confirmed messages: appendfsync")
-		}
-		r.do(server, "CONFIG", "SET", "appendfsync", "always")
-	}
-	_, err := r.tryOpen(&register{data: []byte(`{"format":2}`), version: 1})
-	require.ErrorIs(t, err, message.ErrNewerFormat)
-
-	r.awaitMembers(r.Servers...)
-	store := takeOver(t, r.open(r.roster), "s", 1)
-	mustCommit(t, store, 1)
-	r.do(r.Servers[0], "FLUSHALL")
-	requireUnsafe(t, store.Commit(t.Context(), numbered(2)), "flushed")
-	_, err = store.Manifest(t.Context())
+	require.NoError(t, primary.FlushAll(t.Context()).Err())
+	requireUnsafe(t, store.Commit(briefly(t), numbered(3)), "flushed")
+	_, err := store.Manifest(briefly(t))
 	requireUnsafe(t, err, "flushed")
 }
 
-func checkPasswords(t *testing.T, r rig) {
-	for i := range r.Servers {
-		r.do(r.Servers[i], "ACL", "SETUSER", "u", "on", ">p@ss", "~*", "+@all")
-		r.do(r.Sentinels[i], "ACL", "SETUSER", "default", "resetpass", ">s&t")
-	}
-	open := func(password, sentinelPassword string) error {
-		url := strings.Replace(r.URL(), "//", "//u:"+password+"@", 1) + "?sentinel_password=" + sentinelPassword
-		group, err := redisgroup.Open(t.Context(), redisgroup.Options{URL: url, Roster: r.roster})
-		if err != nil {
-			return err
-		}
-		return group.Close()
-	}
-	require.NoError(t, open("p%40ss", "s%26t"))
-	for _, err := range []error{open("hunter2", "s%26t"), open("p%40ss", "hunter2")} {
-		require.ErrorContains(t, err, "WRONGPASS")
-		require.NotContains(t, err.Error(), "hunter2")
-	}
+// briefly ends a call that is expected to keep failing, once it has had time for a few tries.
+func briefly(t *testing.T) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(time.Second, cancel)
+	return ctx
 }
 
 func BenchmarkGroupCommit(b *testing.B) {
-	group, err := redisgroup.Open(b.Context(), redisgroup.Options{URL: clustertest.StartRedis(b).URL(), Roster: &register{}})
-	require.NoError(b, err)
-	defer group.Close()
-	for name, store := range map[string]*hot.Store{"group": hot.NewStore(group, ""), "single": hottest.Open(b, hottest.Start(b), "")} {
+	stores := map[string]*hot.Store{"group": hot.NewStore(startRig(b).open(), ""), "single": hottest.Open(b, hottest.Start(b), "")}
+	for name, store := range stores {
 		_, err := store.Claim(b.Context(), "store", 0)
 		require.NoError(b, err)
 		number := uint64(0)

@@ -12,14 +12,14 @@ import (
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/hottest"
 	"github.com/tierq/tierq/hot/redisproc"
-	"github.com/tierq/tierq/test/clustertest"
-	"github.com/tierq/tierq/test/daemontest"
 )
 
 // slowRewrites makes each rewrite last until the test ends it: Redis's child sleeps after every key.
 func slowRewrites(t *testing.T, client *redis.Client) {
 	t.Helper()
-	require.NoError(t, client.Set(t.Context(), "somebody else's", "x", 0).Err())
+	if client.DBSize(t.Context()).Val() == 0 {
+		require.NoError(t, client.Set(t.Context(), "somebody else's", "x", 0).Err())
+	}
 	require.NoError(t, client.ConfigSet(t.Context(), "rdb-key-save-delay", "600000000").Err())
 }
 
@@ -123,20 +123,4 @@ func TestARoutineRewriteHoldsUpNoCommit(t *testing.T) {
 	ctx := t.Context()
 	require.NoError(t, store.Commit(ctx, commit(1, block(1, 10))))
 	require.Equal(t, "1", client.InfoMap(ctx, "persistence").Item("Persistence", "aof_rewrite_in_progress"))
-}
-
-func TestAGroupConfirmsNothingDuringItsPrimarysFirstRewrite(t *testing.T) {
-	t.Parallel()
-	r := startRig(t)
-	store, client := hot.NewStore(r.open(r.roster), "shard"), clustertest.Dial(t, r.Servers[0])
-	claim := func() error {
-		_, err := store.Claim(t.Context(), "store", 0)
-		return err
-	}
-	daemontest.Await(t, "a claim", func() bool { return claim() == nil })
-	slowRewrites(t, client)
-	restartLog(t, client)
-	require.Error(t, store.Commit(t.Context(), commit(1, block(1, 10))))
-	finishRewrite(t, client)
-	daemontest.Await(t, "the commit", func() bool { return store.Commit(t.Context(), commit(1, block(1, 10))) == nil })
 }

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/tierq/tierq/api"
@@ -13,6 +16,8 @@ import (
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/cluster/peer"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot/redisproc"
+	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
@@ -26,7 +31,7 @@ const (
 	busyShards = 4
 )
 
-// joinCluster starts a node of a cluster. The data is in the cluster's stores, and the data folder holds only copies.
+// joinCluster starts a node of a cluster.
 func (n *Node) joinCluster(ctx context.Context) (err error) {
 	c := n.config
 	if c.RootToken == "" {
@@ -36,17 +41,23 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 		return fmt.Errorf("data folder %s is a single node's, and a cluster would not serve its queues: "+
 			`copy them with "tierq cluster import", and give this node an empty folder`, c.DataDir)
 	}
-	if err := os.MkdirAll(c.path(shardsDir), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(c.path(hotDir), 0o700), os.MkdirAll(c.path(shardsDir), 0o700), disk.SyncFolders(c.DataDir)); err != nil {
 		return err
 	}
-	if err := n.openDiskGuard(tierFolders{message.Warm: c.path(shardsDir)}); err != nil {
+	if err := n.openDiskGuard(tierFolders{message.Hot: c.path(hotDir), message.Warm: c.path(shardsDir)}); err != nil {
 		return err
 	}
 	n.every(diskPoll, func(context.Context) { n.Disk.Update(diskguard.Needs{}) })
 
-	if n.Cluster, err = cluster.Open(ctx, n.clusterConfig()); err != nil {
+	config := n.clusterConfig()
+	if config.Record, err = readNodeRecord(c.DataDir); err != nil {
 		return err
 	}
+	if n.Cluster, err = cluster.Open(ctx, config); err != nil {
+		return err
+	}
+	n.Redis = n.Cluster.Redis()
+	n.servePeers()
 	n.Keyring, n.closers = n.Cluster.Keyring(), append(n.closers, n.Cluster.Close)
 	if err := n.openAuth(n.Cluster.AccessStore()); err != nil {
 		return err
@@ -55,35 +66,63 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.Cluster.Join(ctx, n.Auth.Reload); err != nil {
 		return err
 	}
+	n.Cluster.AwaitRedis(ctx)
 	probes, err := n.Cluster.WatchHealth()
 	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, func() error { probes.Close(); return nil })
 	n.watchBucket(probes)
-	keys, err := n.Cluster.OpenKeysFolder()
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, func() error { keys.Close(); return nil })
-	n.followKeyring(n.Cluster.SealRecords, n.copyKeyringTo(keys))
+	n.followKeyring(n.Cluster.SealRecords, n.copyKeyringTo(n.Cluster.Folder()))
 	if err := n.encryptEverything(ctx, n.Cluster); err != nil {
 		return err
 	}
 	n.startAPI(api.Config{Broker: n.Cluster, Cluster: n.Cluster, Backups: noBackups{}}, metrics.Config{
-		Queues: n.Cluster, Tiers: n.Cluster, LastBackup: noBackups{}.Last, Node: c.Cluster.Node, Cluster: n.Cluster.Status,
+		Queues: n.Cluster, Tiers: n.Cluster, LastBackup: noBackups{}.Last, Node: n.Cluster.Node(), Cluster: n.Cluster.Status,
 	})
 	return nil
 }
 
-// clusterConfig divides the node's budgets among its shards. There is no private Redis, so RocksDB gets its memory too.
+// servePeers answers the other nodes' calls until the cluster has closed, which ends those in progress.
+func (n *Node) servePeers() {
+	handler := api.NewPeers(api.Config{Cluster: n.Cluster, RequestBytes: n.memory.requests, Log: n.config.Log})
+	if n.config.WrapPeers != nil {
+		handler = n.config.WrapPeers(handler)
+	}
+	server := &http.Server{Handler: handler, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(n.config.Log.Handler(), slog.LevelDebug)}
+	listener := n.Cluster.ListenForCalls()
+	go server.Serve(listener) //nolint:errcheck // it ends only when it is closed
+	n.closers = append(n.closers, server.Close)
+}
+
+func readNodeRecord(dataDir string) (cluster.NodeRecord, error) {
+	r, found, err := readRecord[nodeRecord](dataDir, nodeName)
+	if err == nil && found && r.Folder == "" {
+		err = fmt.Errorf("%s is damaged: if the other nodes are well, empty the data folder", filepath.Join(dataDir, nodeName))
+	}
+	return r.NodeRecord, err
+}
+
+// withSecrets fills in what a cluster's engines take from the server's other settings.
+func (c Config) withSecrets(e cluster.Engines) cluster.Engines {
+	if e.Etcd.MasterKeys = c.MasterKeys; len(e.Secrets) == 0 && c.RootToken != "" {
+		e.Secrets = []string{c.RootToken}
+	}
+	return e
+}
+
+// clusterConfig divides the node's budgets among its shards.
 func (n *Node) clusterConfig() cluster.Config {
 	c := *n.config.Cluster
 	c.Dir, c.Now, c.Log, c.Quotas = n.config.path(shardsDir), n.config.Now, n.config.Log, n.quotaOf
-	c.RocksBytes, c.ArchiveMemory = (n.memory.rocks+n.memory.redis)/openShards, n.memory.sidecars/busyShards
+	c.RocksBytes, c.ArchiveMemory = n.memory.rocks/openShards, n.memory.sidecars/busyShards
 	c.RocksFiles, c.BucketReaders, c.PeerBudget = n.files.rocks, cold.NewReaderLimit(n.files.archiveReaders), peer.NewBudget(n.files.peers)
 	c.Broker, c.Mover, c.Health = n.brokerConfig(), n.moverConfig(), n.Health
-	c.Etcd.MasterKeys = n.config.MasterKeys
+	c.Engines, c.DataDir, c.EtcdBytes = n.config.withSecrets(c.Engines), n.config.DataDir, n.config.Memory/8
+	c.Redis = redisproc.Options{Dir: n.config.path(hotDir), Program: n.config.RedisProgram, Memory: n.memory.redis, Log: n.config.Log}
+	c.SaveRecord = func(r cluster.NodeRecord) error {
+		return writeRecord(c.DataDir, nodeName, "the node's place in its cluster", nodeRecord{recordFormat, r})
+	}
 	c.Mover.Load = new(mover.Load)
 	c.Mover.Policy.HotBytes /= busyShards
 	c.Mover.Policy.WarmBytes /= busyShards

@@ -44,7 +44,7 @@ type Imported struct {
 
 // Import makes a stopped data folder a new shard of a cluster. After any failure it can be run again.
 func Import(ctx context.Context, c ImportConfig) (done Imported, err error) {
-	c.Config, c.Into.Etcd.MasterKeys = c.withDefaults(), c.MasterKeys
+	c.Config, c.Into = c.withDefaults(), c.withSecrets(c.Into)
 	err = whileStopped(ctx, c.Config, func(folder check.Folder) (err error) {
 		scratch := c.path(importScratch)
 		if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {

@@ -21,6 +21,7 @@ const (
 	servedName   = "REDIS"       // a servedRecord
 	attemptName  = "IMPORT-COPY" // an importRecord: the last copy that was begun, so that the next import can delete it
 	importedName = "IMPORTED"    // an importRecord: the copy that a cluster may be serving
+	nodeName     = "NODE"        // a nodeRecord
 
 	recordFormat = 1
 )
@@ -46,8 +47,13 @@ type importRecord struct {
 	cluster.Attempt
 }
 
+type nodeRecord struct {
+	Format int `json:"format"`
+	cluster.NodeRecord
+}
+
 type record interface {
-	coldLocation | servedRecord | importRecord
+	coldLocation | servedRecord | importRecord | nodeRecord
 }
 
 // readRecord reports whether the file exists, and refuses a newer format. A file that does not parse gives the zero record.

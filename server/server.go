@@ -65,6 +65,7 @@ type Config struct {
 	Amazon       amazon.Config
 	Now          func() time.Time
 	Hook         func(mover.Step) error
+	WrapPeers    func(http.Handler) http.Handler // lets a test stand between the nodes of a cluster
 	Log          *slog.Logger
 
 	TrustedProxies []netip.Prefix
@@ -208,12 +209,20 @@ func (n *Node) runUntilClosed(work func(context.Context)) {
 // Handler serves the HTTP API.
 func (n *Node) Handler() http.Handler { return n.handler }
 
-// Failed is closed when a storage fault has stopped a single node. In a cluster it is nil: the node reopens the shard instead.
+// Failed is closed when the node cannot go on: after a storage fault, or in a cluster once it has no way back to etcd. Err says why.
 func (n *Node) Failed() <-chan struct{} {
 	if n.Cluster != nil {
-		return nil
+		return n.Cluster.Failed().Done()
 	}
 	return n.Broker.Failed()
+}
+
+// Err is the cause of Failed.
+func (n *Node) Err() error {
+	if n.Cluster != nil {
+		return context.Cause(n.Cluster.Failed())
+	}
+	return fmt.Errorf("storage failed: %w", n.Broker.Err())
 }
 
 // Drain prepares the node to stop while it still serves requests: it hands over any shards and ends long polls.

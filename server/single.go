@@ -25,6 +25,9 @@ import (
 // startSingle opens the stores of a node that is not in a cluster, and starts its broker.
 func (n *Node) startSingle(ctx context.Context) (err error) {
 	c := n.config
+	if _, isNode, _ := readRecord[nodeRecord](c.DataDir, nodeName); isNode {
+		return fmt.Errorf("data folder %s belongs to a node of a cluster: set cluster-peers, or use an empty folder", c.DataDir)
+	}
 	if err := refuseImported(c.DataDir); err != nil {
 		return err
 	}

@@ -3,11 +3,14 @@ package directory
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tierq/tierq/hot/redisgroup"
 	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
@@ -47,7 +50,6 @@ func (d *Directory) Update(ctx context.Context, plan func(*Change) error) (revis
 
 // commit is Update without its turn among this node's changes.
 func (d *Directory) commit(ctx context.Context, plan func(*Change) error) (revision int64, err error) {
-	key := d.prefix + versionKey
 	for {
 		if err := d.Sync(ctx); err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
@@ -65,23 +67,49 @@ func (d *Directory) commit(ctx context.Context, plan func(*Change) error) (revis
 		if err := cmp.Or(d.raiseFormat(&change), d.completeTopics(&change)); err != nil || len(change.ops) == 0 {
 			return version, err
 		}
-		var reply *clientv3.TxnResponse
-		err := d.attempt(ctx, writeTimeout, func(ctx context.Context) (err error) {
-			reply, err = d.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", version)).
-				Then(append(change.ops, clientv3.OpPut(key, ""))...).Commit()
-			return err
-		})
-		if err == nil && !reply.Succeeded {
+		applied, err := d.send(ctx, version, change.ops)
+		if err == nil && applied == 0 || errors.Is(err, rpctypes.ErrLeaseNotFound) { // a member has gone since the plan
 			continue
 		}
 		if err == nil {
-			err = d.AwaitRevision(ctx, reply.Header.Revision)
+			err = d.AwaitRevision(ctx, applied)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrUncertain, err)
 		}
-		return reply.Header.Revision, nil
+		return applied, nil
 	}
+}
+
+// send applies edits if the version is still as given, and returns their revision, or zero if another change came first.
+// It sends them again after a lost reply. A token in the version's key then tells whose change it was that came first.
+func (d *Directory) send(ctx context.Context, version int64, edits []clientv3.Op) (revision int64, err error) {
+	key, token, tries := d.prefix+versionKey, rand.Text(), 0
+	var reply *clientv3.TxnResponse
+	err = d.retry(ctx, attemptTimeout, func(ctx context.Context) (err error) {
+		tries++
+		reply, err = d.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", version)).
+			Then(append(edits, clientv3.OpPut(key, token))...).Commit()
+		return err
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case reply.Succeeded:
+		return reply.Header.Revision, nil
+	case tries == 1:
+		return 0, nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	next := <-d.client.Watch(ctx, key, clientv3.WithRev(version+1))
+	if len(next.Events) == 0 {
+		return 0, cmp.Or(next.Err(), ctx.Err(), ErrUnreachable)
+	}
+	if first := next.Events[0].Kv; string(first.Value) == token {
+		return first.ModRevision, nil
+	}
+	return 0, nil
 }
 
 func (c *Change) put(key string, value []byte, options ...clientv3.OpOption) {
@@ -104,6 +132,14 @@ func (c *Change) putMember(m Member) {
 func (c *Change) Grant(shard string, to Member) {
 	c.put(ownerKey+shard, stored.Encode(Owner{Node: to.Name}), clientv3.WithLease(clientv3.LeaseID(to.Lease)))
 }
+
+// Suspect frees a member's shards, and its place in its Redis group, without waiting for its lease to end.
+func (c *Change) Suspect(m Member) {
+	c.put(suspectKey+m.Name, stored.Encode(m.Lease), clientv3.WithLease(clientv3.LeaseID(m.Lease)))
+}
+
+// PutRoster adds or replaces the record of a Redis group.
+func (c *Change) PutRoster(r redisgroup.Roster) { c.put(groupKey+r.Name, stored.Encode(r)) }
 
 // SetDrained keeps shards off a node, across its restarts, or lets them back.
 func (c *Change) SetDrained(node string, drained bool) {

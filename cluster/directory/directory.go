@@ -6,29 +6,29 @@ package directory
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 
 	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/seal"
-	"github.com/tierq/tierq/internal/stored"
-	"github.com/tierq/tierq/message"
 )
 
 const (
 	// attemptTimeout is how long one member of etcd gets to answer before the next is asked.
 	attemptTimeout = time.Second
-	// writeTimeout is longer, since a write waits for disks and cannot simply be repeated.
-	writeTimeout = 3 * time.Second
-	retryDelay   = 50 * time.Millisecond
+	dialTimeout    = 3 * time.Second
+	retryDelay     = 50 * time.Millisecond
 )
 
 // Options say which cluster to open.
@@ -37,9 +37,15 @@ type Options struct {
 	User, Password string
 	TLS            *tls.Config
 	Cluster        string
-	MasterKeys     string   // see seal.Open
-	Initial        Identity // gives Shards and Bucket to a new cluster; ignored if the cluster exists
-	Log            *slog.Logger
+	MasterKeys     string                                                      // see seal.Open
+	Dial           func(ctx context.Context, address string) (net.Conn, error) // nil: as each endpoint's URL says
+
+	// Initial gives the era that the records must have reached. Unless Seed is set, Open waits for that.
+	Initial Identity
+	// Seed is set on the one node that founds the era. It returns the era's first records as etcd stores them, by their keys below
+	// the cluster's prefix. If they have no identity, Initial is the start of one.
+	Seed func(ctx context.Context) (map[string][]byte, error)
+	Log  *slog.Logger
 }
 
 // Directory is a connection to one cluster's records in etcd. It is safe for concurrent use.
@@ -61,11 +67,20 @@ type Directory struct {
 	endWatch  context.CancelFunc // cancels the watch on that member
 }
 
-// Open creates the cluster if it is new, reads its records, and keeps the view up to date until Close.
+// Connect returns a plain client of etcd.
+func (o Options) Connect() (*clientv3.Client, error) {
+	config := clientv3.Config{
+		Endpoints: o.Endpoints, Username: o.User, Password: o.Password, TLS: o.TLS, DialTimeout: dialTimeout, Logger: zap.NewNop(),
+	}
+	if o.Dial != nil {
+		config.DialOptions = []grpc.DialOption{grpc.WithContextDialer(o.Dial)}
+	}
+	return clientv3.New(config)
+}
+
+// Open reads the cluster's records, and keeps the view up to date until Close.
 func Open(ctx context.Context, o Options) (*Directory, error) {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: o.Endpoints, Username: o.User, Password: o.Password, TLS: o.TLS, DialTimeout: writeTimeout, Logger: zap.NewNop(),
-	})
+	client, err := o.Connect()
 	if err != nil {
 		return nil, fmt.Errorf("connect to etcd: %w", err)
 	}
@@ -76,7 +91,7 @@ func Open(ctx context.Context, o Options) (*Directory, error) {
 		client: client, prefix: "/tierq/" + o.Cluster + "/", log: o.Log,
 		updating: make(chan struct{}, 1), endpoints: o.Endpoints, endWatch: func() {},
 	}
-	if err = d.loadIdentity(ctx, o.Initial); err == nil {
+	if err = d.loadIdentity(ctx, o); err == nil {
 		d.keys, err = seal.Open(ctx, keyringStore{d}, o.MasterKeys)
 	}
 	if err == nil {
@@ -101,28 +116,6 @@ func (d *Directory) Close() error {
 	return d.client.Close()
 }
 
-// loadIdentity reads the cluster's identity, and first stores initial if there is none.
-func (d *Directory) loadIdentity(ctx context.Context, initial Identity) error {
-	initial.Format, initial.Secret = Format, rand.Text()+rand.Text()
-	key := d.prefix + identityKey
-	var data []byte
-	err := d.retry(ctx, writeTimeout, func(ctx context.Context) error {
-		reply, err := d.client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), "=", 0)).
-			Then(clientv3.OpPut(key, string(stored.Encode(initial))), clientv3.OpGet(key)).Else(clientv3.OpGet(key)).Commit()
-		if err == nil {
-			data = reply.Responses[len(reply.Responses)-1].GetResponseRange().Kvs[0].Value
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if d.identity, err = stored.Decode[Identity](data); d.identity.Format > Format {
-		return fmt.Errorf("cluster format %d: %w", d.identity.Format, message.ErrNewerFormat)
-	}
-	return err
-}
-
 // attempt makes one call to etcd. If the call fails, later calls go to the next etcd member.
 func (d *Directory) attempt(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	d.mu.Lock()
@@ -131,7 +124,7 @@ func (d *Directory) attempt(ctx context.Context, limit time.Duration, call func(
 	limited, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
 	defer cancel()
 	err := call(limited)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && len(d.endpoints) > 1 {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		if d.switches == switches {
@@ -143,10 +136,12 @@ func (d *Directory) attempt(ctx context.Context, limit time.Duration, call func(
 	return err
 }
 
-// retry repeats a call that is safe to repeat, until it succeeds or ctx ends.
+// retry repeats a call that is safe to repeat, until it succeeds, or can never succeed, or ctx ends.
 func (d *Directory) retry(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	for {
-		if err := d.attempt(ctx, limit, call); err == nil || !await.Pause(ctx, retryDelay, nil) {
+		err := d.attempt(ctx, limit, call)
+		refusal, _ := errors.AsType[rpctypes.EtcdError](err)
+		if err == nil || refusal.Code() == codes.InvalidArgument || refusal.Code() == codes.NotFound || !await.Pause(ctx, retryDelay, nil) {
 			return err
 		}
 	}

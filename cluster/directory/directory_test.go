@@ -30,7 +30,8 @@ type rig struct {
 func newRig(t *testing.T, etcd *clustertest.Etcd) rig {
 	return rig{t, Options{
 		Endpoints: etcd.Endpoints(), Cluster: strings.ReplaceAll(t.Name(), "/", "-"),
-		Initial: Identity{Shards: 4, Bucket: "s3://first"}, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Initial: Identity{Shards: 4, Bucket: "s3://first"},
+		Seed:    func(context.Context) (map[string][]byte, error) { return map[string][]byte{}, nil }, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}}
 }
 
@@ -55,7 +56,7 @@ func (r rig) update(d *Directory, edit func(*Change)) int64 {
 
 func (r rig) join(d *Directory, name string) *Session {
 	r.Helper()
-	s := d.NewSession(name, "http://"+name, func() error { return nil })
+	s := d.NewSession(Member{Name: name, URL: "http://" + name}, func() error { return nil })
 	require.NoError(r, s.Join(r.Context()))
 	r.Cleanup(s.Close)
 	return s
@@ -101,7 +102,7 @@ func TestDirectory(t *testing.T) {
 		"a shard is owned as long as a lease":     testOwnership,
 		"a session whose lease ends joins again":  testRejoin,
 		"a failed refresh keeps a session unheld": testFailedRefresh,
-		"a roster is swapped only at its version": testRoster,
+		"a suspect has no shards":                 testSuspect,
 		"calls leave a silent member of etcd":     testSilentMember,
 	} {
 		t.Run(name, func(t *testing.T) { test(newRig(t, etcd)) })
@@ -257,7 +258,7 @@ func testOwnership(r rig) {
 	d := r.open()
 	a, b := r.join(r.open(), "a"), r.join(d, "b")
 	require.Equal(r, []Member{a.Self(), b.Self()}, d.Members())
-	require.ErrorIs(r, d.NewSession("a", "", nil).register(r.Context()), errNameInUse)
+	require.ErrorIs(r, d.NewSession(Member{Name: "a"}, nil).register(r.Context()), errNameInUse)
 
 	granted := r.update(d, func(c *Change) { c.Grant("s0", a.Self()) })
 	require.Equal(r, Owner{Node: "a", Lease: a.Self().Lease, Grant: granted}, d.Owner("s0"))
@@ -299,7 +300,7 @@ func testFailedRefresh(r rig) {
 	ctx, giveUp := context.WithCancel(r.Context())
 	defer giveUp()
 	failure := errors.New("the keys were not reloaded")
-	s := r.open().NewSession("a", "", func() error {
+	s := r.open().NewSession(Member{Name: "a"}, func() error {
 		giveUp()
 		return failure
 	})
@@ -308,28 +309,22 @@ func testFailedRefresh(r rig) {
 	require.False(r, s.Held())
 }
 
-func testRoster(r rig) {
-	writer, reader := r.open(), r.open()
-	stopWatching(reader) // a roster must not depend on the view
-	swap := func(version int64, data string) bool {
-		swapped, err := writer.Roster("group").Swap(r.Context(), version, []byte(data))
-		require.NoError(r, err)
-		return swapped
-	}
-	load := func(group, want string) int64 {
-		data, version, err := reader.Roster(group).Load(r.Context())
-		require.NoError(r, err)
-		require.Equal(r, want, string(data))
-		return version
-	}
-	require.Zero(r, load("group", ""))
-	require.True(r, swap(0, "first"))
-	require.False(r, swap(0, "rival"))
-	version := load("group", "first")
-	require.True(r, swap(version, "second"))
-	require.False(r, swap(version, "rival"))
-	require.Greater(r, load("group", "second"), version)
-	require.Zero(r, load("another group", ""))
+func testSuspect(r rig) {
+	d := r.open()
+	s := r.join(d, "a")
+	s.stop()
+	s.renewer.Wait()
+	first := s.Self()
+	r.update(d, func(c *Change) { c.Grant("s0", first) })
+	r.update(d, func(c *Change) { c.Suspect(first) })
+	require.Zero(r, d.Owner("s0"))
+	require.Empty(r, d.Members())
+	require.Len(r, d.LeaseHolders(), 1)
+
+	require.NoError(r, s.renew(r.Context()))
+	require.NotEqual(r, first.Lease, s.Self().Lease)
+	require.Equal(r, []Member{s.Self()}, d.Members())
+	require.Zero(r, d.Owner("s0"))
 }
 
 func testSilentMember(r rig) {

@@ -18,7 +18,7 @@ const pageSize, pageTimeout = 5000, 10 * time.Second
 
 // load replaces the view with all of the cluster's records, which it reads in pages at one revision.
 func (d *Directory) load(ctx context.Context) error {
-	fresh, revision := newState(), int64(0)
+	fresh, revision := newState(d.identity.Era), int64(0)
 	for from, more := d.prefix, true; more; {
 		var page *clientv3.GetResponse
 		err := d.attempt(ctx, pageTimeout, func(ctx context.Context) (err error) {

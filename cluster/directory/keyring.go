@@ -86,7 +86,6 @@ func (d *Directory) get(ctx context.Context, key string) (value []byte, err erro
 
 // SealRecords writes again each private record that was stored before the keyring had a key.
 func (d *Directory) SealRecords(ctx context.Context) (err error) {
-	const stepBytes = 512 << 10 // etcd takes 1.5 MiB by default
 	for more := d.keys.InUse(); more && err == nil; {
 		_, err = d.Update(ctx, func(c *Change) error {
 			keys := read(d.View, func() []string { return slices.Collect(maps.Keys(d.plain)) })

@@ -13,17 +13,18 @@ const (
 	versionKey  = "version" // written by every change
 	keyringKey  = "keyring"
 
-	memberKey    = "member/" // + node; ends with its lease
-	nodeKey      = "node/"   // + node; stays until the operator removes it
-	ownerKey     = "owner/"  // + shard; ends with the owner's lease
-	drainKey     = "drain/"  // + node
-	shardKey     = "shard/"  // + shard
-	pinKey       = "pin/"    // + tenant/queue, or tenant/
-	queueKey     = "queue/"  // + tenant/queue
-	tombstoneKey = "gone/"   // + partition id
-	accessKey    = "access/" // + the name of a record of package auth
-	useKey       = "used/"   // + the id of a key of package auth
-	rosterKey    = "roster/" // + Redis group
+	memberKey    = "member/"  // + node; ends with its lease
+	nodeKey      = "node/"    // + node; stays until the operator removes it
+	ownerKey     = "owner/"   // + shard; ends with the owner's lease
+	drainKey     = "drain/"   // + node
+	shardKey     = "shard/"   // + shard
+	pinKey       = "pin/"     // + tenant/queue, or tenant/
+	queueKey     = "queue/"   // + tenant/queue
+	tombstoneKey = "gone/"    // + partition id
+	accessKey    = "access/"  // + the name of a record of package auth
+	useKey       = "used/"    // + the id of a key of package auth
+	groupKey     = "group/"   // + the name of a Redis group
+	suspectKey   = "suspect/" // + node; ends with the lease that it names
 
 	subscriptionKey = "subscription/" // + tenant/topic/subscription
 )
@@ -37,6 +38,7 @@ type Identity struct {
 	Secret string `cbor:"2,keyasint"` // proves a call from another node
 	Shards int    `cbor:"3,keyasint"`
 	Bucket string `cbor:"4,keyasint"`
+	Era    int    `cbor:"5,keyasint,omitempty"` // see package era
 }
 
 // A Member is a live node. Its Lease is new each time that the node joins.
@@ -47,6 +49,7 @@ type Member struct {
 	Format  int    `cbor:"4,keyasint,omitempty"` // the newest that it reads; zero: 1
 	// MasterKeys has the ids of the master keys that the operator has given the node.
 	MasterKeys string `cbor:"5,keyasint,omitempty"`
+	Folder     string `cbor:"6,keyasint,omitempty"` // the id of its data folder, which only one process can have open
 	Lease      int64  `cbor:"-"`
 }
 
@@ -54,7 +57,7 @@ type Member struct {
 type Owner struct {
 	Node  string `cbor:"1,keyasint"`
 	Lease int64  `cbor:"-"`
-	Grant int64  `cbor:"-"` // the fencing token: the revision of this record, so it rises with every change of owner
+	Grant int64  `cbor:"-"` // the fencing token: the era and the revision of this record, so it rises with every change of owner
 }
 
 // A Shard is one broker's stores: a Redis namespace and a folder of the bucket.

@@ -15,7 +15,7 @@ import (
 	"github.com/tierq/tierq/internal/await"
 )
 
-// LeaseTime is the time to live of a node's etcd lease, and so how long a silent node keeps its shards.
+// LeaseTime is the time to live of a node's etcd lease, and so the longest that a silent node keeps its shards.
 const LeaseTime = 5 * time.Second
 
 const renewInterval = LeaseTime / 10
@@ -39,14 +39,15 @@ type Session struct {
 
 // NewSession returns a session that has yet to Join. refresh is called at each renewal, to act on the current view. If it fails,
 // the renewal does not count.
-func (d *Directory) NewSession(name, url string, refresh func() error) *Session {
+func (d *Directory) NewSession(self Member, refresh func() error) *Session {
 	s := &Session{d: d, refresh: refresh, stop: func() {}}
-	s.self.Store(&Member{Name: name, URL: url, Format: Format, MasterKeys: strings.Join(d.keys.MasterIDs(), " ")})
+	self.Format, self.MasterKeys = Format, strings.Join(d.keys.MasterIDs(), " ")
+	s.self.Store(&self)
 	s.heldUntil.Store(new(time.Time))
 	return s
 }
 
-// Join makes the node a member. If the node has just restarted, Join waits for its former lease to end.
+// Join makes the node a member. If another process has had the node's name, Join may have to wait for that one's lease to end.
 func (s *Session) Join(ctx context.Context) error {
 	for start := time.Now(); !s.Held(); {
 		err := s.renew(ctx)
@@ -119,8 +120,8 @@ func (s *Session) register(ctx context.Context) error {
 	defer s.joining.Unlock()
 	self := s.Self()
 	_, err := s.d.Update(ctx, func(c *Change) error {
-		if s.d.Member(self.Name).Lease != 0 {
-			return errNameInUse
+		if err := s.endFormerLease(ctx, self); err != nil {
+			return err
 		}
 		lease, err := s.d.client.Grant(ctx, int64(LeaseTime/time.Second))
 		if err != nil {
@@ -134,6 +135,22 @@ func (s *Session) register(ctx context.Context) error {
 	return err
 }
 
+// endFormerLease frees the node's name, if the lease that has it is a suspect's or belongs to an earlier run on this data folder.
+func (s *Session) endFormerLease(ctx context.Context, self Member) error {
+	former := read(s.d.View, func() Member { return s.d.members[self.Name] })
+	isOwn := self.Folder != "" && former.Folder == self.Folder
+	switch {
+	case former.Lease == 0:
+		return nil
+	case former.URL != self.URL || !isOwn && s.d.Member(self.Name).Lease != 0:
+		return errNameInUse
+	}
+	if _, err := s.d.client.Revoke(ctx, clientv3.LeaseID(former.Lease)); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return err
+	}
+	return nil
+}
+
 // Leave tells the cluster to give this node no more shards.
 func (s *Session) Leave(ctx context.Context) error {
 	s.joining.Lock()
@@ -142,7 +159,9 @@ func (s *Session) Leave(ctx context.Context) error {
 	self.Leaving = true
 	s.self.Store(&self)
 	_, err := s.d.Update(ctx, func(c *Change) error {
-		c.putMember(self)
+		if s.d.Member(self.Name).Lease == self.Lease {
+			c.putMember(self)
+		}
 		return nil
 	})
 	return err

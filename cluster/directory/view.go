@@ -8,10 +8,14 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tierq/tierq/hot/redisgroup"
 	"github.com/tierq/tierq/internal/ordered"
 	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
+
+// revisionBits is how much of a grant the revision takes. Each era has a new etcd, whose revisions start again.
+const revisionBits = 40
 
 // View is the cluster as this node last heard of it. Its methods never wait for etcd.
 type View struct {
@@ -27,6 +31,9 @@ type state struct {
 	version       int64
 	accessVersion int64
 	members       map[string]Member
+	suspects      map[string]int64 // the lease of each member that the others no longer hear
+	era           int
+	rosters       map[string]redisgroup.Roster
 	owners        map[string]Owner
 	nodes         map[string]bool
 	drained       map[string]bool
@@ -56,9 +63,10 @@ type entry struct {
 	isSealed        bool // as it is stored; value is plain
 }
 
-func newState() state {
+func newState(era int) state {
 	byKey := func(a, b queueEntry) bool { return a.key < b.key }
 	return state{
+		era: era, suspects: map[string]int64{}, rosters: map[string]redisgroup.Roster{},
 		members: map[string]Member{}, owners: map[string]Owner{}, nodes: map[string]bool{}, drained: map[string]bool{},
 		shards: map[string]Shard{}, pins: map[string]Pin{}, tombstones: map[string]Part{}, access: map[string][]byte{},
 		uses:  map[string]message.Time{},
@@ -86,7 +94,11 @@ func (s *state) put(e entry) (err error) {
 	case memberKey:
 		err = set(s.members, name, e, Member{Lease: e.lease})
 	case ownerKey:
-		err = set(s.owners, name, e, Owner{Lease: e.lease, Grant: e.revision})
+		err = set(s.owners, name, e, Owner{Lease: e.lease, Grant: int64(s.era)<<revisionBits + e.revision})
+	case suspectKey:
+		err = set(s.suspects, name, e, 0)
+	case groupKey:
+		err = set(s.rosters, name, e, redisgroup.Roster{Revision: e.revision})
 	case nodeKey:
 		err = set(s.nodes, name, e, false)
 	case drainKey:
@@ -214,16 +226,37 @@ func sorted[T any](table map[string]T) (values []T) {
 // Revision rises with every change.
 func (v *View) Revision() int64 { return read(v, func() int64 { return v.revision }) }
 
-// PlacementChanged returns a channel that is closed at the next change of members, owners, shards, pins or tombstones.
+// PlacementChanged returns a channel that is closed at the next change of members, owners, rosters, shards, pins or tombstones.
 func (v *View) PlacementChanged() <-chan struct{} {
 	return read(v, func() chan struct{} { return v.placementChanged })
 }
 
 // Members lists the live nodes, by name.
-func (v *View) Members() []Member { return read(v, func() []Member { return sorted(v.members) }) }
+func (v *View) Members() []Member {
+	return read(v, func() []Member {
+		return slices.DeleteFunc(sorted(v.members), func(m Member) bool { return v.suspects[m.Name] == m.Lease })
+	})
+}
+
+// LeaseHolders is Members with the suspects too. Those have no shards, but may answer clients until their leases end.
+func (v *View) LeaseHolders() []Member { return read(v, func() []Member { return sorted(v.members) }) }
+
+// Rosters lists the Redis groups by name, with the channel of PlacementChanged.
+func (v *View) Rosters() ([]redisgroup.Roster, <-chan struct{}) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return sorted(v.rosters), v.placementChanged
+}
 
 // Member returns a live node. If the node is not live, the result has no Lease.
-func (v *View) Member(name string) Member { return read(v, func() Member { return v.members[name] }) }
+func (v *View) Member(name string) Member {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if m := v.members[name]; m.Lease != v.suspects[name] {
+		return m
+	}
+	return Member{}
+}
 
 // Nodes lists every node that has been a member and has not been removed since.
 func (v *View) Nodes() []string {
@@ -238,8 +271,15 @@ func (v *View) Drained() []string {
 	return read(v, func() []string { return slices.Sorted(maps.Keys(v.drained)) })
 }
 
-// Owner says who has a shard.
-func (v *View) Owner(shard string) Owner { return read(v, func() Owner { return v.owners[shard] }) }
+// Owner says who has a shard. A suspect has none.
+func (v *View) Owner(shard string) Owner {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if o := v.owners[shard]; o.Lease != v.suspects[o.Node] {
+		return o
+	}
+	return Owner{}
+}
 
 // Shards lists the shards in use, by name.
 func (v *View) Shards() []Shard { return read(v, func() []Shard { return sorted(v.shards) }) }

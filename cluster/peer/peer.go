@@ -1,4 +1,4 @@
-// Package peer carries one node's calls to another, over HTTP. Package api has the other end.
+// Package peer carries one node's calls to another, as HTTP over a link. Package api has the other end.
 //
 // Invariant: a call fails as unavailable only if it is known to have changed nothing.
 package peer
@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/internal/wire"
 )
 
 const (
-	dialTimeout = time.Second
 	// idleTimeout is shorter than the server's idle timeout, so that the server never closes a connection just as a call starts.
 	idleTimeout     = 30 * time.Second
 	idleConnections = 256
@@ -44,23 +44,19 @@ type Client struct {
 }
 
 // New returns a Client that connects on demand, and keeps up to idle connections open between calls.
-func New(url, secret string, idle int) *Client {
-	c := &Client{url: url, secret: secret, transport: &http.Transport{
-		DialContext:         dial,
-		TLSHandshakeTimeout: 5 * dialTimeout, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: idle, DisableCompression: true,
+func New(keys *link.Keys, url, secret string, idle int) *Client {
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		conn, err := keys.Dial(ctx, address, link.Calls)
+		if err != nil {
+			return nil, unreached(err)
+		}
+		return conn, nil
+	}
+	c := &Client{url: "http://" + link.Address(url), secret: secret, transport: &http.Transport{
+		DialContext: dial, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: idle, DisableCompression: true,
 	}}
 	c.lifetime, c.cancel = context.WithCancel(context.Background())
 	return c
-}
-
-// dial makes a connection that discards what it has not delivered when it is closed. The kernel would otherwise go
-// on sending an abandoned call for minutes, and a purge could arrive long after its caller had been answered.
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // It fails only on a connection that is already broken.
-	}
-	return conn, err
 }
 
 // Close cancels the calls in progress, since a node that is cut off would never answer them.
@@ -102,8 +98,8 @@ func (c *Client) Call(ctx context.Context, operation string, body []byte) ([]byt
 	}
 	request.Header.Set("Authorization", "Bearer "+c.secret)
 	response, err := c.transport.RoundTrip(request)
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return nil, unreached(err)
+	if failed, ok := errors.AsType[*fault.Error](err); ok { // from the dial
+		return nil, failed
 	} else if err != nil {
 		return nil, unanswered(err)
 	}

@@ -2,6 +2,7 @@ package peer_test
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"syscall"
@@ -10,15 +11,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cluster/peer"
 )
 
 // A reset, unlike an orderly close, shows that the kernel has stopped trying to deliver the call.
 func TestAnAbandonedCallIsNotDeliveredLater(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	defer listener.Close()
-	client := peer.New("http://"+listener.Addr().String(), "secret", 1)
+	keys, err := link.NewKeys("secret")
+	require.NoError(t, err)
+	port := link.Share(tcp)
+	defer port.Close()
+	listener := port.Listen(keys, link.Calls)
+	client := peer.New(keys, "http://"+listener.Addr().String(), "secret", 1)
 	defer client.Close()
 	ctx, abandon := context.WithCancel(t.Context())
 	defer abandon()
@@ -35,6 +41,6 @@ func TestAnAbandonedCallIsNotDeliveredLater(t *testing.T) {
 	require.NoError(t, err)
 	abandon()
 	assert.Error(t, <-ended)
-	_, err = io.ReadAll(conn)
+	_, err = io.ReadAll(conn.(*tls.Conn).NetConn())
 	require.ErrorIs(t, err, syscall.ECONNRESET)
 }

@@ -39,7 +39,7 @@ func importSettings(command *cli.Command) (server.ImportConfig, error) {
 		return server.ImportConfig{}, err
 	}
 	if c.Cluster == nil {
-		return server.ImportConfig{}, usageError(command, errors.New("give the cluster's settings: cluster-etcd, cluster-redis and cold-url"))
+		return server.ImportConfig{}, usageError(command, errors.New("give the cluster's settings: cluster-peers, cold-url and root-token"))
 	}
 	redisURL, coldURL := command.String("from-redis-url"), command.String("from-cold-url")
 	if err := hot.CheckURL(redisURL); err != nil && redisURL != "" {
@@ -53,7 +53,8 @@ func importSettings(command *cli.Command) (server.ImportConfig, error) {
 	}
 	return server.ImportConfig{Into: c.Cluster.Engines, MergeTenants: command.Bool("merge-tenants"), Config: server.Config{
 		DataDir: command.String("from"), RedisURL: redisURL, RedisTLS: c.RedisTLS, RedisProgram: c.RedisProgram, ColdURL: coldURL,
-		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, Log: startLogging(command.Root().ErrWriter, c),
+		Memory: c.Memory, Tiers: c.Tiers, Seeds: c.Seeds, RootToken: c.RootToken, MasterKeys: c.MasterKeys,
+		Log: startLogging(command.Root().ErrWriter, c),
 	}}, nil
 }
 

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 	"github.com/urfave/cli/v3"
 
@@ -31,7 +30,6 @@ import (
 // importRig is a cluster of one node, and a single node to import into it.
 type importRig struct {
 	*testing.T
-	engines  *clustertest.Engines
 	cluster  *clustertest.Cluster
 	single   *daemontest.Daemon
 	from, to *client.Client
@@ -44,12 +42,12 @@ func asDaemon(t *testing.T, args ...string) daemontest.Options {
 	return daemontest.Options{Program: self, Args: args, Env: append(s3test.Env(), asTierq+"=1", "TIERQ_ROOT_TOKEN="+clustertest.Token)}
 }
 
-func newImportRig(t *testing.T, engines *clustertest.Engines, singleArgs ...string) *importRig {
-	r := &importRig{T: t, engines: engines, cluster: engines.Nodes(t, 1, asDaemon(t)), single: daemontest.Start(t, asDaemon(t, singleArgs...))}
+func newImportRig(t *testing.T, bucket *s3test.Server, singleArgs ...string) *importRig {
+	r := &importRig{T: t, cluster: clustertest.Start(t, bucket, 1, asDaemon(t)), single: daemontest.Start(t, asDaemon(t, singleArgs...))}
 	r.from, r.to = r.dial(r.single, clustertest.Token), r.dial(r.cluster.Nodes[0], clustertest.Token)
 	r.flags = []string{
-		"--from", r.single.DataDir, "--cluster-name", r.cluster.Name, "--cluster-etcd", engines.Etcd.URL(),
-		"--cluster-redis", engines.Redis.URL(), "--cold-url", engines.Bucket.URL(r.cluster.Name),
+		"--from", r.single.DataDir, "--cluster-name", r.cluster.Name, "--cluster-peers", r.cluster.Peers[0],
+		"--root-token", clustertest.Token, "--cold-url", bucket.URL(r.cluster.Name),
 	}
 	return r
 }
@@ -177,7 +175,7 @@ func (r *importRig) settled(failures []client.Failure, err error) {
 
 // objects lists what imports have in the bucket.
 func (r *importRig) objects() []string {
-	return slices.DeleteFunc(r.engines.Bucket.Keys(r.T, r.cluster.Name), func(key string) bool { return !strings.Contains(key, r.cluster.Name+"/i") })
+	return slices.DeleteFunc(r.cluster.Bucket.Keys(r.T, r.cluster.Name), func(key string) bool { return !strings.Contains(key, r.cluster.Name+"/i") })
 }
 
 // copies counts the folders that imports have in the bucket.
@@ -193,15 +191,14 @@ func (r *importRig) copies() int {
 
 // namespaces counts those that imports have in Redis.
 func (r *importRig) namespaces() int {
-	primary := redis.NewClient(&redis.Options{Addr: r.engines.Redis.Primary(r.T).Address})
-	defer primary.Close()
+	primary := clustertest.DialRedis(r.T, r.cluster.Nodes[0].DataDir)
 	heads, err := primary.Keys(r.Context(), "tierq:{"+r.cluster.Name+"/i*}:head").Result()
 	require.NoError(r, err)
 	return len(heads)
 }
 
 func (r *importRig) corrupt(part string) {
-	objects, store := r.objects(), r.engines.Bucket.Client
+	objects, store := r.objects(), r.cluster.Bucket.Client
 	key := objects[slices.IndexFunc(objects, func(key string) bool { return strings.Contains(key, part) })]
 	object, err := store.GetObject(r.Context(), s3test.Bucket, key, minio.GetObjectOptions{})
 	require.NoError(r, err)
@@ -217,12 +214,12 @@ func TestClusterImport(t *testing.T) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
-	engines := clustertest.Start(t)
-	t.Run("everything carries over", func(t *testing.T) { importEverything(newImportRig(t, engines)) })
-	t.Run("refusals", func(t *testing.T) { importRefusals(newImportRig(t, engines)) })
+	bucket := s3test.Start(t)
+	t.Run("everything carries over", func(t *testing.T) { importEverything(newImportRig(t, bucket)) })
+	t.Run("refusals", func(t *testing.T) { importRefusals(newImportRig(t, bucket)) })
 	t.Run("interruptions, from an outside Redis and a bucket", func(t *testing.T) {
 		url := hottest.Start(t).URL()
-		r := newImportRig(t, engines, "--redis-url", url, "--cold-url", engines.Bucket.URL("single"))
+		r := newImportRig(t, bucket, "--redis-url", url, "--cold-url", bucket.URL("single"))
 		importInterrupted(r, url)
 	})
 }

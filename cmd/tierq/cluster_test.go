@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/client"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 )
 
 func TestASingleNodeStoresPartitionsAndIsNoCluster(t *testing.T) {
@@ -59,7 +60,7 @@ func TestTheOperatorPinsAndDrains(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	file := definitionsFile(t, "queues: {other: {dead_letter: {queue: wide, max_receives: 1}}, wide: {partitions: 2}}")
-	nodes := clustertest.Start(t).Nodes(t, 2, daemontest.Options{
+	nodes := clustertest.Start(t, s3test.Start(t), 2, daemontest.Options{
 		Program: self, Env: []string{asTierq + "=1", "TIERQ_DEFINITIONS=" + file}, Args: []string{"--cluster-shards=2", "--rebalance-every=100ms"},
 	}).Nodes
 	t.Setenv("TIERQ_URL", nodes[0].URL())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,8 +14,11 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/tierq/tierq/api"
 	"github.com/tierq/tierq/api/exchange"
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/cluster/etcd"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/internal/definitions"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/server/config"
@@ -42,6 +46,10 @@ func serveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			if len(c.FormerRedis) > 0 {
+				return errors.New(`the nodes now run Redis themselves: stop them all, run "tierq cluster upgrade" with these settings, ` +
+					"and then replace cluster-redis with cluster-peers")
+			}
 			log := startLogging(command.Root().ErrWriter, c)
 			server.TuneRuntime(ctx, c.Memory)
 			return serve(ctx, c, log)
@@ -64,7 +72,7 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 		}
 		settings.Definitions = &server.Definitions{File: file, Tenant: d.Tenant, Prune: d.Prune}
 	}
-	n, listener, err := start(ctx, c.Listen, secure != nil, settings)
+	n, listener, err := start(ctx, c.Listen, secure, settings)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		log.Info("stopped while starting", "cause", err)
@@ -102,7 +110,7 @@ func serve(ctx context.Context, c config.Config, log *slog.Logger) error {
 
 // start opens the listener and the node. It listens first, so that a busy port leaves the data folder untouched. The exception is
 // when only the folder's stored keys can say whether the address is allowed.
-func start(ctx context.Context, address string, secure bool, c server.Config) (n *server.Node, listener net.Listener, err error) {
+func start(ctx context.Context, address string, secure *tls.Config, c server.Config) (n *server.Node, listener net.Listener, err error) {
 	if c.NeedsStoredKeys() && c.Cluster == nil {
 		if n, err = server.Open(ctx, c); err != nil {
 			return nil, nil, err
@@ -115,13 +123,29 @@ func start(ctx context.Context, address string, secure bool, c server.Config) (n
 	if listener, err = listen(ctx, address); err != nil {
 		return nil, nil, err
 	}
-	if c.Cluster != nil && c.Cluster.URL == "" {
-		c.Cluster.URL = ownURL(listener.Addr(), secure)
+	if c.Cluster != nil {
+		port := link.Share(listener)
+		listener, c.Cluster.Port, c.Cluster.StartEtcd = port, port, etcd.Start
+		c.Cluster.URL = cmp.Or(c.Cluster.URL, ownURL(port.Addr(), secure != nil))
+		defer answerWhileStarting(port.Borrow(), secure)()
 	}
 	if n, err = server.Open(ctx, c); err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
 	return n, listener, nil
+}
+
+// answerWhileStarting lets probes and clients know that a node is alive, since it may wait for its peers for any length of time.
+func answerWhileStarting(listener net.Listener, secure *tls.Config) (stop func()) {
+	if secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
+	starting := &http.Server{
+		Handler: api.Starting(), ReadTimeout: headerTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0),
+	}
+	starting.SetKeepAlivesEnabled(false)
+	go starting.Serve(listener) //nolint:errcheck // it ends only when its listener is closed
+	return func() { _ = listener.Close() }
 }
 
 // ownURL returns the URL at which other machines can reach a listener.
@@ -158,7 +182,7 @@ func serveHTTP(ctx context.Context, n *server.Node, httpServer *http.Server, lis
 	case <-ctx.Done():
 		log.Info("stopping")
 	case <-n.Failed():
-		cause = fmt.Errorf("storage failed: %w", n.Broker.Err())
+		cause = n.Err()
 	case cause = <-ended:
 	}
 

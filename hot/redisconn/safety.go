@@ -13,6 +13,15 @@ import (
 // A Version is the major and the minor version of a Redis.
 type Version [2]int
 
+func (v Version) String() string { return fmt.Sprintf("%d.%d", v[0], v[1]) }
+
+// Admits reports whether a version, as Redis writes it, is v or later.
+func (v Version) Admits(version string) bool {
+	var found Version
+	_, err := fmt.Sscanf(version, "%d.%d", &found[0], &found[1])
+	return err == nil && slices.Compare(found[:], v[:]) >= 0
+}
+
 // The oldest versions that tierq can use, as a single server and in a replicated group.
 var (
 	OldestSingle     = Version{7, 0} // has script flags
@@ -68,9 +77,8 @@ func CheckSettings(ctx context.Context, conn redis.Cmdable, info *redis.InfoCmd,
 
 func checkKind(info *redis.InfoCmd, oldest Version) error {
 	version := info.Item("Server", "redis_version")
-	var found Version
-	if _, err := fmt.Sscanf(version, "%d.%d", &found[0], &found[1]); err != nil || slices.Compare(found[:], oldest[:]) < 0 {
-		return &UnsafeError{Reason: fmt.Sprintf("its version is %q and must be %d.%d or later", version, oldest[0], oldest[1])}
+	if !oldest.Admits(version) {
+		return &UnsafeError{Reason: fmt.Sprintf("its version is %q and must be %s or later", version, oldest)}
 	}
 	if info.Item("Cluster", "cluster_enabled") == "1" {
 		return &UnsafeError{Reason: `cluster-enabled is "yes" and must be "no"`}

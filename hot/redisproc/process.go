@@ -57,7 +57,7 @@ func startProcess(ctx context.Context, o Options) (*process, error) {
 
 	command := exec.Command(o.Program, "-") //nolint:noctx // a context would kill it; terminate lets it stop cleanly
 	command.Dir = o.Dir
-	command.Stdin = strings.NewReader(fmt.Sprintf("%smaxmemory %d\n", redisSettings, o.Memory))
+	command.Stdin = strings.NewReader(fmt.Sprintf("%smaxmemory %d\n%s", redisSettings, o.Memory, o.Settings))
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH"),
 		"MALLOC_CONF=" + allocatorTuning, "JE_MALLOC_CONF=" + allocatorTuning} // the rest of the environment may hold tierq's secrets
 	command.ExtraFiles = []*os.File{lock}

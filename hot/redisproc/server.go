@@ -17,11 +17,12 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/tierq/tierq/internal/relay"
 )
 
 const (
 	socketName     = "redis.sock"
-	longestSocket  = 100 // bytes of path that every system accepts
 	firstRestart   = 50 * time.Millisecond
 	slowestRestart = 5 * time.Second
 )
@@ -32,6 +33,8 @@ type Options struct {
 	Program string // empty means redis-server or valkey-server, from PATH
 	Memory  int64  // Redis's maxmemory, in bytes; zero means no limit
 	Log     *slog.Logger
+
+	Settings string // further lines of redis.conf
 }
 
 // Server is a private Redis, which is started again whenever it dies. It listens
@@ -82,11 +85,7 @@ func newServer(o Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the folder for Redis: %w", err)
 	}
-	socket := filepath.Join(o.Dir, socketName)
-	if len(socket) > longestSocket {
-		socket = fmt.Sprintf("/proc/%d/fd/%d/%s", os.Getpid(), folder.Fd(), socketName)
-	}
-	return &Server{options: o, folder: folder, socket: socket, stopped: make(chan struct{})}, nil
+	return &Server{options: o, folder: folder, socket: relay.SocketIn(folder, socketName), stopped: make(chan struct{})}, nil
 }
 
 // findProgram returns an absolute path, since Redis starts in another folder.
@@ -109,6 +108,9 @@ func findProgram(program string) (string, error) {
 
 // URL is the address to give to hot.Open. It stays the same across restarts.
 func (s *Server) URL() string { return (&url.URL{Scheme: "unix", Path: s.socket}).String() }
+
+// Socket is the path of Redis's socket. It stays the same across restarts.
+func (s *Server) Socket() string { return s.socket }
 
 // PID is the id of the Redis process started last.
 func (s *Server) PID() int { return int(s.pid.Load()) }

@@ -74,11 +74,11 @@ var Kinds = []Kind{
 	},
 	{
 		Code: OutOfTouch, Severity: wire.SeverityCritical, unready: true, effect: allRefused,
-		action: "Check that a majority of etcd's members run, and that the node reaches them.",
+		action: "Check that most of the nodes in cluster-peers run, and that the node reaches them.",
 	},
 	{
 		Code: RedisGroupDown, Severity: wire.SeverityCritical, effect: someRefused,
-		action: "Check that the group has a primary, a replica in sync and a majority of its Sentinels.",
+		action: "Start the nodes that are down. If the disks of all that are in sync are lost, run \"tierq cluster recover\".",
 	},
 	{
 		Code: ShardUnserved, Severity: wire.SeverityCritical, Wide: true, effect: someRefused,

@@ -5,11 +5,12 @@ const PeerPath = "/cluster/v1/"
 
 // Cluster is the state of a cluster.
 type Cluster struct {
-	Nodes     []ClusterNode `json:"nodes"`
-	Shards    []Shard       `json:"shards"`
-	Pins      []Pin         `json:"pins"`
-	MovesLeft int           `json:"moves_left"`     // shards that are not yet served where they are wanted
-	Held      bool          `json:"rebalance_held"` // the answering node is outside its rebalancing window
+	Nodes       []ClusterNode `json:"nodes"`
+	Shards      []Shard       `json:"shards"`
+	RedisGroups []RedisGroup  `json:"redis_groups"`
+	Pins        []Pin         `json:"pins"`
+	MovesLeft   int           `json:"moves_left"`     // shards that are not yet served where they are wanted
+	Held        bool          `json:"rebalance_held"` // the answering node is outside its rebalancing window
 }
 
 // ClusterNode is a node that has joined, and has not been removed since.
@@ -20,6 +21,15 @@ type ClusterNode struct {
 	Draining  bool   `json:"draining"`
 	Down      bool   `json:"down"` // it has left, although it was not drained
 	Shards    int    `json:"shards"`
+	Etcd      bool   `json:"etcd"` // it runs a member of etcd that has a vote
+}
+
+// RedisGroup is the nodes whose Redis servers hold the hot tier of some shards.
+type RedisGroup struct {
+	Name    string   `json:"name"`
+	Primary string   `json:"primary"`
+	Servers []string `json:"servers"`
+	InSync  []string `json:"in_sync"` // those that have every confirmed write
 }
 
 // Shard is a group of partitions that moves between nodes as one.

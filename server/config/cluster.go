@@ -1,12 +1,11 @@
 package config
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -14,20 +13,52 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cold/bucket"
-	"github.com/tierq/tierq/hot/redisgroup"
 	"github.com/tierq/tierq/internal/timespec"
 )
 
 const maxShards = 4096
 
 var clusterSettings = []*setting{{
-	name:    "cluster-etcd",
-	summary: "join the cluster whose etcd is at these `URLS`",
-	details: "Give every member, such as https://USER:PASSWORD@a:2379,https://b:2379. A cluster also needs cluster-redis, cold-url and root-token.",
+	name:    "cluster-peers",
+	summary: "be a node of the cluster whose first nodes are at these `URLS`",
+	details: "Name three or five, such as http://a:9324,http://b:9324,http://c:9324. Those run etcd, and further nodes join with the same list. " +
+		"A cluster also needs cold-url and root-token.",
+	isList: true,
+	set: func(c *Config, text string) error {
+		c.cluster.Peers = nil
+		for _, item := range splitURLs(text) {
+			u, err := parseOrigin(item)
+			if err != nil {
+				return err
+			}
+			if peer := originOf(u); slices.ContainsFunc(c.cluster.Peers, func(p string) bool { return link.Address(p) == link.Address(peer) }) {
+				return fmt.Errorf("%s is named twice", peer)
+			}
+			c.cluster.Peers = append(c.cluster.Peers, originOf(u))
+		}
+		return nil
+	},
+}, {
+	name:     "cluster-secret",
+	summary:  "prove this node to the others with the first of these `SECRETS`, and accept any of them",
+	details:  "By default it is the root-token. Several let you replace it one node at a time.",
+	isSecret: true,
+	isList:   true,
+	set: func(c *Config, text string) error {
+		c.cluster.Secrets = strings.Fields(text)
+		return nil
+	},
+}, {
+	name:     "cluster-etcd",
+	summary:  "use the etcd at these `URLS` instead of running one",
+	details:  "Give every member, such as https://USER:PASSWORD@a:2379,https://b:2379.",
+	isSecret: true,
+	isList:   true,
 	set: func(c *Config, text string) error {
 		c.cluster.Etcd.Endpoints = nil
-		for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		for _, item := range splitURLs(text) {
 			u, err := parseOrigin(item)
 			if err != nil {
 				return err
@@ -40,8 +71,6 @@ var clusterSettings = []*setting{{
 		}
 		return nil
 	},
-	isList:   true,
-	isSecret: true,
 }, {
 	name:    "cluster-etcd-ca",
 	summary: "trust the certificate authority in this PEM `FILE` for etcd",
@@ -57,23 +86,19 @@ var clusterSettings = []*setting{{
 		return err
 	},
 }, {
-	name:    "cluster-redis",
-	summary: "keep the cluster's hot tier in the Redis groups at these `URLS`",
-	details: "Each is like redis+sentinel://a:26379,b:26379,c:26379/NAME, with spaces between them. A shard stays in the group that it was first given.",
-	set: func(c *Config, text string) (errs error) {
-		c.cluster.Redis = strings.Fields(text)
-		for _, address := range c.cluster.Redis {
-			_, err := redisgroup.ParseName(address)
-			errs = cmp.Or(errs, err)
-		}
-		return errs
-	},
-	isList:   true,
+	name:     "cluster-redis",
+	summary:  "have \"tierq cluster upgrade\" read the Redis groups at these `URLS`",
+	details:  "They are those of a cluster of the first release. A node refuses to start with this setting.",
 	isSecret: true,
+	isList:   true,
+	set: func(c *Config, text string) error {
+		c.FormerRedis = strings.Fields(text)
+		return nil
+	},
 }, {
 	name:     "cluster-name",
 	summary:  "belong to the cluster of this `NAME`",
-	details:  "Clusters with different names can share etcd, Redis and a bucket.",
+	details:  "Clusters with different names can share a bucket and an outside etcd.",
 	fallback: "tierq",
 	set: func(c *Config, text string) error {
 		c.cluster.Etcd.Cluster = text
@@ -82,19 +107,20 @@ var clusterSettings = []*setting{{
 }, {
 	name:    "cluster-node",
 	summary: "give the node this `NAME` in the cluster",
-	details: "The default is the host's name. Shards are assigned to nodes by name, so keep it across restarts.",
+	details: "The default is the host in its URL, with the port unless that is 9324. A data folder keeps its name.",
 	set:     optional(func(name string) error { return broker.CheckName("the node's", name) }, func(c *Config) *string { return &c.cluster.Node }),
 }, {
 	name:    "cluster-url",
 	summary: "have other nodes call this one at this `URL`",
-	details: "The default is the address that it listens on, with the host's name in place of 0.0.0.0.",
+	details: "It must lead straight to the node, through no HTTP proxy. By default a node finds itself in cluster-peers, " +
+		"or else uses the address that it listens on, with the host's name in place of 0.0.0.0.",
 	set: func(c *Config, text string) error {
 		if c.cluster.URL = ""; text == "" {
 			return nil
 		}
 		u, err := parseOrigin(text)
 		if err == nil {
-			c.cluster.URL = u.Scheme + "://" + u.Host
+			c.cluster.URL = originOf(u)
 		}
 		return err
 	},
@@ -124,6 +150,12 @@ var clusterSettings = []*setting{{
 	},
 }}
 
+func splitURLs(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+func originOf(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Host) }
+
 // parseOrigin reads a URL that has no path or query. Its error does not quote the text, which may hold a password.
 func parseOrigin(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {
@@ -140,26 +172,20 @@ func parseOrigin(text string) (*url.URL, error) {
 func (c *Config) resolveCluster() (err error) {
 	k := &c.cluster
 	switch {
-	case len(k.Etcd.Endpoints) == 0 && len(k.Redis) > 0:
-		return errors.New("cluster-redis is set, so cluster-etcd must be too")
-	case len(k.Etcd.Endpoints) == 0:
+	case len(k.Peers)+len(k.Etcd.Endpoints)+len(c.FormerRedis) == 0:
 		return nil
-	case len(k.Redis) == 0 || c.ColdURL == "":
-		return errors.New("cluster-etcd is set, so cluster-redis and cold-url must be too")
+	case len(k.Peers) == 0 && len(c.FormerRedis) == 0:
+		return errors.New("cluster-etcd is set, so cluster-peers must be too")
+	case c.ColdURL == "":
+		return errors.New("a cluster needs a bucket: set cold-url")
 	case c.RedisURL != "":
-		return errors.New("redis-url is for a single node: a cluster uses cluster-redis")
+		return errors.New("redis-url is for a single node: the nodes of a cluster run their own Redis")
 	}
 	if k.Bucket, err = bucket.Parse(c.ColdURL); err != nil {
 		return fmt.Errorf("cold-url: %w", err)
 	}
 	if k.Etcd.TLS, err = clientTLS(c.etcdTLS); err != nil {
 		return fmt.Errorf("cluster-etcd-ca or cluster-etcd-cert: %w", err)
-	}
-	k.RedisTLS = c.RedisTLS
-	if k.Node == "" {
-		if k.Node, err = os.Hostname(); err != nil {
-			return fmt.Errorf("set cluster-node: %w", err)
-		}
 	}
 	c.Cluster = new(*k)
 	return nil

@@ -54,6 +54,7 @@ type Config struct {
 	StorageEncrypted bool
 
 	Cluster           *cluster.Config // nil: a single node
+	FormerRedis       []string        // the Sentinels of a cluster that has yet to be upgraded
 	cluster           cluster.Config  // collects the cluster settings, before resolveCluster checks them
 	etcdTLS, redisTLS transport.TLSInfo
 }

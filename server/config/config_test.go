@@ -70,7 +70,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestAListIsTheSameAsItsText(t *testing.T) {
-	const rest = "\ncluster-redis: [redis+sentinel://r:26379/a, redis+sentinel://r:26379/b]\ncold-url: s3://bucket/prefix"
+	const rest = "\ncluster-peers: [a:9324, b:9324]\ncold-url: s3://bucket/prefix"
 	want, err := load(t, "keys: a:one:secret:send,read a:two:secret:admin\ncluster-etcd: a:2379,b:2379"+rest)
 	require.NoError(t, err)
 	got, err := load(t, "keys:\n  - a:one:secret:send,read\n  - a:two:secret:admin\ncluster-etcd: [a:2379, b:2379]"+rest)

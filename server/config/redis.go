@@ -17,7 +17,7 @@ var redisTLSSettings = []*setting{{
 }, {
 	name:    "redis-cert",
 	summary: "authenticate to Redis with the certificate in this PEM `FILE`",
-	details: "With TLS, Redis and Sentinel ask for one by default. It is read again for each new connection.",
+	details: "With TLS, Redis asks for one by default. It is read again for each new connection.",
 	set:     path(func(c *Config) *string { return &c.redisTLS.CertFile }),
 }, {
 	name:    "redis-key",
@@ -36,7 +36,7 @@ func (c *Config) loadRedisTLS() (err error) {
 		return errors.New("redis-key is set, so redis-cert must be too")
 	case files.TrustedCAFile == "" && files.CertFile == "":
 		return nil
-	case !isSecure(c.RedisURL) && !slices.ContainsFunc(c.cluster.Redis, isSecure):
+	case !isSecure(c.RedisURL) && !slices.ContainsFunc(c.FormerRedis, isSecure):
 		return errors.New("redis-ca or redis-cert is set, so redis-url or cluster-redis must use TLS: start it with rediss")
 	}
 	files.KeyFile = cmp.Or(files.KeyFile, files.CertFile)

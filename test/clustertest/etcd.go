@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,21 +18,24 @@ type Etcd struct{ Members []*daemontest.Process }
 // StartEtcd starts a member on each host, or three on loopback, and returns once they serve.
 func StartEtcd(t testing.TB, hosts ...daemontest.Host) *Etcd {
 	t.Helper()
-	e := launchEtcd(t, hosts)
-	e.AwaitHealthy(t)
-	return e
-}
-
-func launchEtcd(t testing.TB, hosts []daemontest.Host) *Etcd {
-	t.Helper()
-	hosts = orLoopback(hosts)
+	if len(hosts) == 0 {
+		hosts = slices.Repeat([]daemontest.Host{daemontest.Loopback}, 3)
+	}
 	e, peers := &Etcd{}, freeAddresses(t, hosts)
 	for i, address := range freeAddresses(t, hosts) {
 		e.Members = append(e.Members, daemontest.StartProcess(t, daemontest.ProcessOptions{
 			Kind: "etcd", Host: hosts[i], Address: address, Args: append([]string{peers[i]}, peers...),
 		}))
 	}
+	e.AwaitHealthy(t)
 	return e
+}
+
+func freeAddresses(t testing.TB, hosts []daemontest.Host) (addresses []string) {
+	for _, host := range hosts {
+		addresses = append(addresses, host.Address(daemontest.FreePorts(t, 1)))
+	}
+	return addresses
 }
 
 // Endpoints are the members' client URLs.

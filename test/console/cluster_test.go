@@ -3,6 +3,7 @@ package console
 import (
 	"io"
 	"net/http"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -12,6 +13,7 @@ import (
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 )
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
@@ -27,9 +29,9 @@ func TestASingleNodeShowsNoCluster(t *testing.T) {
 const nodeStates, shardStates = "[aria-label=Nodes] .badge", "[aria-label=Shards] .badge"
 
 func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
-	engines := clustertest.Start(t)
-	t.Run("a single node's archive in the same bucket", func(t *testing.T) { archiveCardFollowsABucket(t, engines.Bucket) })
-	nodes := engines.Nodes(t, 3, daemontest.Options{Args: []string{"--cluster-shards=4", "--rebalance-every=100ms"}}).Nodes
+	bucket := s3test.Start(t)
+	t.Run("a single node's archive in the same bucket", func(t *testing.T) { archiveCardFollowsABucket(t, bucket) })
+	nodes := clustertest.Start(t, bucket, 3, daemontest.Options{Args: []string{"--cluster-shards=4", "--rebalance-every=100ms"}}).Nodes
 	url := nodes[0].URL()
 	api, err := client.New(url, client.Options{Token: clustertest.Token})
 	require.NoError(t, err)
@@ -103,8 +105,9 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	// Without Redis no node can serve a shard. Each says so, and a load balancer still has no better node to choose.
 	b.expect("status of 503")
 	b.press("Cluster")
-	for _, redis := range engines.Redis.Servers {
-		redis.Kill()
+	for _, node := range []*daemontest.Daemon{nodes[0], nodes[2]} {
+		node.Redis().Signal(syscall.SIGSTOP)
+		defer node.Redis().Signal(syscall.SIGKILL)
 	}
 	b.see(problems, "Node n2 reports")
 	b.see(problems, "is not served: its owner")

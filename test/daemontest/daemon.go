@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -47,21 +46,22 @@ type Daemon struct {
 // Start runs a daemon, and returns once it is ready.
 func Start(t testing.TB, o Options) *Daemon {
 	t.Helper()
-	d := launch(t, o)
-	d.awaitServing()
+	d := Launch(t, o)
+	d.AwaitServing()
 	return d
 }
 
 // Refusal runs a daemon that must exit with a failure instead of serving, and returns what it printed.
 func Refusal(t testing.TB, o Options) string {
 	t.Helper()
-	d := launch(t, o)
+	d := Launch(t, o)
 	require.False(t, d.awaitAddress(), "the daemon serves")
 	require.Positive(t, d.Wait(), "exit status")
 	return d.Log()
 }
 
-func launch(t testing.TB, o Options) *Daemon {
+// Launch is Start without the wait. AwaitServing must follow.
+func Launch(t testing.TB, o Options) *Daemon {
 	t.Helper()
 	if o.DataDir == "" {
 		o.DataDir = t.TempDir()
@@ -100,21 +100,20 @@ func (d *Daemon) command() *exec.Cmd {
 	return command(d.t, d.Program, args)
 }
 
+var readyLine = regexp.MustCompile(`ready"?[ ,]"?url"?[=:]"?(https?://[\d.]+:\d+)\D`)
+
 // awaitAddress reports whether the daemon announced its address before it exited.
 func (d *Daemon) awaitAddress() bool {
 	d.t.Helper()
 	var found string
-	port := `[1-9]\d*`
-	if d.Port != 0 {
-		port = strconv.Itoa(d.Port) // a cluster's node logs other URLs too
-	}
-	listening := regexp.MustCompile(`http://` + regexp.QuoteMeta(d.Host.IP) + `:` + port + `\D`)
 	Await(d.t, "the daemon to listen or exit", func() bool {
-		found = listening.FindString(d.Log())
+		if line := readyLine.FindStringSubmatch(d.Log()); line != nil {
+			found = line[1]
+		}
 		return found != "" || !d.Running()
 	})
 	if found != "" {
-		d.url.Store(new(found[:len(found)-1]))
+		d.url.Store(&found)
 		if d.live.Store(d.url.Load()); !d.Running() {
 			d.live.Store(nil)
 		}
@@ -122,7 +121,8 @@ func (d *Daemon) awaitAddress() bool {
 	return found != ""
 }
 
-func (d *Daemon) awaitServing() {
+// AwaitServing returns once the latest run listens and is ready.
+func (d *Daemon) AwaitServing() {
 	d.t.Helper()
 	require.True(d.t, d.awaitAddress(), "the daemon exited at start")
 	d.AwaitReady()
@@ -190,7 +190,7 @@ func (d *Daemon) Kill() {
 func (d *Daemon) Restart() {
 	d.t.Helper()
 	d.Respawn()
-	d.awaitServing()
+	d.AwaitServing()
 }
 
 // Respawn is Restart without the wait.

@@ -15,14 +15,14 @@ import (
 
 // ProcessOptions say how scripts/cluster is to run one process.
 type ProcessOptions struct {
-	Kind    string // etcd, redis, sentinel or s3
+	Kind    string // etcd or s3
 	Host    Host
 	Address string   // where clients reach it
 	Args    []string // those that follow the address
 	Env     []string // further variables, as NAME=value
 }
 
-// Process is one process of etcd, Redis, Sentinel or SeaweedFS, on one folder and address across restarts.
+// Process is one process of etcd or SeaweedFS, on one folder and address across restarts.
 type Process struct {
 	ProcessOptions
 	Dir string
@@ -52,6 +52,14 @@ func (p *Process) spawn() {
 	p.frozen = false
 }
 
+// ReplicableRedis is a Redis that is new enough for a cluster. It is empty if the system's own is.
+func ReplicableRedis(t testing.TB) string {
+	root, err := moduleRoot()
+	require.NoError(t, err)
+	path, _ := exec.LookPath(filepath.Join(root, ".tools", "redis", "bin", "redis-server"))
+	return path
+}
+
 // moduleRoot is the folder with go.mod, at or above the working directory.
 func moduleRoot() (string, error) {
 	dir, err := os.Getwd()
@@ -72,8 +80,7 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// Freeze stops the process, with its connections left open. A Sentinel that was
-// frozen for over 2 seconds takes no part in failovers for the next 30.
+// Freeze stops the process, with its connections left open.
 func (p *Process) Freeze() {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))

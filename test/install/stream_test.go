@@ -12,6 +12,7 @@ import (
 	"github.com/tierq/tierq/client"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 )
 
 // pollOnAStream passes a message through a new queue by way of nginx. It returns once a long poll is waiting.
@@ -59,7 +60,7 @@ func TestAStreamThroughNginxEndsCleanlyAtAStop(t *testing.T) {
 
 func TestAStreamThroughNginxToEachNodeOfACluster(t *testing.T) {
 	t.Parallel()
-	nodes := clustertest.Start(t).Nodes(t, 2, daemontest.Options{}).Nodes
+	nodes := clustertest.Start(t, s3test.Start(t), 2, daemontest.Options{}).Nodes
 	for i, node := range nodes {
 		q, ended := startProxy(t, node).pollOnAStream(t, clustertest.Token, clustertest.NodeName(i))
 		_, err := q.Send(t.Context(), client.Outgoing{})

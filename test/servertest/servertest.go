@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/server"
 )
 
@@ -40,7 +41,7 @@ type Server struct {
 
 // Start starts a node. Without a DataDir it gets a temporary one. Without a Now it
 // runs on Server.Clock, which starts at noon UTC on 1 January 2030; give time.Now
-// for the real clock.
+// for the real clock. A node of a cluster needs an outside etcd, and without Peers is its own only peer.
 func Start(t testing.TB, c server.Config) *Server {
 	t.Helper()
 	s := &Server{t: t, Clock: &Clock{}, Config: c}
@@ -51,10 +52,14 @@ func Start(t testing.TB, c server.Config) *Server {
 	if c.Now == nil {
 		s.Config.Now = s.Clock.Now
 	}
-	front := httptest.NewServer(http.HandlerFunc(s.serve))
-	if s.URL = front.URL; c.Cluster != nil {
-		c.Cluster.URL = s.URL
+	front := httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	if s.URL = "http://" + front.Listener.Addr().String(); c.Cluster != nil {
+		c.Cluster.URL, c.Cluster.Port = s.URL, link.Share(front.Listener)
+		if front.Listener = c.Cluster.Port; c.Cluster.Peers == nil {
+			c.Cluster.Peers = []string{s.URL}
+		}
 	}
+	front.Start()
 	t.Cleanup(front.Close)
 	t.Cleanup(s.Stop) // first, to end the long polls that front would wait for
 	s.Restart()

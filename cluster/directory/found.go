@@ -1,0 +1,76 @@
+package directory
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tierq/tierq/internal/await"
+	"github.com/tierq/tierq/internal/stored"
+	"github.com/tierq/tierq/message"
+)
+
+// stepBytes bounds one transaction of many records. etcd takes 1.5 MiB by default.
+const stepBytes = 512 << 10
+
+// loadIdentity reads the cluster's identity, once that is of the wanted era.
+func (d *Directory) loadIdentity(ctx context.Context, o Options) error {
+	for {
+		data, err := d.get(ctx, identityKey)
+		if err == nil && data != nil {
+			d.identity, err = stored.Decode[Identity](data)
+		}
+		switch {
+		case d.identity.Format > Format:
+			return fmt.Errorf("cluster format %d: %w", d.identity.Format, message.ErrNewerFormat)
+		case err != nil || data != nil && d.identity.Era >= o.Initial.Era:
+			return err
+		case o.Seed != nil:
+			if err := d.found(ctx, o); err != nil {
+				return fmt.Errorf("found the cluster: %w", err)
+			}
+		case !await.Pause(ctx, retryDelay, nil):
+			return fmt.Errorf("it has no record of the cluster: %w", context.Cause(ctx))
+		}
+	}
+}
+
+// found replaces all records with the seed. The identity comes last, so no other node reads a part, and a crash leads to a repeat.
+func (d *Directory) found(ctx context.Context, o Options) error {
+	records, err := o.Seed(ctx)
+	if err != nil {
+		return err
+	}
+	identity := o.Initial
+	identity.Secret = rand.Text() + rand.Text()
+	if data := records[identityKey]; data != nil {
+		if err := stored.DecodeInto(data, &identity); err != nil {
+			return err
+		}
+	}
+	identity.Format, identity.Era = Format, o.Initial.Era
+	steps, size := [][]clientv3.Op{{clientv3.OpDelete(d.prefix, clientv3.WithPrefix())}, nil}, 0
+	for key, value := range records {
+		if last := len(steps) - 1; key != identityKey {
+			steps[last] = append(steps[last], clientv3.OpPut(d.prefix+key, string(value)))
+			if size += len(value); size >= stepBytes || len(steps[last]) == MaxChanges {
+				steps, size = append(steps, nil), 0
+			}
+		}
+	}
+	// Each step holds only while there is no identity of this era, so one that etcd applies late undoes nothing.
+	encoded := string(stored.Encode(identity))
+	isFounded := clientv3.Compare(clientv3.Value(d.prefix+identityKey), "=", encoded)
+	for _, step := range append(steps, []clientv3.Op{clientv3.OpPut(d.prefix+identityKey, encoded)}) {
+		err := d.retry(ctx, dialTimeout, func(ctx context.Context) error {
+			_, err := d.client.Txn(ctx).If(isFounded).Else(step...).Commit()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

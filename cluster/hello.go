@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tierq/tierq/cluster/link"
+)
+
+// A hello is what a node tells any other that knows the cluster's secret, even while it is starting.
+type hello struct {
+	Cluster string `json:"cluster"`
+	Bucket  string `json:"bucket"`
+	Folder  string `json:"folder"` // lets a node find itself among the peers
+	Era     int    `json:"era"`    // the last that it has served in; zero for an empty data folder
+}
+
+// A greeting is the outcome of asking one peer for its hello.
+type greeting struct {
+	hello
+	url        string
+	err        error
+	isStranger bool // it answers, but can never be in one cluster with this node
+}
+
+type greetings []greeting
+
+func (e *engines) greetPeers(ctx context.Context) greetings {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	all, _ := fanOut(len(e.Peers), func(i int) (greeting, error) { return e.greet(ctx, e.Peers[i]), nil })
+	return all
+}
+
+func (e *engines) greet(ctx context.Context, url string) greeting {
+	const maxHello = 4 << 10
+	g := greeting{url: url}
+	var conn net.Conn
+	if conn, g.err = e.link.Dial(ctx, link.Address(url), link.Hello); g.err == nil {
+		defer conn.Close()
+		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+		g.err = json.NewDecoder(io.LimitReader(conn, maxHello)).Decode(&g.hello)
+	}
+	for _, lasting := range []error{link.ErrOtherSecret, link.ErrNotANode} {
+		if errors.Is(g.err, lasting) {
+			g.isStranger, g.err = true, lasting
+		}
+	}
+	if g.err == nil && (g.Cluster != e.name || g.Bucket != e.Bucket.String()) {
+		g.isStranger, g.err = true, fmt.Errorf("it belongs to another cluster, whose cluster-name is %q and whose cold-url is %s", g.Cluster, g.Bucket)
+	}
+	return g
+}
+
+// most reports whether more than half of the peers match.
+func (all greetings) most(matches func(greeting) bool) bool {
+	return len(slices.DeleteFunc(slices.Clone(all), matches)) < (len(all)+1)/2
+}
+
+// refusal is an error if most peers are strangers. Where few are, the fault is more likely theirs.
+func (all greetings) refusal() error {
+	if all.most(func(g greeting) bool { return g.isStranger }) {
+		return fmt.Errorf("the nodes in cluster-peers do not match this one's settings: %s", all)
+	}
+	return nil
+}
+
+func (all greetings) String() string {
+	var parts []string
+	for _, g := range all {
+		switch {
+		case g.isStranger:
+			parts = append(parts, fmt.Sprintf("%s: %v", g.url, g.err))
+		case g.err != nil:
+			parts = append(parts, g.url+" does not answer")
+		case g.Era == 0:
+			parts = append(parts, g.url+" has no data")
+		default:
+			parts = append(parts, g.url+" has its data")
+		}
+	}
+	return strings.Join(parts, "; ")
+}
