@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,46 +15,22 @@ import (
 // Format is the newest format of stored keys and tenants that this release reads.
 const Format = 2
 
-// format2Feature names what the key has that format 1 lacks, or is empty.
-func (k Key) format2Feature() string {
-	switch {
-	case k.ExpiresAt != 0:
-		return "keys that expire"
-	case slices.Contains(k.Scopes, Metrics) || slices.Contains(k.Scopes, ServerMetrics):
-		return "keys with the scope metrics"
-	}
-	return ""
-}
-
-// format2Feature names what the tenant has that format 1 lacks, or is empty.
-func (t Tenant) format2Feature() string {
-	if t.Account != "" {
-		return "chosen account numbers"
-	}
-	return ""
-}
-
-// Format2Feature names something in the records that format 1 lacks, as a plural for an error. It is empty if there is none.
-func Format2Feature(records Records) (feature string) {
+// FormatOf returns the lowest format that can hold the records.
+func FormatOf(records Records) int {
 	for name, data := range records {
 		// A deletion does not decode, and needs no format.
 		if _, isKey := KeyID(name); isKey {
 			k, _ := stored.Decode[SecretKey](data)
-			feature = cmp.Or(feature, k.Key.format2Feature())
+			if k.Key.ExpiresAt != 0 || slices.Contains(k.Key.Scopes, Metrics) || slices.Contains(k.Key.Scopes, ServerMetrics) {
+				return Format
+			}
 		} else if strings.HasPrefix(name, TenantRecord) {
-			t, _ := stored.Decode[Tenant](data)
-			feature = cmp.Or(feature, t.format2Feature())
+			if t, _ := stored.Decode[Tenant](data); t.Account != "" {
+				return Format
+			}
 		}
 	}
-	return feature
-}
-
-// formatOf returns the lowest format that can hold the records.
-func formatOf(records Records) int {
-	if Format2Feature(records) == "" {
-		return 1
-	}
-	return Format
+	return 1
 }
 
 // readFormat returns the format that the records state, or 0 if they state none. It refuses a newer one.

@@ -193,7 +193,7 @@ func revocationOf(seed SecretKey) string {
 
 // commit stores the changes, and then calls apply to make them in memory. The caller holds r.changing.
 func (r *Registry) commit(changes Records, apply func()) error {
-	format := max(r.format, formatOf(changes))
+	format := max(r.format, FormatOf(changes))
 	if format > r.format {
 		changes[FormatRecord] = stored.Encode(format)
 	}

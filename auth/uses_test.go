@@ -40,24 +40,23 @@ func TestUsesAreSavedOnlyWhenTheyHaveChanged(t *testing.T) {
 }
 
 func TestTheFormatRisesOnlyForWhatAnOlderReleaseWouldMisread(t *testing.T) {
-	for feature, key := range map[string]auth.Key{
-		"keys that expire":            {Scopes: []auth.Scope{auth.Send}, ExpiresAt: message.Time(time.Now().Add(time.Hour).UnixMilli())},
-		"keys with the scope metrics": {Scopes: []auth.Scope{auth.Metrics}},
+	for _, key := range []auth.Key{
+		{Scopes: []auth.Scope{auth.Send}, ExpiresAt: message.Time(time.Now().Add(time.Hour).UnixMilli())},
+		{Scopes: []auth.Scope{auth.Metrics}},
 	} {
 		c, s := setUp(t)
 		c.RootToken = "root"
-		requireFormatAfter := func(k auth.Key, format int, feature string) {
+		requireFormatAfter := func(k auth.Key, format int) {
 			k.Tenant, k.CreatedBy = "acme", auth.OperatorID
 			_, err := open(t, c).CreateKey(k)
 			require.NoError(t, err)
 			records, err := s.Load()
 			require.NoError(t, err)
 			require.Equal(t, stored.Encode(format), records[auth.FormatRecord])
-			require.Equal(t, feature, auth.Format2Feature(records))
 		}
 		named := auth.Key{Name: "web", Scopes: []auth.Scope{auth.Read}}
-		requireFormatAfter(named, 1, "")
-		requireFormatAfter(key, 2, feature)
-		requireFormatAfter(named, 2, feature)
+		requireFormatAfter(named, 1)
+		requireFormatAfter(key, 2)
+		requireFormatAfter(named, 2)
 	}
 }

@@ -95,7 +95,6 @@ func (s accessStore) Write(changes auth.Records) error {
 			if s.joined() && s.c.dir.AccessVersion() != s.c.keys.known.Load() {
 				return errKeysChanged
 			}
-			change.RequireFormat2(auth.Format2Feature(changes))
 			for _, name := range names {
 				change.PutAccess(name, changes[name])
 			}

@@ -278,7 +278,7 @@ func explainUpdate(err error) error {
 	switch {
 	case errors.Is(err, directory.ErrUnreachable):
 		err = unavailable("etcd is not answering; nothing was changed", err)
-	case errors.Is(err, directory.ErrOlderNode), errors.Is(err, directory.ErrLacksMasterKey):
+	case errors.Is(err, directory.ErrLacksMasterKey):
 		err = fault.New(fault.Conflict, "%v", err)
 	case errors.Is(err, directory.ErrUncertain):
 		err = fault.Transient(fault.UnknownOutcome, directory.ErrUncertain.Error()+": repeat the call", err)

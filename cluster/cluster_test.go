@@ -19,7 +19,6 @@ func TestCluster(t *testing.T) {
 		"forwarded memory":   testAForwardedReceiveKeepsToItsMemory,
 		"idle survey":        testAnIdleClusterIsNotSurveyed,
 		"partitions":         testPartitions,
-		"keys and old nodes": testNewKindsOfKeyWaitForOlderNodes,
 		"keys":               testKeysHoldOnEveryNodeAtOnce,
 		"stale keys":         testAStaleChangeOfKeysIsRefused,
 		"tenant":             testNoQueueOutlivesItsTenant,

@@ -15,9 +15,6 @@ var (
 // DeepestGroups takes each partition's deepest groups. A standard queue spreads a group over its partitions, so unless they
 // have listed all that they have, each is then asked for its share of every group that any has listed.
 func (h handle) DeepestGroups(ctx context.Context, limit int) ([]broker.Group, error) {
-	if err := h.c.requireFormat2(ctx, "lists of groups"); err != nil {
-		return nil, err
-	}
 	shares, err := callPartitions(ctx, h, deepestGroupsOp, limit)
 	cut := slices.ContainsFunc(shares, func(listed []broker.Group) bool { return len(listed) == limit })
 	if err == nil && cut && h.parts() > 1 && !h.record.Settings.FIFO {

@@ -30,9 +30,8 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 			return im.addQueue(change, &record)
 		}})
 	}
-	if feature := auth.Format2Feature(s.access); feature != "" {
+	if auth.FormatOf(s.access) > 1 {
 		all = append(all, addition{stored.Encode(auth.Format), func(change *directory.Change, _ auth.Records) error {
-			change.RequireFormat2(feature)
 			change.PutAccess(auth.FormatRecord, stored.Encode(auth.Format))
 			return nil
 		}})

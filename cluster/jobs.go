@@ -19,39 +19,17 @@ var (
 	replayOp  = newQueueOp("replay", once, (*broker.Queue).Replay)
 	countOp   = newQueueOp("count", repeatable|untimed, (*broker.Queue).CountReplay)
 
-	// A node of the first release would ignore a selection in the operations above, and take everything. It refuses these.
-	redriveSelectedOp = newQueueOp("redrive-selected", once, (*broker.Queue).Redrive)
-	replaySelectedOp  = newQueueOp("replay-selected", once, (*broker.Queue).Replay)
-	removeSelectedOp  = newQueueOp("remove-selected", once, (*broker.Queue).RemoveSelected)
-	countSelectedOp   = newQueueOp("count-selected", repeatable, (*broker.Queue).Count)
+	removeSelectedOp = newQueueOp("remove-selected", once, (*broker.Queue).RemoveSelected)
+	countSelectedOp  = newQueueOp("count-selected", repeatable, (*broker.Queue).Count)
 )
 
-// requireSelections refuses while a node that knows nothing of selections is in the cluster, and then keeps such nodes out.
-func (h handle) requireSelections(ctx context.Context) error {
-	return h.c.requireFormat2(ctx, "selections and counts")
-}
-
 func (h handle) Redrive(ctx context.Context, r jobs.RedriveRequest) (jobs.Job, error) {
-	op := redriveOp
-	if !r.SelectsAll() {
-		if err := h.requireSelections(ctx); err != nil {
-			return jobs.Job{}, err
-		}
-		op = redriveSelectedOp
-	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return op.call(ctx, h.c, t, jobs.RedriveRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
+		return redriveOp.call(ctx, h.c, t, jobs.RedriveRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
 	})
 }
 
 func (h handle) Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, error) {
-	op := replayOp
-	if r.Searches() || r.Through != nil {
-		if err := h.requireSelections(ctx); err != nil {
-			return jobs.Job{}, err
-		}
-		op = replaySelectedOp
-	}
 	// Bound the range, or a late partition would copy the others' copies. A count has done so already.
 	if r.Into == h.record.Name && h.parts() > 1 && r.Through == nil {
 		newest, err := h.newest(ctx, scan.Filter{From: r.From, To: r.To, Group: r.Group, State: r.State})
@@ -63,23 +41,17 @@ func (h handle) Replay(ctx context.Context, r jobs.ReplayRequest) (jobs.Job, err
 		}
 	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
-		return op.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
+		return replayOp.call(ctx, h.c, t, jobs.ReplayRequest{Filter: r.Filter, Into: r.Into, IntoID: r.IntoID, Rate: rate, Job: id})
 	})
 }
 
 func (h handle) RemoveSelected(ctx context.Context, r jobs.DeletionRequest) (jobs.Job, error) {
-	if err := h.requireSelections(ctx); err != nil {
-		return jobs.Job{}, err
-	}
 	return h.startJob(ctx, r.Rate, func(t target, id string, rate int) (jobs.Job, error) {
 		return removeSelectedOp.call(ctx, h.c, t, jobs.DeletionRequest{Filter: r.Filter, Rate: rate, Job: id})
 	})
 }
 
 func (h handle) Count(ctx context.Context, r jobs.CountRequest) (all jobs.Counted, err error) {
-	if err := h.requireSelections(ctx); err != nil {
-		return all, err
-	}
 	parts, err := callPartitions(ctx, h, countSelectedOp, r)
 	for _, part := range parts {
 		all.Tallies = append(all.Tallies, part.Tallies...)
@@ -90,11 +62,6 @@ func (h handle) Count(ctx context.Context, r jobs.CountRequest) (all jobs.Counte
 }
 
 func (h handle) CountReplay(ctx context.Context, r jobs.ReplayRequest) (int64, error) {
-	if r.Searches() || r.Through != nil {
-		if err := h.requireSelections(ctx); err != nil {
-			return 0, err
-		}
-	}
 	counts, err := callPartitions(ctx, h, countOp, r)
 	return sum(counts), err
 }

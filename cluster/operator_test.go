@@ -13,12 +13,9 @@ import (
 	"github.com/robfig/cron/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/cluster"
-	"github.com/tierq/tierq/cluster/directory"
-	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/internal/timespec"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/server"
@@ -109,28 +106,6 @@ func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *shared) {
 	_, err = store.Load()
 	require.NoError(t, err)
 	assert.NoError(t, store.Write(auth.Records{"tenant/acme": nil}))
-}
-
-// testNewKindsOfKeyWaitForOlderNodes writes what a member of the first release would have put in etcd.
-func testNewKindsOfKeyWaitForOlderNodes(t *testing.T, engines *shared) {
-	r := newRig(t, engines, 1)
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: engines.Etcd.Endpoints()})
-	require.NoError(t, err)
-	defer etcd.Close()
-	prefix := "/tierq/" + r.config.Etcd.Cluster + "/"
-	member, record := prefix+"member/old", stored.Encode(directory.Member{Name: "old"})
-	_, err = etcd.Txn(t.Context()).Then(clientv3.OpPut(member, string(record)), clientv3.OpPut(prefix+"version", "")).Commit()
-	require.NoError(t, err)
-	create := func(key native.Fields) error {
-		return r.client().Call(t.Context(), http.MethodPost, "/v1/keys", key, nil)
-	}
-	expiring := native.Fields{"scopes": []string{"send"}, "expires_in_seconds": 3600}
-	assert.ErrorContains(t, create(expiring), "keys that expire need every node of the cluster to be upgraded, and old is not")
-	assert.ErrorContains(t, create(native.Fields{"scopes": []string{"metrics"}}), "keys with the scope metrics need every node")
-	assert.Empty(t, r.nodes[0].Auth.Keys(""))
-	_, err = etcd.Delete(t.Context(), member)
-	require.NoError(t, err)
-	assert.NoError(t, create(expiring))
 }
 
 func eightShards(c *cluster.Config) { c.Shards = 8 }

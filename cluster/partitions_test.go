@@ -30,7 +30,6 @@ func testPartitions(t *testing.T, engines *shared) {
 		"urgent messages go first":  urgentMessagesGoFirst,
 		"replays":                   replaysCross,
 		"selections and groups":     selectionsCross,
-		"selections and old nodes":  selectionsWaitForOlderNodes,
 		"topic subscriptions":       subscriptionsAreQueues,
 		"topic jobs":                jobsReachOneSubscription,
 		"topic changes unannounced": publishesHonourUnannouncedChanges,

@@ -20,16 +20,9 @@ const rankingTimeout = 250 * time.Millisecond
 
 // prepareDelivery must precede a call that gives messages to a partition of the queue.
 func (h handle) prepareDelivery(ctx context.Context, messages []message.Message) error {
-	var prioritized, timed bool
+	prioritized := false
 	for i := range messages {
-		prioritized, timed = prioritized || messages[i].Priority > 0, timed || messages[i].DeliverAt != 0
-	}
-	if !prioritized && !timed {
-		return nil
-	}
-	// An older node would store the messages without these fields.
-	if err := h.c.requireFormat2(ctx, "priorities and times of delivery"); err != nil {
-		return err
+		prioritized = prioritized || messages[i].Priority > 0
 	}
 	if !prioritized || h.parts() == 1 || h.record.Settings.FIFO || h.isPrioritized() {
 		return nil

@@ -5,12 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tierq/tierq/cluster/directory"
-	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/internal/wire"
-	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -47,39 +43,4 @@ func selectionsCross(t *testing.T, r *rig) {
 	require.Len(t, r.drain(q), 21)
 	run("groups/purge", native.Fields{"group": "g0"})
 	require.Zero(t, r.counts(q))
-}
-
-// A node of the first release would ignore a selection, and so take every message.
-func selectionsWaitForOlderNodes(t *testing.T, r *rig) {
-	q, into := r.queue("mixed", native.Fields{"partitions": 3}), r.queue("mixed-into", native.Fields{})
-	ids := r.fill(q, 6, 2)
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: r.config.Etcd.Endpoints})
-	require.NoError(t, err)
-	defer etcd.Close()
-	member := "/tierq/" + r.config.Etcd.Cluster + "/member/old"
-	awaitCounts := func(code string) {
-		for i := range r.nodes {
-			daemontest.Await(t, "every node to notice", func() bool {
-				return native.Code(r.at(i, q.Client.Token).Queue("mixed").Call(t.Context(), http.MethodPost, "/counts", nil, nil)) == code
-			})
-		}
-	}
-	_, err = etcd.Put(t.Context(), member, string(stored.Encode(directory.Member{Name: "old", Leaving: true})))
-	require.NoError(t, err)
-	defer func() {
-		_, err := etcd.Delete(t.Context(), member)
-		require.NoError(t, err)
-		awaitCounts("")
-	}()
-	awaitCounts("conflict")
-	for path, request := range map[string]native.Fields{
-		"/redrives": {"into": "mixed-into", "group": "g0"}, "/replays": {"into": "mixed-into", "contains": "1"}, "/deletions": {"ids": ids[:1]},
-		"/groups/purge": {"group": "g0"}, "/groups/pause": {"group": "g0"},
-	} {
-		require.ErrorContains(t, q.Call(t.Context(), http.MethodPost, path, request, nil), "old is not", path)
-	}
-	require.Equal(t, 6, r.counts(q).Ready)
-	_, err = q.RunJob(t.Context(), "redrives", native.Fields{"into": "mixed-into"})
-	require.NoError(t, err)
-	require.Equal(t, 6, r.counts(into).Ready, "what the first release could do still works")
 }

@@ -60,7 +60,7 @@ const (
 	MaxIDs        = queue.MaxBatch
 )
 
-// Searches reports whether the filter asks for content or ids. A node of an earlier release would ignore both.
+// Searches reports whether the filter asks for content or ids.
 func (f Filter) Searches() bool { return f.Contains != "" || len(f.Attributes) > 0 || len(f.IDs) > 0 }
 
 // Check validates the filter.

@@ -32,7 +32,6 @@ type Change struct {
 	needsKey bool // it has an encrypted queue
 	ops      []clientv3.Op
 	topics   map[message.QueueRef]bool // those that it concerns, without ids; true if it has an edit of the topic itself
-	needs    string                    // the feature for which it raises the format, if any
 }
 
 // Update brings the view up to date, calls plan to fill in a Change, and applies the Change only if no other has been applied
@@ -64,7 +63,7 @@ func (d *Directory) commit(ctx context.Context, plan func(*Change) error) (revis
 			}
 			continue
 		}
-		if err := cmp.Or(d.raiseFormat(&change), d.completeTopics(&change)); err != nil || len(change.ops) == 0 {
+		if err := d.completeTopics(&change); err != nil || len(change.ops) == 0 {
 			return version, err
 		}
 		applied, err := d.send(ctx, version, change.ops)
@@ -168,9 +167,8 @@ func (c *Change) DeletePin(p Pin) { c.delete(pinKey + nameKey(p.Tenant, p.Queue)
 // PutQueue adds or replaces a queue.
 func (c *Change) PutQueue(q *Queue) {
 	c.noteTopic(q)
-	c.RequireFormat2(q.format2Feature())
 	c.needsKey = c.needsKey || q.Settings.Encrypted
-	c.put(q.key(), q.encode())
+	c.put(q.key(), stored.Encode(q))
 }
 
 // DeleteQueue removes a queue, and leaves a tombstone for each partition. A topic's subscriptions go with it. They need no

@@ -96,7 +96,6 @@ func TestDirectory(t *testing.T) {
 		"a failed or empty plan changes nothing":  testFailedPlan,
 		"other nodes follow the catalog":          testCatalog,
 		"a topic goes with its subscriptions":     testTopicDeletion,
-		"format 2 shuts out older nodes":          testFormat2ShutsOutOlderNodes,
 		"a new node loads every page":             testPages,
 		"a view behind a compaction is reloaded":  testCompaction,
 		"a shard is owned as long as a lease":     testOwnership,

@@ -13,8 +13,6 @@ import (
 	"github.com/tierq/tierq/internal/stored"
 )
 
-const encryptedQueues = "encrypted queues"
-
 // ErrLacksMasterKey refuses a keyring that some member could not open.
 var ErrLacksMasterKey = errors.New("every node needs the master key in its setting encryption-key")
 
@@ -51,13 +49,12 @@ func (s keyringStore) Swap(ctx context.Context, old, next seal.Stored) (swapped 
 		if swapped = err == nil && bytes.Equal(current.Keyring, old.Keyring); !swapped {
 			return err
 		}
-		c.RequireFormat2(encryptedQueues)
 		c.put(keyringKey, stored.Encode(keyringRecord(next)))
 		if next.Masters != "" { // the master key is in the record
 			return nil
 		}
 		for _, m := range s.d.Members() {
-			if m.Format >= format2 && !strings.Contains(m.MasterKeys, s.d.keys.MasterIDs()[0]) {
+			if !strings.Contains(m.MasterKeys, s.d.keys.MasterIDs()[0]) {
 				return fmt.Errorf("%w, and %s lacks it", ErrLacksMasterKey, m.Name)
 			}
 		}

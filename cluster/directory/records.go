@@ -32,7 +32,7 @@ const (
 // Format is the format of the cluster's records that this release writes, and the newest that it reads.
 const Format = 2
 
-// Identity is set by a cluster's first node. Only its Format ever changes, when a cluster of format 1 first needs format 2.
+// Identity is set by the node that founds an era.
 type Identity struct {
 	Format int    `cbor:"1,keyasint"`
 	Secret string `cbor:"2,keyasint"` // proves a call from another node

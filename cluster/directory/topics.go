@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tierq/tierq/internal/stored"
 	"github.com/tierq/tierq/message"
 )
 
@@ -80,7 +81,7 @@ func (d *Directory) completeTopics(c *Change) error {
 		if topic := d.Queue(ref.Tenant, ref.Name); !written && topic == nil {
 			return fmt.Errorf("the topic %s/%s has been deleted", ref.Tenant, ref.ShortName())
 		} else if !written {
-			c.put(topic.key(), topic.encode())
+			c.put(topic.key(), stored.Encode(topic))
 		}
 	}
 	return nil

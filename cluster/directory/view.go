@@ -27,7 +27,6 @@ type View struct {
 }
 
 type state struct {
-	format        int // that of the Identity
 	version       int64
 	accessVersion int64
 	members       map[string]Member
@@ -87,8 +86,6 @@ func (s *state) put(e entry) (err error) {
 		s.plain[e.key] = true
 	}
 	switch kind, name := e.split(); kind {
-	case identityKey:
-		err = s.putFormat(e)
 	case versionKey:
 		s.version = e.revision
 	case memberKey:
@@ -147,8 +144,8 @@ func (s *state) putQueue(key string, e entry) (*Queue, error) {
 		}
 		return nil, nil
 	}
-	q, err := decodeQueue(e)
-	if err != nil {
+	q := &Queue{Revision: e.revision}
+	if err := stored.DecodeInto(e.value, q); err != nil {
 		return nil, err
 	}
 	if len(q.Settings.Schedules) > 0 {
