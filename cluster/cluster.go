@@ -86,6 +86,7 @@ type Cluster struct {
 	session        *directory.Session
 	pulses         pulses
 	keys           keys
+	catalogCopy    catalogCopy
 	surveys        surveyState
 	rebalanceLimit *rate.Limiter
 	rebalancing    sync.Mutex // held by the one handover that rebalancing allows at a time
@@ -149,7 +150,7 @@ func (c *Cluster) Join(ctx context.Context, reloadKeys func() error) error {
 	if err := c.session.Join(ctx); err != nil {
 		return err
 	}
-	for _, watch := range []func(){c.watchPlacement, c.watchPulses, c.watchGroups, c.watchEtcd} {
+	for _, watch := range []func(){c.watchPlacement, c.watchPulses, c.watchGroups, c.watchEtcd, c.watchCatalog} {
 		c.workers.Go(watch)
 	}
 	return c.enlist(ctx, func(string) bool { return false })

@@ -29,6 +29,7 @@ func (c *Cluster) WatchHealth() (*bucket.Bucket, error) {
 	m.Probe(health.Probe{Find: c.shardFindings, Every: probeEvery, Grace: probeEvery})
 	m.Probe(health.Probe{Find: c.othersFindings, Every: probeEvery})
 	m.Probe(health.Probe{Find: c.groupFindings, Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery})
+	m.Probe(health.Probe{Find: c.catalogFindings, Every: probeEvery, Grace: saveGrace})
 	return c.openProbes()
 }
 

@@ -243,8 +243,16 @@ func (c *Cluster) enterEra(ctx context.Context, e era.Era) (err error) {
 }
 
 // seedOf returns the first records of an era.
-func (c *Cluster) seedOf(context.Context, era.Era) (map[string][]byte, error) {
-	return map[string][]byte{}, nil
+func (c *Cluster) seedOf(ctx context.Context, e era.Era) (map[string][]byte, error) {
+	if e.Number == 1 {
+		return map[string][]byte{}, nil
+	}
+	snapshot, err := c.catalogs().Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records := directory.Records(snapshot.Records)
+	return records, records.ResetRosters()
 }
 
 // watchStart says why a start is taking long. It returns once the start cannot succeed in this era.

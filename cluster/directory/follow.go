@@ -16,9 +16,24 @@ import (
 
 const pageSize, pageTimeout = 5000, 10 * time.Second
 
-// load replaces the view with all of the cluster's records, which it reads in pages at one revision.
+// load replaces the view with all of the cluster's records.
 func (d *Directory) load(ctx context.Context) error {
-	fresh, revision := newState(d.identity.Era), int64(0)
+	fresh := newState(d.identity.Era)
+	revision, err := d.scan(ctx, func(kv *mvccpb.KeyValue) error {
+		e, err := d.entryOf(ctx, kv)
+		if err != nil {
+			return err
+		}
+		return fresh.put(e)
+	})
+	if err == nil {
+		d.replace(fresh, revision)
+	}
+	return err
+}
+
+// scan visits all of the cluster's records, which it reads in pages at one revision.
+func (d *Directory) scan(ctx context.Context, visit func(*mvccpb.KeyValue) error) (revision int64, err error) {
 	for from, more := d.prefix, true; more; {
 		var page *clientv3.GetResponse
 		err := d.attempt(ctx, pageTimeout, func(ctx context.Context) (err error) {
@@ -27,25 +42,20 @@ func (d *Directory) load(ctx context.Context) error {
 			return err
 		})
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if revision == 0 {
 			revision = page.Header.Revision
 		}
 		for _, kv := range page.Kvs {
-			e, err := d.entryOf(ctx, kv)
-			if err == nil {
-				err = fresh.put(e)
-			}
-			if err != nil {
-				return err
+			if err := visit(kv); err != nil {
+				return 0, err
 			}
 			from = string(kv.Key) + "\x00"
 		}
 		more = page.More
 	}
-	d.replace(fresh, revision)
-	return nil
+	return revision, nil
 }
 
 // entryOf decrypts a record. It also follows the keyring, so that this node has every data key that is as old as its view.

@@ -27,6 +27,8 @@ type View struct {
 }
 
 type state struct {
+	durableVersion, keyringVersion int64
+
 	version       int64
 	accessVersion int64
 	members       map[string]Member
@@ -85,7 +87,12 @@ func (s *state) put(e entry) (err error) {
 	if delete(s.plain, e.key); e.isPrivate() && !e.isSealed && !e.deleted {
 		s.plain[e.key] = true
 	}
+	if kind, _ := e.split(); e.isDurable() && kind != useKey { // the times of use change too often to be worth a save
+		s.durableVersion = max(s.durableVersion, e.revision)
+	}
 	switch kind, name := e.split(); kind {
+	case keyringKey:
+		s.keyringVersion = e.revision
 	case versionKey:
 		s.version = e.revision
 	case memberKey:
@@ -161,6 +168,7 @@ func (v *View) replace(s state, revision int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s.accessVersion = revision // the last change may have been a deletion, which leaves no key to show its revision
+	s.durableVersion = revision
 	v.state, v.revision = s, revision
 	notify(&v.changed)
 	notify(&v.placementChanged)

@@ -67,6 +67,9 @@ func findRoster(nodes Nodes, matches func(Roster) bool) (Roster, <-chan struct{}
 	return Roster{}, changed
 }
 
+// Reset returns a roster that vouches for no data, which accepts the loss of whatever its servers no longer have.
+func (r Roster) Reset() Roster { return Roster{Name: r.Name, ID: r.ID, Servers: r.Servers} }
+
 const stampPrefix = "tierq:stamp:"
 
 func (r Roster) stampKey() string { return stampPrefix + r.ID }

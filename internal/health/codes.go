@@ -20,6 +20,7 @@ const (
 	CheckpointsFailing Code = "checkpoints_failing"
 	Damaged            Code = "damaged"
 	ScrubFoundDamage   Code = "scrub_found_damage"
+	CatalogNotSaved    Code = "catalog_not_saved"
 	NodeDown           Code = "node_down"
 	ConnectionsFull    Code = "connections_full"
 	DiskLow            Code = "disk_low"
@@ -111,6 +112,10 @@ var Kinds = []Kind{
 	{
 		Code: NodeDown, Severity: wire.SeverityWarning, Wide: true,
 		action: `Start it, or wipe its data folder and run "tierq cluster remove NODE". Erasures fail until then.`,
+	},
+	{
+		Code: CatalogNotSaved, Severity: wire.SeverityWarning,
+		action: "Check the bucket. The save is tried again, and only a recovery of the cluster would miss those changes.",
 	},
 	{
 		Code: ConnectionsFull, Severity: wire.SeverityWarning, effect: effect{"overloaded", "New connections may be refused, or not kept open."},
