@@ -16,6 +16,7 @@ import (
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/internal/timespec"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/server"
@@ -92,7 +93,9 @@ func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	config := r.config
 	config.Dir, config.Now, config.Log = t.TempDir(), r.clock.Now, slog.New(slog.DiscardHandler)
-	config.Node = "deaf"
+	config.Node, config.Secrets, config.SaveRecord = "deaf", []string{clustertest.Token}, func(cluster.NodeRecord) error { return nil }
+	config.Redis = redisproc.Options{Dir: t.TempDir(), Program: daemontest.ReplicableRedis(t), Log: config.Log}
+	r.listen(&config)
 	deaf, err := cluster.Open(t.Context(), config)
 	require.NoError(t, err)
 	defer deaf.Close()
@@ -271,4 +274,7 @@ func testShardsSpreadOverRedisGroups(t *testing.T, engines *shared) {
 	require.NoError(t, err)
 	assert.Len(t, heads, groups["g1"])
 	assert.ElementsMatch(t, ids, idsOf(r.drain(q)))
+	for _, i := range []int{5, 4, 2, 1, 3} { // each group keeps a server for as long as shards can be handed over
+		r.nodes[i].Stop()
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/cluster"
@@ -40,6 +41,7 @@ func startEngines(t testing.TB) *shared {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
+	logging.Disable() // of each failed dial
 	e := &shared{Bucket: s3test.Launch(t, daemontest.Loopback), Etcd: clustertest.StartEtcd(t, daemontest.Loopback)}
 	e.Bucket.AwaitReady(t)
 	return e
@@ -123,15 +125,22 @@ func (r *rig) add() {
 	r.nodes, r.config.Peers = append(r.nodes, started), started.Config.Cluster.Peers
 }
 
-// refusal is why one more node does not start.
-func (r *rig) refusal(edit func(*server.Config)) error {
+// listen gives a node that serves no clients a port.
+func (r *rig) listen(config *cluster.Config) {
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(r.t, err)
+	port := link.Share(tcp)
+	r.t.Cleanup(func() { _ = port.Close() })
+	config.URL, config.Port = "http://"+tcp.Addr().String(), port
+}
+
+// refusal is why one more node does not start.
+func (r *rig) refusal(edit func(*server.Config)) error {
 	config := r.nodeConfig("newcomer")
-	config.DataDir, config.Cluster.URL, config.Cluster.Port = r.t.TempDir(), "http://"+tcp.Addr().String(), link.Share(tcp)
-	defer config.Cluster.Port.Close()
+	config.DataDir = r.t.TempDir()
+	r.listen(config.Cluster)
 	edit(&config)
-	_, err = server.Open(r.t.Context(), config)
+	_, err := server.Open(r.t.Context(), config)
 	return err
 }
 
