@@ -31,7 +31,7 @@ func startRedisWithTLS(t *testing.T, chain, key string) (url string) {
 }
 
 func TestRedisWithClientCertificates(t *testing.T) {
-	chain, key := selfSigned(t)
+	chain, key := daemontest.SelfSigned(t, daemontest.Loopback)
 	url, dir := startRedisWithTLS(t, chain, key), t.TempDir()
 	for flags, advice := range map[string]string{
 		"--redis-url " + url:                                  "set redis-ca",

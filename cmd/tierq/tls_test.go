@@ -2,37 +2,15 @@ package main
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/stretchr/testify/require"
-)
 
-// selfSigned writes a certificate for 127.0.0.1 and its key, and returns their paths.
-func selfSigned(t *testing.T) (chain, key string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "test"}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	write := func(kind string, der []byte) string {
-		path := filepath.Join(t.TempDir(), "file.pem")
-		require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
-		return path
-	}
-	chainDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	require.NoError(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	require.NoError(t, err)
-	return write("CERTIFICATE", chainDER), write("PRIVATE KEY", keyDER)
-}
+	"github.com/tierq/tierq/test/daemontest"
+)
 
 func TestTLSFollowsItsFiles(t *testing.T) {
 	install := func(from, to string) {
@@ -40,8 +18,8 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, renameio.WriteFile(to, data, 0o600))
 	}
-	oldChain, key := selfSigned(t)
-	newChain, newKey := selfSigned(t)
+	oldChain, key := daemontest.SelfSigned(t, daemontest.Loopback)
+	newChain, newKey := daemontest.SelfSigned(t, daemontest.Loopback)
 	chain := filepath.Join(t.TempDir(), "chain.pem")
 	_, err := run(t, "serve --listen 127.0.0.1:0 --data-dir "+t.TempDir()+" --tls-cert "+chain)
 	require.ErrorContains(t, err, chain)

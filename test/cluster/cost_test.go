@@ -20,6 +20,7 @@ import (
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/corpus"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 )
 
 var backlog = flag.Int("backlog", 2_000_000, "the messages that wait during BenchmarkCluster's handovers and failovers")
@@ -29,9 +30,10 @@ const callers, batchSize, bodySize = 8, 100, 1024
 // BenchmarkCluster compares the speed of a cluster with that of a single node. Run it with -benchtime=3x.
 func BenchmarkCluster(b *testing.B) {
 	require.NoError(b, exec.CommandContext(b.Context(), "ip", "link", "set", "lo", "up").Run())
-	engines := clustertest.Start(b)
 	single := queueAt(b, daemontest.Start(b, daemontest.Options{}))
-	nodes := engines.Nodes(b, 3, daemontest.Options{}).Nodes
+	cluster := clustertest.Start(b, s3test.Start(b), 3, daemontest.Options{})
+	defer cluster.Kill()
+	nodes := cluster.Nodes
 	for _, q := range []*client.Queue{single, queueAt(b, nodes[0])} {
 		_, err := q.Put(b.Context(), client.Settings{})
 		require.NoError(b, err)

@@ -16,10 +16,13 @@ import (
 )
 
 var (
-	seed     = flag.Uint64("seed", rand.Uint64(), "decides the faults and the load, though not how they interleave")
-	rounds   = flag.Int("rounds", 1, "how many times each fault strikes")
-	chosen   = flag.String("faults", strings.Join(slices.Sorted(maps.Keys(faults)), ","), "the faults of a round")
-	unfenced = flag.Bool("unfenced", false, "run a binary without fencing, so that the suite fails; see TestControl")
+	seed       = flag.Uint64("seed", rand.Uint64(), "decides the faults and the load, though not how they interleave")
+	sizes      = flag.String("nodes", "3,5", "the sizes of the clusters, which are tested one after another")
+	maxPeers   = flag.Int("peers", 5, "how many of the nodes, at most, are peers")
+	chosen     = flag.String("faults", strings.Join(slices.Sorted(maps.Keys(faults)), ",")+",pair,pair,pair", "the faults, which strike in turn, in a random order")
+	strikes    = flag.Int("strikes", 0, "how many faults strike each cluster, with a pair counted as one (default: each of -faults once)")
+	checkEvery = flag.Int("check-every", 25, "how many faults strike between two drains and checks")
+	flaw       = flag.String("flaw", "", "run a binary with this flaw, so that the suite fails; see TestControls")
 )
 
 func TestMain(m *testing.M) {

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
 )
 
@@ -23,27 +21,29 @@ const (
 	subnet = "10.77.0."
 	// void is a routing table whose gateway does not exist. What goes there vanishes
 	// with no error for the sender, as over a broken cable.
-	void = "77"
-	// cutPriority puts a cut before the local routes, so that it can part two processes of one host.
+	void        = "77"
 	cutPriority = "100"
+	maxHosts    = 32
 )
 
-// site is four hosts on a bridge, with the engines on them. The test itself is on the bridge, and no cut affects it.
+// site is hosts on a bridge: one for each node, and one for the bucket. The test itself is on the bridge, and no cut affects it.
 type site struct {
-	*clustertest.Engines
 	t          *testing.T
 	hosts      []daemontest.Host
 	bucketHost daemontest.Host
+	cuts       map[daemontest.Host][]daemontest.Host // the hosts that each cannot reach
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T, hosts int) *site {
 	t.Helper()
-	s := &site{t: t}
+	s := &site{t: t, cuts: map[daemontest.Host][]daemontest.Host{}}
 	s.ip(daemontest.Loopback, "link set lo up", "link add name site type bridge", "link set site address 02:00:00:00:00:fe up",
 		"address add "+subnet+"254/24 dev site")
 	t.Cleanup(func() { s.ip(daemontest.Loopback, "link delete site") })
-	s.hosts, s.bucketHost = []daemontest.Host{s.addHost(1), s.addHost(2), s.addHost(3)}, s.addHost(4)
-	s.Engines = clustertest.StartOn(t, s.bucketHost, s.hosts...)
+	for i := range hosts {
+		s.hosts = append(s.hosts, s.addHost(i+1))
+	}
+	s.bucketHost = s.addHost(maxHosts + 1)
 	return s
 }
 
@@ -59,8 +59,7 @@ func (s *site) addHost(number int) daemontest.Host {
 	})
 	s.ip(host, "link set lo up", "link set eth0 up", "address add "+host.IP+"/24 dev eth0",
 		"neighbour add "+subnet+"253 lladdr 02:00:00:00:00:fd dev eth0 nud permanent",
-		"route add default via "+subnet+"253 table "+void,
-		"rule add priority 1000 lookup local", "rule delete priority 0")
+		"route add default via "+subnet+"253 table "+void)
 	return host
 }
 
@@ -79,79 +78,61 @@ func (s *site) run(cmd *exec.Cmd) {
 	require.NoError(s.t, err, "%s: %s", cmd, output)
 }
 
-func (s *site) allHosts() []daemontest.Host { return append(slices.Clone(s.hosts), s.bucketHost) }
-
-// drop loses the packets from a host that match a selector of ip-rule(8).
-func (s *site) drop(from daemontest.Host, selector string) {
-	s.ip(from, "rule add priority "+cutPriority+" iif lo "+selector+" lookup "+void)
+// part loses the packets between a host and each of the others, both ways.
+func (s *site) part(host daemontest.Host, others ...daemontest.Host) {
+	rule := func(to daemontest.Host) string {
+		return "rule add priority " + cutPriority + " to " + to.IP + " lookup " + void
+	}
+	others = slices.DeleteFunc(slices.Clone(others), func(other daemontest.Host) bool { return other == host || slices.Contains(s.cuts[host], other) })
+	var rules []string
+	for _, other := range others {
+		s.cuts[host], s.cuts[other] = append(s.cuts[host], other), append(s.cuts[other], host)
+		rules = append(rules, rule(other))
+	}
+	s.ip(host, rules...)
+	for _, other := range others {
+		s.ip(other, rule(host))
+	}
 }
 
-// isolate cuts a host off from all others, both ways.
+// isolate parts a host from all others.
 func (s *site) isolate(host daemontest.Host) {
-	for _, other := range s.allHosts() {
-		if other != host {
-			s.drop(host, "to "+other.IP)
-			s.drop(other, "to "+host.IP)
-		}
-	}
-}
-
-// cutFromEtcd keeps a host's clients from every etcd member. The host's own member stays in touch with its peers.
-func (s *site) cutFromEtcd(host daemontest.Host) {
-	for _, member := range s.Etcd.Members {
-		ip, port, err := net.SplitHostPort(member.Address)
-		require.NoError(s.t, err)
-		s.drop(host, "to "+ip+" ipproto tcp dport "+port)
-	}
+	s.part(host, append(slices.Clone(s.hosts), s.bucketHost)...)
 }
 
 // mend undoes every cut.
 func (s *site) mend() {
-	for _, host := range s.allHosts() {
+	for host := range s.cuts {
 		s.ip(host, "rule flush priority "+cutPriority)
 	}
+	clear(s.cuts)
 }
 
-// awaitEngines returns once every engine is whole again.
-func (s *site) awaitEngines() {
-	s.Etcd.AwaitHealthy(s.t)
-	s.Redis.AwaitHealthy(s.t)
-	s.Bucket.AwaitReady(s.t)
-}
-
-func (s *site) reaches(from daemontest.Host, p *daemontest.Process) bool {
-	cmd := exec.Command("timeout", "1", "bash", "-c", ": </dev/tcp/"+strings.Replace(p.Address, ":", "/", 1))
+// reaches reports whether packets pass both ways. Nothing listens on the port, so the answer is a refusal.
+func (s *site) reaches(from, to daemontest.Host) bool {
+	cmd := exec.Command("timeout", "1", "bash", "-c", "LC_ALL=C; : </dev/tcp/"+to.IP+"/1")
 	from.Place(cmd)
-	return cmd.Run() == nil
+	output, _ := cmd.CombinedOutput()
+	return strings.Contains(string(output), "refused")
 }
 
 // TestCuts shows that each cut parts what it should and no more: one that did nothing would pass every other test.
 func TestCuts(t *testing.T) {
-	s := newSite(t)
-	first, second := s.hosts[0], s.hosts[1]
-	awaitReach := func(from daemontest.Host, parts ...*daemontest.Process) {
-		for _, p := range parts {
-			daemontest.Await(t, from.IP+" to reach "+p.Address, func() bool { return s.reaches(from, p) })
+	s := newSite(t, 3)
+	a, b, c := s.hosts[0], s.hosts[1], s.hosts[2]
+	awaitReach := func(from daemontest.Host, hosts ...daemontest.Host) {
+		for _, to := range hosts {
+			daemontest.Await(t, from.IP+" to reach "+to.IP, func() bool { return s.reaches(from, to) })
 		}
 	}
 
-	s.cutFromEtcd(first)
-	for _, member := range s.Etcd.Members {
-		require.False(t, s.reaches(first, member))
-	}
-	awaitReach(first, s.Redis.Servers[0], s.Redis.Servers[1], s.Bucket.Process)
-	awaitReach(second, s.Etcd.Members...)
-	s.awaitEngines()
+	s.part(a, b)
+	require.False(t, s.reaches(a, b) || s.reaches(b, a))
+	awaitReach(a, c, s.bucketHost)
+	s.isolate(a)
+	require.False(t, s.reaches(a, s.bucketHost) || s.reaches(c, a))
+	awaitReach(daemontest.Loopback, a)
+	awaitReach(b, c, s.bucketHost)
 	s.mend()
-	awaitReach(first, s.Etcd.Members...)
-
-	primary := s.Redis.Primary(t)
-	alone := primary.Host
-	s.isolate(alone)
-	require.False(t, s.reaches(alone, s.Bucket.Process))
-	require.False(t, s.reaches(s.bucketHost, primary))
-	awaitReach(daemontest.Loopback, primary)
-	daemontest.Await(t, "the majority to replace the primary", func() bool { return s.Redis.Primary(t) != primary })
-	s.mend()
-	s.awaitEngines()
+	awaitReach(a, b, c, s.bucketHost)
 }

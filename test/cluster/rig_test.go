@@ -5,75 +5,97 @@ package cluster
 import (
 	"fmt"
 	"math/rand/v2"
-	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/diskimage"
 	"github.com/tierq/tierq/test/native"
+	"github.com/tierq/tierq/test/s3test"
 	"github.com/tierq/tierq/test/workload"
 )
 
-// nobody is the index of no node.
-const nobody = -1
+const (
+	port      = 9324
+	groupSize = 3
+	// pace keeps the load light, so that several runs can share a small machine.
+	pace = 100 * time.Millisecond
+)
 
-// rig is a cluster as the workload's target. Node i runs on host i.
+// rig is a cluster as the workload's target. Node i runs on host i and disk i.
 type rig struct {
 	*site
 	*clustertest.Cluster
+	disks  []*diskimage.Image
 	random *rand.Rand
 	load   *workload.Load
+	probes []probe
+	pauses map[string][]time.Duration // by the kind of death
+	killed map[int]bool               // the nodes that need not run
 
-	shunned atomic.Int64 // the node that gets no calls, as if a load balancer had dropped it
+	shunned atomic.Uint64 // a bit for each node that gets no calls, as if a load balancer had dropped it
 	turn    atomic.Int64
 	witness atomic.Pointer[witness]
 }
 
 // newRig starts nodes whose own policies move messages too, besides the moves that the load asks for.
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, nodes int, tlsArgs []string) *rig {
 	t.Helper()
-	o := daemontest.Options{Args: []string{
-		"--cluster-shards=8", "--rebalance-every=200ms", "--hot-age=1s", "--warm-age=2s", "--archive-schedule=@every 1s",
-	}}
-	if *unfenced {
-		o.Program = buildUnfenced(t)
+	r := &rig{site: newSite(t, nodes), random: rand.New(rand.NewPCG(*seed, uint64(nodes))), pauses: map[string][]time.Duration{}, killed: map[int]bool{}}
+	bucket := s3test.Launch(t, r.bucketHost)
+	r.Cluster = clustertest.New(t, bucket, daemontest.Options{Program: flawedProgram(t), Args: append([]string{
+		fmt.Sprint("--cluster-shards=", r.shardCount()), "--memory=384MiB", "--rebalance-every=50ms",
+		"--hot-age=2s", "--warm-age=4s", "--archive-schedule=@every 2s",
+	}, tlsArgs...)})
+	for i := range nodes {
+		if r.disks = append(r.disks, diskimage.New(t, 4<<30)); i < *maxPeers {
+			r.Peers = append(r.Peers, r.urlOf(i))
+		}
 	}
-	r := &rig{site: newSite(t), random: rand.New(rand.NewPCG(*seed, 0))}
-	r.shunned.Store(nobody)
-	r.Cluster = r.Engines.Nodes(t, 0, o)
-	for _, host := range r.hosts {
-		r.Add(host)
+	bucket.AwaitReady(t)
+	for i, host := range r.hosts {
+		o := r.Options(host, port)
+		o.DataDir = filepath.Join(r.disks[i].Dir, "data")
+		r.Nodes = append(r.Nodes, daemontest.Launch(t, o))
 	}
+	t.Cleanup(r.Kill)
+	r.AwaitServing()
+	r.awaitBalance()
+	r.openProbes()
 	return r
 }
+
+func (r *rig) shardCount() int { return len(r.hosts) + 3 }
+
+func (r *rig) urlOf(node int) string { return "https://" + r.hosts[node].Address(port) }
 
 // URL spreads calls over the nodes.
 func (r *rig) URL() string {
 	for {
-		if i := r.turn.Add(1) % int64(len(r.hosts)); i != r.shunned.Load() {
-			return r.node(int(i)).URL()
+		if i := int(r.turn.Add(1)) % len(r.hosts); r.shunned.Load()&(1<<i) == 0 {
+			return r.urlOf(i)
 		}
 	}
 }
 
-func (r *rig) node(i int) *daemontest.Daemon { return r.Nodes[i] }
-
-func (r *rig) shun(i int) { r.shunned.Store(int64(i)) }
+func (r *rig) shun(node int) { r.shunned.Or(1 << node) }
 
 // clientOf calls one node alone.
-func (r *rig) clientOf(i int) native.Client {
-	return native.Client{URL: r.node(i).URL, Token: clustertest.Token}
+func (r *rig) clientOf(node int) native.Client {
+	return native.Client{URL: func() string { return r.urlOf(node) }, Token: clustertest.Token}
 }
 
 func (r *rig) startLoad() {
 	r.load = workload.Start(r.t, r, workload.Config{
-		Seed: r.random.Uint64(), Interval: 25 * time.Millisecond, Token: clustertest.Token, Partitions: 3,
+		Seed: r.random.Uint64(), Interval: pace, Token: clustertest.Token, Partitions: 3,
 		Observe: func(o native.Outcome) {
 			if w := r.witness.Load(); w != nil {
 				w.observe(o)
@@ -81,7 +103,7 @@ func (r *rig) startLoad() {
 		},
 		Settle: func() {
 			r.awaitStatus("nothing to be moving", 0, func(s status) bool {
-				return s.balanced(len(r.hosts)) && !slices.ContainsFunc(s.Shards, func(s shard) bool { return s.Moving > 0 })
+				return r.isBalanced(s) && !slices.ContainsFunc(s.Shards, func(s shard) bool { return s.Moving > 0 })
 			})
 		},
 	})
@@ -90,9 +112,16 @@ func (r *rig) startLoad() {
 
 func (r *rig) awaitProgress() { r.load.AwaitProgress(r.supervise) }
 
+// awaitWhole returns once nothing of a fault is left, and the load succeeds.
+func (r *rig) awaitWhole() {
+	r.shunned.Store(0)
+	r.awaitBalance()
+	r.awaitProgress()
+}
+
 func (r *rig) supervise() {
-	for i := range r.hosts {
-		require.True(r.t, r.node(i).Running() || int64(i) == r.shunned.Load(), "broken promise: node %d exited", i)
+	for i, node := range r.Nodes {
+		require.True(r.t, node.Running() || r.killed[i], "broken promise: node %d exited", i)
 	}
 }
 
@@ -101,101 +130,12 @@ func (r *rig) linger(longest time.Duration) {
 	time.Sleep(time.Duration(r.random.Int64N(int64(longest))))
 }
 
-// status is the answer to GET /v1/cluster.
-type status struct {
-	Nodes     []member `json:"nodes"`
-	Shards    []shard  `json:"shards"`
-	MovesLeft int      `json:"moves_left"`
-}
+// anyBut picks a node at random.
+func (r *rig) anyBut(excluded ...int) int { return r.oneOf(r.random.Perm(len(r.hosts)), excluded...) }
 
-type member struct {
-	Name     string `json:"name"`
-	Draining bool   `json:"draining"`
-	Down     bool   `json:"down"`
-}
-
-type shard struct {
-	Name       string `json:"name"`
-	Owner      string `json:"owner"`
-	Serving    bool   `json:"serving"`
-	Partitions int    `json:"partitions"`
-	Moving     int    `json:"moving"`
-	Error      string `json:"error"`
-}
-
-// servesWithout reports whether nodes other than one serve every shard in use.
-func (s status) servesWithout(node int) bool {
-	return !slices.ContainsFunc(s.Shards, func(s shard) bool {
-		return s.Partitions > 0 && (!s.Serving || s.Owner == clustertest.NodeName(node))
-	})
-}
-
-func (s status) balanced(nodes int) bool {
-	return len(s.Nodes) == nodes && !slices.ContainsFunc(s.Nodes, func(m member) bool { return m.Draining || m.Down }) &&
-		s.MovesLeft == 0 && s.servesWithout(nobody)
-}
-
-// awaitStatus asks one node until its answer is as wanted.
-func (r *rig) awaitStatus(what string, asked int, wanted func(status) bool) (s status) {
-	r.t.Helper()
-	var err error
-	reached := false
-	defer func() {
-		if !reached {
-			r.t.Logf("node %d last said: %+v, error %v", asked, s, err)
-		}
-	}()
-	daemontest.Await(r.t, what, func() bool {
-		time.Sleep(50 * time.Millisecond) // each answer costs a call to every node
-		r.supervise()
-		s = status{}
-		err = r.clientOf(asked).Call(r.t.Context(), http.MethodGet, "/v1/cluster", nil, &s)
-		reached = err == nil && wanted(s)
-		return reached
-	})
-	return s
-}
-
-// awaitBalance returns once every node sees all the others, and every shard served where it belongs.
-func (r *rig) awaitBalance() (s status) {
-	for i := range r.hosts {
-		s = r.awaitStatus("every shard to be served where it belongs", i, func(s status) bool { return s.balanced(len(r.hosts)) })
-	}
-	return s
-}
-
-// awaitWhole returns once nothing of a fault is left, and the load succeeds.
-func (r *rig) awaitWhole() {
-	r.shun(nobody)
-	r.awaitEngines()
-	r.awaitBalance()
-	r.awaitProgress()
-}
-
-// victim picks a node that has something to lose.
-func (r *rig) victim() int {
-	shards := r.awaitBalance().Shards
-	for _, i := range r.random.Perm(len(r.hosts)) {
-		if slices.ContainsFunc(shards, func(s shard) bool { return s.Partitions > 0 && s.Owner == clustertest.NodeName(i) }) {
-			r.t.Logf("the victim is node %d", i)
-			return i
-		}
-	}
-	require.FailNow(r.t, "no node owns a shard in use", "%+v", shards)
-	return nobody
-}
-
-// awaitTakeover returns once the other nodes serve every queue, and logs how long after the harm that was.
-func (r *rig) awaitTakeover(victim int, harmed time.Time) {
-	other := (victim + 1) % len(r.hosts)
-	r.awaitStatus("the other nodes to take over", other, func(s status) bool { return s.servesWithout(victim) })
-	for _, name := range r.load.QueueNames() {
-		daemontest.Await(r.t, "queue "+name+" to serve again", func() bool {
-			_, err := r.clientOf(other).Queue(name).Stats(r.t.Context())
-			return err == nil
-		})
-	}
-	r.t.Logf("every queue served again after %s", time.Since(harmed).Round(10*time.Millisecond))
+func (r *rig) oneOf(nodes []int, excluded ...int) int {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(i int) bool { return slices.Contains(excluded, i) })
+	return nodes[r.random.IntN(len(nodes))]
 }
 
 var (
@@ -205,24 +145,19 @@ var (
 
 // Leftovers looks for blocks in Redis, and for segments and the mirror's packs in the bucket.
 func (r *rig) Leftovers() (left []string) {
-	client := clustertest.Dial(r.t, r.Redis.Primary(r.t))
-	defer client.Close()
-	keys, err := client.Keys(r.t.Context(), "*").Result()
-	require.NoError(r.t, err)
-	objects := r.Bucket.Keys(r.t, r.Name+"/")
-	require.NotEmpty(r.t, keys, "this is not the cluster's Redis")
-	require.NotEmpty(r.t, objects, "this is not the cluster's folder of the bucket")
-	for _, key := range keys {
-		if blockKey.MatchString(key) {
-			left = append(left, fmt.Sprintf("Redis key %q", key))
+	for _, g := range r.awaitBalance().Groups {
+		client := redis.NewClient(&redis.Options{Network: "unix", Addr: filepath.Join(r.Nodes[r.indexOf(g.Primary)].DataDir, "hot", "redis.sock")})
+		keys, err := client.Keys(r.t.Context(), "*").Result()
+		require.NoError(r.t, client.Close())
+		require.NoError(r.t, err)
+		require.NotEmpty(r.t, keys, "this is not the cluster's Redis")
+		for _, key := range keys {
+			if blockKey.MatchString(key) {
+				left = append(left, fmt.Sprintf("Redis key %q", key))
+			}
 		}
 	}
+	objects := r.Bucket.Keys(r.t, r.Name+"/")
+	require.NotEmpty(r.t, objects, "this is not the cluster's folder of the bucket")
 	return append(left, slices.DeleteFunc(objects, func(name string) bool { return !messageObject.MatchString(name) })...)
-}
-
-// killNodes spares a failed test the wait for nodes that cannot hand over.
-func (r *rig) killNodes() {
-	for i := range r.hosts {
-		r.node(i).Kill()
-	}
 }

@@ -24,12 +24,11 @@ func (r *rig) restartInTurn() {
 	for _, i := range r.random.Perm(len(r.hosts)) {
 		r.shun(i)
 		time.Sleep(200 * time.Millisecond) // a client that has just picked the node gets to connect
-		require.Zero(r.t, r.node(i).Stop(), "exit status of node %d", i)
-		r.awaitProgress()
-		r.restart(i)
-		r.shun(nobody)
-		r.awaitBalance()
+		require.Zero(r.t, r.Nodes[i].Stop(), "exit status of node %d", i)
+		r.Nodes[i].Restart() // as an orchestrator does, it goes on as soon as the node is ready
+		r.shunned.Store(0)
 	}
+	r.awaitBalance()
 	r.awaitProgress()
 	r.witness.Store(nil)
 

@@ -39,8 +39,7 @@ func Start(t testing.TB, bucket *s3test.Server, n int, o daemontest.Options) *Cl
 // StartOn is Start with one peer on each host.
 func StartOn(t testing.TB, bucket *s3test.Server, o daemontest.Options, hosts ...daemontest.Host) *Cluster {
 	t.Helper()
-	c := &Cluster{Name: "test-" + strings.ToLower(rand.Text()[:10]), Bucket: bucket, t: t, options: o}
-	port := daemontest.FreePorts(t, len(hosts))
+	c, port := New(t, bucket, o), daemontest.FreePorts(t, len(hosts))
 	for i, host := range hosts {
 		c.Peers = append(c.Peers, "http://"+host.Address(port+i))
 	}
@@ -50,6 +49,11 @@ func StartOn(t testing.TB, bucket *s3test.Server, o daemontest.Options, hosts ..
 	t.Cleanup(c.Kill) // the last nodes to stop would wait in vain for the others
 	c.AwaitServing()
 	return c
+}
+
+// New returns a cluster without peers or nodes, for a caller that lays those out itself.
+func New(t testing.TB, bucket *s3test.Server, o daemontest.Options) *Cluster {
+	return &Cluster{Name: "test-" + strings.ToLower(rand.Text()[:10]), Bucket: bucket, t: t, options: o}
 }
 
 // Env is the settings that the cluster's nodes share.

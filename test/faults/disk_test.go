@@ -81,16 +81,16 @@ func TestFullDisk(t *testing.T) {
 	r.mayExit = true
 	r.endure(3**repeats,
 		func(r *rig) {
-			defer disk.fill(32 * mib)()
+			defer disk.Fill(32 * mib)()
 			r.wantOnlySendsRefused()
 		},
 		// Another program takes every byte at once.
 		func(r *rig) {
-			defer disk.fill(0)()
+			defer disk.Fill(0)()
 			r.linger(2 * time.Second)
 		},
 		func(r *rig) {
-			free := disk.fill(0)
+			free := disk.Fill(0)
 			r.linger(time.Second)
 			r.Kill()
 			r.TryRestart() // it may refuse to start without room, but must harm nothing

@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/internal/rocks"
+	"github.com/tierq/tierq/test/diskimage"
 )
 
 // A compaction that meets a full disk either aborts the process or leaves RocksDB cancelling later ones in silence.
 func TestErasingOnAFullDiskClaimsNothing(t *testing.T) {
 	t.Parallel()
-	disk := newImage(t, 64<<20)
-	dir := filepath.Join(disk.dir, "warm")
+	disk := diskimage.New(t, 64<<20)
+	dir := filepath.Join(disk.Dir, "warm")
 	db, err := rocks.Open(dir, rocks.Options{})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, db.Close()) }()
@@ -47,7 +48,7 @@ func TestErasingOnAFullDiskClaimsNothing(t *testing.T) {
 		return found
 	}
 
-	free := disk.fill(2 << 20)
+	free := disk.Fill(2 << 20)
 	var deletion rocks.Batch
 	deletion.Delete(rocks.Index, key(victim))
 	require.NoError(t, db.Write(&deletion))

@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/diskimage"
 )
 
 // imageRig is a rig whose data folder is on an image.
-func imageRig(t *testing.T) (*rig, *image) {
-	disk := newImage(t, 4<<30)
-	return newRig(t, daemontest.Options{DataDir: filepath.Join(disk.dir, "data")}), disk
+func imageRig(t *testing.T) (*rig, *diskimage.Image) {
+	disk := diskimage.New(t, 4<<30)
+	return newRig(t, daemontest.Options{DataDir: filepath.Join(disk.Dir, "data")}), disk
 }
 
 func TestPowerCuts(t *testing.T) {
@@ -37,27 +38,27 @@ func TestPowerCuts(t *testing.T) {
 			r.Kill()
 			r.Respawn()
 			r.linger(recovery)
-			disk.cut()
+			disk.Cut()
 			r.Kill()
-			disk.remount()
+			disk.Remount()
 			r.restart()
 		},
 	)
 }
 
-func cutPower(r *rig, disk *image) {
+func cutPower(r *rig, disk *diskimage.Image) {
 	kill := r.freeze()
-	disk.cut()
+	disk.Cut()
 	kill()
-	disk.remount()
+	disk.Remount()
 	r.restart()
 }
 
 // The other tests of power cuts mean nothing unless this holds.
 func TestCutDiscardsWhatWasNotSynced(t *testing.T) {
 	t.Parallel()
-	disk := newImage(t, 64<<20)
-	file, err := os.Create(filepath.Join(disk.dir, "log"))
+	disk := diskimage.New(t, 64<<20)
+	file, err := os.Create(filepath.Join(disk.Dir, "log"))
 	require.NoError(t, err)
 	_, err = file.WriteString("synced")
 	require.NoError(t, err)
@@ -65,12 +66,12 @@ func TestCutDiscardsWhatWasNotSynced(t *testing.T) {
 	_, err = file.WriteString(", and not")
 	require.NoError(t, err)
 	require.NoError(t, file.Close())
-	require.NoError(t, os.WriteFile(filepath.Join(disk.dir, "new"), []byte("never synced"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(disk.Dir, "new"), []byte("never synced"), 0o600))
 
-	disk.cut()
-	disk.remount()
+	disk.Cut()
+	disk.Remount()
 	text, err := os.ReadFile(file.Name())
 	require.NoError(t, err)
 	require.Equal(t, "synced", string(text))
-	require.NoFileExists(t, filepath.Join(disk.dir, "new"))
+	require.NoFileExists(t, filepath.Join(disk.Dir, "new"))
 }

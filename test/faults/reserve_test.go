@@ -14,6 +14,7 @@ import (
 	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/mover/diskguard"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/diskimage"
 	"github.com/tierq/tierq/test/native"
 )
 
@@ -21,13 +22,13 @@ import (
 type crampedServer struct {
 	*daemontest.Daemon
 	t    *testing.T
-	disk *image
+	disk *diskimage.Image
 	owed map[string]map[string]bool // by queue
 }
 
 func cramped(t *testing.T, args ...string) *crampedServer {
-	s := &crampedServer{t: t, disk: newImage(t, 256<<20), owed: map[string]map[string]bool{}}
-	s.Daemon = daemontest.Start(t, daemontest.Options{DataDir: filepath.Join(s.disk.dir, "data"), Args: args})
+	s := &crampedServer{t: t, disk: diskimage.New(t, 256<<20), owed: map[string]map[string]bool{}}
+	s.Daemon = daemontest.Start(t, daemontest.Options{DataDir: filepath.Join(s.disk.Dir, "data"), Args: args})
 	return s
 }
 
@@ -71,13 +72,13 @@ func (s *crampedServer) fillUp(queues ...native.Queue) {
 }
 
 func (s *crampedServer) free() int64 {
-	usage, err := diskguard.Measure(s.disk.dir)
+	usage, err := diskguard.Measure(s.disk.Dir)
 	require.NoError(s.t, err)
 	return usage.Free
 }
 
 func (s *crampedServer) hasBallast() bool {
-	file, err := os.Stat(filepath.Join(s.disk.dir, "data", diskguard.BallastName))
+	file, err := os.Stat(filepath.Join(s.disk.Dir, "data", diskguard.BallastName))
 	return err == nil && file.Size() > 0
 }
 
@@ -142,7 +143,7 @@ func TestAcksDoNotFillTheReserve(t *testing.T) {
 	s := cramped(t, "--memory", "160MiB")
 	q := s.queue("orders")
 	require.NoError(t, s.send(q))
-	s.disk.fill(14 << 20)
+	s.disk.Fill(14 << 20)
 	daemontest.Await(t, "sends to be refused", func() bool { return native.Code(s.send(q)) == "disk_full" })
 	// Each round journals a note of 1 KiB for each message, so the log would outgrow the disk twice over.
 	for range 500 {
@@ -167,12 +168,12 @@ func TestDiskFilledToTheLastByte(t *testing.T) {
 	for range 100 {
 		require.NoError(t, s.send(q))
 	}
-	free := s.disk.fill(0)
+	free := s.disk.Fill(0)
 	daemontest.Await(t, "a write to fail", func() bool {
 		_, err := q.Receive(t.Context(), native.Fields{"max": 10})
 		if err == nil && s.free() > 0 {
 			free()
-			free = s.disk.fill(0)
+			free = s.disk.Fill(0)
 		}
 		return err != nil
 	})
@@ -184,15 +185,15 @@ func TestDiskFilledToTheLastByte(t *testing.T) {
 }
 
 func TestRocksDBReopensAfterAFailedFlush(t *testing.T) {
-	image := newImage(t, 64<<20)
-	db, err := rocks.Open(filepath.Join(image.dir, "db"), rocks.Options{})
+	image := diskimage.New(t, 64<<20)
+	db, err := rocks.Open(filepath.Join(image.Dir, "db"), rocks.Options{})
 	require.NoError(t, err)
 	defer db.Close()
 	var b rocks.Batch
 	b.Put(rocks.Blocks, []byte("key"), make([]byte, 8<<20))
 	require.NoError(t, db.Write(&b))
 
-	free := image.fill(4 << 20)
+	free := image.Fill(4 << 20)
 	require.Error(t, db.Compact(rocks.Blocks, nil, nil))
 	b = rocks.Batch{}
 	b.Put(rocks.Index, []byte("later"), nil)
@@ -219,7 +220,7 @@ func TestStartOnAFullDiskDrains(t *testing.T) {
 		s.Restart()
 		return false
 	})
-	s.disk.fill(0)
+	s.disk.Fill(0)
 	s.Restart()
 	require.Equal(t, "disk_full", native.Code(s.send(q)))
 	s.drain(q)

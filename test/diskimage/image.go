@@ -1,6 +1,7 @@
 //go:build faults
 
-package faults
+// Package diskimage gives a test a disk that it can fill, or cut the power of. It needs root.
+package diskimage
 
 import (
 	"fmt"
@@ -16,20 +17,23 @@ import (
 	"github.com/tierq/tierq/test/daemontest"
 )
 
-// image is an ext4 file system in a file, mounted through a loop device that goes when it is unmounted.
-type image struct {
-	t         *testing.T
-	file, dir string
-	mounted   bool
+// Image is an ext4 file system in a file, mounted through a loop device that goes when it is unmounted.
+type Image struct {
+	Dir string
+
+	t       *testing.T
+	file    string
+	mounted bool
 }
 
-func newImage(t *testing.T, bytes int64) *image {
+// New makes an empty image, which stays mounted at Dir until the test ends.
+func New(t *testing.T, bytes int64) *Image {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "mounting a disk image needs root")
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
-	i := &image{t: t, file: filepath.Join(root, "image"), dir: filepath.Join(root, "disk")}
-	require.NoError(t, os.Mkdir(i.dir, 0o700))
+	i := &Image{t: t, file: filepath.Join(root, "image"), Dir: filepath.Join(root, "disk")}
+	require.NoError(t, os.Mkdir(i.Dir, 0o700))
 	require.NoError(t, os.WriteFile(i.file, nil, 0o600))
 	require.NoError(t, os.Truncate(i.file, bytes))
 	i.run("mkfs.ext4", "-q", "-m", "0", "-b", "4096", "-E", "assume_storage_prezeroed=1", i.file)
@@ -38,24 +42,24 @@ func newImage(t *testing.T, bytes int64) *image {
 	return i
 }
 
-func (i *image) run(program string, args ...string) {
+func (i *Image) run(program string, args ...string) {
 	output, err := exec.Command(program, args...).CombinedOutput()
 	require.NoError(i.t, err, "%s: %s", program, output)
 }
 
 // mount turns off what ext4 does to save programs that forget to sync.
-func (i *image) mount() {
-	i.run("mount", "-t", "ext4", "-o", "loop,noauto_da_alloc,commit=600", i.file, i.dir)
+func (i *Image) mount() {
+	i.run("mount", "-t", "ext4", "-o", "loop,noauto_da_alloc,commit=600", i.file, i.Dir)
 	i.mounted = true
 }
 
 // unmount waits for what is left of killed processes to let go.
-func (i *image) unmount() {
+func (i *Image) unmount() {
 	if !i.mounted {
 		return
 	}
 	daemontest.Await(i.t, "the image to be unused", func() bool {
-		err := unix.Unmount(i.dir, 0)
+		err := unix.Unmount(i.Dir, 0)
 		if err != nil {
 			require.ErrorIs(i.t, err, unix.EBUSY)
 		}
@@ -65,34 +69,35 @@ func (i *image) unmount() {
 }
 
 // open returns the mounted folder, having proved that it lies on the image and not on the machine's own disk.
-func (i *image) open() *os.File {
-	folder, err := os.Open(i.dir)
+func (i *Image) open() *os.File {
+	folder, err := os.Open(i.Dir)
 	require.NoError(i.t, err)
 	var stat unix.Stat_t
 	require.NoError(i.t, unix.Fstat(int(folder.Fd()), &stat))
 	backing, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(stat.Dev), unix.Minor(stat.Dev)))
-	require.NoError(i.t, err, "%s is not on a loop device", i.dir)
-	require.Equal(i.t, i.file, strings.TrimSpace(string(backing)), "%s is on another image", i.dir)
+	require.NoError(i.t, err, "%s is not on a loop device", i.Dir)
+	require.Equal(i.t, i.file, strings.TrimSpace(string(backing)), "%s is on another image", i.Dir)
 	return folder
 }
 
-// cut stops the file system dead. Whatever it had not yet written is gone at the next mount.
-func (i *image) cut() {
+// Cut stops the file system dead. Whatever it had not yet written is gone at the next mount.
+func (i *Image) Cut() {
 	const shutdown, noLogFlush = 0x8004587d, 2 // EXT4_IOC_SHUTDOWN, EXT4_GOING_FLAGS_NOLOGFLUSH
 	folder := i.open()
 	defer folder.Close()
 	require.NoError(i.t, unix.IoctlSetPointerInt(int(folder.Fd()), shutdown, noLogFlush))
 }
 
-func (i *image) remount() {
+// Remount is the start after a Cut.
+func (i *Image) Remount() {
 	i.unmount()
 	i.mount()
 }
 
-// fill takes all but about leave bytes of the free space, and returns what gives them back.
-func (i *image) fill(leave int64) (free func()) {
+// Fill takes all but about leave bytes of the free space, and returns what gives them back.
+func (i *Image) Fill(leave int64) (free func()) {
 	require.NoError(i.t, i.open().Close())
-	path := filepath.Join(i.dir, "filler")
+	path := filepath.Join(i.Dir, "filler")
 	filler, err := os.Create(path)
 	require.NoError(i.t, err)
 	defer filler.Close()
