@@ -173,6 +173,21 @@ func TestGroupConfirmsNothingThatAMemberHasNotSynced(t *testing.T) {
 	}
 }
 
+func TestAMemberThatCannotRewriteItsLogAfterAFullSyncLeaves(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	store := takeOver(t, r.open(), "s", 1)
+	primary, second, third := r.roles()
+	client := r.dial(third)
+	slowRewrites(t, client)
+	require.NoError(t, client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err()) // its Keeper undoes that, which takes a full sync
+	mustCommit(t, store, 1)
+	r.awaitMembers(primary, second)
+
+	finishRewrite(t, client)
+	r.awaitMembers(allServers...)
+}
+
 func TestOnlyTheNodesOwnRedisIsJoinedToThePrimary(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)

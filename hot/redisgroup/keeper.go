@@ -53,11 +53,13 @@ type Keeper struct {
 	heard      time.Time            // when that run last answered, or was first named
 	offset     int64                // of this server at the last step, while it leads
 	lastInSync map[string]time.Time // when each of its replicas was last seen keeping up
+	fullSyncs  string               // of this server at the last step, while it leads
+	isStoring  map[string]bool      // the replicas that have been seen with a whole log since that count changed
 }
 
 // Keep starts the node's Redis, and looks after it until Close.
 func Keep(ctx context.Context, o KeeperOptions) (k *Keeper, err error) {
-	k = &Keeper{KeeperOptions: o, log: o.Process.Log, password: rand.Text(), heard: time.Now()}
+	k = &Keeper{KeeperOptions: o, log: o.Process.Log, password: rand.Text(), heard: time.Now(), isStoring: map[string]bool{}}
 	if k.upstream, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
 		return nil, fmt.Errorf("listen for Redis: %w", err)
 	}
@@ -155,7 +157,7 @@ func (k *Keeper) step(ctx context.Context, r Roster) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if r.Run != k.run {
-		k.run, k.heard, k.offset, k.lastInSync = r.Run, time.Now(), 0, map[string]time.Time{}
+		k.run, k.heard, k.offset, k.fullSyncs, k.lastInSync = r.Run, time.Now(), 0, "", map[string]time.Time{}
 	}
 	own, err := k.servers.inspect(ctx, k.Node, r)
 	switch {

@@ -21,7 +21,7 @@ func (k *Keeper) lead(ctx context.Context, r Roster, own state) error {
 			return fmt.Errorf("promote Redis: %w", err)
 		}
 	}
-	leaving, joining := k.classifyReplicas(ctx, r, own.replication)
+	leaving, joining := k.classifyReplicas(ctx, r, own)
 	if len(r.Awaited())-len(leaving)+len(joining) < r.Least {
 		leaving = nil // no write can be confirmed without them, so they miss nothing
 	}
@@ -55,18 +55,27 @@ func (k *Keeper) onPrimary(r Roster, work func(primary) error) error {
 	return work(primary{r, client, &k.servers})
 }
 
-// classifyReplicas picks the replicas that should leave and join. One keeps up if it has all that was written by the last step.
-func (k *Keeper) classifyReplicas(ctx context.Context, r Roster, own replication) (leaving, joining []string) {
+// classifyReplicas picks the replicas that should leave and join. One keeps up if it has all that was written by the last step,
+// and has rewritten its log since the last full sync. Otherwise a member that cannot do so, as on a full disk, would hold up every write.
+func (k *Keeper) classifyReplicas(ctx context.Context, r Roster, own state) (leaving, joining []string) {
 	now, due, live := time.Now(), k.offset, k.live(r.Servers)
-	k.offset = own.offset
+	if own.fullSyncs != k.fullSyncs {
+		clear(k.isStoring)
+	}
+	k.offset, k.fullSyncs = own.offset, own.fullSyncs
 	for _, node := range live {
 		if acked, isOnline := own.acked[node]; !isOnline || acked < due {
 			continue
 		}
-		if k.lastInSync[node] = now; !slices.Contains(r.Awaited(), node) {
-			if found, err := k.servers.inspect(ctx, node, r); err == nil && !found.rewriting {
-				joining = append(joining, node)
+		isAwaited := slices.Contains(r.Awaited(), node)
+		if !isAwaited || !k.isStoring[node] {
+			found, err := k.servers.inspect(ctx, node, r)
+			if k.isStoring[node] = err == nil && found.isLinked && !found.rewriting; !k.isStoring[node] {
+				continue
 			}
+		}
+		if k.lastInSync[node] = now; !isAwaited {
+			joining = append(joining, node)
 		}
 	}
 	for _, node := range r.replicas() {

@@ -85,14 +85,16 @@ type state struct {
 	replication
 	stamp
 	run       string
-	rewriting bool // after a full sync, a server fsyncs nothing until it has rewritten its append-only file
+	rewriting bool   // after a full sync, a server fsyncs nothing until it has rewritten its append-only file
+	isLinked  bool   // it is a replica that has finished copying its primary
+	fullSyncs string // how many it has begun to serve
 }
 
 func (s *servers) inspect(ctx context.Context, node string, r Roster) (found state, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	pipe := s.client(node).Pipeline()
-	info, fields := pipe.InfoMap(ctx, "server", "persistence", "replication"), pipe.HGetAll(ctx, r.stampKey())
+	info, fields := pipe.InfoMap(ctx, "server", "persistence", "stats", "replication"), pipe.HGetAll(ctx, r.stampKey())
 	if _, err := pipe.Exec(ctx); err != nil {
 		if !errors.As(err, new(redis.Error)) && !errors.Is(err, redis.ErrClosed) {
 			s.forget(node)
@@ -100,6 +102,7 @@ func (s *servers) inspect(ctx context.Context, node string, r Roster) (found sta
 		return found, fmt.Errorf("the Redis of %s: %w", node, err)
 	}
 	found = state{replication: replicationOf(info), run: info.Item("Server", "run_id"), rewriting: redisconn.IsRewriting(info)}
+	found.isLinked, found.fullSyncs = info.Item("Replication", "master_link_status") == "up", info.Item("Stats", "sync_full")
 	found.generation, _ = strconv.ParseInt(fields.Val()["generation"], 10, 64) // absent is 0
 	found.writes, _ = strconv.ParseInt(fields.Val()["writes"], 10, 64)
 	return found, nil
