@@ -137,6 +137,24 @@ func TestOnlyAMemberWithItsDataBecomesThePrimary(t *testing.T) {
 	requireBlocks(t, takeOver(t, group, "s", 2), numbered(1).Blocks[0], numbered(2).Blocks[0], numbered(3).Blocks[0])
 }
 
+func TestASpareRevivesAGroupWhoseReplicasDiedTogether(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	store := takeOver(t, r.open(), "s", 1)
+	primary, second, third := r.roles()
+	mustCommit(t, store, 1)
+	r.stop(second, third)
+	daemontest.Await(t, "a place for a spare", func() bool { return len(r.current().Awaited()) == 2 })
+	require.Error(t, store.Commit(briefly(t), numbered(2)))
+
+	r.dirs["spare"] = t.TempDir()
+	r.start("spare")
+	t.Cleanup(func() { r.stop("spare") })
+	r.change(func() { r.roster.Servers, r.roster.Revision = append(r.roster.Awaited(), "spare"), r.roster.Revision+1 })
+	mustCommit(t, store, 2)
+	r.awaitMembers(primary, "spare")
+}
+
 func TestAfterAnAcceptedLossTheMostRecentServerLeads(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)

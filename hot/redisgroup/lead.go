@@ -22,8 +22,11 @@ func (k *Keeper) lead(ctx context.Context, r Roster, own state) error {
 		}
 	}
 	leaving, joining := k.classifyReplicas(ctx, r, own)
-	if len(r.Awaited())-len(leaving)+len(joining) < r.Least {
-		leaving = nil // no write can be confirmed without them, so they miss nothing
+	if surplus := len(r.Awaited()) + len(joining) - r.Least; len(leaving) > surplus {
+		// No write can be confirmed without some of them, so those miss nothing by staying. One whose node is down still leaves
+		// if it can, since a spare may replace only a server that has left.
+		down := without(leaving, k.live(r.Servers)...)
+		leaving = down[len(down)-min(len(down), max(surplus, 0)):]
 	}
 	switch {
 	case len(leaving)+len(joining) > 0:
