@@ -42,6 +42,7 @@ type Member struct {
 	folder *os.File // see relay.SocketIn
 	etcd   *embed.Etcd
 	id     uint64 // under which this run has asked to join
+	packed int64  // the database's size after the last defragmentation under the present alarm; only tend uses it
 
 	stopRaft, stopClients func()
 	stop                  context.CancelFunc

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -18,6 +19,7 @@ const (
 
 // tend keeps the member's database small. An etcd that has once been full takes no writes until its alarm is cleared.
 func (m *Member) tend(ctx context.Context) {
+	m.packed = math.MaxInt64
 	for failing := false; await.Pause(ctx, tendInterval, nil); {
 		err := m.makeRoom(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
@@ -35,10 +37,15 @@ func (m *Member) makeRoom(ctx context.Context) error {
 		_, _ = server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true}) // another member may be first
 		server.Backend().ForceCommit()
 	}
-	if used := server.Backend().SizeInUse(); len(alarms) > 0 || server.Backend().Size()-used > max(used, leastWaste) {
+	if len(alarms) == 0 {
+		m.packed = math.MaxInt64
+	}
+	// Defragmenting holds up the renewal of leases, so an etcd that stays full is left alone until something has been freed.
+	if used := server.Backend().SizeInUse(); len(alarms) > 0 && used < m.packed || server.Backend().Size()-used > max(used, leastWaste) {
 		if err := server.Defragment(); err != nil {
 			return err
 		}
+		m.packed = server.Backend().SizeInUse()
 	}
 	// The member that raised an alarm may be down. One that is still full raises it again.
 	for _, alarm := range alarms {
