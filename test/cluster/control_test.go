@@ -61,7 +61,8 @@ func TestControls(t *testing.T) {
 	require.NoError(t, err)
 	for name, c := range controls {
 		t.Run(name, func(t *testing.T) {
-			cmd := exec.Command("unshare", "--mount", "--net", self, "-test.run=^TestFaults$", "-nodes=3",
+			// A new mount namespace would keep the disks of TestFaults mounted through their power cuts.
+			cmd := exec.Command("unshare", "--net", self, "-test.run=^TestFaults$", "-nodes=3",
 				"-flaw="+name, "-faults="+c.fault, "-strikes=5", "-check-every=1", fmt.Sprint("-seed=", *seed))
 			daemontest.Loopback.Place(cmd)
 			output, err := cmd.CombinedOutput()

@@ -27,12 +27,10 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	for _, kind := range []string{"net", "mnt"} {
-		own, _ := os.Readlink("/proc/self/ns/" + kind)
-		if parents, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", os.Getppid(), kind)); own == parents || parents == "" {
-			fmt.Fprintln(os.Stderr, `these tests need network and mount namespaces of their own: run "make test-cluster" as root`)
-			os.Exit(1)
-		}
+	own, _ := os.Readlink("/proc/self/ns/net")
+	if parents, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", os.Getppid())); own == parents || parents == "" {
+		fmt.Fprintln(os.Stderr, `these tests need a network namespace of their own: run "make test-cluster" as root`)
+		os.Exit(1)
 	}
 	os.Setenv("NO_PROXY", subnet+"0/24") // Go exempts only loopback by itself
 	fmt.Printf("cluster: -seed=%d\n", *seed)
