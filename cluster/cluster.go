@@ -106,6 +106,9 @@ type Cluster struct {
 
 // Open starts the node's engines, and waits for as long as it takes to reach the cluster's. The node takes no part until Join.
 func Open(ctx context.Context, config Config) (_ *Cluster, err error) {
+	if config.DataDir == "" { // a start would otherwise delete "etcd" in the working directory
+		return nil, errors.New("a node needs a data folder")
+	}
 	if config.Redis.Program, err = redisproc.FindReplicable(ctx, config.Redis.Program); err != nil {
 		return nil, err
 	}

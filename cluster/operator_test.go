@@ -96,6 +96,9 @@ func testAStaleChangeOfKeysIsRefused(t *testing.T, engines *shared) {
 	config.Node, config.Secrets, config.SaveRecord = "deaf", []string{clustertest.Token}, func(cluster.NodeRecord) error { return nil }
 	config.Redis = redisproc.Options{Dir: t.TempDir(), Program: daemontest.ReplicableRedis(t), Log: config.Log}
 	r.listen(&config)
+	_, err := cluster.Open(t.Context(), config)
+	require.ErrorContains(t, err, "needs a data folder")
+	config.DataDir = t.TempDir()
 	deaf, err := cluster.Open(t.Context(), config)
 	require.NoError(t, err)
 	defer deaf.Close()
