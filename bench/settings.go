@@ -27,7 +27,7 @@ type invocation struct {
 }
 
 // shapeFlags describe a custom row. The plan's rows have shapes of their own, which the targets rely on.
-var shapeFlags = []string{"workload", "riding", "body", "size", "batch", "producers", "consumers", "subscriptions", "crowd", "count", "memory"}
+var shapeFlags = []string{"workload", "riding", "body", "size", "batch", "producers", "consumers", "subscriptions", "crowd", "count", "memory", "nodes"}
 
 func (s *invocation) chooseRows(given func(flag string) bool) (rows []plan.Row, err error) {
 	if i := slices.IndexFunc(shapeFlags, given); i >= 0 {

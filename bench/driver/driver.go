@@ -25,6 +25,9 @@ const (
 	callTimeout = 2 * time.Minute
 )
 
+// Replicas is how many copies of a message every cluster keeps.
+const Replicas = 3
+
 // Driver is one server with one queue, and one way to use it.
 type Driver interface {
 	// Start runs the server in group with its data in dir, and returns once the queue
@@ -75,9 +78,10 @@ func (c separateAcks) Receive(ctx context.Context, visit func([]byte)) error {
 
 // Programs says where the servers are: each is a path, or a name to look up in PATH.
 type Programs struct {
-	Tierq, NATS string
-	Redis       string // the peer, and tierq's own; if it is empty, tierq finds one
-	RabbitMQ    string // the folder of a conda-forge installation
+	Tierq, NATS   string
+	Redis         string // the peer, and tierq's own; if it is empty, tierq finds one
+	ClusterScript string // scripts/cluster, which runs an S3 server
+	RabbitMQ      string // the folder of a conda-forge installation
 }
 
 // System is a named way to make a Driver. New fails if the server is not installed.
@@ -92,10 +96,18 @@ var Systems = []System{
 	{"tierq-json", onTierq(func(s *tierqServer) Driver { return s })},
 	{"tierq-sqs", onTierq(func(s *tierqServer) Driver { return tierqSQS{s} })},
 	{"tierq-sdk", onTierq(func(s *tierqServer) Driver { return &tierqSDK{tierqServer: s} })},
+	{"tierq-encrypted", onTierq(func(s *tierqServer) Driver {
+		s.flags = []string{"--encrypt=true"}
+		return &tierqGo{tierqServer: s}
+	})},
+	{"tierq-cluster", tierqCluster{}.newDriver},
+	{"tierq-partitioned", tierqCluster{isPartitioned: true}.newDriver},
 	{"redis", newRedisStreams},
-	{"rabbitmq", newRabbitQuorum},
-	{"nats-synced", natsSyncAlways.newDriver},
-	{"nats-unsynced", natsSyncDefault.newDriver},
+	{"rabbitmq", rabbitQuorum{nodes: 1}.newDriver},
+	{"rabbitmq-cluster", rabbitQuorum{nodes: Replicas}.newDriver},
+	{"nats-synced", natsJetStream{nodes: 1, sync: natsSyncAlways}.newDriver},
+	{"nats-cluster", natsJetStream{nodes: Replicas, sync: natsSyncAlways}.newDriver},
+	{"nats-unsynced", natsJetStream{nodes: 1, sync: natsSyncDefault}.newDriver},
 }
 
 // locate returns the absolute path of program, or an error that ends with the remedy.
@@ -141,4 +153,29 @@ func pickPorts(ports ...*port) error {
 		*p = port(listener.Addr().(*net.TCPAddr).Port)
 	}
 	return nil
+}
+
+// freePorts returns count different free ports.
+func freePorts(count int) ([]port, error) {
+	ports, each := make([]port, count), make([]*port, count)
+	for i := range ports {
+		each[i] = &ports[i]
+	}
+	return ports, pickPorts(each...)
+}
+
+// balancer spreads producers over a server's nodes in turn, and consumers likewise, as a load balancer would.
+type balancer struct {
+	ports                []port // where each node takes clients
+	producers, consumers int
+}
+
+func (b *balancer) nextProducer() int {
+	b.producers++
+	return (b.producers - 1) % len(b.ports)
+}
+
+func (b *balancer) nextConsumer() int {
+	b.consumers++
+	return (b.consumers - 1) % len(b.ports)
 }

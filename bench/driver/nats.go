@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,38 +24,58 @@ const (
 	natsSyncDefault natsSync = "" // every two minutes, so a power cut loses confirmed messages
 )
 
-// natsJetStream is a work-queue stream in files, with one durable pull consumer.
+// natsRetry is how long a call may take at start. A cluster that has no leader yet does not answer.
+const natsRetry = 2 * time.Second
+
+// natsJetStream is a work-queue stream in files, with one durable pull consumer. Both have a replica on every node.
 type natsJetStream struct {
+	balancer
 	program string
 	sync    natsSync
-	port    port
+	nodes   int
 }
 
-func (sync natsSync) newDriver(p Programs) (Driver, error) {
-	program, err := locate(p.NATS, "make bench builds it")
-	return &natsJetStream{program: program, sync: sync}, err
+func (d natsJetStream) newDriver(p Programs) (_ Driver, err error) {
+	d.program, err = locate(p.NATS, "make bench builds it")
+	return &d, err
 }
 
 func (d *natsJetStream) Start(ctx context.Context, group *process.Group, dir string) error {
-	if err := pickPorts(&d.port); err != nil {
+	ports, err := freePorts(2 * d.nodes)
+	if err != nil {
 		return err
 	}
-	settings := filepath.Join(dir, "nats.conf")
-	text := fmt.Sprintf("listen: %q\njetstream {\nstore_dir: %q\n%s\n}\n", d.port.address(), dir, d.sync)
-	if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
-		return err
+	d.balancer = balancer{ports: ports[:d.nodes]}
+	var routes string
+	for _, route := range ports[d.nodes:] {
+		routes += strconv.Quote("nats://"+route.address()) + "\n"
 	}
-	return group.Start(ctx, command(dir, d.program, "--config", settings), func() error { return d.createQueue(ctx) })
+	var servers []*exec.Cmd
+	for i, clients := range d.ports {
+		name := fmt.Sprint("node", i)
+		text := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {\nstore_dir: %q\n%s\n}\n", name, clients.address(), filepath.Join(dir, name), d.sync)
+		if d.nodes > 1 {
+			text += fmt.Sprintf("cluster {\nname: bench\nlisten: %q\nroutes: [\n%s]\n}\n", ports[d.nodes+i].address(), routes)
+		}
+		settings := filepath.Join(dir, name+".conf")
+		if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
+			return err
+		}
+		servers = append(servers, command(dir, d.program, "--config", settings))
+	}
+	return group.StartNodes(ctx, servers, func() error { return d.createQueue(ctx) })
 }
 
 func (d *natsJetStream) createQueue(ctx context.Context) error {
-	c, err := d.connect()
+	ctx, cancel := context.WithTimeout(ctx, natsRetry)
+	defer cancel()
+	c, err := d.connect(0)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	stream, err := c.CreateStream(ctx, jetstream.StreamConfig{
-		Name: queueName, Retention: jetstream.WorkQueuePolicy, Storage: jetstream.FileStorage,
+		Name: queueName, Retention: jetstream.WorkQueuePolicy, Storage: jetstream.FileStorage, Replicas: d.nodes,
 	})
 	if err != nil {
 		return err
@@ -65,7 +88,7 @@ func (d *natsJetStream) createQueue(ctx context.Context) error {
 }
 
 func (d *natsJetStream) Depth(ctx context.Context) (int64, error) {
-	c, err := d.connect()
+	c, err := d.connect(0)
 	if err != nil {
 		return 0, err
 	}
@@ -79,8 +102,8 @@ func (d *natsJetStream) Depth(ctx context.Context) (int64, error) {
 
 type natsConn struct{ jetstream.JetStream }
 
-func (d *natsJetStream) connect() (natsConn, error) {
-	conn, err := nats.Connect("nats://"+d.port.address(), nats.NoReconnect())
+func (d *natsJetStream) connect(node int) (natsConn, error) {
+	conn, err := nats.Connect("nats://"+d.ports[node].address(), nats.NoReconnect())
 	if err != nil {
 		return natsConn{}, err
 	}
@@ -94,11 +117,11 @@ func (c natsConn) Close() error {
 }
 
 func (d *natsJetStream) Producer(context.Context) (Producer, error) {
-	return d.connect()
+	return d.connect(d.nextProducer())
 }
 
 func (d *natsJetStream) Consumer(ctx context.Context, batch int) (Consumer, error) {
-	c, err := d.connect()
+	c, err := d.connect(d.nextConsumer())
 	if err != nil {
 		return nil, err
 	}

@@ -2,9 +2,11 @@ package driver
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -14,36 +16,54 @@ import (
 
 const rabbitRemedy = "install micromamba (https://mamba.readthedocs.io), with which make bench fetches RabbitMQ 4 from conda-forge"
 
-// rabbitQuorum is a quorum queue with publisher confirms, each of which follows an fsync.
+// rabbitQuorum is a quorum queue with a replica on every node. A confirm follows an fsync on most of them.
 type rabbitQuorum struct {
+	balancer
 	program, epmd string
-	port          port
+	nodes         int
 }
 
-func newRabbitQuorum(p Programs) (Driver, error) {
+func (d rabbitQuorum) newDriver(p Programs) (_ Driver, err error) {
 	// The script in bin/ is a wrapper that would run it inside the installation.
-	program, err := locate(filepath.Join(p.RabbitMQ, "lib/rabbitmq/sbin/rabbitmq-server"), rabbitRemedy)
-	if err != nil {
+	if d.program, err = locate(filepath.Join(p.RabbitMQ, "lib/rabbitmq/sbin/rabbitmq-server"), rabbitRemedy); err != nil {
 		return nil, err
 	}
-	epmd, err := locate(filepath.Join(p.RabbitMQ, "bin/epmd"), rabbitRemedy)
-	return &rabbitQuorum{program: program, epmd: epmd}, err
+	d.epmd, err = locate(filepath.Join(p.RabbitMQ, "bin/epmd"), rabbitRemedy)
+	return &d, err
 }
 
 // Start runs Erlang's port mapper itself: the one Erlang would start listens everywhere and never exits.
 func (d *rabbitQuorum) Start(ctx context.Context, group *process.Group, dir string) error {
-	var mapper, distribution port
-	if err := pickPorts(&d.port, &mapper, &distribution); err != nil {
-		return err
-	}
-	err := group.Start(ctx, command(dir, d.epmd, "-address", "127.0.0.1", "-port", mapper.String()), mapper.listening)
+	ports, err := freePorts(2*d.nodes + 1)
 	if err != nil {
 		return err
 	}
-	settings := filepath.Join(dir, "rabbitmq.conf")
-	text := fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\n", d.port.address())
-	if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
+	d.balancer = balancer{ports: ports[:d.nodes]}
+	distribution, mapper := ports[d.nodes:], ports[2*d.nodes]
+	err = errors.Join(
+		os.WriteFile(filepath.Join(dir, ".erlang.cookie"), []byte(rand.Text()), 0o600), // or each node would race to make its own
+		group.Start(ctx, command(dir, d.epmd, "-address", "127.0.0.1", "-port", mapper.String()), mapper.listening),
+	)
+	servers := make([]*exec.Cmd, d.nodes)
+	for i := 0; i < d.nodes && err == nil; i++ {
+		servers[i], err = d.command(dir, i, mapper, distribution[i])
+	}
+	if err != nil {
 		return err
+	}
+	return group.StartNodes(ctx, servers, func() error { return d.createQueue(ctx) })
+}
+
+func rabbitName(node int) string { return fmt.Sprintf("bench%d@localhost", node) }
+
+func (d *rabbitQuorum) command(dir string, node int, mapper, distribution port) (*exec.Cmd, error) {
+	own := filepath.Join(dir, fmt.Sprint("node", node))
+	text := fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\n", d.ports[node].address())
+	if d.nodes > 1 {
+		text += "cluster_formation.peer_discovery_backend = classic_config\n"
+		for i := range d.nodes {
+			text += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s\n", i+1, rabbitName(i))
+		}
 	}
 	server := command(dir, d.program)
 	server.Env = append(server.Env,
@@ -52,29 +72,48 @@ func (d *rabbitQuorum) Start(ctx context.Context, group *process.Group, dir stri
 		"ERL_EPMD_ADDRESS=127.0.0.1",
 		"ERL_EPMD_PORT="+mapper.String(),
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-		"RABBITMQ_NODENAME=bench@localhost",
+		"RABBITMQ_NODENAME="+rabbitName(node),
 		"RABBITMQ_DIST_PORT="+distribution.String(),
-		"RABBITMQ_CONFIG_FILE="+settings,
+		"RABBITMQ_CONFIG_FILE="+own+".conf",
 		"RABBITMQ_CONF_ENV_FILE="+filepath.Join(dir, "rabbitmq-env.conf"),
-		"RABBITMQ_ENABLED_PLUGINS_FILE="+filepath.Join(dir, "enabled_plugins"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE="+own+".plugins",
 		"RABBITMQ_MNESIA_BASE="+dir,
 		"RABBITMQ_LOG_BASE="+dir,
 		"RABBITMQ_LOGS=-",
 	)
-	return group.Start(ctx, server, func() error {
-		_, err := d.Depth(ctx)
-		return err
-	})
+	if d.nodes > 1 { // by default every node would bind its schedulers to cores as if it had the machine to itself
+		server.Env = append(server.Env, "RABBITMQ_SCHEDULER_BIND_TYPE=u")
+	}
+	return server, os.WriteFile(own+".conf", []byte(text), 0o600)
+}
+
+// createQueue waits for every node, since a new queue gets replicas only on those that have joined. A node listens once it has.
+// Each other node must then know the queue, which shows that they form one cluster.
+func (d *rabbitQuorum) createQueue(ctx context.Context) error {
+	for _, p := range d.ports {
+		if err := p.listening(); err != nil {
+			return err
+		}
+	}
+	_, err := d.Depth(ctx)
+	for node := 1; node < d.nodes && err == nil; node++ {
+		var c rabbitConn
+		if c, err = d.connect(node); err == nil {
+			_, err = c.channel.QueueDeclarePassive(queueName, true, false, false, false, nil)
+			err = errors.Join(err, c.Close())
+		}
+	}
+	return err
 }
 
 // Depth also creates the queue.
 func (d *rabbitQuorum) Depth(context.Context) (int64, error) {
-	c, err := d.connect()
+	c, err := d.connect(0)
 	if err != nil {
 		return 0, err
 	}
 	defer c.Close()
-	queue, err := c.channel.QueueDeclare(queueName, true, false, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum})
+	queue, err := c.channel.QueueDeclare(queueName, true, false, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum, "x-quorum-initial-group-size": d.nodes})
 	return int64(queue.Messages), err
 }
 
@@ -84,8 +123,8 @@ type rabbitConn struct {
 	channel *amqp.Channel
 }
 
-func (d *rabbitQuorum) connect() (rabbitConn, error) {
-	conn, err := amqp.Dial("amqp://" + d.port.address())
+func (d *rabbitQuorum) connect(node int) (rabbitConn, error) {
+	conn, err := amqp.Dial("amqp://" + d.ports[node].address())
 	if err != nil {
 		return rabbitConn{}, err
 	}
@@ -102,7 +141,7 @@ func (c rabbitConn) Close() error {
 }
 
 func (d *rabbitQuorum) Producer(context.Context) (Producer, error) {
-	c, err := d.connect()
+	c, err := d.connect(d.nextProducer())
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +149,7 @@ func (d *rabbitQuorum) Producer(context.Context) (Producer, error) {
 }
 
 func (d *rabbitQuorum) Consumer(_ context.Context, batch int) (Consumer, error) {
-	c, err := d.connect()
+	c, err := d.connect(d.nextConsumer())
 	if err != nil {
 		return nil, err
 	}

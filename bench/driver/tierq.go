@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"os/exec"
 
 	"github.com/tierq/tierq/bench/process"
 	"github.com/tierq/tierq/internal/wire"
@@ -25,6 +26,7 @@ type Tierq interface {
 type Setup struct {
 	Memory    string // as for --memory
 	RootToken string
+	Nodes     int // those of a cluster; zero: Replicas
 }
 
 // tierqServer is the daemon, with clients that use the native API as any language can: JSON over HTTP/1.1.
@@ -32,6 +34,7 @@ type Setup struct {
 type tierqServer struct {
 	program string
 	redis   string
+	flags   []string
 	port    port
 	setup   Setup
 	// subscription, if set, is consumed in place of the queue.
@@ -41,13 +44,18 @@ type tierqServer struct {
 // onTierq returns the New function of a System whose driver is built around a tierqServer.
 func onTierq(build func(*tierqServer) Driver) func(Programs) (Driver, error) {
 	return func(p Programs) (Driver, error) {
-		program, err := locate(p.Tierq, "run make build")
-		s := &tierqServer{program: program}
-		if err == nil && p.Redis != "" {
-			s.redis, err = locate(p.Redis, redisRemedy)
-		}
+		s, err := newTierqServer(p)
 		return build(s), err
 	}
+}
+
+func newTierqServer(p Programs) (*tierqServer, error) {
+	program, err := locate(p.Tierq, "run make build")
+	s := &tierqServer{program: program}
+	if err == nil && p.Redis != "" {
+		s.redis, err = locate(p.Redis, redisRemedy)
+	}
+	return s, err
 }
 
 func (s *tierqServer) Configure(setup Setup) { s.setup = setup }
@@ -56,7 +64,14 @@ func (s *tierqServer) Start(ctx context.Context, group *process.Group, dir strin
 	if err := pickPorts(&s.port); err != nil {
 		return err
 	}
+	conn := s.connect()
+	defer conn.Close()
+	return group.Start(ctx, s.command(dir), func() error { return conn.Create(ctx, wire.Settings{}) })
+}
+
+func (s *tierqServer) command(dir string) *exec.Cmd {
 	server := command(dir, s.program, "serve", "--data-dir", dir, "--listen", s.port.address())
+	server.Args = append(server.Args, s.flags...)
 	if s.redis != "" {
 		server.Args = append(server.Args, "--redis-program", s.redis)
 	}
@@ -66,9 +81,7 @@ func (s *tierqServer) Start(ctx context.Context, group *process.Group, dir strin
 	if s.setup.RootToken != "" {
 		server.Env = append(server.Env, "TIERQ_ROOT_TOKEN="+s.setup.RootToken)
 	}
-	conn := s.connect()
-	defer conn.Close()
-	return group.Start(ctx, server, func() error { return conn.Create(ctx, wire.Settings{}) })
+	return server
 }
 
 func (s *tierqServer) Depth(ctx context.Context) (int64, error) {

@@ -1,8 +1,11 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tierq/tierq/bench/process"
@@ -10,8 +13,7 @@ import (
 
 // cost is an amount of processor time.
 type cost struct {
-	server    time.Duration // used by all the server's processes
-	children  time.Duration // the part of that which its first process did not use: tierq's Redis, or Redis's forks
+	server    process.CPUTime
 	generator time.Duration // used by this process
 }
 
@@ -20,14 +22,14 @@ func (r *run) costOf(work func() error) (cost, error) {
 	before, beforeErr := r.spent()
 	err := work()
 	after, afterErr := r.spent()
-	used := cost{after.server - before.server, after.children - before.children, after.generator - before.generator}
+	used := cost{after.server.Since(before.server), after.generator - before.generator}
 	return used, errors.Join(err, beforeErr, afterErr)
 }
 
 func (r *run) spent() (cost, error) {
-	first, children, serverErr := r.server.CPU()
+	server, serverErr := r.server.CPU()
 	generator, generatorErr := process.OwnCPU()
-	return cost{server: first + children, children: children, generator: generator}, errors.Join(serverErr, generatorErr)
+	return cost{server: server, generator: generator}, errors.Join(serverErr, generatorErr)
 }
 
 // profiled runs one phase of traffic and measures its cost. It also saves the phase's profiles, if the run asks for them.
@@ -54,9 +56,14 @@ func (r *run) addRateAndCost(ctx context.Context, phase, name string, work func(
 }
 
 func (f *figures) noteCost(prefix string, c cost, messages int) {
-	f.note(prefix+"server CPU µs/message", microsEach(c.server, messages))
-	f.note(prefix+"of it in child processes", microsEach(c.children, messages))
+	f.note(prefix+"server CPU µs/message", microsEach(c.server.Total, messages))
+	f.note(prefix+"of it in child processes", microsEach(c.server.Children, messages))
 	f.note(prefix+"generator CPU µs/message", microsEach(c.generator, messages))
+	if len(c.server.Nodes) > 1 { // the busiest comes first, since the leader differs from run to run
+		for i, used := range slices.SortedFunc(slices.Values(c.server.Nodes), func(a, b time.Duration) int { return cmp.Compare(b, a) }) {
+			f.note(fmt.Sprintf("%snode %d CPU µs/message", prefix, i+1), microsEach(used, messages))
+		}
+	}
 }
 
 func microsEach(d time.Duration, messages int) float64 {

@@ -32,7 +32,7 @@ func polls(ctx context.Context, r *run) {
 	})
 	r.add("idle CPU %", func() (float64, error) {
 		used, err := r.costOf(func() error { return r.wait(ctx) })
-		return 100 * used.server.Seconds() / r.Duration.Seconds(), cmp.Or(context.Cause(ctx), err)
+		return 100 * used.server.Total.Seconds() / r.Duration.Seconds(), cmp.Or(context.Cause(ctx), err)
 	})
 	r.addTime("wake all", func() error {
 		waiting.Go(func() error {

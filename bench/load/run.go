@@ -31,6 +31,7 @@ type Options struct {
 	ReceiveBatch                int           // zero: Batch
 	Riding                      bool          // acknowledgements are sent with the next receive, not in a call of their own
 	Memory                      string        // tierq's --memory; empty: its default
+	Nodes                       int           // those of a tierq cluster; zero: three
 	Settle                      time.Duration // how long the disk's use must hold still before it is read
 	Count                       int           // messages to send; zero leaves it to the workload
 	Duration                    time.Duration // how long a steady run without a Count sends
@@ -111,7 +112,7 @@ func (w Workload) Run(ctx context.Context, d driver.Driver, bodies *Bodies, o Op
 	}
 	tierq, isTierq := d.(driver.Tierq)
 	if isTierq {
-		setup := driver.Setup{Memory: o.Memory}
+		setup := driver.Setup{Memory: o.Memory, Nodes: o.Nodes}
 		if w.needs == tierqWithKeys {
 			setup.RootToken = rand.Text() + rand.Text()
 		}

@@ -76,7 +76,7 @@ func (r *shapeRun) serverTime(ctx context.Context, name string, work func() erro
 			return err
 		})
 	})
-	return used.server
+	return used.server.Total
 }
 
 // besideBystander times calls to a queue that is not the shape's: a send, a receive and an ack in turn.

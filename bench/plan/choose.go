@@ -8,7 +8,7 @@ import (
 
 // Names lists the groups and then the rows.
 func Names() []string {
-	names := []string{core, ordinary, riding, topics}
+	names := []string{core, ordinary, riding, topics, cluster, encryption}
 	for _, row := range Rows {
 		names = append(names, row.Name)
 	}

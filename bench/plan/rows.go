@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/tierq/tierq/bench/driver"
 	"github.com/tierq/tierq/bench/load"
 )
 
@@ -25,12 +26,18 @@ const (
 	rabbitMQ     = "rabbitmq"
 	natsSynced   = "nats-synced"
 	natsUnsynced = "nats-unsynced"
+
+	tierqEncrypted   = "tierq-encrypted"
+	tierqCluster     = "tierq-cluster"
+	tierqPartitioned = "tierq-partitioned"
+	rabbitMQCluster  = "rabbitmq-cluster"
+	natsCluster      = "nats-cluster"
 )
 
 // Row is one workload, in one shape, on the systems that it compares.
 type Row struct {
 	Name, Workload  string
-	Group           string // ordinary, riding, topics or none
+	Group           string // one of the groups below, or none
 	Systems, Bodies []string
 	Size, Runs      int
 	load.Options
@@ -38,16 +45,18 @@ type Row struct {
 
 // The groups of rows. Core is the first two together.
 const (
-	ordinary = "ordinary"
-	riding   = "riding"
-	core     = "core"
-	topics   = "topics"
+	ordinary   = "ordinary"
+	riding     = "riding"
+	core       = "core"
+	topics     = "topics"
+	cluster    = "cluster"
+	encryption = "encryption"
 
 	coreBacklog = 2_000_000
 )
 
 // Rows is the whole benchmark. What a row leaves at zero comes from the flags' defaults.
-var Rows = slices.Concat(ordinaryRows, ridingRows(), otherRows, topicRows())
+var Rows = slices.Concat(ordinaryRows, ridingRows(), otherRows, topicRows(), clusterRows, encryptionRows())
 
 // ordinaryRows acknowledge in a call of their own.
 var ordinaryRows = []Row{
@@ -116,6 +125,27 @@ func topicRows() []Row {
 	return rows
 }
 
+var clusters = []string{tierqCluster, tierqPartitioned, rabbitMQCluster, natsCluster}
+
+var clusterRows = []Row{
+	{Name: "cluster-100", Group: cluster, Workload: "steady", Systems: clusters},
+	{Name: "cluster-10", Group: cluster, Workload: "steady", Systems: clusters, Options: load.Options{Batch: 10}},
+	{Name: "cluster-9", Group: cluster, Workload: "steady", Runs: 1, Systems: []string{tierqPartitioned}, Options: load.Options{Nodes: 9, Producers: 9, Consumers: 9}},
+}
+
+// encryptionRows repeat some ordinary rows, with and without encryption.
+func encryptionRows() (rows []Row) {
+	for _, row := range ordinaryRows {
+		if slices.Contains([]string{"batch-100", "batch-10", "fill-drain", "cold-drain"}, row.Name) {
+			row.Name, row.Group, row.Systems = encryptedName(row.Name), encryption, []string{tierqGo, tierqEncrypted}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func encryptedName(row string) string { return row + "-encrypted" }
+
 // Over fills what r leaves at zero from defaults, and scales its count.
 func (r Row) Over(defaults Row, scale float64) Row {
 	if r.Bodies == nil {
@@ -150,6 +180,9 @@ func (r Row) Shape() string {
 	}
 	if r.Group == topics {
 		parts = append(parts, fmt.Sprint("subscriptions ", max(r.Subscriptions, r.Crowd)))
+	}
+	if r.Nodes > driver.Replicas {
+		parts = append(parts, fmt.Sprint("nodes ", r.Nodes))
 	}
 	if r.Riding {
 		parts = append(parts, "acknowledgements ride on receives")

@@ -52,7 +52,7 @@ func (s source) in(row string) source {
 }
 
 func targets() []target {
-	return slices.Concat(redisTargets(), peerTargets(), depthTargets(), topicTargets())
+	return slices.Concat(redisTargets(), peerTargets(), depthTargets(), topicTargets(), clusterTargets(), encryptionTargets())
 }
 
 // againstRedis are the multiples of Redis's rate that tierq must reach, and those that it aims for.
@@ -128,6 +128,27 @@ func topicTargets() []target {
 		atMost("memory, idle subscriptions", of("crowd", peak), 512),
 		atMost("memory, filtered subscriptions", of("filtered", peak), 512),
 		atMost("memory, a subscription far behind", of("behind", peak), 512),
+	}
+}
+
+func clusterTargets() (all []target) {
+	for _, t := range []struct{ name, system string }{{"three nodes", tierqCluster}, {"three nodes, three partitions", tierqPartitioned}} {
+		large, small := source{"cluster-100", "json", t.system, rate}, source{"cluster-10", "json", t.system, rate}
+		all = append(all,
+			atLeast(t.name+", batch 100", large, 2, large.on(rabbitMQCluster, natsCluster)...),
+			atLeast(t.name+", batch 10", small, 1, small.on(rabbitMQCluster, natsCluster)...))
+	}
+	return all
+}
+
+func encryptionTargets() []target {
+	near := func(name, row, metric string) target {
+		of := source{encryptedName(row), "json", tierqEncrypted, metric}
+		return atLeast("encrypted, "+name, of, 0.9, of.on(tierqGo)...)
+	}
+	return []target{
+		near("batch 100", "batch-100", rate), near("batch 10", "batch-10", rate),
+		near("fill", "fill-drain", filled), near("drain", "fill-drain", drained), near("drain from cold", "cold-drain", drained),
 	}
 }
 

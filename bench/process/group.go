@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -25,12 +27,14 @@ const (
 type Group struct {
 	logPath string
 
-	mu       sync.Mutex // guards children
+	mu       sync.Mutex // guards the fields below
 	children []child
+	litter   []string
 }
 
 type child struct {
 	command *exec.Cmd
+	isNode  bool
 	exited  chan struct{}
 }
 
@@ -39,28 +43,46 @@ func NewGroup(logPath string) *Group { return &Group{logPath: logPath} }
 
 // Start runs command and returns once ready succeeds.
 func (g *Group) Start(ctx context.Context, command *exec.Cmd, ready func() error) error {
+	if err := g.launch(child{command: command}); err != nil {
+		return err
+	}
+	return g.Await(ctx, ready)
+}
+
+// StartNodes runs the nodes of a server together, since they may wait for each other. It returns once ready succeeds.
+func (g *Group) StartNodes(ctx context.Context, commands []*exec.Cmd, ready func() error) error {
+	for _, command := range commands {
+		if err := g.launch(child{command: command, isNode: true}); err != nil {
+			return err
+		}
+	}
+	return g.Await(ctx, ready)
+}
+
+func (g *Group) launch(c child) error {
 	log, err := os.OpenFile(g.logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	command.Stdout, command.Stderr = log, log
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
-	if err := command.Start(); err != nil {
+	c.command.Stdout, c.command.Stderr = log, log
+	c.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	if err := c.command.Start(); err != nil {
 		return err
 	}
-	c := child{command: command, exited: make(chan struct{})}
+	c.exited = make(chan struct{})
 	go func() {
-		_ = command.Wait() // await reads the status
+		_ = c.command.Wait() // Await reads the status
 		close(c.exited)
 	}()
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.children = append(g.children, c)
-	g.mu.Unlock()
-	return c.await(ctx, ready)
+	return nil
 }
 
-func (c child) await(ctx context.Context, ready func() error) error {
+// Await repeats ready until it succeeds, or until one of the group's commands ends.
+func (g *Group) Await(ctx context.Context, ready func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, readyWait)
 	defer cancel()
 	for {
@@ -68,14 +90,39 @@ func (c child) await(ctx context.Context, ready func() error) error {
 		if err == nil {
 			return nil
 		}
+		for _, c := range g.started() {
+			if c.hasExited() {
+				return fmt.Errorf("%s ended before the server was ready: %s", c.command.Path, c.command.ProcessState)
+			}
+		}
 		select {
-		case <-c.exited:
-			return fmt.Errorf("%s ended before it was ready: %s", c.command.Path, c.command.ProcessState)
 		case <-ctx.Done():
-			return fmt.Errorf("%s is not ready: %w", c.command.Path, errors.Join(ctx.Err(), err))
+			return fmt.Errorf("the server is not ready: %w", errors.Join(ctx.Err(), err))
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+func (g *Group) started() []child {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.children)
+}
+
+func (c child) hasExited() bool {
+	select {
+	case <-c.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// RemoveAfterKill has the next Kill delete the files that match a pattern, for a server that keeps some outside its folder.
+func (g *Group) RemoveAfterKill(pattern string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.litter = append(g.litter, pattern)
 }
 
 // Kill is kill -9 of every process and descendant. It returns once they are gone.
@@ -98,6 +145,13 @@ func (g *Group) Kill() error {
 			time.Sleep(pollInterval)
 		}
 	}
+	for _, pattern := range g.litter {
+		paths, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
+		for _, path := range paths {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	g.litter = nil
 	return err
 }
 

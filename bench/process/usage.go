@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -21,11 +22,17 @@ const (
 
 // members lists the group's processes and their descendants, parents first.
 func (g *Group) members() ([]procfs.ProcStat, error) {
+	trees, err := treesOf(g.started())
+	return slices.Concat(trees...), err
+}
+
+// treesOf lists each child's process and then its descendants. The list of a child that has exited is empty.
+func treesOf(children []child) ([][]procfs.ProcStat, error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
-	var members []procfs.ProcStat
+	trees := make([][]procfs.ProcStat, len(children))
 	byParent := map[int][]procfs.ProcStat{}
 	for _, p := range all {
 		stat, err := p.Stat()
@@ -33,29 +40,17 @@ func (g *Group) members() ([]procfs.ProcStat, error) {
 			continue // it has just exited
 		}
 		byParent[stat.PPID] = append(byParent[stat.PPID], stat)
-		if g.started(stat.PID) {
-			members = append(members, stat)
+		// The id of a child that has exited may be another's by now.
+		if i := slices.IndexFunc(children, func(c child) bool { return c.command.Process.Pid == stat.PID && !c.hasExited() }); i >= 0 {
+			trees[i] = []procfs.ProcStat{stat}
 		}
 	}
-	for i := 0; i < len(members); i++ {
-		members = append(members, byParent[members[i].PID]...)
-	}
-	return members, nil
-}
-
-func (g *Group) started(pid int) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, c := range g.children {
-		select {
-		case <-c.exited: // its id may be another's by now
-		default:
-			if c.command.Process.Pid == pid {
-				return true
-			}
+	for t := range trees {
+		for i := 0; i < len(trees[t]); i++ {
+			trees[t] = append(trees[t], byParent[trees[t][i].PID]...)
 		}
 	}
-	return false
+	return trees, nil
 }
 
 // running is false for a later process with the same id, and for a zombie whose
@@ -69,19 +64,40 @@ func running(was procfs.ProcStat) bool {
 	return err == nil && now.Starttime == was.Starttime && (now.State != "Z" || now.NumThreads > 1)
 }
 
-// CPU returns the processor time used so far by the first process, and by all the others.
-// That includes children that have finished, such as Redis's forks.
-func (g *Group) CPU() (first, others time.Duration, err error) {
-	members, err := g.members()
-	for i, m := range members {
-		others += time.Duration(m.CUTime+m.CSTime) * clockTick
-		if i == 0 {
-			first = ownTime(m)
-		} else {
-			others += ownTime(m)
+// CPUTime is the processor time of a group.
+type CPUTime struct {
+	Total    time.Duration
+	Children time.Duration   // the part of Total used by descendants of the group's commands, even finished ones such as Redis's forks
+	Nodes    []time.Duration // the part used by each command of StartNodes, with its descendants
+}
+
+// CPU returns the processor time used so far.
+func (g *Group) CPU() (used CPUTime, err error) {
+	children := g.started()
+	trees, err := treesOf(children)
+	for t, tree := range trees {
+		var own, total time.Duration
+		for i, m := range tree {
+			spent := ownTime(m)
+			if total += spent + time.Duration(m.CUTime+m.CSTime)*clockTick; i == 0 {
+				own = spent
+			}
+		}
+		used.Total, used.Children = used.Total+total, used.Children+total-own
+		if children[t].isNode {
+			used.Nodes = append(used.Nodes, total)
 		}
 	}
-	return first, others, err
+	return used, err
+}
+
+// Since returns what has been used since an earlier reading.
+func (c CPUTime) Since(before CPUTime) CPUTime {
+	used := CPUTime{Total: c.Total - before.Total, Children: c.Children - before.Children}
+	for i := range min(len(c.Nodes), len(before.Nodes)) {
+		used.Nodes = append(used.Nodes, c.Nodes[i]-before.Nodes[i])
+	}
+	return used
 }
 
 // ownTime reads a process's own clock, as clock_getcpuclockid(3) names it. The ticks of /proc are too coarse for a short run.
