@@ -7,7 +7,8 @@ COPY . .
 ARG VERSION
 RUN scripts/with-go scripts/package install /opt/tierq
 
-FROM debian:bookworm-slim
+# A cluster needs the command WAITAOF, which Debian 13's Redis has and Debian 12's lacks.
+FROM debian:trixie-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl redis-server && rm -rf /var/lib/apt/lists/*
 RUN groupadd --gid 9324 tierq && useradd --uid 9324 --gid 9324 --no-create-home --shell /usr/sbin/nologin tierq
 RUN install -d -o tierq -g tierq -m 700 /data

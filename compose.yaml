@@ -1,4 +1,4 @@
-# One node. See docs/production/install.md.
+# One node. See docs/production/containers.md.
 name: tierq
 
 services:

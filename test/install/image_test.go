@@ -38,7 +38,8 @@ func shellForm(t *testing.T, arguments string) string {
 // systemd impose the limits of compose.yaml. The prefix stands for the first stage's result.
 func testImage(t *testing.T, prefix string) {
 	const rootToken = "a-root-token-that-is-long-enough"
-	root, stage := newRoot(t), lastStage(t)
+	stage := lastStage(t)
+	root := newRoot(t, strings.TrimSuffix(strings.TrimPrefix(stage["FROM"][0], "debian:"), "-slim"))
 	write(t, root+"/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n") // as in Debian's images: start no service
 	run(t, root, "chmod", "+x", "usr/sbin/policy-rc.d")
 	for _, script := range stage["RUN"] {
@@ -55,6 +56,7 @@ func testImage(t *testing.T, prefix string) {
 	health := shellForm(t, stage["HEALTHCHECK"][0])
 
 	require.Contains(t, s.sh(t, "! "+start+" --wait --pipe env "+serve+" 2>&1"), "Set TIERQ_ROOT_TOKEN")
+	require.Regexp(t, `v=([89]|\d\d)\.`, s.sh(t, "redis-server --version"), "a cluster needs WAITAOF")
 	require.Error(t, s.command(health).Run())
 	s.sh(t, start+" env TIERQ_ROOT_TOKEN="+rootToken+" TIERQ_KEYS=shop:"+keyID+":"+keySecret+":admin "+serve)
 	s.await(t, health)

@@ -28,7 +28,7 @@ func buildReleases(t *testing.T, into string) (commit string) {
 
 func TestReleases(t *testing.T) {
 	t.Parallel()
-	root := newRoot(t)
+	root := newRoot(t, "bookworm")
 	commit := buildReleases(t, root+"/opt")
 	// One container at a time: they would share a control group.
 	t.Run("Debian", func(t *testing.T) { boot(t, root).testReleases(t, commit) })
@@ -43,7 +43,7 @@ func (s system) testReleases(t *testing.T, commit string) {
 			tierq := "/opt/" + name + "/bin/tierq"
 			require.Contains(t, s.sh(t, tierq+" version"), commit)
 			require.Equal(t, "libc libgcc_s libm libstdc++", s.sh(t, "ldd "+tierq+` | sed -n 's/\.so.* => .*//p' | sort | xargs`))
-			require.Regexp(t, `(?s)== rocksdb .*Apache License.*== github.com/redis/go-redis`, s.sh(t, "cat /opt/"+name+"/share/doc/tierq/THIRD-PARTY"))
+			require.Regexp(t, `(?s)== rocksdb .*Apache License.*== github.com/redis/go-redis.*== go.etcd.io/etcd/server`, s.sh(t, "cat /opt/"+name+"/share/doc/tierq/THIRD-PARTY"))
 			s.sh(t, "systemd-run --unit "+name+" --uid nobody "+tierq+" serve --data-dir /var/tmp/"+name)
 			defer s.sh(t, "systemctl stop "+name)
 			s.fill(t, tierq, "orders")

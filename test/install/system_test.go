@@ -3,6 +3,7 @@
 package install
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -19,19 +20,16 @@ import (
 
 const searchPath = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-var debian = flag.String("debian", "", "keep the debootstrapped system in this folder, and use it again if it is there")
+var debian = flag.String("debian", "", "keep the debootstrapped systems in this folder, and use them again if they are there")
 
-// newRoot returns a Debian 12 with systemd and Redis, and without RocksDB.
-func newRoot(t *testing.T) string {
+// newRoot returns a Debian of the named release, with systemd and Redis, and without RocksDB.
+func newRoot(t *testing.T, release string) string {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "this test boots a container, so it needs root")
-	base := *debian
-	if base == "" {
-		base = filepath.Join(daemontest.Scratch(), "debian")
-	}
+	base := filepath.Join(cmp.Or(*debian, daemontest.Scratch()), release)
 	if _, err := os.Stat(filepath.Join(base, "usr/bin/redis-server")); err != nil {
 		// debootstrap leaves its mounts behind if it is interrupted.
-		run(t, "", "unshare", "--mount", "debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,adduser,redis-server", "bookworm", base)
+		run(t, "", "unshare", "--mount", "debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,adduser,redis-server", release, base)
 	}
 	root := filepath.Join(t.TempDir(), "root")
 	run(t, "", "cp", "-a", base, root)

@@ -34,7 +34,7 @@ func runSetup(t *testing.T, mode string, installers ...string) (output string, e
 func TestWithoutMicromambaItStopsBeforeInstallingAnything(t *testing.T) {
 	output, err := runSetup(t, "test", "sudo", "apt-get")
 	require.Error(t, err)
-	require.Regexp(t, `^setup: install micromamba .*: seaweedfs=\S+ redis-server=\S+ duckdb-cli=\S+ opentofu=\S+ terraform-provider-aws=\S+\n$`, output)
+	require.Regexp(t, `^setup: install micromamba .*: seaweedfs=\S+ redis-server=\S+ duckdb-cli=\S+ opentofu=\S+ terraform-provider-aws=\S+ kubernetes-helm=\S+ docker-compose=\S+\n$`, output)
 }
 
 func TestBuildingNeedsOnlyDebiansPackages(t *testing.T) {
