@@ -65,7 +65,10 @@ func (d *tierqCluster) Start(ctx context.Context, group *process.Group, dir stri
 	}
 	conn := d.connect()
 	defer conn.Close()
-	return conn.Create(ctx, settings)
+	if err := conn.Create(ctx, settings); err != nil {
+		return err
+	}
+	return group.Await(ctx, func() error { return d.settled(ctx) }) // a new queue can make shards move
 }
 
 func (d *tierqCluster) commands(coldURL string) (servers []*exec.Cmd, _ error) {
@@ -101,7 +104,7 @@ func (d *tierqCluster) settled(ctx context.Context) error {
 	if err := conn.Call(ctx, http.MethodGet, "/v1/cluster", nil, &state); err != nil {
 		return err
 	}
-	isSettled := len(state.Nodes) == len(d.ports) && state.MovesLeft == 0 && len(state.RedisGroups) > 0
+	isSettled := len(state.Nodes) == len(d.ports) && state.MovesLeft == 0 && len(state.RedisGroups) == len(d.ports)/Replicas
 	for _, node := range state.Nodes {
 		isSettled = isSettled && node.Answering && node.Shards > 0
 	}
