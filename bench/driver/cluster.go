@@ -106,7 +106,7 @@ func (d *tierqCluster) settled(ctx context.Context) error {
 	}
 	isSettled := len(state.Nodes) == len(d.ports) && state.MovesLeft == 0 && len(state.RedisGroups) == len(d.ports)/Replicas
 	for _, node := range state.Nodes {
-		isSettled = isSettled && node.Answering && node.Shards > 0
+		isSettled = isSettled && node.Answering
 	}
 	for _, group := range state.RedisGroups {
 		isSettled = isSettled && len(group.InSync) >= Replicas
