@@ -89,5 +89,5 @@ func (s system) fill(t *testing.T, tierq, queue string) {
 func (s system) drain(t *testing.T, tierq, queue string) {
 	t.Helper()
 	s.await(t, tierq+" stats")
-	require.Equal(t, "first\nsecond\nthird", s.sh(t, tierq+" receive "+queue))
+	require.Equal(t, "first\nsecond\nthird", s.sh(t, tierq+" receive --all "+queue))
 }
