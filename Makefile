@@ -19,8 +19,9 @@ TEST_FLAGS := -count=1 -vet=off -p=4
 IS_SUITE := /\/(cluster|placement|cmd\/tierq|repair|backup)$$/ || /\/test\// && !/\/(history|model|scenario)$$/
 # These suites take longest and mostly wait, so they start first.
 LONG_SUITES := ./test/console ./cmd/tierq ./cluster ./test/terraform
-# These go without the race detector too: their tests make one call at a time. So does bench/, for its many dependencies.
-IS_SEQUENTIAL := /\/(queue|filter|message|timespec|wire|definitions|config|amazon|sigv4|history|model)$$/
+# These go without the race detector too: their tests mostly make one call at a time. So does bench/, for its many dependencies.
+IS_SEQUENTIAL := /\/(api|api\/native|api\/sqs|amazon|sigv4|queue|filter|message|timespec|wire|definitions|config|history|model)$$/ || \
+	/\/(cold|bucket|mirror|directory|etcd|catalog|rocks|metrics|check)$$/ && !/\/test\//
 packages = $$($(GO) list ./... | awk '$(1)')
 
 .PHONY: help run build install dist bench bench-redis bench-shapes test test-unit test-concurrent test-sequential test-suites test-faults test-cluster test-install test-compat cluster-demo lint setup

@@ -26,6 +26,7 @@ type crampedServer struct {
 }
 
 func cramped(t *testing.T, args ...string) *crampedServer {
+	t.Parallel()
 	s := &crampedServer{t: t, disk: newImage(t, 256<<20), owed: map[string]map[string]bool{}}
 	s.Daemon = daemontest.Start(t, daemontest.Options{DataDir: filepath.Join(s.disk.dir, "data"), Args: args})
 	return s
