@@ -8,7 +8,7 @@
 // The tests need root and the build tag "faults". main_test.go has the flags.
 //
 //	make test-cluster   # every fault on three and on five nodes, the controls, and the SQS and SNS tests
-//	make test-cluster ARGS='-run TestFaults -nodes=5 -strikes=250 -seed=7'
+//	make test-cluster ARGS='-run TestFaults -nodes=5 -strikes=250 -hurry -seed=7'
 //	make test-cluster ARGS='-run TestFaults -faults=kill,kill-leader,kill-chief -strikes=30'   # time the pauses
 //	make test-cluster ARGS='-run TestFaults -nodes=9 -peers=3'
 //	make test-cluster ARGS='-run TestFaults -nodes=3 -faults=cut -flaw=no-waitaof'   # watch it fail

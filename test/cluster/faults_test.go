@@ -97,6 +97,7 @@ func (r *rig) strikeInTurn(names []string) {
 			})
 			r.t.Logf("whole again after %s", time.Since(began).Round(100*time.Millisecond))
 		}
+		r.awaitBalance()
 		r.checkProbes()
 		r.load.AwaitVariety(r.supervise)
 		r.t.Logf("checked after %d faults: %+v", struck, r.load.Finish())

@@ -22,6 +22,7 @@ var (
 	chosen     = flag.String("faults", strings.Join(slices.Sorted(maps.Keys(faults)), ",")+",pair,pair,pair", "the faults, which strike in turn, in a random order")
 	strikes    = flag.Int("strikes", 0, "how many faults strike each cluster, with a pair counted as one (default: each of -faults once)")
 	checkEvery = flag.Int("check-every", 25, "how many faults strike between two drains and checks")
+	hurry      = flag.Bool("hurry", false, "strike again while shards are still moving back; the pauses then include those moves")
 	flaw       = flag.String("flaw", "", "run a binary with this flaw, so that the suite fails; see TestControls")
 )
 

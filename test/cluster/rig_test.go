@@ -115,7 +115,7 @@ func (r *rig) awaitProgress() { r.load.AwaitProgress(r.supervise) }
 // awaitWhole returns once nothing of a fault is left, and the load succeeds.
 func (r *rig) awaitWhole() {
 	r.shunned.Store(0)
-	r.awaitBalance()
+	r.awaitOnAll(r.canTakeAFault)
 	r.awaitProgress()
 }
 

@@ -19,6 +19,7 @@ const stopWait = 4 * time.Second
 
 // restartInTurn stops each node with SIGTERM and starts it again. No call may fail, but for a move that outlasts its node.
 func (r *rig) restartInTurn() {
+	r.awaitBalance()
 	w := &witness{since: time.Now()}
 	r.witness.Store(w)
 	for _, i := range r.random.Perm(len(r.hosts)) {
@@ -28,8 +29,7 @@ func (r *rig) restartInTurn() {
 		r.Nodes[i].Restart() // as an orchestrator does, it goes on as soon as the node is ready
 		r.shunned.Store(0)
 	}
-	r.awaitBalance()
-	r.awaitProgress()
+	r.awaitWhole()
 	r.witness.Store(nil)
 
 	w.mu.Lock()

@@ -61,8 +61,15 @@ func (s status) servesWithout(node int) bool {
 }
 
 func (r *rig) isBalanced(s status) bool {
+	return r.hasAllEngines(s) && s.MovesLeft == 0 && s.servesWithout(nobody)
+}
+
+// canTakeAFault reports whether the last fault is over.
+func (r *rig) canTakeAFault(s status) bool { return r.isBalanced(s) || *hurry && r.hasAllEngines(s) }
+
+func (r *rig) hasAllEngines(s status) bool {
 	isAmiss := func(m member) bool { return m.Draining || !m.Answering || m.Etcd != (r.indexOf(m.Name) < len(r.Peers)) }
-	return len(s.Nodes) == len(r.hosts) && !slices.ContainsFunc(s.Nodes, isAmiss) && s.MovesLeft == 0 && s.servesWithout(nobody) &&
+	return len(s.Nodes) == len(r.hosts) && !slices.ContainsFunc(s.Nodes, isAmiss) &&
 		len(s.Groups) == len(r.hosts)/groupSize && !slices.ContainsFunc(s.Groups, func(g group) bool { return len(g.InSync) < groupSize })
 }
 
@@ -98,17 +105,19 @@ func (r *rig) awaitStatus(what string, asked int, wanted func(status) bool) (s s
 }
 
 // awaitBalance returns once every node sees all the others, every engine whole, and every shard served where it belongs.
-func (r *rig) awaitBalance() (s status) {
+func (r *rig) awaitBalance() status { return r.awaitOnAll(r.isBalanced) }
+
+func (r *rig) awaitOnAll(isWhole func(status) bool) (s status) {
 	r.t.Helper()
 	for i := range r.hosts {
-		s = r.awaitStatus("the cluster to be whole", i, r.isBalanced)
+		s = r.awaitStatus("the cluster to be whole", i, isWhole)
 	}
 	return s
 }
 
 // anyGroup returns the primary and the replicas of a Redis group.
 func (r *rig) anyGroup() (primary int, replicas []int) {
-	groups := r.awaitStatus("the cluster to be whole", 0, r.isBalanced).Groups
+	groups := r.awaitStatus("the cluster to be whole", 0, r.canTakeAFault).Groups
 	g := groups[r.random.IntN(len(groups))]
 	for _, name := range g.InSync {
 		if name != g.Primary {
