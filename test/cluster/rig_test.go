@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -144,6 +145,7 @@ var (
 )
 
 // Leftovers looks for blocks in Redis, and for segments and the mirror's packs in the bucket.
+// Nothing can stop the upload of an owner that wakes after its shard has moved, so it allows files that a later owner has set aside.
 func (r *rig) Leftovers() (left []string) {
 	for _, g := range r.awaitBalance().Groups {
 		client := redis.NewClient(&redis.Options{Network: "unix", Addr: filepath.Join(r.Nodes[r.indexOf(g.Primary)].DataDir, "hot", "redis.sock")})
@@ -159,5 +161,7 @@ func (r *rig) Leftovers() (left []string) {
 	}
 	objects := r.Bucket.Keys(r.t, r.Name+"/")
 	require.NotEmpty(r.t, objects, "this is not the cluster's folder of the bucket")
-	return append(left, slices.DeleteFunc(objects, func(name string) bool { return !messageObject.MatchString(name) })...)
+	return append(left, slices.DeleteFunc(objects, func(name string) bool {
+		return !messageObject.MatchString(name) || strings.Contains(name, "/set-aside/")
+	})...)
 }
