@@ -70,6 +70,7 @@ test-cluster: ## As root: kill, pause and cut off the hosts of a cluster under l
 	@scripts/setup cluster
 	$(GO) test -tags faults -exec 'unshare --mount --net' -count=1 -timeout 0 -v ./test/cluster $(ARGS)
 	$(if $(ARGS),,@scripts/setup test && $(GO) test -tags faults -count=1 -timeout 0 -run TestAgainstACluster ./test/sqs ./test/sns)
+	$(if $(ARGS),,$(GO) test -tags faults -count=1 -timeout 0 -run TestRecovery ./cmd/tierq)
 
 test-install: ## As root: install the last commit on a fresh Debian, and serve through nginx
 	@scripts/setup install

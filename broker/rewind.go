@@ -15,7 +15,10 @@ import (
 // RewindOptions shape a Rewind.
 type RewindOptions struct {
 	Now   time.Time
-	Pause bool // every queue and subscription starts paused
+	Pause bool   // every queue and subscription starts paused
+	Store string // the store's id from now on; empty: a new one
+	// KeepHot says that Redis stays as it is, and that the checkpoint has all of its journal. Only later commits may be lost.
+	KeepHot bool
 }
 
 // Rewound is what a Rewind did to one queue.
@@ -45,7 +48,11 @@ func Rewind(db *rocks.DB, o RewindOptions) ([]Rewound, error) {
 			return nil, err
 		}
 	}
-	return w.rewound, state.Write(&w.checkpoint, index.Meta{Store: rand.Text(), ReceiptKey: meta.ReceiptKey, At: meta.At})
+	next := index.Meta{Store: cmp.Or(o.Store, rand.Text()), ReceiptKey: meta.ReceiptKey, At: meta.At}
+	if o.KeepHot {
+		next.Through, next.Seen = meta.Through, meta.Seen
+	}
+	return w.rewound, state.Write(&w.checkpoint, next)
 }
 
 type storedTopic struct {
@@ -94,8 +101,11 @@ func (w *rewinder) rewind(s index.Snapshot) error {
 		logTables = topic.tables
 		q.ReadFrom(func(read func(*queue.Queue)) { read(topic.state) })
 	}
-	r, layout := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, w.layouts[cmp.Or(q.TopicID(), s.Queue.ID)]
-	r.Lost = q.Rewind(message.TimeOf(w.Now), max(layout.WarmBelow, layout.ColdBelow))
+	r, lostFrom := Rewound{Queue: s.Queue, UnknownFrom: q.NextSeq()}, hotFrom(w.layouts[cmp.Or(q.TopicID(), s.Queue.ID)])
+	if w.KeepHot {
+		lostFrom = r.UnknownFrom
+	}
+	r.Lost = q.Rewind(message.TimeOf(w.Now), lostFrom)
 	if w.Pause && s.Queue.Kind() == message.KindQueue { // a forwarder feeds a paused queue, and nobody could resume it
 		q.ForcePause()
 	}

@@ -21,6 +21,8 @@ const (
 
 // catalogCopy is what a node knows of the catalog in the bucket.
 type catalogCopy struct {
+	requiring sync.Mutex // held by requireCatalog, so that one save serves all of the node's shards
+
 	mu       sync.Mutex // guards the rest
 	revision int64      // the bucket has this one, or a later one
 	failure  error      // of this node's last save
@@ -79,8 +81,15 @@ func (c *Cluster) watchCatalog() {
 	}
 }
 
-// requireCatalog returns once the bucket has the catalog as of a revision.
-func (c *Cluster) requireCatalog(ctx context.Context, revision int64) error {
+// requireCatalog returns once the bucket has the catalog as this node knows it. Each write of a shard to the bucket waits for that,
+// so the bucket never has a queue's messages without its record, or encrypted data without its key.
+func (c *Cluster) requireCatalog(ctx context.Context) error {
+	revision, _ := c.dir.DurableRevision()
+	if known, _ := c.catalogCopy.state(); known >= revision {
+		return nil
+	}
+	c.catalogCopy.requiring.Lock()
+	defer c.catalogCopy.requiring.Unlock()
 	known, failure := c.catalogCopy.state()
 	if known >= revision {
 		return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/cold/bucket"
 	"github.com/tierq/tierq/hot"
+	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/mover"
 )
 
@@ -28,7 +29,7 @@ const (
 )
 
 var (
-	errLostHot      = errors.New("its Redis group has lost it: bring back a Redis server that has the group's data")
+	errLostHot      = errors.New(`its Redis group has lost it: bring back a server that has the group's data, or accept a loss with "tierq cluster recover"`)
 	errStillLeading = errors.New("this node has yet to let go of the shard")
 )
 
@@ -63,6 +64,7 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 		l.mirror, err = mirror.Open(mirror.Options{
 			Dir: l.folder(), Store: record.Store, Objects: l.c.config.BucketReaders.Apply(l.objects), Pointer: l.hot,
 			Memory: l.c.config.RocksBytes, OpenFiles: l.c.config.RocksFiles, Keyring: l.c.Keyring(), Log: l.c.log.With("shard", l.shard),
+			BeforeCommit: l.c.requireCatalog,
 		})
 		if err != nil {
 			l.objects.Close()
@@ -72,7 +74,7 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
 	manifest, err := l.hot.Manifest(ctx)
-	if err == nil && manifest == nil && record.Started {
+	if err == nil && manifest == nil && record.Started && record.Recovery == "" {
 		return errLostHot
 	}
 	return err
@@ -120,13 +122,11 @@ func (l *localCopy) lead(ctx context.Context, grant int64) (*servedShard, error)
 
 func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error) {
 	record, config, log := l.record(), l.c.config, l.c.log.With("shard", l.shard)
-	db, err := l.mirror.Lead(ctx)
+	db, err := l.leadMirror(ctx, record)
 	if err != nil {
 		return nil, err
 	}
-	if record.Started && l.mirror.Empty() {
-		return nil, errLostHot
-	}
+	record.Seen = l.record().Seen // a recovery clears it
 	m := config.Mover
 	m.Hot, m.DB, m.Log = l.hot, db, log
 	m.Archive = cold.NewRemote(config.BucketReaders.Apply(l.objects), config.ArchiveMemory, config.ArchiveMemory, db.Keyring())
@@ -136,7 +136,10 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 	b.Claimed = &journal.Claimed{Store: record.Store, Seen: record.Seen} // by lead; a second claim could fence a later owner
 	b.HoldSchedules = true
 	b.NewRouter = func(b *broker.Broker) broker.Router { return &outbox.Router{Cluster: router{l.c}, Broker: b, Log: log} }
-	if v.broker, err = broker.Open(ctx, b); err != nil {
+	if v.broker, err = broker.Open(ctx, b); errors.Is(err, journal.ErrOutOfStep) { // its advice is for a single node
+		log.Debug("Redis is out of step", "error", err)
+		return nil, errLostHot
+	} else if err != nil {
 		return nil, err
 	}
 	v.serving, v.endServing = context.WithCancel(context.Background())
@@ -148,6 +151,20 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 		}
 	}
 	return v, nil
+}
+
+func (l *localCopy) leadMirror(ctx context.Context, record directory.Shard) (*rocks.DB, error) {
+	if record.Recovery != "" {
+		return l.leadAfterLoss(ctx, record)
+	}
+	db, err := l.mirror.Lead(ctx)
+	switch {
+	case errors.Is(err, hot.ErrBehind):
+		return nil, fmt.Errorf("%w (%w)", errLostHot, err)
+	case err == nil && record.Started && l.mirror.Empty():
+		return nil, errLostHot
+	}
+	return db, err
 }
 
 func (c *Cluster) editShard(ctx context.Context, name string, edit func(*directory.Shard)) error {

@@ -161,12 +161,18 @@ func (e *engines) checkBucket(ctx context.Context) error {
 
 // Close drops the connections.
 func (e *engines) Close() error {
+	defer e.folder.Close()
+	return e.disconnect()
+}
+
+// disconnect drops the connections to etcd and Redis.
+func (e *engines) disconnect() error {
 	e.groupsMu.Lock()
 	defer e.groupsMu.Unlock()
 	for _, group := range e.groups {
 		group.Close()
 	}
-	if e.folder.Close(); e.dir == nil {
+	if clear(e.groups); e.dir == nil {
 		return nil
 	}
 	return e.dir.Close()
@@ -198,9 +204,12 @@ func folderOf(record directory.Shard) string {
 }
 
 func (e *engines) storesOf(record directory.Shard) (*hot.Store, *bucket.Bucket, error) {
-	folder := path.Join(e.name, folderOf(record))
-	objects, err := bucket.Open(e.Bucket, bucket.Options{Folder: folder, Fresh: !record.Started, Scratch: e.scratch})
-	return hot.NewStore(e.group(record.Group), folder), objects, err
+	objects, err := e.objectsOf(record)
+	return hot.NewStore(e.group(record.Group), path.Join(e.name, folderOf(record))), objects, err
+}
+
+func (e *engines) objectsOf(record directory.Shard) (*bucket.Bucket, error) {
+	return bucket.Open(e.Bucket, bucket.Options{Folder: path.Join(e.name, folderOf(record)), Fresh: !record.Started, Scratch: e.scratch})
 }
 
 // redisNodes is the cluster as package redisgroup sees it.

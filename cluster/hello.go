@@ -64,6 +64,11 @@ func (all greetings) most(matches func(greeting) bool) bool {
 	return len(slices.DeleteFunc(slices.Clone(all), matches)) < (len(all)+1)/2
 }
 
+// haveLost reports whether the peers that may have the data of an era are too few for its etcd.
+func (all greetings) haveLost(era int) bool {
+	return !all.most(func(g greeting) bool { return g.err != nil || g.Era == era })
+}
+
 // refusal is an error if most peers are strangers. Where few are, the fault is more likely theirs.
 func (all greetings) refusal() error {
 	if all.most(func(g greeting) bool { return g.isStranger }) {

@@ -93,7 +93,8 @@ func groupFor(node string, rosters []redisgroup.Roster, live []string, isLongGon
 			r.Servers = append(slices.Clone(r.Servers), node)
 			return r, true
 		}
-		if i := slices.IndexFunc(r.Servers, func(name string) bool { return isLongGone(name) && !slices.Contains(r.Awaited(), name) }); i >= 0 {
+		needed := append(r.Awaited(), r.Expected...)
+		if i := slices.IndexFunc(r.Servers, func(name string) bool { return isLongGone(name) && !slices.Contains(needed, name) }); i >= 0 {
 			r.Servers = slices.Replace(slices.Clone(r.Servers), i, i+1, node)
 			return r, true
 		}

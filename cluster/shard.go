@@ -83,7 +83,7 @@ func (s *shard) state() (*servedShard, error) {
 // reconcile compares what this node is doing with what the directory says, and takes the next step.
 func (s *shard) reconcile(ctx context.Context) error {
 	p, self := s.c.placeOf(s.name), s.c.session.Self()
-	if v, _ := s.state(); v != nil && (!p.mine || v.grant != p.owner.Grant || v.failure() != nil) {
+	if v, _ := s.state(); v != nil && (!p.mine || v.grant != p.owner.Grant || v.failure() != nil || s.c.dir.Shard(s.name).Recovery != "") {
 		s.c.log.Warn("no longer serving a shard", "shard", s.name, "owner", p.owner.Node, "error", v.failure())
 		s.stopServing(false)
 		s.copy.close()

@@ -184,7 +184,8 @@ func (c *Cluster) claim(ctx context.Context, latest era.Era) error {
 	if err := c.editRecord(func(r *NodeRecord) { r.Founder = rand.Text() }); err != nil {
 		return err
 	}
-	return era.Era{Number: max(latest.Number, 1), Founder: c.own.Load().Founder}.Store(ctx, c.folder)
+	latest.Number, latest.Founder = max(latest.Number, 1), c.own.Load().Founder
+	return latest.Store(ctx, c.folder)
 }
 
 // refuseEarlierRelease keeps an empty cluster from being founded over the shards of one that had no eras.
@@ -214,8 +215,10 @@ func (c *Cluster) enterEra(ctx context.Context, e era.Era) (err error) {
 			return err
 		}
 	}
+	_, absent := os.Stat(dir)
+	hasLostEtcd := isPeer && len(c.Etcd.Endpoints) == 0 && absent != nil
 	err = c.editRecord(func(r *NodeRecord) {
-		r.Node, r.URL, r.Era, r.Served = c.config.Node, c.config.URL, e.Number, r.Served && r.Era == e.Number
+		r.Node, r.URL, r.Era, r.Served = c.config.Node, c.config.URL, e.Number, r.Served && r.Era == e.Number && !hasLostEtcd
 	})
 	options := c.etcdOfOthers(c.config.URL)
 	if err == nil && isPeer && len(c.Etcd.Endpoints) == 0 {
@@ -236,6 +239,9 @@ func (c *Cluster) enterEra(ctx context.Context, e era.Era) (err error) {
 	for err = directory.ErrUnreachable; errors.Is(err, directory.ErrUnreachable) && ctx.Err() == nil; {
 		err = c.openDirectory(ctx, options, e.Number, c.log)
 	}
+	if err == nil {
+		err = c.dir.SuspendKeys(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -244,6 +250,9 @@ func (c *Cluster) enterEra(ctx context.Context, e era.Era) (err error) {
 
 // seedOf returns the first records of an era.
 func (c *Cluster) seedOf(ctx context.Context, e era.Era) (map[string][]byte, error) {
+	if e.Recovery != "" {
+		return c.seedAfterLoss(ctx, e.Recovery)
+	}
 	if e.Number == 1 {
 		return map[string][]byte{}, nil
 	}
@@ -265,7 +274,7 @@ func (c *Cluster) watchStart(ctx context.Context, e era.Era) error {
 		switch {
 		case len(c.Etcd.Endpoints) > 0:
 			waiting(`waiting for the cluster's records in cluster-etcd. If they are lost, run "tierq cluster recover"`, peers)
-		case peers.most(func(g greeting) bool { return g.err == nil && g.Era != e.Number }):
+		case peers.haveLost(e.Number):
 			waiting(`the bucket has this cluster, but most of cluster-peers lack their data. If that is lost, run "tierq cluster recover"`, peers)
 		default:
 			waiting("waiting for most of cluster-peers", peers)
@@ -311,12 +320,13 @@ func (c *Cluster) watchEtcd() {
 	if c.etcd != nil {
 		stopped = c.etcd.Stopped()
 	}
-	for await.Pause(c.running, time.Second, stopped) {
+	const roundsPerLook = 5 // a node that is in touch looks too, since its etcd may be one that a recovery has given up
+	for round := 1; await.Pause(c.running, time.Second, stopped); round++ {
 		if await.Closed(stopped) {
 			c.fail(errors.New("this node's member of etcd has stopped, or has been removed"))
 			return
 		}
-		if !c.session.Held() && c.checkEra(c.running, c.dir.Identity().Era) != nil {
+		if (!c.session.Held() || round%roundsPerLook == 0) && c.checkEra(c.running, c.dir.Identity().Era) != nil {
 			c.fail(errNewEra)
 			return
 		}

@@ -140,6 +140,22 @@ func (s *Store) SwapManifest(ctx context.Context, number uint64, manifest []byte
 	return nil
 }
 
+// DropJournal accepts the loss of every commit, so that the next is the first. It leaves the blocks.
+func (s *Store) DropJournal(ctx context.Context) error { return s.restart(ctx) }
+
+// Restart is DropJournal that also replaces the manifest, whatever its number. Zero means that there is none.
+func (s *Store) Restart(ctx context.Context, number uint64, manifest []byte) error {
+	return s.restart(ctx, number, manifest)
+}
+
+func (s *Store) restart(ctx context.Context, arguments ...any) error {
+	if err := s.runAsOwner(ctx, restartScript, arguments...); err != nil {
+		return fmt.Errorf("drop the journal: %w", err)
+	}
+	s.confirmed.Store(0)
+	return nil
+}
+
 // DropHead frees a namespace that has had manifests but no commit, and will never be used again.
 func (s *Store) DropHead(ctx context.Context) error {
 	_, err := s.link.Write(ctx, func(pipe redis.Pipeliner) *redis.Cmd { return pipe.Do(ctx, "DEL", s.keys.head) })

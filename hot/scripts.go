@@ -25,6 +25,8 @@ var (
 	repackSource string
 	//go:embed lua/manifest.lua
 	manifestSource string
+	//go:embed lua/restart.lua
+	restartSource string
 
 	claimScript    = redis.NewScript(preludeSource + claimSource)
 	commitScript   = redis.NewScript(preludeSource + commitSource)
@@ -32,6 +34,7 @@ var (
 	dropScript     = redis.NewScript(preludeSource + dropSource)
 	repackScript   = redis.NewScript(preludeSource + repackSource)
 	manifestScript = redis.NewScript(preludeSource + manifestSource)
+	restartScript  = redis.NewScript(preludeSource + restartSource)
 )
 
 var errUnclaimed = errors.New("the store was not claimed")

@@ -40,9 +40,6 @@ func (v *View) DurableRevision() (int64, <-chan struct{}) {
 	return v.durableVersion, v.changed
 }
 
-// KeyringRevision is the revision of the last change to the keyring, or zero.
-func (v *View) KeyringRevision() int64 { return read(v, func() int64 { return v.keyringVersion }) }
-
 // ResetRosters makes every Redis group choose the server with the most recent data as its primary.
 func (r Records) ResetRosters() error {
 	return editRecords(r, groupKey, func(roster *redisgroup.Roster) { *roster = roster.Reset() })

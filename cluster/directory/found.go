@@ -3,6 +3,7 @@ package directory
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -15,9 +16,12 @@ import (
 // stepBytes bounds one transaction of many records. etcd takes 1.5 MiB by default.
 const stepBytes = 512 << 10
 
+// ErrNoRecords means that etcd answers, but lacks the records of the wanted era.
+var ErrNoRecords = errors.New("it has no record of the cluster")
+
 // loadIdentity reads the cluster's identity, once that is of the wanted era.
 func (d *Directory) loadIdentity(ctx context.Context, o Options) error {
-	for {
+	for isEmpty := false; ; isEmpty = true {
 		data, err := d.get(ctx, identityKey)
 		if err == nil && data != nil {
 			d.identity, err = stored.Decode[Identity](data)
@@ -25,6 +29,8 @@ func (d *Directory) loadIdentity(ctx context.Context, o Options) error {
 		switch {
 		case d.identity.Format > Format:
 			return fmt.Errorf("cluster format %d: %w", d.identity.Format, message.ErrNewerFormat)
+		case err != nil && isEmpty && ctx.Err() != nil:
+			return fmt.Errorf("%w: %w", ErrNoRecords, context.Cause(ctx))
 		case err != nil || data != nil && d.identity.Era >= o.Initial.Era:
 			return err
 		case o.Seed != nil:
@@ -32,7 +38,7 @@ func (d *Directory) loadIdentity(ctx context.Context, o Options) error {
 				return fmt.Errorf("found the cluster: %w", err)
 			}
 		case !await.Pause(ctx, retryDelay, nil):
-			return fmt.Errorf("it has no record of the cluster: %w", context.Cause(ctx))
+			return fmt.Errorf("%w: %w", ErrNoRecords, context.Cause(ctx))
 		}
 	}
 }

@@ -34,9 +34,16 @@ type keyringRecord struct {
 type keyringStore struct{ d *Directory }
 
 func (s keyringStore) Load(ctx context.Context) (seal.Stored, error) {
-	var record keyringRecord
 	data, err := s.d.get(ctx, keyringKey)
-	if err == nil && data != nil {
+	if err != nil {
+		return seal.Stored{}, err
+	}
+	return decodeKeyring(data)
+}
+
+func decodeKeyring(data []byte) (_ seal.Stored, err error) {
+	var record keyringRecord
+	if data != nil {
 		err = stored.DecodeInto(data, &record)
 	}
 	return seal.Stored(record), err

@@ -12,6 +12,7 @@ const (
 	identityKey = "identity"
 	versionKey  = "version" // written by every change
 	keyringKey  = "keyring"
+	suspendKey  = "suspend" // a recovery has yet to suspend the keys
 
 	memberKey    = "member/"  // + node; ends with its lease
 	nodeKey      = "node/"    // + node; stays until the operator removes it
@@ -67,6 +68,8 @@ type Shard struct {
 	Group   string `cbor:"3,keyasint"`           // the name of its Redis group
 	Started bool   `cbor:"4,keyasint,omitempty"` // it has been served, so a Redis without its manifest has lost data
 	Seen    uint64 `cbor:"5,keyasint,omitempty"` // a commit that Redis confirmed and later lost
+	// Recovery is set from when the operator accepts a loss until an owner has recovered the shard. See package loss.
+	Recovery string `cbor:"20,keyasint,omitempty"`
 }
 
 // Pin keeps a tenant's queues on a node, or else the queue and the topic that users know by one name.

@@ -27,7 +27,8 @@ type View struct {
 }
 
 type state struct {
-	durableVersion, keyringVersion int64
+	durableVersion int64
+	mustSuspend    bool
 
 	version       int64
 	accessVersion int64
@@ -91,8 +92,8 @@ func (s *state) put(e entry) (err error) {
 		s.durableVersion = max(s.durableVersion, e.revision)
 	}
 	switch kind, name := e.split(); kind {
-	case keyringKey:
-		s.keyringVersion = e.revision
+	case suspendKey:
+		s.mustSuspend = !e.deleted
 	case versionKey:
 		s.version = e.revision
 	case memberKey:

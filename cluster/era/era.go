@@ -31,6 +31,8 @@ type Era struct {
 	Format  int    `json:"format"`
 	Number  int    `json:"number"`
 	Founder string `json:"founder,omitempty"` // a token that only the founder knew; empty until a node has claimed the era
+	// Recovery is set if the era begins because the last one's etcd was lost. See package loss.
+	Recovery string `json:"recovery,omitempty"`
 }
 
 // name sorts an era's claim after its declaration, and both before the next era's.

@@ -4,9 +4,9 @@
 // manifest, which is kept in Redis, names the latest snapshot and the log since. The shard's owner leads, which means that it
 // writes, and a standby follows. docs/internals/formats/mirror.md has the formats.
 //
-// Invariants: a write returns nil only once the bucket has its objects and the stored manifest names them. The local copy is either
-// at one whole position of the log, or is not used. An object is deleted only once a manifest that this process itself committed
-// proves that it can never be needed again, so a former owner can do no harm.
+// Invariants: a write returns nil only once the bucket has its objects and both Redis and the bucket have a manifest that names them.
+// The local copy is either at one whole position of the log, or is not used. An object is deleted only once a manifest that this
+// process itself committed proves that it can never be needed again, so a former owner can do no harm.
 package mirror
 
 import (
@@ -48,6 +48,8 @@ type Options struct {
 	OpenFiles int           // as in rocks.Options
 	Keyring   *seal.Keyring // as in rocks.Options
 	Log       *slog.Logger  // nil: silent
+	// BeforeCommit, if set, stores whatever else a reader of the bucket will need. If it fails, so does the write.
+	BeforeCommit func(context.Context) error
 }
 
 var (
@@ -160,12 +162,23 @@ func (c *Copy) Follow(ctx context.Context) error {
 	return nil
 }
 
+// Index catches up, and returns the local files for reading. They may lack the blocks. The Copy's Close closes them.
+func (c *Copy) Index(ctx context.Context) (*rocks.DB, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := c.follow(ctx)
+	return c.db, err
+}
+
 // Lead catches up, and returns a database whose writes are mirrored. The caller must have fenced the former owner. If there is no
 // manifest, the database is empty. The Copy's Close closes the database.
 func (c *Copy) Lead(ctx context.Context) (*rocks.DB, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m, err := c.follow(ctx)
+	if err == nil {
+		err = c.refuseRollback(ctx, m)
+	}
 	if err == nil && m.Position == 0 {
 		err = c.reset()
 	}

@@ -61,6 +61,7 @@ func TestFollowerForgetsAnUndoneManifest(t *testing.T) {
 		require.NoError(t, standby.Follow(t.Context()))
 		require.NoError(t, owner.Close())
 		r.register.number, r.register.manifest = m.Position, before
+		require.NoError(t, r.objects.Remove(t.Context(), savedName(m.Position+1))) // only a confirmed swap reaches the bucket
 
 		if confirmed > 0 { // another write takes the same position
 			require.NoError(t, r.lead(r.fresh()).put(rocks.Index, "kept", "y"))

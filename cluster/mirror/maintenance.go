@@ -63,7 +63,7 @@ func (l *leader) maintain(periodic bool) (err error) {
 
 	if l.snapshotDue(m) {
 		if err = l.takeSnapshot(l.lifetime, false); err == nil {
-			err = l.sweep(l.lifetime, logFolder, snapshotFolder)
+			err = l.sweep(l.lifetime, logFolder, snapshotFolder, manifestFolder)
 		}
 	}
 	err = errors.Join(err, l.removeAll(l.lifetime, garbage))
@@ -96,7 +96,7 @@ func (l *leader) sweepAll(ctx context.Context) error {
 	if err := l.commitEmpty(nil); err != nil {
 		return err
 	}
-	return l.sweep(ctx, packFolder, logFolder, snapshotFolder)
+	return l.sweep(ctx, packFolder, logFolder, snapshotFolder, manifestFolder)
 }
 
 // commitEmpty commits a position that changes no key, with an optional edit to the manifest.
@@ -142,6 +142,9 @@ func (l *leader) sweepFolder(ctx context.Context, m manifest, folder string) err
 
 // isDead reports whether no manifest after m can name the object, whichever node writes that manifest and however late this runs.
 func (l *leader) isDead(m manifest, folder, name string) (bool, error) {
+	if position, ours := parseSavedName(name); ours { // the recent ones stay, as a fence
+		return position < m.first(), nil
+	}
 	s, ours := parseCommitID(folder, name)
 	switch {
 	case !ours || s.Position > m.Position:

@@ -142,6 +142,7 @@ func (m *model) takeOver(next *node) {
 			m.standby = m.open(m.former.Dir)
 		}
 	}
+	require.Equal(m.t, m.want, m.readBucketAlone(m.owner))
 	m.former, m.formerContents, m.owner = m.owner, m.want, m.lead(next)
 	m.check()
 }
@@ -154,7 +155,7 @@ func (m *model) wakeFormer() {
 	l := m.former.leader
 	l.maintenance.Lock()
 	// As if it had been paused just after the commit that begins a sweep.
-	require.NoError(m.t, l.sweep(m.t.Context(), packFolder, logFolder, snapshotFolder))
+	require.NoError(m.t, l.sweep(m.t.Context(), packFolder, logFolder, snapshotFolder, manifestFolder))
 	l.maintenance.Unlock()
 	for key, want := range m.formerContents[rocks.Blocks] {
 		value, err := m.former.db.Get(rocks.Blocks, []byte(key))

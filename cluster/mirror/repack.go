@@ -23,7 +23,7 @@ func (l *leader) EraseDeleted(ctx context.Context, spans []rocks.Span) error {
 		err = l.takeSnapshot(ctx, true)
 	}
 	if err == nil {
-		err = l.sweep(ctx, packFolder, logFolder, snapshotFolder)
+		err = l.sweep(ctx, packFolder, logFolder, snapshotFolder, manifestFolder)
 	}
 	if err != nil {
 		return fmt.Errorf("erase from the mirror: %w", l.rootCause(err))

@@ -169,7 +169,7 @@ func (n *node) snapshot(t testing.TB) {
 	n.leader.maintenance.Lock()
 	defer n.leader.maintenance.Unlock()
 	require.NoError(t, n.leader.takeSnapshot(t.Context(), false))
-	require.NoError(t, n.leader.sweep(t.Context(), logFolder, snapshotFolder))
+	require.NoError(t, n.leader.sweep(t.Context(), logFolder, snapshotFolder, manifestFolder))
 }
 
 // contents is a database as a map for each family.
@@ -212,7 +212,7 @@ func (r *rig) requireNoGarbage(n *node) {
 		live[m.Snapshot.ID.partName(part)] = true
 	}
 	for i, e := range m.Log {
-		if e.Size != 0 {
+		if live[savedName(m.first()+uint64(i))] = true; e.Size != 0 {
 			live[m.idAt(m.first()+uint64(i)).name(logFolder)] = true
 		}
 	}
@@ -221,4 +221,23 @@ func (r *rig) requireNoGarbage(n *node) {
 		return nil
 	}))
 	require.ElementsMatch(r.t, slices.Collect(maps.Keys(live)), r.names("mirror"))
+}
+
+// unanswered lets a copy lead, and so read blocks, without ever committing.
+type unanswered struct{ Saved }
+
+func (unanswered) SwapManifest(context.Context, uint64, []byte) error { return errOutage }
+
+// readBucketAlone returns what is left of an owner's database if Redis and every disk are lost.
+func (r *rig) readBucketAlone(owner *node) contents {
+	owner.leader.maintenance.Lock()
+	defer owner.leader.maintenance.Unlock()
+	saved, err := LoadSaved(r.t.Context(), r.objects)
+	require.NoError(r.t, err)
+	c, err := Open(Options{Dir: r.t.TempDir(), Store: "store", Objects: r.objects, Pointer: unanswered{saved}})
+	require.NoError(r.t, err)
+	defer c.Close()
+	db, err := c.Lead(r.t.Context())
+	require.NoError(r.t, err)
+	return read(r.t, db)
 }

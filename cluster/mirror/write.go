@@ -79,6 +79,9 @@ func (l *leader) commit(b *rocks.Batch, edit func(*manifest)) error {
 // uploadPlan uploads the pack and the log object, and returns the size for the manifest's entry.
 func (l *leader) uploadPlan(p plan) (size int64, err error) {
 	group, ctx := errgroup.WithContext(l.lifetime)
+	if l.BeforeCommit != nil {
+		group.Go(func() error { return l.BeforeCommit(ctx) })
+	}
 	if name := p.at.name(packFolder); len(p.pack) > 0 {
 		group.Go(func() error { return l.upload(ctx, name, encodeEnvelope(name, p.pack...)) })
 	}
@@ -90,11 +93,14 @@ func (l *leader) uploadPlan(p plan) (size int64, err error) {
 	return size, group.Wait()
 }
 
-// swap stores the manifest, and retries until the outcome is known or the copy has failed.
+// swap stores the manifest in Redis and then in the bucket, and retries until the outcome is known or the copy has failed.
 func (l *leader) swap(m manifest) error {
 	data, pauses := m.encode(), l.newBackOff(time.Second)
 	for first := true; ; first = false {
 		err := l.Pointer.SwapManifest(l.lifetime, m.Position, data)
+		if err == nil {
+			err = l.save(l.lifetime, m.Position, data)
+		}
 		if err == nil || errors.Is(err, hot.ErrFenced) || errors.Is(err, hot.ErrBehind) || l.Err() != nil {
 			return err
 		}

@@ -46,7 +46,8 @@ func (k *Keeper) stand(ctx context.Context, r Roster) error {
 		return err
 	case own.generation < r.Floor:
 		return r.explain(errors.New("it is gone, and this node's Redis has lost its data"))
-	case own.compare(best) < 0, r.Floor == 0 && len(answered) < len(candidates) && time.Since(k.heard) < latecomerWait:
+	case own.compare(best) < 0, len(r.missing(answered...)) > 0,
+		r.Floor == 0 && len(answered) < len(candidates) && time.Since(k.heard) < latecomerWait:
 		return nil
 	case r.Floor == 0:
 		r.Members, r.Generation = []string{k.Node}, max(r.Generation, own.generation)

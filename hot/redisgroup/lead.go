@@ -42,7 +42,7 @@ func (k *Keeper) lead(ctx context.Context, r Roster, own state) error {
 		if err != nil {
 			return err
 		}
-		r.Floor, r.Members, r.Joining = r.Generation, r.Awaited(), nil
+		r.Floor, r.Members, r.Joining, r.Expected = r.Generation, r.Awaited(), nil, nil
 	case r.Least < k.Least:
 		r.Least = k.Least
 	default:

@@ -42,6 +42,8 @@ type Roster struct {
 	// Floor is the last generation that every member has fsynced. Zero means that the group vouches for no data: it is new,
 	// or the operator has accepted a loss. The server with the most recent data then becomes the only member.
 	Floor int64 `cbor:"10,keyasint"`
+	// Expected is the servers that were in sync before a loss was accepted. It is empty once there is a floor again.
+	Expected []string `cbor:"11,keyasint,omitempty"`
 
 	Revision int64 `cbor:"-"` // at which it was stored
 }
@@ -86,6 +88,9 @@ func without(servers []string, others ...string) []string {
 // refusal says why the roster can confirm no write, if it cannot.
 func (r Roster) refusal() error {
 	switch {
+	case r.Floor == 0 && len(r.missing()) > 0:
+		return fmt.Errorf(`it is being recovered, and chooses a primary once each of %s runs or has been removed with "tierq cluster remove"`,
+			strings.Join(r.missing(), ", "))
 	case r.Floor == 0:
 		return errors.New("its servers have yet to choose a primary")
 	case len(r.Awaited()) < r.Least:
