@@ -2115,10 +2115,11 @@ components:
     Cluster:
       type: object
       additionalProperties: false
-      required: [nodes, shards, pins, moves_left, rebalance_held]
+      required: [nodes, shards, redis_groups, pins, moves_left, rebalance_held]
       properties:
         nodes: {type: array, items: {$ref: "#/components/schemas/ClusterNode"}}
         shards: {type: array, items: {$ref: "#/components/schemas/Shard"}, description: Those that a queue has used.}
+        redis_groups: {type: array, items: {$ref: "#/components/schemas/RedisGroup"}}
         pins: {type: array, items: {$ref: "#/components/schemas/Pin"}}
         moves_left: {type: integer, minimum: 0, description: Shards that are not yet served where they are wanted.}
         rebalance_held: {type: boolean, description: The answering node is outside its rebalancing window.}
@@ -2126,7 +2127,7 @@ components:
       description: A node that has joined, and has not been removed since.
       type: object
       additionalProperties: false
-      required: [name, url, answering, draining, down, shards]
+      required: [name, url, answering, draining, down, shards, etcd]
       properties:
         name: {type: string}
         url: {type: string, description: Empty if it has stopped.}
@@ -2134,6 +2135,17 @@ components:
         draining: {type: boolean, description: "It is drained, or is stopping."}
         down: {type: boolean, description: "It has left, although it was not drained."}
         shards: {type: integer, minimum: 0}
+        etcd: {type: boolean, description: It runs a member of etcd that has a vote. Always false with an outside etcd.}
+    RedisGroup:
+      description: The nodes whose Redis servers hold the hot tier of some shards.
+      type: object
+      additionalProperties: false
+      required: [name, primary, servers, in_sync]
+      properties:
+        name: {type: string}
+        primary: {type: string, description: Empty until the group has chosen one.}
+        servers: {type: array, items: {type: string}}
+        in_sync: {type: array, items: {type: string}, description: Those that have every confirmed write.}
     Shard:
       description: A group of partitions that moves between nodes as one.
       type: object

@@ -122,10 +122,11 @@ func (sampleCluster) Partitions(_, _ string) []wire.Partition {
 
 func (sampleCluster) Status(context.Context) wire.Cluster {
 	return wire.Cluster{
-		Nodes:  []wire.ClusterNode{{Name: "a", URL: "http://a:9324", Answering: true, Draining: true, Shards: 1}},
-		Shards: []wire.Shard{{Name: "s0", Owner: "a", Wanted: "b", RedisGroup: "g", Serving: true, Partitions: 1, Moving: 2, Error: "stuck"}},
-		Pins:   []wire.Pin{{Tenant: "default", Queue: "dead", Node: "b", Shards: []string{"s0"}}, {Tenant: "default", Node: "b"}},
-		Held:   true, MovesLeft: 1,
+		Nodes:       []wire.ClusterNode{{Name: "a", URL: "http://a:9324", Answering: true, Draining: true, Shards: 1, Etcd: true}},
+		RedisGroups: []wire.RedisGroup{{Name: "g", Primary: "a", Servers: []string{"a", "b"}, InSync: []string{"a"}}, {Name: "new"}},
+		Shards:      []wire.Shard{{Name: "s0", Owner: "a", Wanted: "b", RedisGroup: "g", Serving: true, Partitions: 1, Moving: 2, Error: "stuck"}},
+		Pins:        []wire.Pin{{Tenant: "default", Queue: "dead", Node: "b", Shards: []string{"s0"}}, {Tenant: "default", Node: "b"}},
+		Held:        true, MovesLeft: 1,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tierq/tierq/internal/stored"
 )
@@ -55,6 +56,8 @@ type Config struct {
 	RootToken string      // the operator's
 	Seeds     []SecretKey // keys from the settings; they are not stored
 	Exposed   bool        // other machines can connect, so the server must not be open
+	// Admit, if set, takes the place of this registry's own count of the requests of a tenant that has a rate.
+	Admit func(tenant string, perSecond float64) (wait time.Duration)
 	// OperatorToken supplies the operator's token if RootToken is empty and credentials are needed. It returns a token that is
 	// already durable, and the path of the file where the operator can read it.
 	OperatorToken func() (token, place string, err error)

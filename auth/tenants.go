@@ -111,7 +111,12 @@ func (r *Registry) ConfigureTenant(name string, account *string, edit func(*Quot
 // Admit does not count it, and returns how long the caller must wait.
 func (r *Registry) Admit(name string, now time.Time) (wait time.Duration) {
 	t := r.find(name)
-	if t == nil || t.requests == nil || t.requests.AllowN(now, 1) {
+	switch {
+	case t == nil || t.requests == nil:
+		return 0
+	case r.config.Admit != nil:
+		return r.config.Admit(name, t.Quota.Rate)
+	case t.requests.AllowN(now, 1):
 		return 0
 	}
 	missing := 1 - t.requests.TokensAt(now)

@@ -55,6 +55,7 @@ type Config struct {
 	Defaults  queue.Settings            // of a new queue
 	Memory    *memory.Accountant        // shared by the brokers of a node; nil: one of its own
 	Quotas    func(tenant string) Quota // called for every send
+	Ledger    Ledger                    // if set, counts the bytes of tenants and of partitioned queues, which other brokers also hold
 	Admit     func(bytes int) bool      // whether the disk has room for a send; nil: always
 	AsideDirs []string                  // where old copies of messages lie that no store tracks
 	Committed func(took time.Duration)  // if set, is told of each commit

@@ -48,11 +48,11 @@ func (q *Queue) copyBudget() budget {
 
 // admitCopy refuses a copy of so many bytes if the disk, the tenant or the queue has no room for it.
 func (q *Queue) admitCopy(ctx context.Context, bytes int) error {
-	if err := cmp.Or(q.b.checkRoom(bytes), q.b.router.CheckBytes(q.ref.Tenant)); err != nil {
+	if err := q.b.checkRoom(bytes); err != nil {
 		return err
 	}
 	if q.outbox == nil {
-		return q.log.checkByteQuotas(int64(bytes))
+		return settleLater(q.log.checkByteQuotas(ctx, int64(bytes)))
 	}
 	if limit, owner := q.byteQuota(); limit > 0 {
 		total := int64(bytes)
@@ -67,7 +67,15 @@ func (q *Queue) admitCopy(ctx context.Context, bytes int) error {
 			return err
 		}
 	}
-	return q.checkTenantBytes(int64(bytes))
+	return settleLater(q.reserveTenantBytes(ctx, int64(bytes)))
+}
+
+// settleLater allows for the commit of a copy, which follows its admission at once.
+func settleLater(settle func(), err error) error {
+	if err == nil {
+		time.AfterFunc(remeasureAfter, settle)
+	}
+	return err
 }
 
 // admitDelivery is admitCopy, except that a queue without a backlog takes the copy anyway.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -74,6 +75,17 @@ func (b *Broker) Usages(tenants ...string) []Usage {
 	return usages
 }
 
+// AccountBytes is what this broker stores of an account.
+func (b *Broker) AccountBytes(a Account) int64 {
+	if a.Queue == "" {
+		return b.Usage(a.Tenant).Bytes
+	}
+	if q := b.catalog.find(a.Tenant, a.Queue); q != nil {
+		return q.storedBytes()
+	}
+	return 0
+}
+
 func (q *Queue) storedBytes() (total int64) {
 	for _, bytes := range q.b.mover.Layout(q.ref.ID).Bytes {
 		total += bytes
@@ -93,48 +105,84 @@ func (quota Quota) CheckQueues(has int) error {
 	return nil
 }
 
-// CheckBytes refuses a send that would take a tenant's stored bytes to a total above its quota.
-func (quota Quota) CheckBytes(total int64) error {
-	if quota.Bytes > 0 && total > quota.Bytes {
-		return overQuota(time.Second, fmt.Sprintf("the send would pass the tenant's quota of %d %s", quota.Bytes, bytesAdvice))
-	}
-	return nil
+func tenantIsFull(limit int64) error {
+	return overQuota(time.Second, fmt.Sprintf("the send would pass the tenant's quota of %d %s", limit, bytesAdvice))
 }
 
 func (b *Broker) checkQueueQuota(name string) error {
 	return b.config.Quotas(name).CheckQueues(b.catalog.count(name))
 }
 
+// An Account is what a quota applies to: the queue or topic with a stored name or, if Queue is empty, the whole tenant.
+type Account struct{ Tenant, Queue string }
+
+// A Ledger reserves room in an account whose bytes lie in many brokers. If there is no room, settle is nil.
+type Ledger func(ctx context.Context, account Account, limit, size int64) (settle func(), err error)
+
 // checkByteQuotas refuses a send that would store too much. Moves between queues are exempt: they free as much as they take.
-func (q *Queue) checkByteQuotas(size int64) error {
-	if limit := q.settings.Load().Quota.Bytes; limit > 0 {
-		if err := checkQueueBytes(limit, q.storedBytes()+size); err != nil {
-			return err
-		}
+// The caller calls settle once the bytes are stored, or never will be.
+func (q *Queue) checkByteQuotas(ctx context.Context, size int64) (settle func(), err error) {
+	settleQueue, err := q.reserveQueueBytes(ctx, size)
+	if err != nil {
+		return nil, err
 	}
-	return q.checkTenantBytes(size)
+	settleTenant, err := q.reserveTenantBytes(ctx, size)
+	if err != nil {
+		settleQueue()
+		return nil, err
+	}
+	return func() { settleQueue(); settleTenant() }, nil
 }
 
 func checkQueueBytes(limit, total int64) error {
 	if total > limit {
-		return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, bytesAdvice))
+		return queueIsFull(limit)
 	}
 	return nil
 }
 
-func (q *Queue) checkTenantBytes(size int64) error {
-	quota := q.b.config.Quotas(q.ref.Tenant)
-	if quota.Bytes == 0 {
-		return nil
+func queueIsFull(limit int64) error {
+	return overQuota(time.Second, fmt.Sprintf("the send would pass the queue's quota of %d %s", limit, bytesAdvice))
+}
+
+func (q *Queue) reserveQueueBytes(ctx context.Context, size int64) (settle func(), err error) {
+	settings := q.settings.Load()
+	limit := settings.Quota.Bytes
+	switch {
+	case limit == 0:
+		return func() {}, nil
+	case q.b.config.Ledger == nil || settings.PartitionCount() == 1:
+		return func() {}, checkQueueBytes(limit, q.storedBytes()+size)
 	}
+	if settle, err = q.b.config.Ledger(ctx, Account{q.ref.Tenant, q.ref.Name}, limit, size); settle == nil && err == nil {
+		err = queueIsFull(limit)
+	}
+	return settle, err
+}
+
+func (q *Queue) reserveTenantBytes(ctx context.Context, size int64) (settle func(), err error) {
+	quota := q.b.config.Quotas(q.ref.Tenant)
+	switch {
+	case quota.Bytes == 0:
+		return func() {}, nil
+	case q.b.config.Ledger == nil:
+		return func() {}, q.countTenantBytes(quota, size)
+	}
+	if settle, err = q.b.config.Ledger(ctx, Account{Tenant: q.ref.Tenant}, quota.Bytes, size); settle == nil && err == nil {
+		err = tenantIsFull(quota.Bytes)
+	}
+	return settle, err
+}
+
+func (q *Queue) countTenantBytes(quota Quota, size int64) error {
 	t := q.tenant
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if time.Since(t.measuredAt) > remeasureAfter {
 		t.bytes, t.measuredAt = q.b.Usage(q.ref.Tenant).Bytes, time.Now()
 	}
-	if err := quota.CheckBytes(t.bytes + size); err != nil {
-		return err
+	if t.bytes+size > quota.Bytes {
+		return tenantIsFull(quota.Bytes)
 	}
 	t.bytes += size
 	return nil
@@ -143,10 +191,14 @@ func (q *Queue) checkTenantBytes(size int64) error {
 // checkRate counts a send or a receive. Acknowledgements are free, since refusing one causes more work.
 func (q *Queue) checkRate() error {
 	if limiter := q.limiter.Load(); limiter != nil && !limiter.Allow() {
-		return overQuota(time.Duration(float64(time.Second)/float64(limiter.Limit())),
-			fmt.Sprintf("the queue's quota is %g sends and receives a second", limiter.Limit()))
+		return OverRate(float64(limiter.Limit()))
 	}
 	return nil
+}
+
+// OverRate is the refusal of a call that is over its queue's rate.
+func OverRate(perSecond float64) error {
+	return overQuota(time.Duration(float64(time.Second)/perSecond), fmt.Sprintf("the queue's quota is %g sends and receives a second", perSecond))
 }
 
 func (q *Queue) setRate(quota queue.Quota) {

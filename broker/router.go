@@ -17,8 +17,6 @@ type Router interface {
 	Destination(tenant, name string) *Queue
 	// Forward tries for a short while to empty an outbox.
 	Forward(ctx context.Context, o *Outbox) error
-	// CheckBytes refuses a tenant that stores its quota in other brokers and this one together.
-	CheckBytes(tenant string) error
 	// Stats describes the whole of the queue or topic with a stored name. They are zero if there is none.
 	Stats(ctx context.Context, tenant, name string) (Stats, error)
 	// Run does the router's background work until ctx ends.
@@ -57,5 +55,4 @@ func (r localRouter) Stores(context.Context, jobs.Job) ([]jobs.Store, error) {
 
 func (localRouter) FlushOutboxes(context.Context, string, string) error { return nil }
 func (localRouter) Forward(context.Context, *Outbox) error              { return nil }
-func (localRouter) CheckBytes(string) error                             { return nil }
 func (localRouter) Run(context.Context)                                 {}

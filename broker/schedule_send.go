@@ -161,9 +161,6 @@ func (q *Queue) sendTicks(ctx context.Context, settings *queue.Settings, s *queu
 	const batchBytes, tickBytes = 256 << 10, 1 << 10
 	ctx, cancel := context.WithTimeout(ctx, 2*journal.Timeout)
 	defer cancel()
-	if err := q.b.router.CheckBytes(q.ref.Tenant); err != nil {
-		return err
-	}
 	for ticks := range slices.Chunk(due, max(1, batchBytes/(tickBytes+s.Bytes()))) {
 		messages, last := make([]message.Message, len(ticks)), ticks[len(ticks)-1]
 		for i, tick := range ticks {

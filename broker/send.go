@@ -87,9 +87,11 @@ func (q *Queue) submit(ctx context.Context, messages []message.Message, idempote
 		return nil, err
 	}
 	defer batch.releaseRoom()
-	if err := q.checkByteQuotas(int64(batch.size)); err != nil {
+	settle, err := q.checkByteQuotas(ctx, int64(batch.size))
+	if err != nil {
 		return nil, err
 	}
+	defer settle()
 	seqs, next, err := q.store(ctx, messages, idempotencyKey, batch, alongside)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ type (
 	ClusterNode = wire.ClusterNode
 	// Shard is a group of partitions that moves as one, from its Owner to the node where it is Wanted.
 	Shard = wire.Shard
+	// RedisGroup is the nodes whose Redis servers hold the hot tier of some shards.
+	RedisGroup = wire.RedisGroup
 	// Pin keeps a Tenant's queues, or one Queue, on a Node.
 	Pin = wire.Pin
 	// PinRequest asks for a Pin. WithNeighbours lets other queues in the same shards move too.

@@ -140,10 +140,10 @@ func (c *Cluster) place(change *directory.Change, record *directory.Queue) error
 		change.PutPin(pin)
 	}
 	for _, shard := range shards {
-		if c.dir.Shard(shard).Name == "" {
-			change.PutShard(c.newShard(shard))
-		}
 		record.Parts = append(record.Parts, directory.Part{ID: message.NewQueueID(), Shard: shard})
+	}
+	for _, fresh := range c.newShards(slices.DeleteFunc(shards, func(shard string) bool { return c.dir.Shard(shard).Name != "" })...) {
+		change.PutShard(fresh)
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ type Config struct {
 	RebalanceEvery  time.Duration // the least time between two shards that this node gives away
 	RebalanceWindow cron.Schedule // the minutes in which it may give shards away; nil means always
 
-	// These are the settings of each shard. The cluster fills in the stores.
+	// These are the settings of each shard. The cluster fills in the stores, and divides RocksBytes and the hot tier: see memory.go.
 	Broker                    broker.Config
 	Mover                     mover.Config
 	RocksBytes, ArchiveMemory int64
@@ -88,6 +88,8 @@ type Cluster struct {
 	keys           keys
 	catalogCopy    catalogCopy
 	surveys        surveyState
+	layouts        layouts
+	accounts       sync.Map // of a broker.Account to *accounts
 	rebalanceLimit *rate.Limiter
 	rebalancing    sync.Mutex // held by the one handover that rebalancing allows at a time
 
@@ -171,6 +173,8 @@ func (c *Cluster) watchPlacement() {
 	for {
 		changed := c.dir.PlacementChanged()
 		c.dropFormerPeers()
+		c.shareJournal()
+		c.closeAccounts()
 		for _, record := range c.dir.Shards() {
 			c.shard(record.Name)
 		}

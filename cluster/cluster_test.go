@@ -24,6 +24,8 @@ func TestCluster(t *testing.T) {
 		"tenant":             testNoQueueOutlivesItsTenant,
 		"placement":          testPlacement,
 		"window":             testRebalancingWaitsForItsWindow,
+		"handover":           testAShardStaysUntilItsNextOwnerCanOpenIt,
+		"full disk":          testANodeWithAFullDiskRefusesSends,
 		"lost redis":         testALostRedisIsNotTakenForANewShard,
 		"start":              testStartRefusals,
 		"repeated send":      testARepeatedSendLeavesTheFirstIntact,

@@ -63,7 +63,7 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 		}
 		l.mirror, err = mirror.Open(mirror.Options{
 			Dir: l.folder(), Store: record.Store, Objects: l.c.config.BucketReaders.Apply(l.objects), Pointer: l.hot,
-			Memory: l.c.config.RocksBytes, OpenFiles: l.c.config.RocksFiles, Keyring: l.c.Keyring(), Log: l.c.log.With("shard", l.shard),
+			Memory: l.c.rocksShare(), OpenFiles: l.c.config.RocksFiles, Keyring: l.c.Keyring(), Log: l.c.log.With("shard", l.shard),
 			BeforeCommit: l.c.requireCatalog,
 		})
 		if err != nil {
@@ -128,13 +128,14 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 	}
 	record.Seen = l.record().Seen // a recovery clears it
 	m := config.Mover
-	m.Hot, m.DB, m.Log = l.hot, db, log
+	m.Hot, m.DB, m.Log, m.Policy.HotBytes = l.hot, db, log, l.c.hotShare(l.shard)
 	m.Archive = cold.NewRemote(config.BucketReaders.Apply(l.objects), config.ArchiveMemory, config.ArchiveMemory, db.Keyring())
 	v := &servedShard{c: l.c, shard: l.shard, grant: grant, mirror: l.mirror, mover: mover.New(m)}
 	b := config.Broker
 	b.Hot, b.DB, b.Log, b.Mover = l.hot, db, log, v.mover
 	b.Claimed = &journal.Claimed{Store: record.Store, Seen: record.Seen} // by lead; a second claim could fence a later owner
-	b.HoldSchedules = true
+	b.HoldSchedules, b.Ledger = true, l.c.reserveBytes
+	b.Quotas = func(tenant string) broker.Quota { return broker.Quota{Bytes: config.Quotas(tenant).Bytes} } // the catalog counts the queues
 	b.NewRouter = func(b *broker.Broker) broker.Router { return &outbox.Router{Cluster: router{l.c}, Broker: b, Log: log} }
 	if v.broker, err = broker.Open(ctx, b); errors.Is(err, journal.ErrOutOfStep) { // its advice is for a single node
 		log.Debug("Redis is out of step", "error", err)

@@ -178,14 +178,22 @@ func (e *engines) disconnect() error {
 	return e.dir.Close()
 }
 
-// newShard makes a shard's record, and picks one of the Redis groups for it by hashing.
-func (e *engines) newShard(name string) directory.Shard {
-	groups := []string{groupName(0)}
+// newShards makes the records of shards, and puts each in a Redis group that has the fewest.
+func (e *engines) newShards(names ...string) (records []directory.Shard) {
+	groups, load := []string{groupName(0)}, map[string]int{}
 	rosters, _ := e.dir.Rosters()
 	for _, r := range rosters {
 		groups = append(groups, r.Name)
 	}
-	return directory.Shard{Name: name, Store: rand.Text(), Group: placement.Rank(name, slices.Compact(groups))[0]}
+	for _, record := range e.dir.Shards() {
+		load[record.Group]++
+	}
+	for _, name := range names {
+		group := placement.Emptiest(name, groups, load)
+		records = append(records, directory.Shard{Name: name, Store: rand.Text(), Group: group})
+		load[group]++
+	}
+	return records
 }
 
 // group returns the client of a Redis group.

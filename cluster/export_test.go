@@ -13,3 +13,6 @@ func (c *Cluster) AwaitRevision(ctx context.Context, revision int64) error {
 
 // SavedUses returns the times of use that are in etcd.
 func (c *Cluster) SavedUses() auth.Uses { return c.dir.Uses() }
+
+// Grant changes whenever a shard is given to a node.
+func (c *Cluster) Grant(shard string) int64 { return c.dir.Owner(shard).Grant }

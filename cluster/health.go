@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/tierq/tierq/broker/journal"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/hot/redisgroup"
 	"github.com/tierq/tierq/internal/health"
 )
 
@@ -30,7 +32,40 @@ func (c *Cluster) WatchHealth() (*bucket.Bucket, error) {
 	m.Probe(health.Probe{Find: c.othersFindings, Every: probeEvery})
 	m.Probe(health.Probe{Find: c.groupFindings, Every: probeEvery, Timeout: journal.Timeout, Grace: probeEvery})
 	m.Probe(health.Probe{Find: c.catalogFindings, Every: probeEvery, Grace: saveGrace})
+	m.Probe(health.Probe{Find: c.redundancyFindings, Every: probeEvery, Grace: catchUpGrace})
 	return c.openProbes()
+}
+
+// catchUpGrace keeps a node that starts or restarts from being reported while its Redis and its etcd catch up.
+const catchUpGrace = 10 * time.Second
+
+func (c *Cluster) redundancyFindings(ctx context.Context) []health.Finding {
+	if !c.session.Held() {
+		return nil
+	}
+	var voters []string
+	if len(c.Etcd.Endpoints) == 0 {
+		voters = c.dir.Voters(ctx)
+	}
+	rosters, _ := c.dir.Rosters()
+	return shortfalls(rosters, voters, len(c.Peers))
+}
+
+// shortfalls reports the Redis groups, and the etcd, that would survive fewer failures than they should. A cluster with fewer
+// peers than a group has places was made that small on purpose.
+func shortfalls(rosters []redisgroup.Roster, voters []string, peers int) (found []health.Finding) {
+	for _, r := range rosters {
+		behind := slices.DeleteFunc(slices.Clone(r.Servers), func(node string) bool { return slices.Contains(r.Members, node) })
+		inSync, wanted := len(r.Servers)-len(behind), max(len(r.Servers), min(peers, redisgroup.Size))
+		if inSync < wanted {
+			found = append(found, health.Found(health.RedisGroupShort, r.Name, "Redis group %s has %d of %d servers in sync, and lacks %s.",
+				r.Name, inSync, wanted, cmp.Or(strings.Join(behind, ", "), "a further node")))
+		}
+	}
+	if len(voters) > 0 && len(voters) < peers {
+		found = append(found, health.Found(health.EtcdShort, "", "Only %d of the %d nodes in cluster-peers have a vote in etcd.", len(voters), peers))
+	}
+	return found
 }
 
 func (c *Cluster) groupFindings(ctx context.Context) []health.Finding {

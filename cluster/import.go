@@ -79,7 +79,7 @@ func (im *Importer) Next(last Attempt) Attempt {
 	if !im.Owns(last) || im.dir.Shard(name).Name != "" {
 		name = "i" + strings.ToLower(rand.Text()[:10])
 	}
-	record := im.newShard(name)
+	record := im.newShards(name)[0]
 	return Attempt{Cluster: im.name, Identity: im.identity(), Shard: name, Store: record.Store, Group: record.Group}
 }
 

@@ -31,7 +31,7 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *shared) {
 	operator := r.at(0, clustertest.Token)
 	var key struct{ ID, Token string }
 	require.NoError(t, operator.Call(ctx, http.MethodPost, "/v1/keys", native.Fields{"tenant": "acme", "scopes": []string{"admin"}}, &key))
-	require.NoError(t, operator.Call(ctx, http.MethodPut, "/v1/tenants/acme", native.Fields{"quota": native.Fields{"queues": 1, "bytes": 1}}, nil))
+	require.NoError(t, operator.Call(ctx, http.MethodPut, "/v1/tenants/acme", native.Fields{"quota": native.Fields{"queues": 1, "bytes": 1000}}, nil))
 	user := r.at(1, key.Token)
 	q := user.Queue("own")
 	require.NoError(t, q.Put(ctx, native.Fields{}))
@@ -40,7 +40,7 @@ func testKeysHoldOnEveryNodeAtOnce(t *testing.T, engines *shared) {
 		_, err := q.Send(ctx, native.Outgoing{Content: native.Content{Body: "x"}})
 		return native.Code(err) == "over_quota"
 	})
-	marker, err := q.Receive(ctx, native.Fields{})
+	marker, err := q.Receive(ctx, native.Fields{"max": 1})
 	require.NoError(t, err)
 	require.Len(t, marker.Messages, 1)
 	require.NoError(t, q.Act(ctx, "pause"))
@@ -125,7 +125,7 @@ func testPlacement(t *testing.T, engines *shared) {
 
 	r.add()
 	after := r.settled()
-	require.Contains(t, slices.Collect(maps.Values(after)), "n2")
+	require.Equal(t, []int{2, 3, 3}, shardCounts(after))
 	for shard, owner := range after {
 		assert.Contains(t, []string{before[shard], "n2"}, owner, "only the new node gains shards")
 	}
@@ -141,10 +141,19 @@ func testPlacement(t *testing.T, engines *shared) {
 	assert.Equal(t, []string{"n2"}, slices.Compact(slices.Collect(maps.Values(r.settled()))))
 	require.NoError(t, drain(http.MethodDelete, "n0"))
 	require.NoError(t, drain(http.MethodDelete, "n1"))
-	assert.Equal(t, after, r.settled())
+	assert.Equal(t, []int{2, 3, 3}, shardCounts(r.settled()))
 
 	testPins(t, r)
 	assert.ElementsMatch(t, ids, idsOf(r.drain(q)))
+}
+
+// shardCounts is how many shards each node owns, in ascending order.
+func shardCounts(owners map[string]string) []int {
+	counts := map[string]int{}
+	for _, node := range owners {
+		counts[node]++
+	}
+	return slices.Sorted(maps.Values(counts))
 }
 
 func testPins(t *testing.T, r *rig) {
@@ -182,7 +191,8 @@ func testPins(t *testing.T, r *rig) {
 	assert.Equal(t, []string{away}, ownersOf(earlier))
 	assert.ErrorContains(t, pin(wire.PinRequest{Queue: "wide", Node: "n2", WithNeighbours: true}), "remove that pin first")
 	require.NoError(t, pin(wire.PinRequest{Queue: "earlier"}))
-	assert.Equal(t, home, ownersOf(earlier))
+	assert.Len(t, r.status().Pins, 2)
+	assert.Equal(t, []int{3, 3, 4}, shardCounts(r.settled()))
 }
 
 // watchedWindow counts the looks at it. An owner takes one whenever it considers giving a shard away.
@@ -257,6 +267,7 @@ func testStartRefusals(t *testing.T, engines *shared) {
 		"another root-token":         func(c *server.Config) { c.RootToken = "the-token-of-another-cluster" },
 		"not a node of a cluster":    func(c *server.Config) { c.Cluster.Peers = []string{single.URL} },
 		"Redis 7.2 or later":         func(c *server.Config) { c.RedisProgram = "true" },
+		"set memory to 320MiB":       func(c *server.Config) { c.Memory = 256 << 20 },
 		"live node has that name":    func(c *server.Config) { c.Cluster.Node = "n0" },
 	} {
 		assert.ErrorContains(t, r.refusal(edit), cause)
@@ -272,7 +283,7 @@ func testShardsSpreadOverRedisGroups(t *testing.T, engines *shared) {
 	for _, shard := range r.status().Shards {
 		groups[shard.RedisGroup]++
 	}
-	require.Len(t, groups, 2)
+	require.Equal(t, map[string]int{"g0": 8, "g1": 8}, groups)
 	heads, err := clustertest.DialRedis(t, r.nodes[5].Config.DataDir).Keys(t.Context(), "tierq:*:head").Result()
 	require.NoError(t, err)
 	assert.Len(t, heads, groups["g1"])

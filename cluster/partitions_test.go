@@ -35,6 +35,8 @@ func testPartitions(t *testing.T, engines *shared) {
 		"topic changes unannounced": publishesHonourUnannouncedChanges,
 		"topic forwarders":          forwardersDeliverOnceThroughAHandover,
 		"quotas of copies":          copiesWaitForRoomInTheirQueue,
+		"quota of a skewed queue":   aSkewedQueueGetsItsWholeQuota,
+		"quotas of a tenant":        aTenantsQuotasHoldAcrossNodes,
 		"schedules":                 schedulesSendOnceThroughAHandover,
 		"refusals":                  partitionRefusals,
 	} {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tierq/tierq/cluster/directory"
@@ -12,50 +13,94 @@ import (
 // A place says which node has a shard, and which nodes should have it.
 type place struct {
 	owner   directory.Owner
-	mine    bool               // this run of this node is the owner
-	wanted  directory.Member   // the highest in rank
-	standby directory.Member   // the highest in rank apart from the owner; it keeps a copy of the shard
-	others  []directory.Member // all but the owner, by rank
+	mine    bool // this run of this node is the owner
+	wanted  directory.Member
+	standby directory.Member // the next owner, by a move or after a failure; it keeps a copy of the shard
 }
 
-// placeOf ranks the nodes for a shard. A pinned node comes first, drained nodes come last, and stopping nodes are left out.
-func (c *Cluster) placeOf(shard string) place {
-	drained, pinned := c.dir.Drained(), c.pinnedNode(shard)
-	members, names := map[string]directory.Member{}, []string(nil)
+// A layout is what follows from one state of the directory. It is never modified.
+type layout struct {
+	changed <-chan struct{} // closed once that state has passed
+	places  map[string]place
+	groups  map[string]groupLoad
+}
+
+// groupLoad is what shares the memory of a Redis group.
+type groupLoad struct {
+	shards  int
+	writers map[string]bool // the nodes that own them
+}
+
+// layouts keeps the latest layout, since every shard's worker asks for it at every change.
+type layouts struct {
+	mu     sync.Mutex
+	latest layout
+}
+
+func (c *Cluster) layout() layout {
+	c.layouts.mu.Lock()
+	defer c.layouts.mu.Unlock()
+	if changed := c.dir.PlacementChanged(); changed != c.layouts.latest.changed {
+		c.layouts.latest = c.planLayout()
+		c.layouts.latest.changed = changed
+	}
+	return c.layouts.latest
+}
+
+func (c *Cluster) planLayout() layout {
+	drained, members, nodes := c.dir.Drained(), map[string]directory.Member{}, []placement.Node(nil)
 	for _, m := range c.dir.Members() {
 		if !m.Leaving {
-			members[m.Name], names = m, append(names, m.Name)
+			members[m.Name], nodes = m, append(nodes, placement.Node{Name: m.Name, Drained: slices.Contains(drained, m.Name)})
 		}
 	}
-	class := func(node string) int {
-		switch {
-		case slices.Contains(drained, node):
-			return 2
-		case node == pinned:
-			return 0
+	pinned := map[string]string{}
+	for _, pin := range c.dir.Pins() {
+		for _, shard := range pin.Shards {
+			pinned[shard] = cmp.Or(pinned[shard], pin.Node)
 		}
-		return 1
 	}
-	rank := placement.Rank(shard, names)
-	slices.SortStableFunc(rank, func(a, b string) int { return class(a) - class(b) })
+	l, shards := layout{places: map[string]place{}, groups: map[string]groupLoad{}}, []placement.Shard(nil)
+	for _, record := range c.dir.Shards() {
+		owner, group := c.dir.Owner(record.Name), l.groups[record.Group]
+		if group.shards++; group.writers == nil {
+			group.writers = map[string]bool{}
+		}
+		group.writers[owner.Node] = true
+		l.places[record.Name], l.groups[record.Group] = place{owner: owner}, group
+		shards = append(shards, placement.Shard{Name: record.Name, Owner: owner.Node, Pin: pinned[record.Name]})
+	}
+	for i, planned := range placement.Plan(shards, nodes) {
+		p := l.places[shards[i].Name]
+		if p.wanted, p.standby = members[planned.Wanted], members[planned.Wanted]; planned.Wanted == p.owner.Node {
+			p.standby = members[planned.Heir]
+		}
+		l.places[shards[i].Name] = p
+	}
+	return l
+}
 
-	p := place{owner: c.dir.Owner(shard)}
+func (c *Cluster) placeOf(shard string) place {
+	p := c.layout().places[shard]
 	p.mine = p.owner.Lease != 0 && p.owner.Lease == c.session.Self().Lease
-	for _, node := range rank {
-		if p.wanted = cmp.Or(p.wanted, members[node]); node != p.owner.Node {
-			p.standby, p.others = cmp.Or(p.standby, members[node]), append(p.others, members[node])
-		}
-	}
 	return p
 }
 
-func (c *Cluster) pinnedNode(shard string) string {
-	for _, pin := range c.dir.Pins() {
-		if slices.Contains(pin.Shards, shard) {
-			return pin.Node
+// successors lists the nodes that could take a shard from its owner: the standby first, and drained nodes last.
+func (c *Cluster) successors(p place) []directory.Member {
+	drained := c.dir.Drained()
+	class := func(m directory.Member) int {
+		switch {
+		case m == p.standby:
+			return 0
+		case slices.Contains(drained, m.Name):
+			return 2
 		}
+		return 1
 	}
-	return ""
+	others := slices.DeleteFunc(c.dir.Members(), func(m directory.Member) bool { return m.Leaving || m.Name == p.owner.Node })
+	slices.SortStableFunc(others, func(a, b directory.Member) int { return class(a) - class(b) })
+	return others
 }
 
 // inWindow reports whether the present minute is in the rebalancing window.

@@ -43,6 +43,9 @@ var awaitOp = newQueueOp(awaitName, repeatable|untimed, (*broker.Queue).Await)
 
 func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliveries []broker.Delivery, failures []broker.Failure, err error) {
 	wait, _, err := r.Times(&h.record.Settings)
+	if err == nil && !r.Again {
+		err = h.checkRate()
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -55,6 +55,7 @@ type rig struct {
 	calls    atomic.Uint64
 	cycles   int
 	warnings warnings
+	editNode func(*server.Config) // if set, it changes the settings of each node that is added
 
 	mu    sync.RWMutex // held by whoever changes nodes
 	nodes []*servertest.Server
@@ -119,7 +120,11 @@ func (r *rig) nodeConfig(name string) server.Config {
 }
 
 func (r *rig) add() {
-	started := servertest.Start(r.t, r.nodeConfig(clustertest.NodeName(len(r.nodes))))
+	config := r.nodeConfig(clustertest.NodeName(len(r.nodes)))
+	if r.editNode != nil {
+		r.editNode(&config)
+	}
+	started := servertest.Start(r.t, config)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.nodes, r.config.Peers = append(r.nodes, started), started.Config.Cluster.Peers

@@ -51,7 +51,7 @@ func (h handle) Send(ctx context.Context, messages []message.Message, key string
 }
 
 func (h handle) Submit(ctx context.Context, messages []message.Message, key string) ([]broker.Sent, error) {
-	if err := h.c.checkBytesQuota(h.record.Tenant); err != nil {
+	if err := h.checkRate(); err != nil {
 		return nil, err
 	}
 	if err := h.prepareDelivery(ctx, messages); err != nil {
@@ -103,8 +103,6 @@ func (h handle) partitioner(key string) func(*message.Message) int {
 
 // router lets a shard's broker reach the queues of other shards.
 type router struct{ c *Cluster }
-
-func (e router) CheckBytes(tenant string) error { return e.c.checkBytesQuota(tenant) }
 
 func (e router) Stats(ctx context.Context, tenant, name string) (broker.Stats, error) {
 	record := e.c.dir.Queue(tenant, name)

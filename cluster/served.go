@@ -167,10 +167,12 @@ func (v *servedShard) installPart(ctx context.Context, record *directory.Queue, 
 	return installation{record, q}, err
 }
 
-// partitionSettings returns the settings of a partition: the queue's own, with the quotas divided evenly and the schedules shared out.
+// partitionSettings returns the settings of a partition: the queue's own, with the schedules shared out.
 func partitionSettings(record *directory.Queue, part int) queue.Settings {
-	s, n := record.Settings, int64(len(record.Parts))
-	s.Quota = queue.Quota{Bytes: (s.Quota.Bytes + n - 1) / n, Rate: s.Quota.Rate / float64(n)}
+	s := record.Settings
+	if len(record.Parts) > 1 {
+		s.Quota.Rate = 0 // handle.checkRate counts the calls, since one may reach many partitions
+	}
 	s.Schedules = schedulesOf(record, part)
 	return s
 }

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/internal/await"
 )
@@ -27,10 +26,18 @@ type shard struct {
 	name         string
 	copy         localCopy
 	failingSince time.Time // used only by the worker's goroutine
+	respite      respite   // likewise
+	opened       atomic.Pointer[openResult]
 
 	mu      sync.Mutex // guards the rest
 	served  *servedShard
 	failure error // of the last reconcile
+}
+
+// An openResult is how the last attempt to open a shard ended.
+type openResult struct {
+	grant int64
+	err   error
 }
 
 // shard returns a shard's worker, and starts it if there is none yet. The directory must have the shard.
@@ -144,7 +151,8 @@ func (s *shard) serve(ctx context.Context, owner directory.Owner) (err error) {
 	v, _ := s.state()
 	if v == nil {
 		start := time.Now()
-		if v, err = s.copy.lead(ctx, owner.Grant); err != nil {
+		v, err = s.copy.lead(ctx, owner.Grant)
+		if s.opened.Store(&openResult{owner.Grant, err}); err != nil {
 			return fmt.Errorf("open: %w", err)
 		}
 		s.mu.Lock()
@@ -152,70 +160,11 @@ func (s *shard) serve(ctx context.Context, owner directory.Owner) (err error) {
 		s.mu.Unlock()
 		s.c.log.Info("serving a shard", "shard", s.name, "took", time.Since(start))
 	}
+	v.mover.SetHotBytes(s.c.hotShare(s.name))
 	if err := v.broker.Ready(); err != nil {
 		return err
 	}
 	return v.followCatalog(ctx)
-}
-
-// rebalance gives the shard to the node that should have it, if the rate limit allows. A drained node ignores the window.
-func (s *shard) rebalance(ctx context.Context, p place) error {
-	c := s.c
-	allowed := c.inWindow() || slices.Contains(c.dir.Drained(), c.config.Node)
-	if p.wanted != p.standby || p.standby.Name == "" || !allowed || !c.rebalancing.TryLock() {
-		return nil
-	}
-	defer c.rebalancing.Unlock()
-	if !c.rebalanceLimit.Allow() {
-		return nil
-	}
-	return s.handOver(ctx, p.owner, p.standby)
-}
-
-// handToAny tries the other nodes in order of rank, since the standby may have the same trouble as this node.
-func (s *shard) handToAny(ctx context.Context, p place) (errs error) {
-	for _, standby := range p.others {
-		err := s.handOver(ctx, p.owner, standby)
-		if err == nil {
-			return nil
-		}
-		errs = errors.Join(errs, err)
-	}
-	return errs
-}
-
-// prepareOp makes a node bring its copy of a shard up to date, which also proves that the node reaches Redis and the bucket.
-var prepareOp *nodeOp[directory.Shard, none]
-
-func init() { // an initializer in the declaration would be an initialization cycle
-	prepareOp = newNodeOp("prepare", func(ctx context.Context, c *Cluster, record directory.Shard, _ broker.Memory) (none, error) {
-		if c.session.Self().Leaving || !c.session.Held() || c.dir.Shard(record.Name).Store != record.Store {
-			return none{}, unavailable("the node cannot take the shard now", nil)
-		}
-		if err := c.shard(record.Name).copy.follow(ctx); err != nil {
-			return none{}, unavailable("the node cannot read the shard", err)
-		}
-		return none{}, nil
-	})
-}
-
-// handOver keeps serving until the next owner has nearly caught up, so that the pause is short whatever the backlog.
-func (s *shard) handOver(ctx context.Context, owner directory.Owner, standby directory.Member) error {
-	const caughtUp, rounds = 300 * time.Millisecond, 3
-	for range rounds {
-		start := time.Now()
-		if _, err := prepareOp.callNode(ctx, s.c, standby.Name, s.c.dir.Shard(s.name)); err != nil {
-			return fmt.Errorf("hand over to %s: %w", standby.Name, errors.Join(err, errors.Unwrap(err)))
-		}
-		if time.Since(start) < caughtUp {
-			break
-		}
-	}
-	s.c.log.Info("handing a shard over", "shard", s.name, "to", standby.Name)
-	if s.stopServing(true) {
-		defer s.copy.close() // last, since the new owner need not wait for it
-	}
-	return s.grant(s.c.running, owner, standby)
 }
 
 // grant changes the owner, unless another node has already changed it or the new owner has begun to leave.

@@ -17,28 +17,17 @@ import (
 	"github.com/tierq/tierq/mover"
 )
 
-const (
-	// reportTimeout is how long a node gets to report. If it does not, its partitions keep their last figures.
-	reportTimeout = 2 * time.Second
-	// remeasureAfter is how old the measure of a tenant's stored bytes may be when a send is checked against the quota.
-	remeasureAfter = 250 * time.Millisecond
-)
+// reportTimeout is how long a node gets to report. If it does not, its partitions keep their last figures.
+const reportTimeout = 2 * time.Second
 
 // surveyState is what this node remembers of the partitions, between surveys.
 type surveyState struct {
 	since      message.Time // flows count from when this node started
 	incomplete atomic.Bool  // some node did not answer the last survey
-	usage      sync.Map     // of a tenant's name to *usage
 
 	mu          sync.Mutex // guards the rest
 	parts       map[message.QueueID]broker.Reading
 	tenantFlows map[string]broker.Flow
-}
-
-type usage struct {
-	bytes      atomic.Int64
-	measuring  atomic.Bool
-	measuredAt atomic.Pointer[time.Time]
 }
 
 var surveyOp = newNodeOp("survey", func(_ context.Context, c *Cluster, _ none, _ broker.Memory) (map[string][]broker.Reading, error) {
@@ -167,23 +156,6 @@ func (c *Cluster) Usages(tenants ...string) []broker.Usage {
 		}
 	}
 	return usages
-}
-
-// checkBytesQuota refuses a send if the tenant has reached its quota of bytes. One send at a time measures the tenant again, while
-// the others use the last figure.
-func (c *Cluster) checkBytesQuota(tenant string) error {
-	quota := c.config.Quotas(tenant)
-	if quota.Bytes == 0 {
-		return nil
-	}
-	found, _ := c.surveys.usage.LoadOrStore(tenant, new(usage))
-	u, _ := found.(*usage)
-	if at := u.measuredAt.Load(); (at == nil || time.Since(*at) > remeasureAfter) && u.measuring.CompareAndSwap(false, true) {
-		u.bytes.Store(c.Usages(tenant)[0].Bytes)
-		u.measuredAt.Store(new(time.Now()))
-		u.measuring.Store(false)
-	}
-	return quota.CheckBytes(u.bytes.Load() + 1)
 }
 
 // Activity sums the activity of the movers of this node's shards.

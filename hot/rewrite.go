@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tierq/tierq/hot/redisconn"
 )
 
@@ -29,7 +31,26 @@ func (s *Store) LogSize(ctx context.Context) (LogSize, error) {
 	if err != nil {
 		return LogSize{}, err
 	}
-	info := client.InfoMap(ctx, "persistence", "memory")
+	return Log{client}.LogSize(ctx)
+}
+
+// Log is the append-only file of one Redis, which may be a replica.
+type Log struct{ client *redis.Client }
+
+// OpenLog connects on demand to the Redis at a Unix socket.
+func OpenLog(socket string) Log {
+	return Log{redis.NewClient(redisconn.Tune(&redis.Options{Network: "unix", Addr: socket, PoolSize: 1}))}
+}
+
+// Close drops the connection.
+func (l Log) Close() error { return l.client.Close() }
+
+// ShrinkLog is as for a Store.
+func (l Log) ShrinkLog(ctx context.Context) error { return redisconn.RewriteLog(ctx, l.client) }
+
+// LogSize is as for a Store.
+func (l Log) LogSize(ctx context.Context) (LogSize, error) {
+	info := l.client.InfoMap(ctx, "persistence", "memory")
 	if err := info.Err(); err != nil {
 		return LogSize{}, fmt.Errorf("ask Redis about its log: %w", err)
 	}

@@ -158,7 +158,7 @@ func (r MoveRecord) continues(last MoveRecord) bool {
 // worklists, so that the lag grows even if a worker hangs.
 func (m *Mover) Activity() Activity {
 	now, due := m.now(), m.earliestDue()
-	a := Activity{HotBudget: m.budget.limit}
+	a := Activity{HotBudget: m.budget.size()}
 	a.Lag[message.Hot], a.Lag[message.Warm] = now.Sub(min(now, due.demote)), now.Sub(min(now, due.archive))
 	if due.archive != never {
 		a.NextArchive = due.archive

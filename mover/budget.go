@@ -39,15 +39,28 @@ func (m *Mover) AdmitPriority(ctx context.Context, bytes int) (release func(), e
 	return sync.OnceFunc(func() { m.budget.release(cost) }), nil
 }
 
+// SetHotBytes changes the budget of the hot tier. If that is now too full, sends wait until blocks have moved.
+func (m *Mover) SetHotBytes(limit int64) {
+	b := m.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if limit <= 0 || limit == b.limit {
+		return
+	}
+	b.limit = limit
+	b.grant()
+	b.onPressure()
+}
+
 // A budget shares the hot tier's room among sends, first come first served.
 type budget struct {
-	limit      int64
 	onPressure func() // wakes the hot worker
 
 	mu       sync.Mutex // guards the fields below
-	used     int64      // by blocks in Redis
-	reserved int64      // by admitted sends that are not yet committed
-	freed    int64      // since the start
+	limit    int64
+	used     int64 // by blocks in Redis
+	reserved int64 // by admitted sends that are not yet committed
+	freed    int64 // since the start
 	waiters  []*waiter
 }
 
@@ -156,4 +169,10 @@ func (b *budget) usage() (used, freed int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.used, b.freed
+}
+
+func (b *budget) size() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.limit
 }

@@ -102,7 +102,7 @@ func (m *Mover) enforceHotBudget(ctx context.Context) error {
 			return err
 		}
 		excess := m.budget.remainingTo(goal)
-		if excess <= m.budget.limit/8 {
+		if excess <= m.budget.size()/8 {
 			return nil // close enough to the goal: consumers may yet finish the rest
 		}
 		var plan []demotion

@@ -36,8 +36,12 @@ func (n *Node) openAuth(store auth.Store) (err error) {
 	if (c.RootToken != "" && len(c.RootToken) < shortSecret) || slices.ContainsFunc(c.Seeds, isShort) {
 		c.Log.Warn("a secret in root-token or keys is short enough to guess", "advised_length", shortSecret)
 	}
+	var admit func(string, float64) time.Duration
+	if n.Cluster != nil {
+		admit = n.Cluster.AdmitRequest
+	}
 	n.Auth, err = auth.Open(auth.Config{
-		Store: store, RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed,
+		Store: store, Admit: admit, RootToken: c.RootToken, Seeds: c.Seeds, Exposed: c.Exposed,
 		OperatorToken: func() (token, path string, err error) {
 			if path, err = filepath.Abs(c.path(OperatorTokenName)); err == nil {
 				token, err = operatorToken(path)

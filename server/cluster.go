@@ -16,18 +16,18 @@ import (
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/cluster/peer"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
 	"github.com/tierq/tierq/mover"
-	"github.com/tierq/tierq/mover/diskguard"
 )
 
 const (
 	shardsDir = "shards"
-	// A node's memory is divided on the assumption that busyShards shards are busy at once.
+	// A node's warm tier and its cache of sidecars are divided on the assumption that busyShards shards are busy at once.
 	busyShards = 4
 )
 
@@ -47,7 +47,7 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.openDiskGuard(tierFolders{message.Hot: c.path(hotDir), message.Warm: c.path(shardsDir)}); err != nil {
 		return err
 	}
-	n.every(diskPoll, func(context.Context) { n.Disk.Update(diskguard.Needs{}) })
+	rewritten := n.guardDisk(func() bool { return false }) // a shard opens its own RocksDB again
 
 	config := n.clusterConfig()
 	if config.Record, err = readNodeRecord(c.DataDir); err != nil {
@@ -62,6 +62,9 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.openAuth(n.Cluster.AccessStore()); err != nil {
 		return err
 	}
+	redisLog := hot.OpenLog(n.Redis.Socket())
+	n.closers = append(n.closers, redisLog.Close)
+	n.tendLog(redisLog, rewritten)
 	n.Cluster.ShareUses(n.Auth.RecentUses)
 	if err := n.Cluster.Join(ctx, n.Auth.Reload); err != nil {
 		return err
@@ -115,16 +118,16 @@ func (c Config) withSecrets(e cluster.Engines) cluster.Engines {
 func (n *Node) clusterConfig() cluster.Config {
 	c := *n.config.Cluster
 	c.Dir, c.Now, c.Log, c.Quotas = n.config.path(shardsDir), n.config.Now, n.config.Log, n.quotaOf
-	c.RocksBytes, c.ArchiveMemory = n.memory.rocks/openShards, n.memory.sidecars/busyShards
-	c.RocksFiles, c.BucketReaders, c.PeerBudget = n.files.rocks, cold.NewReaderLimit(n.files.archiveReaders), peer.NewBudget(n.files.peers)
+	c.RocksBytes, c.ArchiveMemory = n.memory.rocks, n.memory.sidecars/busyShards
+	peers := min(n.files.peers, 2*n.Connections.Persistent) // half of them are for long polls
+	c.RocksFiles, c.BucketReaders, c.PeerBudget = n.files.rocks, cold.NewReaderLimit(n.files.archiveReaders), peer.NewBudget(peers)
 	c.Broker, c.Mover, c.Health = n.brokerConfig(), n.moverConfig(), n.Health
-	c.Engines, c.DataDir, c.EtcdBytes = n.config.withSecrets(c.Engines), n.config.DataDir, n.config.Memory/8
+	c.Engines, c.DataDir, c.EtcdBytes = n.config.withSecrets(c.Engines), n.config.DataDir, n.memory.etcd
 	c.Redis = redisproc.Options{Dir: n.config.path(hotDir), Program: n.config.RedisProgram, Memory: n.memory.redis, Log: n.config.Log}
 	c.SaveRecord = func(r cluster.NodeRecord) error {
 		return writeRecord(c.DataDir, nodeName, "the node's place in its cluster", nodeRecord{recordFormat, r})
 	}
 	c.Mover.Load = new(mover.Load)
-	c.Mover.Policy.HotBytes /= busyShards
 	c.Mover.Policy.WarmBytes /= busyShards
 	return c
 }

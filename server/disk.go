@@ -7,7 +7,6 @@ import (
 
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/internal/await"
-	"github.com/tierq/tierq/internal/rocks"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover/diskguard"
 )
@@ -53,11 +52,22 @@ func (n *Node) every(pause time.Duration, step func(context.Context)) {
 	})
 }
 
-// monitorDisk keeps the disk guard up to date, and rewrites Redis's log before it takes the space that is left.
+// guardDisk keeps the disk guard up to date. It returns where tendLog is to put the size that Redis's log would have after a rewrite.
 // The two loops are separate, so that a Redis that hangs cannot stop the guard from releasing its ballast.
-func (n *Node) monitorDisk(store *hot.Store, db *rocks.DB) {
-	var rewritten atomic.Int64 // the size that the log would have after a rewrite
-	n.every(diskPoll, func(context.Context) { n.Disk.Update(diskguard.Needs{Rewrite: rewritten.Load(), Reopen: db.Broken()}) })
+func (n *Node) guardDisk(mustReopen func() bool) (rewritten *atomic.Int64) {
+	rewritten = new(atomic.Int64)
+	n.every(diskPoll, func(context.Context) { n.Disk.Update(diskguard.Needs{Rewrite: rewritten.Load(), Reopen: mustReopen()}) })
+	return rewritten
+}
+
+// redisLog is the append-only file of the node's Redis.
+type redisLog interface {
+	LogSize(context.Context) (hot.LogSize, error)
+	ShrinkLog(context.Context) error
+}
+
+// tendLog rewrites Redis's log before it takes the space that is left.
+func (n *Node) tendLog(store redisLog, rewritten *atomic.Int64) {
 	n.every(diskPoll, func(ctx context.Context) {
 		if free, low := n.Disk.FreeSpace(message.Hot); free > ampleDisk && !low {
 			return

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/tierq/tierq/api/exchange"
+	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/hot/redisconn"
 )
 
@@ -13,8 +14,6 @@ const (
 	otherFiles = 96
 	// shardFiles is how many files a shard has open apart from RocksDB's tables: its connections to Redis and the bucket.
 	shardFiles = 12
-	// openShards is how many shards a node is expected to have open: eight that it owns, and eight on standby.
-	openShards = 16
 
 	minConnections      = 32
 	maxSpareConnections = 128
@@ -35,8 +34,8 @@ func splitFiles(limit int, clustered bool) fileBudget {
 		b.connections = rest - b.rocks
 		return b
 	}
-	b.rocks = min(max(limit/4/openShards, 20), 256)
-	b.peers = (rest - openShards*(b.rocks+shardFiles)) / 2
+	b.rocks = min(max(limit/4/cluster.OpenShards, 20), 256)
+	b.peers = (rest - cluster.OpenShards*(b.rocks+shardFiles)) / 2
 	b.connections = b.peers
 	return b
 }
@@ -59,7 +58,7 @@ func (n *Node) budgetFiles() error {
 	}
 	limit, clustered := int(min(rlimit.Cur, plenty)), c.Cluster != nil
 	n.files = splitFiles(limit, clustered)
-	n.Connections = exchange.ConnectionLimit{Persistent: MaxConnections(c.Memory), Spare: maxSpareConnections, Cause: "memory"}
+	n.Connections = exchange.ConnectionLimit{Persistent: MaxConnections(c.clientMemory()), Spare: maxSpareConnections, Cause: "memory"}
 	wanted := n.Connections.Persistent + n.Connections.Spare
 	switch allowed := n.files.connections; {
 	case allowed < minConnections:

@@ -5,11 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/hot/redisconn"
 )
 
 func TestTheFileBudgetStaysWithinItsLimit(t *testing.T) {
-	for clustered, stores := range map[bool]int{false: 1, true: openShards} {
+	for clustered, stores := range map[bool]int{false: 1, true: cluster.OpenShards} {
 		least := filesFor(minConnections, clustered)
 		require.LessOrEqual(t, least, 1024, "the usual default must do")
 		for limit := least; limit < 1<<21; limit += limit/7 + 1 {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
@@ -10,6 +11,7 @@ import (
 	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/memory"
 	"github.com/tierq/tierq/internal/wire"
+	"github.com/tierq/tierq/server/config"
 )
 
 const (
@@ -28,6 +30,7 @@ const (
 //	46%  the Go heap, of which about half may be live and the rest is room for garbage
 type memoryBudget struct {
 	redis, rocks, heap int64
+	etcd               int64 // the file that a cluster's node maps
 
 	hot                int64 // within redis
 	requests, sidecars int64 // within heap
@@ -44,6 +47,53 @@ func splitMemory(total int64) memoryBudget {
 		requests: heap / 4, sidecars: heap / 32,
 		state: memory.New(heap*5/12, 4*percent),
 	}
+}
+
+// nodeMemory is what a node of a cluster needs beyond fixedMemory: etcd's code and idle state, and those of each open shard.
+const nodeMemory = 48 << 20
+
+// splitNodeMemory is splitMemory for a node of a cluster. Package cluster divides hot, the journal and rocks among the shards.
+//
+//	40%  Redis: the hot blocks of its whole group, counted as on a single node, the journals, and the replicas' buffer
+//	15%  RocksDB
+//	 8%  etcd's database
+//	37%  the Go heap, which also has etcd's index and log. Half of requests is for calls from other nodes.
+func splitNodeMemory(total int64) memoryBudget {
+	percent := (total - fixedMemory - nodeMemory) / 100
+	heap := 37 * percent
+	return memoryBudget{
+		redis: 40 * percent, rocks: 15 * percent, etcd: 8 * percent, heap: heap,
+		hot:      21 * percent / 2,
+		requests: heap / 4, sidecars: heap / 32,
+		state: memory.New(heap/3, 4*percent),
+	}
+}
+
+func (c Config) memoryBudget() memoryBudget {
+	if c.Cluster != nil {
+		return splitNodeMemory(c.Memory)
+	}
+	return splitMemory(c.Memory)
+}
+
+// clientMemory is the budget of a single node that could take the same requests and connections. A node of a cluster has
+// its clients' calls to forward, and those of the other nodes to serve.
+func (c Config) clientMemory() int64 {
+	if c.Cluster != nil {
+		return busyMemory + (c.Memory-nodeMemory-busyMemory)/2
+	}
+	return c.Memory
+}
+
+func (c Config) checkMemory() error {
+	least, what := int64(config.MinMemory), "a server"
+	if c.Cluster != nil {
+		least, what = config.MinNodeMemory, "a node of a cluster"
+	}
+	if c.Memory < least {
+		return fmt.Errorf("a memory budget of %d MiB is below the least for %s: set memory to %dMiB or more", c.Memory>>20, what, least>>20)
+	}
+	return nil
 }
 
 // MaxRequest is the size of the largest request that a memory budget allows, given that tierq and Redis together hold many copies
@@ -70,14 +120,14 @@ const (
 //
 // Thousands of waiting connections can fill that share with memory that no collection frees. The limit is then kept just above
 // what they need, or the collector would run constantly and gain nothing.
-func TuneRuntime(ctx context.Context, memory int64) {
+func TuneRuntime(ctx context.Context, c Config) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	share := splitMemory(memory).heap
+	share := c.memoryBudget().heap
 	debug.SetMemoryLimit(share)
 	go func() {
 		for limit := share; await.Pause(ctx, retuneEvery, nil); {

@@ -114,7 +114,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 }
 
 func newNode(c Config) *Node {
-	budget := splitMemory(c.Memory)
+	budget := c.memoryBudget()
 	c.Tiers.HotBytes = cmp.Or(c.Tiers.HotBytes, budget.hot)
 	return &Node{config: c, memory: budget}
 }
@@ -142,8 +142,8 @@ func (c Config) withDefaults() Config {
 
 func (n *Node) start(ctx context.Context) error {
 	c := n.config
-	if c.Memory < config.MinMemory {
-		return fmt.Errorf("a memory budget of %d bytes is below the least, %d", c.Memory, config.MinMemory)
+	if err := c.checkMemory(); err != nil {
+		return err
 	}
 	if err := n.budgetFiles(); err != nil {
 		return err
@@ -176,7 +176,7 @@ func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	a.Refusals = n.startRefusalLog()
 
 	a.Auth, a.Metrics, a.Health, a.Observer, a.Streams = n.Auth, n.Metrics, n.Health, n.meters.Served, n.Streams
-	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.Memory), c.Log
+	a.Amazon, a.RequestBytes, a.MaxBody, a.Log = c.Amazon, n.memory.requests, MaxRequest(c.clientMemory()), c.Log
 	a.TrustedProxies = c.TrustedProxies
 	a.Encryption = n.Encryption()
 	n.api, n.handler = a, n.afterDefinitions(api.New(a))

@@ -57,7 +57,7 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 		return err
 	}
 	n.closers = append(n.closers, db.Close)
-	n.monitorDisk(store, db)
+	n.tendLog(store, n.guardDisk(db.Broken))
 
 	// Check before opening the cold tier: a RocksDB that was rolled back lists too few segments to say where the archive is.
 	if err := journal.CheckStores(ctx, store, db); err != nil {

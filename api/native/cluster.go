@@ -22,7 +22,7 @@ type Cluster interface {
 func inCluster[R any](serve func(*call, *R) error) func(*call) error {
 	return decoded(func(c *call, request *R) error {
 		if c.Cluster == nil {
-			return fault.New(fault.Conflict, "this server is a single node: the setting cluster-etcd makes it part of a cluster")
+			return fault.New(fault.Conflict, "this server is a single node: the setting cluster-peers makes it part of a cluster")
 		}
 		return serve(c, request)
 	})

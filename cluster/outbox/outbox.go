@@ -40,8 +40,7 @@ type Cluster interface {
 	Find(tenant, name string) (message.QueueID, *queue.Settings)
 	// Deliver has the partitions of a queue Take the messages. It fails with NoQueue if that queue has been deleted.
 	Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error
-	// CheckBytes, Stats and Stores are those of broker.Router.
-	CheckBytes(tenant string) error
+	// Stats and Stores are those of broker.Router.
 	Stats(ctx context.Context, tenant, name string) (broker.Stats, error)
 	Stores(ctx context.Context, j jobs.Job) ([]jobs.Store, error)
 }

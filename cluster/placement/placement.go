@@ -1,7 +1,6 @@
-// Package placement decides, by hashing alone, which shards hold a queue and which node owns a shard.
+// Package placement decides which shards hold a queue, and which node should own a shard.
 //
-// Invariant: every node gets the same answer from the same names, in any order and in any release.
-// Adding or removing a node moves only the shards that it gains or had.
+// Invariant: every node gets the same answer from the same facts, in any order and in any release.
 package placement
 
 import (
@@ -14,21 +13,19 @@ import (
 
 // Rank orders the candidates for a key by rendezvous hashing, best first.
 func Rank(key string, candidates []string) []string {
-	type claim struct {
-		name   string
-		weight uint64
-	}
 	claims := make([]claim, len(candidates))
 	for i, name := range candidates {
-		claims[i] = claim{name, xxhash.Sum64String(key + "\x00" + name)}
+		claims[i] = claim{node: name, weight: weight(key, name)}
 	}
-	slices.SortFunc(claims, func(a, b claim) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.name, b.name)) })
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.node, b.node)) })
 	ranked := make([]string, len(claims))
 	for i, c := range claims {
-		ranked[i] = c.name
+		ranked[i] = c.node
 	}
 	return ranked
 }
+
+func weight(key, candidate string) uint64 { return xxhash.Sum64String(key + "\x00" + candidate) }
 
 // Shards picks a different shard, out of total, for each of a queue's partitions.
 func Shards(tenant, queue string, partitions, total int) []string {

@@ -13,7 +13,7 @@ import (
 )
 
 func clusterTables(v client.Cluster) [][][]string {
-	return [][][]string{sentence(clusterSummary(v)), nodeRows(v), pinRows(v), shardRows(v)}
+	return [][][]string{sentence(clusterSummary(v)), nodeRows(v), groupRows(v), pinRows(v), shardRows(v)}
 }
 
 func clusterSummary(v client.Cluster) string {
@@ -34,9 +34,25 @@ func clusterSummary(v client.Cluster) string {
 }
 
 func nodeRows(v client.Cluster) [][]string {
-	rows := [][]string{{"NODE", "STATE", "SHARDS", "URL"}}
+	rows := [][]string{{"NODE", "STATE", "SHARDS", "ETCD", "URL"}}
 	for _, n := range v.Nodes {
-		rows = append(rows, []string{n.Name, nodeState(n), strconv.Itoa(n.Shards), orDash(n.URL)})
+		vote := "-"
+		if n.Etcd {
+			vote = "voter"
+		}
+		rows = append(rows, []string{n.Name, nodeState(n), strconv.Itoa(n.Shards), vote, orDash(n.URL)})
+	}
+	return rows
+}
+
+func groupRows(v client.Cluster) [][]string {
+	if len(v.RedisGroups) == 0 {
+		return nil
+	}
+	rows := [][]string{{"REDIS GROUP", "PRIMARY", "IN SYNC", "BEHIND"}}
+	for _, g := range v.RedisGroups {
+		behind := slices.DeleteFunc(slices.Clone(g.Servers), func(node string) bool { return slices.Contains(g.InSync, node) })
+		rows = append(rows, []string{g.Name, orDash(g.Primary), orDash(strings.Join(g.InSync, " ")), orDash(strings.Join(behind, " "))})
 	}
 	return rows
 }

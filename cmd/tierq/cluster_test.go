@@ -33,14 +33,16 @@ func TestASingleNodeStoresPartitionsAndIsNoCluster(t *testing.T) {
 func TestShardsInTroubleComeFirst(t *testing.T) {
 	text := layOut(clusterTables(client.Cluster{
 		Held: true, MovesLeft: 2,
-		Nodes: []client.ClusterNode{{Name: "a", URL: "http://a", Shards: 1}, {Name: "gone", Draining: true}, {Name: "dead", Down: true}},
+		Nodes:       []client.ClusterNode{{Name: "a", URL: "http://a", Shards: 1, Etcd: true}, {Name: "gone", Draining: true}, {Name: "dead", Down: true}},
+		RedisGroups: []client.RedisGroup{{Name: "g0", Primary: "a", Servers: []string{"a", "b", "dead"}, InSync: []string{"a", "b"}}},
 		Shards: []client.Shard{
 			{Name: "s10", Owner: "b", Wanted: "b", Serving: true}, {Name: "s2", Owner: "b", Wanted: "b", Serving: true},
 			{Name: "s3", Owner: "b", Wanted: "c", Serving: true}, {Name: "s4", Owner: "a", Wanted: "a", Error: "no bucket"},
 		},
 	})...)
 	require.Contains(t, text, "Shards in place: 2 of 4. NOT SERVED: 1. Rebalancing waits")
-	require.Regexp(t, `a +NOT ANSWERING .*\ngone +stopped .*\ndead +DOWN`, text)
+	require.Regexp(t, `a +NOT ANSWERING +1 +voter .*\ngone +stopped +0 +- .*\ndead +DOWN`, text)
+	require.Regexp(t, `\ng0 +a +a b +dead\n`, text)
 	require.Regexp(t, `\ns4 +NOT SERVED .*no bucket\ns3 +serving +b +c .*\ns2 .*\ns10 `, text)
 }
 

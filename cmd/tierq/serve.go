@@ -51,7 +51,7 @@ func serveCommand() *cli.Command {
 					"and then replace cluster-redis with cluster-peers")
 			}
 			log := startLogging(command.Root().ErrWriter, c)
-			server.TuneRuntime(ctx, c.Memory)
+			server.TuneRuntime(ctx, serverConfig(c))
 			return serve(ctx, c, log)
 		},
 	}

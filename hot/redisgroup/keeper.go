@@ -92,8 +92,11 @@ func (k *Keeper) replicaSettings() string {
 	const backlogShare = 16
 	return fmt.Sprintf("replicaof %s %s\nmasterauth %q\nreplica-announce-ip %q\nrepl-diskless-sync-delay 0\nrepl-backlog-size %d\n"+
 		"client-output-buffer-limit replica %d 0 0\n",
-		host, port, k.password, k.Node, max(k.Process.Memory/backlogShare, 1<<20), k.Process.Memory/2)
+		host, port, k.password, k.Node, max(k.Process.Memory/backlogShare, 1<<20), k.Process.Memory/ReplicationShare)
 }
+
+// ReplicationShare divides a Redis's memory to give the most that it buffers for its replicas, which share one buffer.
+const ReplicationShare = 4
 
 // Close stops Redis.
 func (k *Keeper) Close() error {

@@ -22,6 +22,8 @@ const (
 	ScrubFoundDamage   Code = "scrub_found_damage"
 	CatalogNotSaved    Code = "catalog_not_saved"
 	NodeDown           Code = "node_down"
+	RedisGroupShort    Code = "redis_group_short"
+	EtcdShort          Code = "etcd_short"
 	ConnectionsFull    Code = "connections_full"
 	DiskLow            Code = "disk_low"
 	ScheduleFailing    Code = "schedule_failing"
@@ -116,6 +118,14 @@ var Kinds = []Kind{
 	{
 		Code: CatalogNotSaved, Severity: wire.SeverityWarning,
 		action: "Check the bucket. The save is tried again, and only a recovery of the cluster would miss those changes.",
+	},
+	{
+		Code: RedisGroupShort, Severity: wire.SeverityWarning, Wide: true,
+		action: "Start the nodes that are down, or a new one. Stop no other node of the group until they have caught up.",
+	},
+	{
+		Code: EtcdShort, Severity: wire.SeverityWarning, Wide: true,
+		action: "Start a node at each address in cluster-peers. Until then, the cluster survives the loss of fewer nodes.",
 	},
 	{
 		Code: ConnectionsFull, Severity: wire.SeverityWarning, effect: effect{"overloaded", "New connections may be refused, or not kept open."},

@@ -44,10 +44,14 @@ func (u Use) String() string { return shares[u].name }
 type Accountant struct {
 	percent, journal int64 // a hundredth of the pool, and the journal's limit, in bytes
 	used             [Uses]atomic.Int64
+	otherWriters     atomic.Int64
 }
 
 // New returns an Accountant for pool bytes of heap and journal bytes of journal.
 func New(pool, journal int64) *Accountant { return &Accountant{percent: pool / 100, journal: journal} }
+
+// ShareJournal divides the journal's limit among so many servers, which write to one Redis.
+func (a *Accountant) ShareJournal(writers int) { a.otherWriters.Store(int64(writers - 1)) }
 
 // Used is how much a use has.
 func (a *Accountant) Used(u Use) int64 { return a.used[u].Load() }
@@ -55,7 +59,7 @@ func (a *Accountant) Used(u Use) int64 { return a.used[u].Load() }
 // Ceiling is the most that a use may ever have.
 func (a *Accountant) Ceiling(u Use) int64 {
 	if u == Journal {
-		return a.journal
+		return a.journal / (1 + a.otherWriters.Load())
 	}
 	return shares[u].ceiling * a.percent
 }
@@ -63,7 +67,7 @@ func (a *Accountant) Ceiling(u Use) int64 {
 // Limit is the most that a use may have now, given the others.
 func (a *Accountant) Limit(u Use) int64 {
 	if u == Journal {
-		return a.journal
+		return a.Ceiling(u)
 	}
 	left := 100 * a.percent
 	for other := range Journal {

@@ -14,7 +14,7 @@ import (
 
 func open(t testing.TB, dir string) *DB {
 	t.Helper()
-	db, err := Open(dir, Options{Memory: minMemory})
+	db, err := Open(dir, Options{Memory: 8 << 20})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return db

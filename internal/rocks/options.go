@@ -15,7 +15,7 @@ import (
 // Options is what a caller may tune.
 type Options struct {
 	// Memory is all that RocksDB may use for memtables and its cache, which also
-	// holds index and filter blocks. Zero means 64 MiB; less than 8 MiB means 8 MiB.
+	// holds index and filter blocks. Zero means 64 MiB; less than 2 MiB means 2 MiB.
 	Memory int64
 	// OpenFiles bounds the tables and blob files that are kept open. Zero means 256.
 	OpenFiles int
@@ -27,7 +27,7 @@ type Options struct {
 const (
 	defaultOpenFiles = 256
 	defaultMemory    = 64 << 20
-	minMemory        = 8 << 20
+	minMemory        = 2 << 20
 	// maxMemtable bounds the log, and so the restart time, however large Memory is.
 	maxMemtable        = 64 << 20
 	memtablesPerFamily = 3

@@ -20,6 +20,7 @@ import (
 const (
 	DefaultMemory = 512 << 20
 	MinMemory     = 160 << 20
+	MinNodeMemory = 320 << 20 // in a cluster
 )
 
 type setting struct {
@@ -86,9 +87,10 @@ var settings = withSecretFiles(append([]*setting{{
 		return err
 	},
 }, {
-	name:     "memory",
-	summary:  "keep tierq and its Redis together under this `SIZE`",
-	details:  fmt.Sprintf("At least %s. The hot tier gets a share of it. With less than 288MiB, requests are limited to less than the usual 16MiB.", formatSize(MinMemory)),
+	name:    "memory",
+	summary: "keep tierq and its Redis together under this `SIZE`",
+	details: fmt.Sprintf("At least %s, or %s in a cluster. The hot tier gets a share of it. With less than 288MiB, or 488MiB in a cluster, requests are limited to less than the usual 16MiB.",
+		formatSize(MinMemory), formatSize(MinNodeMemory)),
 	fallback: formatSize(DefaultMemory),
 	set:      size(MinMemory, func(c *Config) *int64 { return &c.Memory }),
 }, {

@@ -26,7 +26,7 @@ func TestASingleNodeShowsNoCluster(t *testing.T) {
 	require.NotContains(t, b.text("dialog"), "Partitions")
 }
 
-const nodeStates, shardStates = "[aria-label=Nodes] .badge", "[aria-label=Shards] .badge"
+const nodeStates, shardStates, groupStates = "[aria-label=Nodes] .badge", "[aria-label=Shards] .badge", `[aria-label="Redis groups"] .badge`
 
 func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	bucket := s3test.Start(t)
@@ -42,6 +42,8 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	b.signIn(clustertest.Token)
 	b.seeAll(nodeStates, "Up", "Up", "Up")
 	b.see(".empty", "No shards yet")
+	b.seeAll("[aria-label=Nodes] td:nth-child(4)", "Voter", "Voter", "Voter")
+	b.seeAll(groupStates, "3 of 3 in sync")
 
 	require.NoError(t, api.Pin(t.Context(), client.PinRequest{Tenant: "default", Queue: "orders", Node: "n1"}))
 	b.press("Overview")
@@ -88,6 +90,7 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 	b.visit("#/cluster")
 	b.seeAll(nodeStates, "Up", "Down", "Up")
 	b.see(problems, "Node n1 is down.")
+	b.seeAll(groupStates, "2 of 3 in sync")
 	b.shootFitting("cluster-trouble")
 	b.press("Remove")
 	b.submit("Remove it", "Removed n1.")

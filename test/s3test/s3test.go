@@ -78,7 +78,12 @@ func Start(t testing.TB) *Server {
 	Setenv(t)
 	s := Launch(t, daemontest.Loopback)
 	s.AwaitReady(t)
+	return s.Proxied(t)
+}
 
+// Proxied is the same server behind a proxy of its own, so that Set affects only those who use the result.
+func (s *Server) Proxied(t testing.TB) *Server {
+	s = &Server{Client: s.Client, Process: s.Process}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Process.Address})
 	proxy.Transport, proxy.ErrorLog = &http.Transport{DisableCompression: true, IdleConnTimeout: time.Second}, log.New(io.Discard, "", 0)
 	front := httptest.NewServer(s.gate(proxy))

@@ -1,4 +1,4 @@
-// A cluster's nodes, shards and pins, for the operator.
+// A cluster's nodes, Redis groups, shards and pins, for the operator.
 
 import {change, get, path} from '../api.js';
 import {ask, attempt} from '../dialog.js';
@@ -15,6 +15,7 @@ export async function clusterPage() {
     heading('Cluster', `${plural(nodes.length, 'node')} and ${plural(shards.length, 'shard')}`),
     cluster.moves_left > 0 && rebalancingCard(cluster),
     card('Nodes', null, nodesTable(nodes)),
+    card('Redis groups', null, groupsTable(cluster.redis_groups)),
     pins.length > 0 && card('Pins', null, pinsTable(pins)),
     card('Shards', null, shards.length ? shardsTable(shards) : empty('No shards yet', 'A shard opens when a queue first uses it.')),
   ];
@@ -41,6 +42,7 @@ const nodesTable = nodes => table([
   {title: 'Node', cell: node => node.name},
   {title: 'State', cell: nodeState},
   {title: 'Address', class: 'minor', cell: node => node.url},
+  nodes.some(node => node.etcd) && {title: 'etcd', class: 'minor', cell: node => node.etcd ? 'Voter' : ''},
   {title: 'Shards', class: 'number', cell: node => figure(node.shards)},
   {title: h('span.unseen', 'Action'), class: 'number', cell: nodeActions},
 ], nodes, node => node.name);
@@ -72,6 +74,16 @@ const undrainButton = ({name}) => button('Undo drain', () => attempt(async () =>
   await change('DELETE', path`cluster/drains/${name}`);
   return `${name} is no longer drained.`;
 }), {'aria-label': `Undo drain of ${name}`});
+
+const groupState = ({servers, in_sync: inSync}) =>
+  badge(`${inSync.length} of ${servers.length} in sync`, servers.every(node => inSync.includes(node)) ? 'good' : 'warn');
+
+const groupsTable = groups => table([
+  {title: 'Group', cell: group => group.name},
+  {title: 'State', cell: groupState},
+  {title: 'Primary', cell: group => group.primary},
+  {title: 'Servers', class: 'minor', cell: group => group.servers.map(node => group.in_sync.includes(node) ? node : `${node} (behind)`).join(', ')},
+], groups, group => group.name);
 
 const pinsTable = pins => table([
   {title: 'Tenant', cell: ({tenant}) => h('a.name', {href: link('', {tenant})}, tenant)},

@@ -1,0 +1,74 @@
+package cluster_test
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/server"
+	"github.com/tierq/tierq/test/clustertest"
+	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/native"
+	"github.com/tierq/tierq/test/s3test"
+)
+
+func testAShardStaysUntilItsNextOwnerCanOpenIt(t *testing.T, engines *shared) {
+	r, ctx := newRig(t, engines, 0, func(c *cluster.Config) { c.Shards = 1 }), t.Context()
+	var buckets []*s3test.Server  // as each node sees it
+	var cutAfterProof atomic.Bool // a node has its bucket only while it is asked whether it could take a shard
+	cutOff := func(own *s3test.Server) { // and then it needs the bucket to catch up
+		own.Set(s3test.Down)
+		bulk := r.at(0, clustertest.Token).Queue("bulk")
+		assert.NoError(t, errors.Join(send(t, bulk, 150_000), bulk.Move(ctx, "warm")))
+	}
+	r.editNode = func(c *server.Config) {
+		own := engines.Bucket.Proxied(t)
+		buckets, c.Cluster.Bucket.Endpoint = append(buckets, own), strings.TrimPrefix(own.Endpoint, "http://")
+		c.WrapPeers = func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+				if strings.HasSuffix(request.URL.Path, "/prepare") && cutAfterProof.Load() {
+					own.Set(s3test.Up)
+					defer cutOff(own)
+				}
+				next.ServeHTTP(w, request)
+			})
+		}
+	}
+	r.add()
+	q := r.queue("orders", native.Fields{})
+	r.queue("bulk", native.Fields{})
+	ids := r.fill(q, 3, 0)
+	r.add()
+	r.settled()
+
+	buckets[0].Set(s3test.Down)
+	buckets[1].Set(s3test.Down)
+	before := r.nodes[0].Cluster.Grant("s0")
+	require.NoError(t, r.client().Call(ctx, http.MethodPut, "/v1/cluster/drains/n0", nil, nil))
+	awaitServedDespite := func(cause string) {
+		daemontest.Await(t, "n0 to serve the shard, and say: "+cause, func() bool {
+			shard := r.status().Shards[0]
+			return shard.Owner == "n0" && shard.Serving && strings.Contains(shard.Error, cause)
+		})
+	}
+	awaitServedDespite("hand over to n1")
+	ids = append(ids, r.fill(q, 3, 0)...)
+	assert.Equal(t, before, r.nodes[0].Cluster.Grant("s0"), "the shard never changed hands")
+
+	cutAfterProof.Store(true)
+	buckets[0].Set(s3test.Up)
+	awaitServedDespite("taken back from n1")
+	cutAfterProof.Store(false)
+	buckets[1].Set(s3test.Up)
+	ids = append(ids, r.fill(q, 3, 0)...)
+
+	r.settled()
+	assert.Equal(t, "n1", r.status().Shards[0].Owner)
+	assert.Equal(t, ids, idsOf(r.drain(q)))
+}
