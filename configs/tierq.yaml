@@ -33,9 +33,9 @@
 #cold-url: ""
 
 # Keep tierq and its Redis together under this size.
-# At least 160MiB.
+# At least 160MiB, or 320MiB in a cluster.
 # The hot tier gets a share of it.
-# With less than 288MiB, requests are limited to less than the usual 16MiB.
+# With less than 288MiB, or 488MiB in a cluster, requests are limited to less than the usual 16MiB.
 #memory: 512MiB
 
 # Refuse sends when less than this size of disk is free.
