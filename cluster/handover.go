@@ -77,7 +77,7 @@ type opening struct {
 
 var (
 	// prepareOp makes a node bring its copy of a shard up to date, and prove that it could serve the shard.
-	prepareOp *nodeOp[directory.Shard, none]
+	prepareOp *nodeOp[directory.Shard, prepared]
 	// awaitOpenOp returns once a node serves a shard, or has failed to.
 	awaitOpenOp *nodeOp[opening, none]
 )
@@ -86,23 +86,28 @@ func init() { // initializers in the declarations would be an initialization cyc
 	prepareOp, awaitOpenOp = newNodeOp("prepare", prepare), newNodeOp("await-open", awaitOpen)
 }
 
-func prepare(ctx context.Context, c *Cluster, record directory.Shard, _ broker.Memory) (none, error) {
+// prepared says how long the catching up took, apart from the proof, which takes as long in every round.
+type prepared struct{ CatchUp time.Duration }
+
+func prepare(ctx context.Context, c *Cluster, record directory.Shard, _ broker.Memory) (prepared, error) {
 	if c.session.Self().Leaving || !c.session.Held() || c.dir.Shard(record.Name).Store != record.Store {
-		return none{}, unavailable("the node cannot take the shard now", nil)
+		return prepared{}, unavailable("the node cannot take the shard now", nil)
 	}
+	start := time.Now()
 	if err := c.shard(record.Name).copy.follow(ctx); err != nil {
-		return none{}, unavailable("the node cannot read the shard", err)
+		return prepared{}, unavailable("the node cannot read the shard", err)
 	}
+	result := prepared{time.Since(start)}
 	// A copy that is current follows without the bucket, and without a write to Redis. Opening it needs both.
 	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
 	defer cancel()
 	if err := c.checkBucket(ctx); err != nil {
-		return none{}, unavailable("the node cannot write to the bucket", err)
+		return prepared{}, unavailable("the node cannot write to the bucket", err)
 	}
 	if err := c.group(record.Group).SyncBarrier(ctx); err != nil {
-		return none{}, unavailable("the node cannot write to the shard's Redis group", err)
+		return prepared{}, unavailable("the node cannot write to the shard's Redis group", err)
 	}
-	return none{}, nil
+	return result, nil
 }
 
 func awaitOpen(ctx context.Context, c *Cluster, o opening, _ broker.Memory) (none, error) {
@@ -138,11 +143,11 @@ func (s *shard) handToAny(ctx context.Context, p place) (errs error) {
 func (s *shard) handOver(ctx context.Context, owner directory.Owner, standby directory.Member) error {
 	const caughtUp, rounds = 300 * time.Millisecond, 3
 	for range rounds {
-		start := time.Now()
-		if _, err := prepareOp.callNode(ctx, s.c, standby.Name, s.c.dir.Shard(s.name)); err != nil {
+		got, err := prepareOp.callNode(ctx, s.c, standby.Name, s.c.dir.Shard(s.name))
+		if err != nil {
 			return fmt.Errorf("hand over to %s: %w", standby.Name, errors.Join(err, errors.Unwrap(err)))
 		}
-		if time.Since(start) < caughtUp {
+		if got.CatchUp < caughtUp {
 			break
 		}
 	}
