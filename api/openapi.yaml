@@ -1074,6 +1074,45 @@ paths:
         "204":
           description: The cluster no longer knows the node.
         default: {$ref: "#/components/responses/Problem"}
+  /v1/cluster/shards/{shard}/check:
+    parameters: [{name: shard, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: checkShard
+      summary: Read and verify all that the bucket has of a shard, as "tierq cluster check" does
+      x-scope: operator
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                mend: {type: boolean, description: "First have the owner replace what is damaged in the bucket, where its disk has a sound copy."}
+      responses:
+        "200":
+          description: The check has finished. The shard is sound if there are no findings.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [shard, messages, bytes, findings]
+                properties:
+                  shard: {type: string}
+                  messages: {type: integer, description: Live or in history.}
+                  bytes: {type: integer, description: Verified.}
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [kind, messages, text]
+                      properties:
+                        kind: {type: string, description: "As in docs/production/repair.md."}
+                        files: {type: array, items: {type: string}}
+                        messages: {type: integer, description: How many cannot be read.}
+                        text: {type: string, description: "The cause, the files and the ids of those messages."}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/cluster/pins:
     post:
       operationId: setPin

@@ -102,16 +102,22 @@ func (s useRecords) LoadUses(context.Context) (Uses, error) {
 
 func (s useRecords) SaveUses(ctx context.Context, uses Uses) error {
 	saved, err := s.LoadUses(ctx)
-	changes := Records{}
-	for id, at := range uses.ChangesTo(saved) {
-		if changes[useRecord+id] = nil; at != 0 {
-			changes[useRecord+id] = stored.Encode(at)
-		}
-	}
+	changes := uses.ChangesTo(saved).Records()
 	if err != nil || len(changes) == 0 {
 		return err
 	}
 	return s.store.Write(changes)
+}
+
+// Records returns the times as a single server stores them. A zero time deletes its record.
+func (u Uses) Records() Records {
+	records := Records{}
+	for id, at := range u {
+		if records[useRecord+id] = nil; at != 0 {
+			records[useRecord+id] = stored.Encode(at)
+		}
+	}
+	return records
 }
 
 // TakeUses removes the times of use from a single server's records, and returns them.

@@ -103,6 +103,18 @@ type Broker struct {
 
 // Open recovers the queues and starts the background work.
 func Open(ctx context.Context, config Config) (*Broker, error) {
+	b, err := OpenIdle(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	b.workers.Go(b.expiryLoop)
+	b.workers.Go(func() { b.router.Run(b.running) })
+	b.jobs.Resume()
+	return b, nil
+}
+
+// OpenIdle is Open for a store that is being put together. It runs no job or schedule, and passes no message on unless it is told to.
+func OpenIdle(ctx context.Context, config Config) (*Broker, error) {
 	b := newBroker(config)
 	if err := b.recover(ctx); err != nil {
 		b.stop()
@@ -110,11 +122,8 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 		b.memory.Close()
 		return nil, err
 	}
-	b.workers.Go(b.expiryLoop)
 	b.workers.Go(func() { b.journal.CheckpointLoop(b.running) })
 	b.workers.Go(func() { b.mover.Run(b.running) })
-	b.workers.Go(func() { b.router.Run(b.running) })
-	b.jobs.Resume()
 	return b, nil
 }
 

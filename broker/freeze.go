@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tierq/tierq/index"
@@ -16,7 +17,23 @@ type Instant struct {
 
 // Freeze runs use while RocksDB and the archive hold all queues as they were at
 // one instant, with no need of Redis. Calls go on, but checkpoints wait, so use must be quick.
-func (b *Broker) Freeze(ctx context.Context, use func() error) (instant Instant, err error) {
+func (b *Broker) Freeze(ctx context.Context, use func() error) (Instant, error) {
+	return b.FreezeTogether(ctx, func(Stage) error { return nil }, use)
+}
+
+// A Stage is a point at which brokers that freeze together wait for each other. Each holds up more than the one before.
+type Stage uint8
+
+// The stages, in their order.
+const (
+	Prepared        Stage = iota // the slow work is done
+	CheckpointsHeld              // nothing slow comes before the next stage
+	QueuesLocked                 // calls wait
+)
+
+// FreezeTogether is Freeze, and calls meet at each stage. If meet returns only once other brokers have reached that stage, they all
+// freeze at the same instant.
+func (b *Broker) FreezeTogether(ctx context.Context, meet func(Stage) error, use func() error) (instant Instant, err error) {
 	if err := b.Ready(); err != nil {
 		return Instant{}, err
 	}
@@ -27,9 +44,22 @@ func (b *Broker) Freeze(ctx context.Context, use func() error) (instant Instant,
 	if err := b.mover.EmptyHot(ctx); err != nil {
 		return Instant{}, err
 	}
+	if err := meet(Prepared); err != nil {
+		return Instant{}, err
+	}
 
+	var unmet error
+	snapshot := func(cp *index.Checkpoint) func(durable bool) {
+		if unmet = meet(CheckpointsHeld); unmet != nil {
+			return b.snapshot(cp)
+		}
+		return b.snapshotAtOnce(cp, func() { unmet = meet(QueuesLocked) })
+	}
 	// No other checkpoint follows until use returns, so the mover reclaims nothing that the instant needs.
-	err = b.journal.CheckpointAndHold(ctx, b.snapshotAtOnce, func(meta index.Meta) error {
+	err = b.journal.CheckpointAndHold(ctx, snapshot, func(meta index.Meta) error {
+		if unmet != nil {
+			return unmet
+		}
 		if err := b.mover.EmptyHot(ctx); err != nil {
 			return err
 		}
@@ -41,15 +71,24 @@ func (b *Broker) Freeze(ctx context.Context, use func() error) (instant Instant,
 
 // snapshotAtOnce locks every queue, so that no message is caught between two of them.
 // A dirty queue that is not in the catalog has been deleted, and changes no more.
-func (b *Broker) snapshotAtOnce(cp *index.Checkpoint) (finish func(durable bool)) {
+func (b *Broker) snapshotAtOnce(cp *index.Checkpoint, whileLocked func()) (finish func(durable bool)) {
 	b.catalog.creating.Lock()
 	defer b.catalog.creating.Unlock()
-	b.lockTogether(b.catalog.all(), func([]*Queue) {
-		finish = b.snapshotWith(cp, func(q *Queue, cp *index.Checkpoint) (mover.View, uint64) {
-			q.reclaim()
-			return q.snapshotLocked(cp)
+	for hasAll := false; !hasAll; {
+		queues := b.catalog.all()
+		b.lockTogether(queues, func([]*Queue) {
+			b.catalog.outboxing.Lock()
+			defer b.catalog.outboxing.Unlock()
+			if hasAll = slices.Equal(queues, b.catalog.all()); !hasAll { // an outbox may be new
+				return
+			}
+			whileLocked()
+			finish = b.snapshotWith(cp, func(q *Queue, cp *index.Checkpoint) (mover.View, uint64) {
+				q.reclaim()
+				return q.snapshotLocked(cp)
+			})
 		})
-	})
+	}
 	return finish
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/tierq/tierq/queue"
 )
 
-// outboxMark separates the target's name from its id in the name of an outbox. No user's name can contain it.
-const outboxMark = "~"
+// OutboxMark separates the target's name from its id in the name of an outbox. No user's name can contain it.
+const OutboxMark = "~"
 
 // An Outbox is a hidden queue that stores messages until the Router has forwarded them to their target.
 // Nothing in it expires or is erased: the target decides that when the messages arrive.
@@ -26,7 +26,7 @@ type Outbox struct {
 
 // outboxOf returns nil for an ordinary queue.
 func outboxOf(q *Queue) *Outbox {
-	name, idText, marked := strings.Cut(q.ref.Name, outboxMark)
+	name, idText, marked := strings.Cut(q.ref.Name, OutboxMark)
 	id, err := strconv.ParseUint(idText, 16, 64)
 	if !marked || err != nil {
 		return nil
@@ -36,7 +36,7 @@ func outboxOf(q *Queue) *Outbox {
 
 // OutboxFor returns the queue of the outbox bound for target, and creates it if need be. The caller may have a queue locked.
 func (b *Broker) OutboxFor(target message.QueueRef, settings *queue.Settings) *Queue {
-	name := target.Name + outboxMark + target.ID.String()
+	name := target.Name + OutboxMark + target.ID.String()
 	b.catalog.outboxing.Lock()
 	defer b.catalog.outboxing.Unlock()
 	q := b.catalog.find(target.Tenant, name)

@@ -24,6 +24,8 @@ type (
 	PinRequest = wire.PinRequest
 	// Partition is the Shard and Owner of a part of a queue.
 	Partition = wire.Partition
+	// ShardCheck has the Findings of the check of a Shard.
+	ShardCheck = wire.ShardCheck
 )
 
 const (
@@ -49,6 +51,11 @@ func (c *Client) Undrain(ctx context.Context, node string) error {
 // RemoveNode says that a stopped node has been wiped, so that it is no longer listed, and erasures no longer count on it.
 func (c *Client) RemoveNode(ctx context.Context, node string) error {
 	return c.do(ctx, http.MethodDelete, "/v1/cluster/nodes/"+url.PathEscape(node), nil, nil)
+}
+
+// CheckShard reads all that the bucket has of a shard, and reports any damage. With mend, the shard's owner first replaces what it can.
+func (c *Client) CheckShard(ctx context.Context, shard string, mend bool) (ShardCheck, error) {
+	return fetch[ShardCheck](ctx, c, http.MethodPost, "/v1/cluster/shards/"+url.PathEscape(shard)+"/check", wire.CheckRequest{Mend: mend})
 }
 
 // Pin keeps a tenant or a queue on a node for as long as that node is live. It does not wait for the moves.

@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,6 +68,8 @@ type Config struct {
 	BucketReaders cold.ReaderLimit
 	PeerBudget    *peer.Budget
 
+	ScrubPace *rate.Limiter // see check.NewPace; nil: no scrub
+
 	Health *health.Monitor
 	Quotas func(tenant string) broker.Quota
 	Now    func() time.Time
@@ -87,6 +90,7 @@ type Cluster struct {
 	pulses         pulses
 	keys           keys
 	catalogCopy    catalogCopy
+	cut            atomic.Pointer[cut] // the one that this node is reading, if any
 	surveys        surveyState
 	layouts        layouts
 	accounts       sync.Map // of a broker.Account to *accounts
@@ -128,6 +132,9 @@ func Open(ctx context.Context, config Config) (_ *Cluster, err error) {
 	c.failed, c.fail = context.WithCancelCause(context.Background())
 	c.surveys.since, c.surveys.tenantFlows = c.Now(), map[string]broker.Flow{}
 	if err = c.start(ctx); err == nil {
+		err = os.RemoveAll(c.stagingDir())
+	}
+	if err == nil {
 		err = c.startRedis(ctx)
 	}
 	if err != nil {

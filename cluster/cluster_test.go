@@ -36,6 +36,8 @@ func TestCluster(t *testing.T) {
 		"erasure in outbox":  testAnErasureWaitsForDeadLettersOnTheirWay,
 		"erasure of a topic": testErasureOfATopic,
 		"encryption":         testEncryption,
+		"backup":             testBackup,
+		"check":              testCheck,
 		"identity":           testIdentity,
 		"two groups":         testShardsSpreadOverRedisGroups,
 	} {

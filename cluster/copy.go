@@ -151,6 +151,7 @@ func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error
 			return nil, err
 		}
 	}
+	v.startScrub(db, l.objects)
 	return v, nil
 }
 

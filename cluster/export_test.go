@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tierq/tierq/auth"
 )
@@ -16,3 +17,9 @@ func (c *Cluster) SavedUses() auth.Uses { return c.dir.Uses() }
 
 // Grant changes whenever a shard is given to a node.
 func (c *Cluster) Grant(shard string) int64 { return c.dir.Owner(shard).Grant }
+
+// Scrub makes a pass over each shard that this node serves.
+func (c *Cluster) Scrub(ctx context.Context) (err error) {
+	c.eachServed(func(v *servedShard) { err = errors.Join(err, v.scrub.Pass(ctx)) })
+	return err
+}

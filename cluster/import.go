@@ -32,6 +32,7 @@ type Importer struct {
 type ImportConfig struct {
 	Engines
 	MergeTenants bool   // treat tenants that have the same name on both sides as one tenant
+	Restoring    bool   // the cluster is new, and takes the store's tenants, and its suspension of the keys in the settings
 	Scratch      string // a folder of its own, with room for the store's RocksDB
 	Memory       int64  // for the RocksDB in Scratch
 	Progress     backup.Progress
@@ -60,8 +61,8 @@ func OpenImporter(ctx context.Context, config ImportConfig) (*Importer, error) {
 	return &Importer{e, config}, nil
 }
 
-func (im *Importer) identity() string {
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(im.dir.Identity().Secret)))
+func (e *engines) identity() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.dir.Identity().Secret)))
 }
 
 // Owns reports whether an attempt was made on this cluster.
@@ -79,8 +80,11 @@ func (im *Importer) Next(last Attempt) Attempt {
 	if !im.Owns(last) || im.dir.Shard(name).Name != "" {
 		name = "i" + strings.ToLower(rand.Text()[:10])
 	}
-	record := im.newShards(name)[0]
-	return Attempt{Cluster: im.name, Identity: im.identity(), Shard: name, Store: record.Store, Group: record.Group}
+	return im.attemptAt(im.newShards(name)[0])
+}
+
+func (im *Importer) attemptAt(record directory.Shard) Attempt {
+	return Attempt{Cluster: im.name, Identity: im.identity(), Shard: record.Name, Store: record.Store, Group: record.Group}
 }
 
 // Discard deletes an attempt's copy, unless the attempt was published or was made on another cluster.

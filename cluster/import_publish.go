@@ -30,38 +30,51 @@ func (im *Importer) additions(a Attempt, s *Source) (all []addition) {
 			return im.addQueue(change, &record)
 		}})
 	}
-	if auth.FormatOf(s.access) > 1 {
+	access := maps.Clone(s.access)
+	if !im.config.Restoring {
+		delete(access, auth.SeedsSuspendedRecord) // that record is about the single node's settings, not the cluster's
+	}
+	return append(append(all, im.accessAdditions(access, s.uses, im.config.Restoring)...), im.shardAddition(a))
+}
+
+// accessAdditions adds keys and tenants. With replace, they take the place of the cluster's own.
+func (im *Importer) accessAdditions(access auth.Records, uses auth.Uses, replace bool) (all []addition) {
+	if auth.FormatOf(access) > 1 {
 		all = append(all, addition{stored.Encode(auth.Format), func(change *directory.Change, _ auth.Records) error {
 			change.PutAccess(auth.FormatRecord, stored.Encode(auth.Format))
 			return nil
 		}})
 	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.access))) { // tenants before their keys
-		all = append(all, addition{s.access[name], func(change *directory.Change, records auth.Records) error {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(access))) { // tenants before their keys
+		all = append(all, addition{access[name], func(change *directory.Change, records auth.Records) error {
 			theirs, taken := records[name]
-			if id, isKey := auth.KeyID(name); isKey && taken && !bytes.Equal(theirs, s.access[name]) {
+			if !taken || replace {
+				change.PutAccess(name, access[name])
+			} else if id, isKey := auth.KeyID(name); isKey && !bytes.Equal(theirs, access[name]) {
 				return fmt.Errorf("the cluster already has another key with the id %s", id)
-			} else if !taken {
-				change.PutAccess(name, s.access[name])
 			}
 			return nil
 		}})
 	}
-	for id, at := range s.uses {
+	for id, at := range uses {
 		all = append(all, addition{stored.Encode(at), func(change *directory.Change, _ auth.Records) error {
 			change.PutUse(id, max(at, im.dir.Uses()[id]))
 			return nil
 		}})
 	}
+	return all
+}
+
+func (im *Importer) shardAddition(a Attempt) addition {
 	record := a.record()
 	record.Started = true
-	return append(all, addition{stored.Encode(record), func(change *directory.Change, _ auth.Records) error {
+	return addition{stored.Encode(record), func(change *directory.Change, _ auth.Records) error {
 		if im.dir.Shard(a.Shard).Name != "" {
 			return fmt.Errorf("the cluster already has shard %s, from a copy of this folder", a.Shard)
 		}
 		change.PutShard(record)
 		return nil
-	}})
+	}}
 }
 
 func (im *Importer) addQueue(change *directory.Change, record *directory.Queue) error {
@@ -105,7 +118,7 @@ func (im *Importer) CheckNames(ctx context.Context, a Attempt, s *Source) error 
 // checkTenants refuses an import after which the keys of one side would reach the queues of the other. Two tenants with the same
 // name may be different customers.
 func (im *Importer) checkTenants(a Attempt, s *Source) error {
-	if im.config.MergeTenants {
+	if im.config.MergeTenants || im.config.Restoring {
 		return nil
 	}
 	ourKeys, theirKeys := tenantsWithKeys(s.access, nil), tenantsWithKeys(im.dir.Access(), s.access)
@@ -151,8 +164,12 @@ func (im *Importer) OtherQuotas(s *Source) (tenants []string) {
 
 // Publish has the cluster serve a verified copy. A small store takes one transaction.
 func (im *Importer) Publish(ctx context.Context, a Attempt, s *Source) error {
+	return im.publish(ctx, im.additions(a, s))
+}
+
+func (im *Importer) publish(ctx context.Context, left []addition) error {
 	const stepBytes = 512 << 10 // etcd takes 1.5 MiB by default
-	left, total := im.additions(a, s), 0
+	total := 0
 	for _, one := range left {
 		total += len(one.value)
 	}

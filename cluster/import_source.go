@@ -31,12 +31,20 @@ type Source struct {
 
 // ReadSource refuses a store that a cluster could not take over. seeds are the keys in the cluster's settings.
 func ReadSource(db *rocks.DB, archive cold.Objects, seeds []auth.SecretKey) (s *Source, err error) {
-	s = &Source{db: db, archive: archive}
-	state := index.NewState(db)
-	if s.meta, err = state.Meta(); err != nil {
+	if s, err = ShardSource(db, archive); err != nil {
 		return nil, err
 	}
+	state := index.NewState(db)
 	if err := cmp.Or(state.Jobs(refuseRunning), s.readQueues(state), s.readAccess(seeds)); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// ShardSource returns a Source that can be copied, but has no catalog of its own to publish.
+func ShardSource(db *rocks.DB, archive cold.Objects) (s *Source, err error) {
+	s = &Source{db: db, archive: archive}
+	if s.meta, err = index.NewState(db).Meta(); err != nil {
 		return nil, err
 	}
 	layouts, err := index.NewRanges(db).Layouts()
@@ -76,11 +84,13 @@ func (s *Source) readQueues(state *index.State) error {
 		s.Queues, s.catalog = s.Queues+1, append(s.catalog, record)
 		return nil
 	})
-	// Each topic comes just before its subscriptions, which cannot be published without it.
-	slices.SortFunc(s.catalog, func(a, b directory.Queue) int {
-		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.LogName(), b.LogName()), cmp.Compare(len(a.TopicIDs), len(b.TopicIDs)))
-	})
+	slices.SortFunc(s.catalog, topicsFirst)
 	return err
+}
+
+// topicsFirst puts each topic just before its subscriptions, which cannot exist without it.
+func topicsFirst(a, b directory.Queue) int {
+	return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.LogName(), b.LogName()), cmp.Compare(len(a.TopicIDs), len(b.TopicIDs)))
 }
 
 // readAccess loads the keys and tenants as a node would, because a record that a node refuses would stop the whole cluster.
@@ -99,8 +109,7 @@ func (s *Source) readAccess(seeds []auth.SecretKey) error {
 	s.Keys = len(keys)
 	s.access, err = store.Load()
 	s.uses = auth.TakeUses(s.access)
-	delete(s.access, auth.SeedsSuspendedRecord) // that record is about the single node's settings, not the cluster's
-	delete(s.access, auth.FormatRecord)         // the cluster has its own, which the import raises if it must
+	delete(s.access, auth.FormatRecord) // the cluster has its own, which the import raises if it must
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
+	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/placement"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -129,9 +130,18 @@ var takeOp = newShardOp("take", repeatable, func(ctx context.Context, v shardCal
 	return none{}, v.queue.Take(ctx, t.From, t.Messages)
 })
 
-// Deliver picks the same partition for a message every time, so that the partition can recognize a repeat.
-func (e router) Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error {
+// splitArrivals picks the same partition for a message of an outbox every time, so that the partition can recognize a repeat.
+func splitArrivals(record *directory.Queue, messages []message.Message) []share[message.Message] {
 	const run = 100
+	return splitByPartition(messages, func(m *message.Message) int {
+		if record.Settings.FIFO {
+			return placement.Bucket(m.Group, len(record.Parts))
+		}
+		return int(m.Seq / run % message.Seq(len(record.Parts)))
+	})
+}
+
+func (e router) Deliver(ctx context.Context, to message.QueueRef, from message.QueueID, messages []message.Message) error {
 	record := e.c.record(to)
 	if record == nil {
 		return fault.NoSuchQueue(to.Name)
@@ -139,12 +149,7 @@ func (e router) Deliver(ctx context.Context, to message.QueueRef, from message.Q
 	if err := (handle{e.c, record}).prepareDelivery(ctx, messages); err != nil {
 		return err
 	}
-	shares := splitByPartition(messages, func(m *message.Message) int {
-		if record.Settings.FIFO {
-			return placement.Bucket(m.Group, len(record.Parts))
-		}
-		return int(m.Seq / run % message.Seq(len(record.Parts)))
-	})
+	shares := splitArrivals(record, messages)
 	_, err := fanOut(len(shares), func(i int) (none, error) {
 		return takeOp.call(ctx, e.c, partOf(record, shares[i].part), takeArgs{from, shares[i].items})
 	})

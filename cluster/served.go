@@ -17,6 +17,7 @@ import (
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/mover"
 	"github.com/tierq/tierq/queue"
+	"github.com/tierq/tierq/recovery/check"
 )
 
 // stopTimeout is how long an orderly stop waits for calls, and then for its last checkpoint.
@@ -30,6 +31,9 @@ type servedShard struct {
 	broker *broker.Broker
 	mover  *mover.Mover
 	mirror *mirror.Copy
+	scrub  *check.Scrubber // nil if it is turned off
+
+	frozen sync.Mutex // held while the shard is part of a cut
 
 	calls       sync.WaitGroup
 	serving     context.Context // ends when the shard starts to stop

@@ -39,13 +39,13 @@ func (r *rig) clusterLines() string {
 	return strings.Join(regexp.MustCompile(`.*tierq_cluster_.*\n`).FindAllString(r.scrapeAsNode(metrics.Viewer{Operator: true}), -1), "")
 }
 
-func TestANodeCountsShardsAndHasNoBackupToMiss(t *testing.T) {
+func TestANodeCountsShardsAndReportsTheLastBackup(t *testing.T) {
 	r := start(t, server.Config{})
 	text := r.scrapeAsNode(metrics.Viewer{Operator: true})
 	for _, line := range []string{"owned 2", "served 1", "unserved 3"} {
 		require.Contains(t, text, "\ntierq_cluster_shards_"+line+"\n")
 	}
-	require.NotContains(t, text, "tierq_last_backup")
+	require.Contains(t, text, "tierq_last_backup")
 	require.NotContains(t, r.scrapeAsNode(metrics.Viewer{Tenant: "acme"}), "tierq_cluster")
 	require.NotContains(t, r.ok(operator, "GET", "/metrics", ""), "tierq_cluster")
 }

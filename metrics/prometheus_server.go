@@ -44,9 +44,8 @@ func (sm *Sampler) collectServer(out sink) {
 	sm.collectHealth(out)
 	if sm.config.Cluster != nil {
 		sm.collectShards(out)
-	} else { // a cluster takes no backup, so none can be overdue
-		out.put(lastBackup, timestamp(wireTime(sm.config.LastBackup())))
 	}
+	out.put(lastBackup, timestamp(wireTime(sm.config.LastBackup())))
 	for use := range memory.Uses {
 		out.put(memoryUsed, float64(sm.config.State.Used(use)), use.String())
 		out.put(memoryLimit, float64(sm.config.State.Limit(use)), use.String())

@@ -48,7 +48,7 @@ type Config struct {
 	Queues       Queues
 	Tiers        Tiers
 	Disk         *diskguard.Guard
-	Scrub        *check.Scrubber // nil if it is turned off
+	Scrub        func() check.ScrubStatus // nil if it is turned off
 	State        *memory.Accountant
 	Meters       *Meters
 	Health       *health.Monitor

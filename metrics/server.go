@@ -41,7 +41,7 @@ func (sm *Sampler) scrubFigures() wire.ScrubFigures {
 	if sm.config.Scrub == nil {
 		return wire.ScrubFigures{}
 	}
-	s := sm.config.Scrub.Status()
+	s := sm.config.Scrub()
 	return wire.ScrubFigures{
 		Enabled: true, Running: s.Running, DueAt: wireTime(s.Due), FinishedAt: wireTime(s.Finished),
 		Bytes: s.Bytes, TotalBytes: s.Total, DamagedRanges: s.DamagedRanges,

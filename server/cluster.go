@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -12,17 +11,16 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/api"
-	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/cluster/peer"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/hot/redisproc"
 	"github.com/tierq/tierq/internal/disk"
-	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/metrics"
 	"github.com/tierq/tierq/mover"
+	"github.com/tierq/tierq/recovery/check"
 )
 
 const (
@@ -80,9 +78,12 @@ func (n *Node) joinCluster(ctx context.Context) (err error) {
 	if err := n.encryptEverything(ctx, n.Cluster); err != nil {
 		return err
 	}
-	n.startAPI(api.Config{Broker: n.Cluster, Cluster: n.Cluster, Backups: noBackups{}}, metrics.Config{
-		Queues: n.Cluster, Tiers: n.Cluster, LastBackup: noBackups{}.Last, Node: n.Cluster.Node(), Cluster: n.Cluster.Status,
-	})
+	backups := n.Cluster.Backups()
+	figures := metrics.Config{Queues: n.Cluster, Tiers: n.Cluster, LastBackup: backups.Last, Node: n.Cluster.Node(), Cluster: n.Cluster.Status}
+	if config.ScrubPace != nil {
+		figures.Scrub = n.Cluster.ScrubStatus
+	}
+	n.startAPI(api.Config{Broker: n.Cluster, Cluster: n.Cluster, Backups: backups}, figures)
 	return nil
 }
 
@@ -127,18 +128,10 @@ func (n *Node) clusterConfig() cluster.Config {
 	c.SaveRecord = func(r cluster.NodeRecord) error {
 		return writeRecord(c.DataDir, nodeName, "the node's place in its cluster", nodeRecord{recordFormat, r})
 	}
+	if n.config.ScrubRate != 0 {
+		c.ScrubPace = check.NewPace(n.config.ScrubRate)
+	}
 	c.Mover.Load = new(mover.Load)
 	c.Mover.Policy.WarmBytes /= busyShards
 	return c
 }
-
-// noBackups answers the backup API on a cluster, which takes none.
-type noBackups struct{}
-
-var errNoBackups = &fault.Error{Code: fault.Conflict, Detail: `a cluster takes no backup: "tierq export" copies a queue's messages`}
-
-func (noBackups) Send(context.Context, wire.BackupRequest, func(string) io.Writer) error {
-	return errNoBackups
-}
-func (noBackups) Last() time.Time          { return time.Time{} }
-func (noBackups) Finished(time.Time) error { return errNoBackups }

@@ -30,6 +30,8 @@ type ImportConfig struct {
 	MergeTenants bool
 	Checking     check.Progress
 	Progress     backup.Progress
+
+	restoring bool // see cluster.ImportConfig
 }
 
 // Imported describes a finished import. If an earlier run had already finished it, only Attempt and Earlier are set.
@@ -52,7 +54,8 @@ func Import(ctx context.Context, c ImportConfig) (done Imported, err error) {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 		into, err := cluster.OpenImporter(ctx, cluster.ImportConfig{
-			Engines: c.Into, MergeTenants: c.MergeTenants, Scratch: scratch, Memory: splitMemory(c.Memory).rocks, Progress: c.Progress, Log: c.Log,
+			Engines: c.Into, MergeTenants: c.MergeTenants, Restoring: c.restoring,
+			Scratch: scratch, Memory: splitMemory(c.Memory).rocks, Progress: c.Progress, Log: c.Log,
 		})
 		if err != nil {
 			return err
@@ -135,7 +138,15 @@ func (m importRun) openSource(ctx context.Context, db *rocks.DB) (*cluster.Sourc
 
 // drainHot runs the single node's broker long enough to move its hot tier to RocksDB. It reports whether Redis is then empty.
 func (m importRun) drainHot(ctx context.Context, db *rocks.DB, objects cold.Objects) (emptied bool, err error) {
-	n, policy := newNode(m.Config), m.Tiers
+	return m.runBroker(ctx, db, objects, broker.Open, func(*broker.Broker) error { return nil })
+}
+
+// runBroker opens the broker of a stopped store, runs work, and moves the hot tier to RocksDB. It reports whether Redis is then empty.
+func (c Config) runBroker(
+	ctx context.Context, db *rocks.DB, objects cold.Objects,
+	open func(context.Context, broker.Config) (*broker.Broker, error), work func(*broker.Broker) error,
+) (emptied bool, err error) {
+	n, policy := newNode(c), c.Tiers
 	n.Keyring = db.Keyring()
 	defer func() { err = errors.Join(err, n.Close()) }()
 	store, err := n.openHot(ctx)
@@ -143,14 +154,16 @@ func (m importRun) drainHot(ctx context.Context, db *rocks.DB, objects cold.Obje
 		return false, err
 	}
 	policy.HotBytes = n.memory.hot
-	tiers := mover.New(mover.Config{Hot: store, DB: db, Archive: n.newArchive(objects, cold.ReaderLimit{}), Policy: policy, Now: m.Now, Log: m.Log})
-	b, err := broker.Open(ctx, broker.Config{
-		Hot: store, DB: db, Mover: tiers, AsideDirs: asideDirs(m.Config), Memory: n.memory.state, Now: m.Now, Log: m.Log, HoldSchedules: true,
+	tiers := mover.New(mover.Config{Hot: store, DB: db, Archive: n.newArchive(objects, cold.ReaderLimit{}), Policy: policy, Now: c.Now, Log: c.Log})
+	b, err := open(ctx, broker.Config{
+		Hot: store, DB: db, Mover: tiers, AsideDirs: asideDirs(c), Memory: n.memory.state, Now: c.Now, Log: c.Log, HoldSchedules: true,
 	})
 	if err != nil {
 		return false, err
 	}
-	_, err = b.Freeze(ctx, func() error { return nil })
+	if err = work(b); err == nil {
+		_, err = b.Freeze(ctx, func() error { return nil })
+	}
 	if err = errors.Join(err, b.Close(), b.Err()); err != nil {
 		return false, err
 	}
@@ -170,6 +183,9 @@ func (m importRun) transfer(ctx context.Context, a cluster.Attempt, source *clus
 		return Imported{}, err
 	}
 	verified, err := m.copyAndVerify(ctx, a, source)
+	if err == nil {
+		err = m.into.CheckNames(ctx, a, source)
+	}
 	if err != nil {
 		return Imported{}, errors.Join(fmt.Errorf("nothing was imported: %w", err), m.discard(ctx, a))
 	}
@@ -192,14 +208,14 @@ func (m importRun) copyAndVerify(ctx context.Context, a cluster.Attempt, source 
 	if v, err = m.into.Verify(ctx, a, source); err != nil {
 		return v, fmt.Errorf("verify the copy: %w", err)
 	}
-	return v, m.into.CheckNames(ctx, a, source)
+	return v, nil
 }
 
 func (m importRun) discard(ctx context.Context, a cluster.Attempt) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	if err := m.into.Discard(ctx, a); err != nil {
-		return fmt.Errorf("the next run deletes what was copied: %w", err)
+		return fmt.Errorf("what was copied remains in the bucket: %w", err)
 	}
 	return nil
 }

@@ -15,6 +15,9 @@ import (
 
 // Check verifies a stopped data folder. Damage goes in the report; an error means that the check could not finish.
 func Check(ctx context.Context, c Config, progress check.Progress) (report check.Report, err error) {
+	if err := refuseCluster(c); err != nil {
+		return report, err
+	}
 	err = whileStopped(ctx, c.withDefaults(), func(f check.Folder) (err error) {
 		if repair.Unfinished(f.WarmDir) {
 			return errUnfinishedRepair
@@ -27,10 +30,21 @@ func Check(ctx context.Context, c Config, progress check.Progress) (report check
 
 // Repair repairs a stopped data folder. It fills in the options' Defaults, NeedsCredentials and Now itself.
 func Repair(ctx context.Context, c Config, o repair.Options) error {
+	if err := refuseCluster(c); err != nil {
+		return err
+	}
 	c = c.withDefaults()
 	_, noToken := os.Stat(c.path(OperatorTokenName))
 	o.Defaults, o.NeedsCredentials, o.Now = c.Defaults, noToken == nil, c.Now()
 	return whileStopped(ctx, c, func(f check.Folder) error { return repair.Run(ctx, f, o) })
+}
+
+// refuseCluster keeps the folder of a cluster's node from being taken for a single node's that has lost its RocksDB.
+func refuseCluster(c Config) error {
+	if _, isNode, _ := readRecord[nodeRecord](c.DataDir, nodeName); isNode || c.Cluster != nil {
+		return errors.New(`a node of a cluster holds only copies: run "tierq cluster check" against the running cluster`)
+	}
+	return nil
 }
 
 // whileStopped runs work while it holds the lock of an existing data folder, so that no server can start on it.

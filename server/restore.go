@@ -13,6 +13,7 @@ import (
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/cluster"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/index"
 	"github.com/tierq/tierq/internal/disk"
@@ -32,16 +33,20 @@ type RestoreConfig struct {
 	DataDir    string
 	ColdURL    string // empty: the archive goes into the data folder
 	MasterKeys string // see seal.Open
-	Paused     bool
-	Now        time.Time
-	Progress   backup.Progress
-	Checking   check.Progress
+	// RedisProgram is needed only for a cluster's backup.
+	RedisProgram string
+	Paused       bool
+	Now          time.Time
+	Progress     backup.Progress
+	Checking     check.Progress
 }
 
 // Restored is a finished restore.
 type Restored struct {
 	backup.Manifest
-	Queues []broker.Rewound
+	Queues  int
+	Rewound []broker.Rewound
+	Splits  []cluster.Split
 	// Report is the check of the restored folder. Damage that was already in the backup does not undo the restore, because the
 	// rest of that backup may be all that the operator has left.
 	Report        check.Report
@@ -56,12 +61,24 @@ func Restore(ctx context.Context, c RestoreConfig) (Restored, error) {
 		return Restored{}, err
 	}
 	defer from.Close()
+	r := newRestoration(c, from)
+	if _, isCluster := from.Catalog(); isCluster {
+		return r.run(ctx, r.copyKeys, r.readCatalog, r.copyFiles, r.merge, r.rewind, r.verify, r.finish)
+	}
+	return r.run(ctx, r.copyKeys, r.copyFiles, r.rewind, r.verify, r.finish)
+}
+
+func newRestoration(c RestoreConfig, from *backup.Reader) *restoration {
 	r := &restoration{RestoreConfig: c, from: from, done: Restored{Manifest: from.Manifest}}
 	r.owner, r.top = nearestOwner(c.DataDir)
-	if err := claimForRestore(c.DataDir); err != nil {
+	return r
+}
+
+func (r *restoration) run(ctx context.Context, steps ...func(context.Context) error) (Restored, error) {
+	if err := claimForRestore(r.DataDir); err != nil {
 		return Restored{}, err
 	}
-	for _, step := range []func(context.Context) error{r.copyKeys, r.copyFiles, r.rewind, r.verify, r.finish} {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return Restored{}, errors.Join(fmt.Errorf("nothing was restored: %w", err), r.undo(context.WithoutCancel(ctx)))
 		}
@@ -96,6 +113,7 @@ type restoration struct {
 	owner    owner  // of the data folder, or of its nearest ancestor that existed
 	top      string // the data folder, or the highest folder that was made for it
 	keys     *seal.Keyring
+	catalog  *cluster.Catalog // of a cluster's backup
 	objects  cold.Objects
 	archived []string // the objects that may have been written
 	done     Restored
@@ -108,7 +126,8 @@ func (r *restoration) rewind(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.done.Queues, err = broker.Rewind(db, broker.RewindOptions{Now: r.Now, Pause: r.Paused}); err == nil {
+	r.done.Rewound, err = broker.Rewind(db, broker.RewindOptions{Now: r.Now, Pause: r.Paused})
+	if r.done.Queues = len(r.done.Rewound); err == nil {
 		r.done.SuspendedKeys, err = auth.Suspend(index.NewAccess(db))
 	}
 	if err = errors.Join(err, db.Close(), recordServed(r.DataDir, nil, check.Served{})); err != nil || r.done.SuspendedKeys == 0 {
@@ -122,13 +141,23 @@ func (r *restoration) rewind(context.Context) error {
 // verify reads every message, since a file can match the manifest and yet have been damaged before the backup.
 func (r *restoration) verify(ctx context.Context) (err error) {
 	c := Config{DataDir: r.DataDir}.withDefaults()
+	archive := cold.New(r.objects, splitMemory(c.Memory).sidecars, r.keys)
 	r.done.Report, err = check.RunRestored(ctx, check.Folder{
 		HotDir: filepath.Join(r.DataDir, hotDir), WarmDir: filepath.Join(r.DataDir, warmDir),
-		Archive: cold.New(r.objects, splitMemory(c.Memory).sidecars, r.keys), ColdPrefix: coldPrefix(c, r.objects),
+		Archive: archive, ColdPrefix: coldPrefix(c, r.objects),
 		Rocks: rocks.Options{Keyring: r.keys},
 	}, r.Checking)
-	// A backup leaves a bad sidecar out, and the server makes it again.
-	r.done.Report.Findings = slices.DeleteFunc(r.done.Report.Findings, func(f check.Finding) bool { return f.Kind == check.BadSidecar })
+	// A backup leaves a bad sidecar out. An import needs them all, and accepts no damage. In any other folder the server makes them again.
+	found := r.done.Report.Findings
+	r.done.Report.Findings = slices.DeleteFunc(slices.Clone(found), func(f check.Finding) bool { return f.Kind == check.BadSidecar })
+	if err != nil || r.done.Report.Err() != nil || r.ColdURL != "" {
+		return err
+	}
+	for _, f := range found {
+		for _, segment := range f.Ranges {
+			err = errors.Join(err, check.RebuildSidecar(ctx, archive, segment))
+		}
+	}
 	return err
 }
 
@@ -182,6 +211,10 @@ func (r *restoration) copyFiles(ctx context.Context) (err error) {
 		if name, isCold := file.ColdName(); isCold {
 			r.archived = append(r.archived, name)
 			err = putVerified(ctx, r.objects, name, write)
+		} else if file.Shard != "" {
+			if err = os.MkdirAll(filepath.Join(r.shardDir(file.Shard), warmDir), 0o700); err == nil {
+				err = createFile(filepath.Join(r.shardDir(file.Shard), file.Path), write)
+			}
 		} else if file.InTier() {
 			err = createFile(filepath.Join(r.DataDir, file.Path), write)
 		} else {
@@ -202,7 +235,7 @@ func (r *restoration) undo(ctx context.Context) (err error) {
 			remote = fmt.Errorf("objects may remain in the bucket: %w", remote)
 		}
 	}
-	for _, name := range []string{markerName, warmDir, coldDir, locationName, servedName, OperatorTokenName, seal.KeyringName, seal.MasterKeyName, unfinishedName} {
+	for _, name := range []string{markerName, restoreScratch, warmDir, coldDir, locationName, servedName, OperatorTokenName, seal.KeyringName, seal.MasterKeyName, unfinishedName} {
 		if err == nil {
 			err = os.RemoveAll(filepath.Join(r.DataDir, name))
 		}

@@ -76,13 +76,13 @@ type Node struct {
 	Broker  *broker.Broker   // nil in a cluster
 	Cluster *cluster.Cluster // nil on a single node
 	Auth    *auth.Registry
-	Backups *backup.Source
+	Backups *backup.Source // nil in a cluster
 	Keyring *seal.Keyring
 	Disk    *diskguard.Guard
 	Health  *health.Monitor
 	Metrics *metrics.Sampler
 	Redis   *redisproc.Server // nil with an outside Redis
-	Scrub   *check.Scrubber   // nil if it is turned off
+	Scrub   *check.Scrubber   // nil if it is turned off, and in a cluster
 
 	Connections exchange.ConnectionLimit // for the listener
 	Streams     *stream.Server           // the Go clients' connections, which an http.Server does not shut down
@@ -167,7 +167,7 @@ func (n *Node) start(ctx context.Context) error {
 // node and a node of a cluster, and startAPI fills in the rest.
 func (n *Node) startAPI(a api.Config, m metrics.Config) {
 	c := n.config
-	m.Disk, m.Scrub, m.State, m.Meters, m.Tenants = n.Disk, n.Scrub, n.memory.state, n.meters, n.Auth.TenantNames
+	m.Disk, m.State, m.Meters, m.Tenants = n.Disk, n.memory.state, n.meters, n.Auth.TenantNames
 	m.Version, m.Memory, m.MetricQueues, m.Health = c.Version, c.Memory, c.MetricQueues, n.Health
 	n.Metrics = metrics.New(m)
 	n.runUntilClosed(n.Metrics.Run)

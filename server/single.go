@@ -85,12 +85,14 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	if err := n.startEncryption(ctx, access, objects); err != nil {
 		return err
 	}
+	figures := metrics.Config{Queues: n.Broker, Tiers: tiers}
 	if c.ScrubRate != 0 {
 		n.Scrub = check.NewScrubber(check.ScrubConfig{
 			Broker: n.Broker, DB: db, Objects: objects, WarmDir: c.path(warmDir), ColdPrefix: coldPrefix(c, objects),
-			Rate: c.ScrubRate, Now: c.Now, Log: c.Log,
+			Pace: check.NewPace(c.ScrubRate), Advice: "stop the server and run `tierq check`", Now: c.Now, Log: c.Log,
 		})
 		n.runUntilClosed(n.Scrub.Run)
+		figures.Scrub = n.Scrub.Status
 	}
 	n.Backups, err = backup.NewSource(backup.Config{Broker: n.Broker, Mover: tiers, Cold: objects, Keyring: n.Keyring, DataDir: c.DataDir, Log: c.Log})
 	if err != nil {
@@ -99,7 +101,8 @@ func (n *Node) startSingle(ctx context.Context) (err error) {
 	n.Health.Watch(n.Broker.Findings)
 	n.watchRedis(store)
 	n.watchBucket(objects)
-	n.startAPI(api.Config{Broker: n.Broker.Service(), Backups: n.Backups}, metrics.Config{Queues: n.Broker, Tiers: tiers, LastBackup: n.Backups.Last})
+	figures.LastBackup = n.Backups.Last
+	n.startAPI(api.Config{Broker: n.Broker.Service(), Backups: n.Backups}, figures)
 	return nil
 }
 

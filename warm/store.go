@@ -65,6 +65,9 @@ func lastOf(key []byte) message.Seq { return message.Seq(binary.BigEndian.Uint64
 
 func queueOf(key []byte) message.QueueID { return message.QueueID(binary.BigEndian.Uint64(key)) }
 
+// Key is the key in RocksDB of the queue's block that ends at last.
+func Key(queue message.QueueID, last message.Seq) []byte { return keyOf(queue, last) }
+
 // SpanFrom covers the key of every block of a queue that holds, or ever held, first or a later sequence number.
 func SpanFrom(queue message.QueueID, first message.Seq) rocks.Span {
 	return rocks.Span{Family: rocks.Blocks, From: keyOf(queue, first), Below: keyAfter(queue, maxSeq)}

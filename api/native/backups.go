@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
 )
 
@@ -32,5 +33,8 @@ func getLastBackup(c *call, _ *wire.Empty) error {
 }
 
 func putLastBackup(c *call, request *wire.LastBackup) error {
+	if request.At.IsZero() {
+		return fault.New(fault.Invalid, "at is required")
+	}
 	return c.noContent(c.Backups.Finished(request.At))
 }

@@ -15,6 +15,7 @@ type Cluster interface {
 	SetDrained(ctx context.Context, node string, drained bool) error
 	RemoveNode(ctx context.Context, node string) error
 	SetPin(ctx context.Context, request wire.PinRequest) error
+	CheckShard(ctx context.Context, shard string, mend bool) (wire.ShardCheck, error)
 	Partitions(tenant, queue string) []wire.Partition
 }
 
@@ -41,6 +42,14 @@ func drainNode(c *call, _ *wire.Empty) error {
 func removeNode(c *call, _ *wire.Empty) error {
 	err := c.Cluster.RemoveNode(c.Context(), c.param("node"))
 	return c.noContent(c.audited("remove node", c.param("node"), err))
+}
+
+func checkShard(c *call, request *wire.CheckRequest) error {
+	report, err := c.Cluster.CheckShard(c.Context(), c.param("shard"), request.Mend)
+	if err := c.audited("check shard", c.param("shard"), err); err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, &report)
 }
 
 func setPin(c *call, request *wire.PinRequest) error {

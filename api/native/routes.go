@@ -135,6 +135,7 @@ var routes = []route{
 	{http.MethodPut, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
 	{http.MethodDelete, "/v1/cluster/drains/{node}", operatorOnly, inCluster(drainNode), nil},
 	{http.MethodDelete, "/v1/cluster/nodes/{node}", operatorOnly, inCluster(removeNode), nil},
+	{http.MethodPost, "/v1/cluster/shards/{shard}/check", operatorOnly, inCluster(checkShard), nil},
 	{http.MethodPost, "/v1/cluster/pins", operatorOnly, inCluster(setPin), nil},
 }
 

@@ -13,6 +13,7 @@ const (
 	versionKey  = "version" // written by every change
 	keyringKey  = "keyring"
 	suspendKey  = "suspend" // a recovery has yet to suspend the keys
+	backupKey   = "backup"  // the instant of the newest finished one
 
 	memberKey    = "member/"  // + node; ends with its lease
 	nodeKey      = "node/"    // + node; stays until the operator removes it

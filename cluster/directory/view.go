@@ -29,6 +29,7 @@ type View struct {
 type state struct {
 	durableVersion int64
 	mustSuspend    bool
+	lastBackup     message.Time
 
 	version       int64
 	accessVersion int64
@@ -94,6 +95,10 @@ func (s *state) put(e entry) (err error) {
 	switch kind, name := e.split(); kind {
 	case suspendKey:
 		s.mustSuspend = !e.deleted
+	case backupKey:
+		if !e.deleted {
+			s.lastBackup, err = stored.Decode[message.Time](e.value)
+		}
 	case versionKey:
 		s.version = e.revision
 	case memberKey:

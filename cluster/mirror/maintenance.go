@@ -26,7 +26,7 @@ func (l *leader) maintenanceLoop() {
 		wake, retry := l.wake, (<-chan time.Time)(nil)
 		if err := l.maintain(periodic); err == nil {
 			pauses.Reset()
-		} else if l.Err() == nil && !errors.Is(err, rocks.ErrClosed) {
+		} else if l.Err() == nil && !errors.Is(err, rocks.ErrClosed) && !errors.Is(err, errPinned) {
 			l.Log.Warn("upkeep of the mirror failed: trying again", "error", err)
 			wake, retry = nil, time.After(pauses.NextBackOff())
 		}
@@ -61,6 +61,9 @@ func (l *leader) maintain(periodic bool) (err error) {
 	l.garbage, l.sweepDue = nil, false
 	l.writing.Unlock()
 
+	if l.keeping.Load() { // the end of the pin asks for a sweep
+		garbage, sweep = nil, false
+	}
 	if l.snapshotDue(m) {
 		if err = l.takeSnapshot(l.lifetime, false); err == nil {
 			err = l.sweep(l.lifetime, logFolder, snapshotFolder, manifestFolder)
@@ -82,6 +85,9 @@ func (l *leader) maintain(periodic bool) (err error) {
 }
 
 func (l *leader) removeAll(ctx context.Context, names []string) error {
+	if l.keeping.Load() && len(names) > 0 {
+		return errPinned
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for _, name := range names {

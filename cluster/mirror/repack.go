@@ -13,6 +13,8 @@ import (
 func (l *leader) EraseDeleted(ctx context.Context, spans []rocks.Span) error {
 	ctx, cancel := l.withLifetime(ctx)
 	defer cancel()
+	l.pinned.RLock()
+	defer l.pinned.RUnlock()
 	l.maintenance.Lock()
 	defer l.maintenance.Unlock()
 	err := l.repack(ctx, func(u usage) (bool, error) { return l.holdsDeleted(u, spans) })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -20,6 +21,10 @@ type leader struct {
 	*Copy
 	local rocks.Local
 	wake  chan struct{}
+
+	// pinned is held by Pin, and shared by erasures.
+	pinned  sync.RWMutex
+	keeping atomic.Bool // no object may be deleted
 
 	// maintenance is held to write a snapshot or delete objects.
 	maintenance sync.Mutex

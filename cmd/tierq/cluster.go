@@ -40,8 +40,8 @@ func clusterCommand() *cli.Command {
 				ShellComplete: completeWith(tenantNames),
 			},
 			{Name: "unpin", Usage: "remove a pin", ArgsUsage: "TENANT [QUEUE]", Action: remote(unpin), ShellComplete: completeWith(tenantNames)},
-			clusterImportCommand(),
 			clusterRecoverCommand(),
+			clusterImportCommand(), clusterRestoreCommand(), clusterCheckCommand(),
 		},
 	}
 }

@@ -216,6 +216,7 @@ func TestClusterImport(t *testing.T) {
 	}
 	bucket := s3test.Start(t)
 	t.Run("everything carries over", func(t *testing.T) { importEverything(newImportRig(t, bucket)) })
+	t.Run("from a backup, and back", func(t *testing.T) { restoreBothWays(t, bucket) })
 	t.Run("refusals", func(t *testing.T) { importRefusals(newImportRig(t, bucket)) })
 	t.Run("interruptions, from an outside Redis and a bucket", func(t *testing.T) {
 		url := hottest.Start(t).URL()

@@ -68,8 +68,8 @@ func serverRows(s *client.ServerFigures) [][]string {
 		{"mover", "lag " + showSeconds(client.Seconds(math.Round(float64(s.Mover.Lag)))) + ", next archive " + showTime(s.Mover.NextArchiveAt)},
 		{"last archive", showArchiveRun(s.Mover.LastArchive)},
 	}
-	if s.Node != "" { // a cluster takes no backup
-		return append([][]string{{"node", s.Node}}, rows...)
+	if s.Node != "" {
+		rows = append([][]string{{"node", s.Node}}, rows...)
 	}
 	return append(rows, []string{"last backup", showTime(s.LastBackupAt)})
 }

@@ -101,11 +101,11 @@ var Kinds = []Kind{
 	},
 	{
 		Code: Damaged, Severity: wire.SeverityCritical, Wide: true, effect: effect{code: Damaged},
-		action: `Keep your backups. On a single node, stop the server and run "tierq check", which names the files.`,
+		action: `Keep your backups. To find the files, run "tierq check" on a stopped single node, or "tierq cluster check".`,
 	},
 	{
 		Code: ScrubFoundDamage, Severity: wire.SeverityCritical,
-		action: `Keep your backups. Stop the server and run "tierq check", which names the files.`,
+		action: `Keep your backups. To find the files, run "tierq check" on a stopped single node, or "tierq cluster check".`,
 	},
 	{
 		Code: Stopping, Severity: wire.SeverityWarning, unready: true,

@@ -42,7 +42,7 @@ func TestManifestFormat(t *testing.T) {
 	decoded, err := decodeManifest(append([]byte("\ufeff"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...))
 	require.NoError(t, err)
 	require.Equal(t, sample, decoded)
-	_, err = decodeManifest([]byte(`{"format": 2}`))
+	_, err = decodeManifest([]byte(`{"format": 3}`))
 	require.ErrorIs(t, err, message.ErrNewerFormat)
 }
 
@@ -50,6 +50,7 @@ func TestAManifestNamesNothingOutsideItsFolders(t *testing.T) {
 	for _, f := range []File{
 		{Path: "warm/a", Key: "warm/../../a"}, {Path: "warm/..", Key: "warm/a"}, {Path: "../a", Key: "other/a"},
 		{Path: "warm/a", Key: "manifest.json"}, {Path: "cold/a", Key: "cold/b"}, {Path: "/a", Key: "other/a"}, {Path: "cold", Key: "cold"},
+		{Shard: "..", Path: "warm/a", Key: "warm/a"}, {Shard: "a/b", Path: "warm/a", Key: "warm/a"},
 		{Path: "FORMAT", Key: "damaged/a"}, {Path: "cold/../a", Key: "damaged/a"},
 	} {
 		text, err := encodeManifest(Manifest{Files: []File{f}})

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,8 @@ const (
 	warmFolder    = "warm"
 	coldFolder    = "cold"
 	damagedFolder = "damaged" // copies that failed verification, so that they never have the key of a sound file
-	otherFolder   = "other"   // the keyring's files, and in older backups the operator's token
+	otherFolder   = "other"   // the keyring's files, a cluster's catalog, and in older backups the operator's token
+	catalogName   = "CATALOG"
 )
 
 // keyFolders are the first parts of keys.
@@ -41,8 +43,9 @@ type Manifest struct {
 
 // File is one file of a backup.
 type File struct {
-	Path   string `json:"path"` // in the data folder
-	Key    string `json:"key"`  // in the backup
+	Shard  string `json:"shard,omitempty"` // of a cluster; each is like a data folder
+	Path   string `json:"path"`            // in the data folder
+	Key    string `json:"key"`             // in the backup
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 	// Verified says that the server decoded the file and found no damage. A later backup reuses only verified files.
@@ -57,13 +60,21 @@ func (m Manifest) Bytes() (total int64) {
 	return total
 }
 
+// Catalog returns the file that only the backup of a cluster has.
+func (m Manifest) Catalog() (_ File, isCluster bool) {
+	if i := slices.IndexFunc(m.Files, func(f File) bool { return f.Path == catalogName }); i >= 0 {
+		return m.Files[i], true
+	}
+	return File{}, false
+}
+
 // ColdName is the file's name in the cold tier, if it belongs there.
 func (f File) ColdName() (name string, isCold bool) { return strings.CutPrefix(f.Path, coldFolder+"/") }
 
 // IsKey reports whether the file is the keyring or its master key.
 func (f File) IsKey() bool { return f.Path == seal.KeyringName || f.Path == seal.MasterKeyName }
 
-// InTier reports whether the file belongs to warm or cold. The others are keys, and in older backups the operator's token.
+// InTier reports whether the file belongs to warm or cold. The others are keys, a catalog, and in older backups the operator's token.
 func (f File) InTier() bool { return path.Dir(f.Path) != "." }
 
 // check refuses a file whose path or key, from a manifest or a server, lies outside the folders meant for it.
@@ -75,7 +86,7 @@ func (f File) check() error {
 		folder == warmFolder && isWarm ||
 		folder == damagedFolder && (isWarm || isCold) ||
 		folder == otherFolder && path.Dir(f.Path) == "."
-	if !nested || !placed || !fs.ValidPath(f.Key) || !fs.ValidPath(f.Path) || f.Path == "." {
+	if !nested || !placed || strings.ContainsAny(f.Shard, "/.") || !fs.ValidPath(f.Key) || !fs.ValidPath(f.Path) || f.Path == "." {
 		return fmt.Errorf("%.200q, kept as %.200q, is not a file of a backup", f.Path, f.Key)
 	}
 	return nil
@@ -93,7 +104,11 @@ func encodeManifest(m Manifest) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.MarshalIndent(envelope{Format: Format, SHA256: hashOf(body), Backup: body}, "", " ")
+	format := singleFormat
+	if _, isCluster := m.Catalog(); isCluster {
+		format = Format
+	}
+	text, err := json.MarshalIndent(envelope{Format: format, SHA256: hashOf(body), Backup: body}, "", " ")
 	return append(text, '\n'), err
 }
 
@@ -106,7 +121,7 @@ func decodeManifest(text []byte) (m Manifest, err error) {
 		return m, fmt.Errorf("format %d: %w", e.Format, message.ErrNewerFormat)
 	}
 	var body bytes.Buffer
-	if e.Format != Format || json.Compact(&body, e.Backup) != nil || hashOf(body.Bytes()) != e.SHA256 {
+	if e.Format < singleFormat || json.Compact(&body, e.Backup) != nil || hashOf(body.Bytes()) != e.SHA256 {
 		return m, errors.New("it is damaged: its hash does not match")
 	}
 	if err := json.Unmarshal(e.Backup, &m); err != nil {

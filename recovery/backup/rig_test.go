@@ -107,7 +107,7 @@ func restore(t *testing.T, from string, c server.Config) *store {
 	restored, err := server.Restore(t.Context(), server.RestoreConfig{From: from, DataDir: c.DataDir, ColdURL: c.ColdURL, Now: time.Now()})
 	require.NoError(t, err)
 	require.Empty(t, restored.Report.Findings)
-	for _, q := range restored.Queues {
+	for _, q := range restored.Rewound {
 		require.True(t, q.Lost.Empty(), q.Queue)
 	}
 	return start(t, c)

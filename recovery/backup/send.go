@@ -27,15 +27,17 @@ type sender struct {
 	start func(contentType string) io.Writer
 	parts *multipart.Writer
 
+	// These are about the store that is being sent.
+	shard        string
 	archive      *cold.Archive
 	rocksDamaged bool
 	lastSegment  string // the segment that faults describes
 	faults       check.SegmentFaults
 }
 
-func newSender(have string, archive *cold.Archive, start func(contentType string) io.Writer) *sender {
+func newSender(have string, start func(contentType string) io.Writer) *sender {
 	const digestLength = 16
-	s := &sender{start: start, archive: archive}
+	s := &sender{start: start}
 	for field := range strings.FieldsSeq(have) {
 		if len(field) == digestLength {
 			s.have = append(s.have, field)
@@ -51,7 +53,7 @@ func (s *sender) has(key string) bool {
 }
 
 func (s *sender) send(ctx context.Context, snap *snapshot) error {
-	first := begin{Format: Format, Store: snap.Store, At: snap.At}
+	first := begin{Format: singleFormat, Store: snap.Store, At: snap.At}
 	err := snap.visit(func(it item) error {
 		if !s.has(it.key) {
 			first.Bytes += it.size
@@ -61,14 +63,16 @@ func (s *sender) send(ctx context.Context, snap *snapshot) error {
 	if err != nil {
 		return err
 	}
+	return s.stream(first, func() error { return s.store(ctx, snap) })
+}
+
+// stream puts what sendFiles writes between the first note and the last.
+func (s *sender) stream(first begin, sendFiles func() error) (err error) {
 	boundary := rand.Text()
 	out := bufio.NewWriterSize(s.start("multipart/mixed; boundary="+boundary), copyBuffer)
 	s.parts = multipart.NewWriter(out)
 	if err = errors.Join(s.parts.SetBoundary(boundary), s.note(note{Begin: &first}), out.Flush()); err == nil {
-		err = s.verifyRocks(ctx, snap)
-	}
-	if err == nil {
-		err = snap.visit(func(it item) error { return s.file(ctx, it) })
+		err = sendFiles()
 	}
 	last := note{End: true}
 	if err != nil {
@@ -78,6 +82,14 @@ func (s *sender) send(ctx context.Context, snap *snapshot) error {
 		return endErr
 	}
 	return err
+}
+
+func (s *sender) store(ctx context.Context, snap *snapshot) error {
+	s.archive, s.rocksDamaged = cold.New(snap.config.Cold, 0, snap.config.Keyring), false
+	if err := s.verifyRocks(ctx, snap); err != nil {
+		return err
+	}
+	return snap.visit(func(it item) error { return s.file(ctx, it) })
 }
 
 func (s *sender) file(ctx context.Context, it item) error {
@@ -103,7 +115,7 @@ func (s *sender) file(ctx context.Context, it item) error {
 		return err
 	}
 	// Verify after copying, to catch damage done in between, and before the note that lets the receiver keep the file.
-	f := File{Path: it.path, Key: it.key, Size: sent.size, SHA256: sent.sum()}
+	f := File{Shard: s.shard, Path: it.path, Key: it.key, Size: sent.size, SHA256: sent.sum()}
 	if f.Verified, err = s.verify(ctx, it); err != nil {
 		return err
 	} else if !f.Verified {

@@ -43,26 +43,33 @@ type item struct {
 }
 
 func takeSnapshot(ctx context.Context, c Config, dir string) (*snapshot, error) {
-	if err := os.MkdirAll(dir, folderMode); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(dir, segmentListName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
-	if err != nil {
-		return nil, err
-	}
-	list := bufio.NewWriter(file)
-	instant, err := c.Broker.Freeze(ctx, func() error {
-		return c.Mover.CopyDB(filepath.Join(dir, warmFolder), func(r index.Range) error {
-			return json.NewEncoder(list).Encode(mover.SegmentOf(r))
-		})
+	s := &snapshot{config: c, dir: dir, nonce: rand.Text()}
+	err := s.listSegments(func(add func(index.Range) error) (err error) {
+		s.Instant, err = c.Broker.Freeze(ctx, func() error { return c.Mover.CopyDB(filepath.Join(dir, warmFolder), add) })
+		return err
 	})
-	return &snapshot{Instant: instant, config: c, dir: dir, nonce: rand.Text(), keys: c.Keyring.Stored().Files()},
-		errors.Join(err, list.Flush(), file.Close())
+	s.keys = c.Keyring.Stored().Files()
+	return s, err
 }
 
-func (s *snapshot) visit(visit func(item) error) error {
-	for _, name := range slices.Sorted(maps.Keys(s.keys)) {
-		data := s.keys[name]
+// listSegments stores the segments that find adds.
+func (s *snapshot) listSegments(find func(add func(index.Range) error) error) error {
+	if err := os.MkdirAll(s.dir, folderMode); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(s.dir, segmentListName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err != nil {
+		return err
+	}
+	list := bufio.NewWriter(file)
+	err = find(func(r index.Range) error { return json.NewEncoder(list).Encode(mover.SegmentOf(r)) })
+	return errors.Join(err, list.Flush(), file.Close())
+}
+
+// visitOthers visits files that belong to no tier.
+func visitOthers(files map[string][]byte, visit func(item) error) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		data := files[name]
 		key := fmt.Sprintf("%s/%s-%s", otherFolder, hashOf(data)[:16], name)
 		err := visit(item{path: name, key: key, size: int64(len(data)), copyTo: func(_ context.Context, w io.Writer) error {
 			_, err := w.Write(data)
@@ -71,6 +78,13 @@ func (s *snapshot) visit(visit func(item) error) error {
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (s *snapshot) visit(visit func(item) error) error {
+	if err := visitOthers(s.keys, visit); err != nil {
+		return err
 	}
 	entries, err := os.ReadDir(filepath.Join(s.dir, warmFolder))
 	if err != nil {

@@ -73,9 +73,6 @@ func (s *Source) Last() time.Time {
 
 // Finished records that the receiver has safely stored the backup taken at the given instant.
 func (s *Source) Finished(at time.Time) error {
-	if at.IsZero() {
-		return &fault.Error{Code: fault.Invalid, Detail: "at is required"}
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	text := at.UTC().Format(time.RFC3339Nano) + "\n"
@@ -87,6 +84,15 @@ func (s *Source) Finished(at time.Time) error {
 	return nil
 }
 
+// CheckStore refuses to replace the backup of another store.
+func CheckStore(request wire.BackupRequest, store string) error {
+	if request.Store == "" || request.Store == store {
+		return nil
+	}
+	return &fault.Error{Code: fault.Conflict, Detail: "that place holds the backup of another store, " +
+		"or of this one before it was restored or recovered. It is left as it is: " + useNewLocation}
+}
+
 // Send streams a backup to the writer that start returns. It stops if ctx ends or a write fails, and always releases the
 // checkpoint and the segments that it was keeping.
 func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start func(contentType string) io.Writer) error {
@@ -94,9 +100,8 @@ func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start fun
 		return &fault.Error{Code: fault.Conflict, Detail: "another backup is running"}
 	}
 	defer s.sending.Unlock()
-	if store := s.config.Broker.Store(); request.Store != "" && request.Store != store {
-		return &fault.Error{Code: fault.Conflict, Detail: "that place holds the backup of another store, " +
-			"or of this one before it was restored or recovered. It is left as it is: " + useNewLocation}
+	if err := CheckStore(request, s.config.Broker.Store()); err != nil {
+		return err
 	}
 	staging := filepath.Join(s.config.DataDir, stagingName)
 	err := s.config.Mover.WithFilesPinned(ctx, func() (err error) {
@@ -105,7 +110,7 @@ func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start fun
 		if err != nil {
 			return err
 		}
-		return newSender(request.Have, cold.New(s.config.Cold, 0, s.config.Keyring), start).send(ctx, snapshot)
+		return newSender(request.Have, start).send(ctx, snapshot)
 	})
 	if err != nil {
 		s.config.Log.Warn("a backup did not finish", "error", err)

@@ -93,6 +93,18 @@ func Open(ctx context.Context, location string) (*Reader, error) {
 	return r, nil
 }
 
+// Shard returns the part of a cluster's backup that has the keys and one shard, as if that were a single node. Do not close it.
+func (r *Reader) Shard(name string) *Reader {
+	part := &Reader{Manifest: Manifest{Store: r.Store, At: r.At}, storage: r.storage}
+	for _, f := range r.Files {
+		if f.Shard == name || f.IsKey() {
+			f.Shard = ""
+			part.Files = append(part.Files, f)
+		}
+	}
+	return part
+}
+
 // Close releases the backup.
 func (r *Reader) Close() error { return r.storage.Close() }
 

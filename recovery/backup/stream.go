@@ -13,8 +13,11 @@ import (
 	"time"
 )
 
-// Format is the version of the stream and of the stored backup, and the newest that this release reads.
-const Format = 1
+// Format is the version of a cluster's stream and stored backup, and the newest that this release reads.
+const Format = 2
+
+// singleFormat is that of a single node's, which have nothing that it lacks.
+const singleFormat = 1
 
 // The stream is a multipart body. Each part is a note, or the bytes of the file that the next note describes.
 const (

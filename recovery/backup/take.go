@@ -54,19 +54,26 @@ func Take(ctx context.Context, server Server, location string, progress Progress
 		return Result{}, fmt.Errorf("the backup did not finish; any earlier one is as it was, and the next run resumes: %w", err)
 	}
 	if slices.ContainsFunc(slices.Concat(r.Missing, r.Damaged), t.mayHold) {
-		return Result{}, fmt.Errorf(`%s. The earlier backup may have those messages, so it is kept as it was: %s, and run "tierq check"`,
-			r.describeFaults(), useNewLocation)
+		return Result{}, fmt.Errorf(`%s. The earlier backup may have those messages, so it is kept as it was: %s, and run %s`,
+			r.describeFaults(), useNewLocation, r.checkCommand())
 	}
 	if err := t.commit(ctx, r.Manifest); err != nil {
 		return Result{}, err
 	}
 	if faults := r.describeFaults(); faults != "" {
-		return r.Result, fmt.Errorf(`the backup has all that the server has, but %s. Run "tierq check"`, faults)
+		return r.Result, fmt.Errorf(`the backup has all that the server has, but %s. Run %s`, faults, r.checkCommand())
 	}
 	if err := server.ConfirmBackup(ctx, r.At); err != nil {
 		return r.Result, fmt.Errorf("the backup is whole, but the server could not be told so: %w", err)
 	}
 	return r.Result, nil
+}
+
+func (r *receiver) checkCommand() string {
+	if _, isCluster := r.Catalog(); isCluster {
+		return `"tierq cluster check"`
+	}
+	return `"tierq check"`
 }
 
 // describeFaults says what the server has lost or damaged, if anything.

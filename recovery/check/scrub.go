@@ -38,10 +38,13 @@ type ScrubConfig struct {
 	DB         *rocks.DB
 	Objects    cold.Objects
 	WarmDir    string
-	ColdPrefix string // as in Folder
-	Rate       int64  // bytes a second; positive
-	Now        func() time.Time
-	Log        *slog.Logger
+	ColdPrefix string        // as in Folder
+	Pace       *rate.Limiter // from NewPace; the Scrubbers of a node share it
+	// Mend, if set, verifies the copy that a cluster has of a warm block in the bucket, and replaces a damaged one if it can.
+	Mend   func(key []byte) error
+	Advice string // what the log tells the operator to do about damage
+	Now    func() time.Time
+	Log    *slog.Logger
 }
 
 // ScrubStatus is a Scrubber's progress. The counts and the findings cover the time since the server started.
@@ -54,11 +57,23 @@ type ScrubStatus struct {
 	Findings        []Finding // the latest
 }
 
+// Add merges the progress of another store. The whole has finished a pass only once each store has.
+func (s *ScrubStatus) Add(other ScrubStatus) {
+	if s.Due.IsZero() || other.Finished.Before(s.Finished) {
+		s.Finished = other.Finished
+	}
+	if s.Due.IsZero() || !other.Due.IsZero() && other.Due.Before(s.Due) {
+		s.Due = other.Due
+	}
+	s.Running, s.Bytes, s.Total = s.Running || other.Running, s.Bytes+other.Bytes, s.Total+other.Total
+	s.DamagedRanges, s.RebuiltSidecars = s.DamagedRanges+other.DamagedRanges, s.RebuiltSidecars+other.RebuiltSidecars
+	s.Findings = append(s.Findings, other.Findings...)
+}
+
 // Scrubber verifies the warm and cold tiers of a running server, so that damage is found while a backup still has the messages.
 type Scrubber struct {
-	config  ScrubConfig
-	ranges  *index.Ranges
-	limiter *rate.Limiter
+	config ScrubConfig
+	ranges *index.Ranges
 
 	passMu sync.Mutex // held for a pass
 	mu     sync.Mutex // guards status
@@ -67,8 +82,11 @@ type Scrubber struct {
 
 // NewScrubber returns a Scrubber that is idle until Run or Pass is called.
 func NewScrubber(c ScrubConfig) *Scrubber {
-	return &Scrubber{config: c, ranges: index.NewRanges(c.DB), limiter: rate.NewLimiter(rate.Limit(c.Rate), scrubBurst)}
+	return &Scrubber{config: c, ranges: index.NewRanges(c.DB)}
 }
+
+// NewPace returns a limit on the bytes that are scrubbed each second.
+func NewPace(bytes int64) *rate.Limiter { return rate.NewLimiter(rate.Limit(bytes), scrubBurst) }
 
 // Status returns the progress so far, without any I/O.
 func (s *Scrubber) Status() (status ScrubStatus) {
@@ -146,6 +164,9 @@ func (s *Scrubber) scrubFrom(ctx context.Context, position *index.Scrub) error {
 		if err == nil && r.File == "" {
 			err = s.wait(ctx, int(r.Bytes))
 		}
+		if err == nil && r.File == "" && s.config.Mend != nil {
+			err = s.config.Mend(warm.Key(r.Queue, r.Last))
+		}
 		if err == nil && (view.Queue.ID != r.Queue || view.Next <= r.Last) {
 			view, _ = s.config.Broker.View(r.Queue)
 		}
@@ -208,7 +229,7 @@ func RebuildSidecar(ctx context.Context, archive *cold.Archive, r index.Range) e
 }
 
 func (s *Scrubber) report(f Finding) {
-	s.config.Log.Error("the scrub found damage: stop the server and run `tierq check`", "finding", f.String())
+	s.config.Log.Error("the scrub found damage: "+s.config.Advice, "finding", f.String())
 	s.update(func(status *ScrubStatus) {
 		if f.Kind == Damaged {
 			status.DamagedRanges++
@@ -232,7 +253,7 @@ func (s *Scrubber) publish(position index.Scrub) {
 
 func (s *Scrubber) wait(ctx context.Context, bytes int) error {
 	for ; bytes > 0; bytes -= scrubBurst {
-		if err := s.limiter.WaitN(ctx, min(bytes, scrubBurst)); err != nil {
+		if err := s.config.Pace.WaitN(ctx, min(bytes, scrubBurst)); err != nil {
 			return err
 		}
 	}

@@ -59,7 +59,7 @@ func TestTheOperatorSeesAndDrainsACluster(t *testing.T) {
 
 	b.press("Server")
 	b.see("[aria-label=Upkeep]", "n0")
-	require.NotRegexp(t, "backup|Scrub", b.text("main"))
+	require.Regexp(t, "(?s)Last backup.*Scrub", b.text("main"))
 	b.shoot("cluster-server")
 
 	b.press("Cluster")

@@ -41,11 +41,10 @@ function scrubState(scrub) {
   return scrub.enabled ? ['Due ', when(scrub.due_at, 'soon')] : 'Off';
 }
 
-// A cluster takes no backup and has no scrub.
 export const upkeepCard = server => card('Upkeep', null, facts([
   server.node && ['Node', server.node],
-  !server.node && ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
-  !server.node && ['Scrub', scrubState(server.scrub)],
+  ['Last backup', when(server.last_backup_at, h('span.late', 'Never'))],
+  ['Scrub', scrubState(server.scrub)],
   ['Started', when(server.started_at)],
   server.version && ['Version', server.version],
 ]));
