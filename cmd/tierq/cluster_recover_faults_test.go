@@ -15,10 +15,11 @@ import (
 	"github.com/tierq/tierq/cluster/loss"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 )
 
 func TestRecoveryKeepsTheHotTailOfTheLastNode(t *testing.T) {
-	r := newRecoveryRig(t, 3)
+	r := newRecoveryRig(t, s3test.Start(t), 3)
 	awaitInSync(t, 3)
 	r.fill(t)
 	r.Nodes[0].Kill()
@@ -37,7 +38,7 @@ func TestRecoveryKeepsTheHotTailOfTheLastNode(t *testing.T) {
 }
 
 func TestRecoveryOfARedisGroupWaitsForProof(t *testing.T) {
-	r := newRecoveryRig(t, 3)
+	r := newRecoveryRig(t, s3test.Start(t), 3)
 	awaitInSync(t, 3)
 	r.fill(t)
 	r.Kill()
@@ -59,7 +60,7 @@ func TestRecoveryOfARedisGroupWaitsForProof(t *testing.T) {
 }
 
 func TestRecoveryOfARedisThatIsFlushedWhileItServes(t *testing.T) {
-	r := newRecoveryRig(t, 1)
+	r := newRecoveryRig(t, s3test.Start(t), 1)
 	for range 2 {
 		r.fill(t)
 		require.NoError(t, clustertest.DialRedis(t, r.Nodes[0].DataDir).FlushAll(t.Context()).Err())
@@ -68,7 +69,7 @@ func TestRecoveryOfARedisThatIsFlushedWhileItServes(t *testing.T) {
 }
 
 func TestRecoveryOfAnOutsideEtcd(t *testing.T) {
-	r := newRecoveryRig(t, 1, "--cluster-etcd", clustertest.StartEtcd(t, daemontest.Loopback).URL())
+	r := newRecoveryRig(t, s3test.Start(t), 1, "--cluster-etcd", clustertest.StartEtcd(t, daemontest.Loopback).URL())
 	r.fill(t)
 	r.Kill()
 	empty := clustertest.StartEtcd(t, daemontest.Loopback).URL()
@@ -79,7 +80,7 @@ func TestRecoveryOfAnOutsideEtcd(t *testing.T) {
 }
 
 func TestRecoveryAfterTheDisksGoBackToSnapshots(t *testing.T) {
-	r := newRecoveryRig(t, 1)
+	r := newRecoveryRig(t, s3test.Start(t), 1)
 	node, snapshot := r.Nodes[0], t.TempDir()
 	require.Zero(t, node.Stop())
 	require.NoError(t, exec.Command("cp", "-a", node.DataDir+"/.", snapshot).Run())
@@ -93,7 +94,7 @@ func TestRecoveryAfterTheDisksGoBackToSnapshots(t *testing.T) {
 }
 
 func TestRecoveryLosesNothingOfAQuietQueue(t *testing.T) {
-	r := newRecoveryRig(t, 1, "--hot-age=1s")
+	r := newRecoveryRig(t, s3test.Start(t), 1, "--hot-age=1s")
 	l := r.ledgers["wide"]
 	l.send(t, "hot")
 	for id := range l.sent {

@@ -100,11 +100,11 @@ type recoveryRig struct {
 }
 
 // newRecoveryRig starts an encrypted cluster, and gives the commands its settings.
-func newRecoveryRig(t *testing.T, nodes int, args ...string) *recoveryRig {
+func newRecoveryRig(t *testing.T, bucket *s3test.Server, nodes int, args ...string) *recoveryRig {
 	keyFile := filepath.Join(t.TempDir(), "key")
 	require.NoError(t, os.WriteFile(keyFile, []byte(seal.NewKey()), 0o600))
 	options := asDaemon(t, append(args, "--cluster-shards=2", "--encrypt=true", "--encryption-key-file", keyFile)...)
-	r := &recoveryRig{Cluster: clustertest.Start(t, s3test.Start(t), nodes, options), ledgers: map[string]*ledger{}}
+	r := &recoveryRig{Cluster: clustertest.Start(t, bucket, nodes, options), ledgers: map[string]*ledger{}}
 	r.client = native.Client{URL: r.Nodes[0].URL, Token: clustertest.Token}
 	for _, variable := range append(r.Env(), "TIERQ_ENCRYPTION_KEY_FILE="+keyFile, "TIERQ_CLUSTER_SHARDS=2", "TIERQ_URL="+r.Peers[0], "TIERQ_TOKEN="+clustertest.Token) {
 		name, value, _ := strings.Cut(variable, "=")
@@ -178,8 +178,8 @@ func awaitLog(t *testing.T, node *daemontest.Daemon, text string) {
 	daemontest.Await(t, "the log to say "+text, func() bool { return strings.Contains(node.Log(), text) })
 }
 
-func TestTheBucketAloneBringsAClusterBack(t *testing.T) {
-	r := newRecoveryRig(t, 3)
+func recoverFromTheBucketAlone(t *testing.T, bucket *s3test.Server) {
+	r := newRecoveryRig(t, bucket, 3)
 	key := newKey(t, "--tenant default --scope admin")
 	late := r.client.Queue("late")
 	require.NoError(t, late.Put(t.Context(), native.Fields{}))

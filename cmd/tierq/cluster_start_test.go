@@ -75,10 +75,5 @@ func TestTheSameCommandMakesACluster(t *testing.T) {
 	require.Equal(t, "first\nsecond\n", mustRun(t, "receive q --max 2"))
 
 	c.Kill()
-	for _, node := range c.Nodes[1:3] {
-		require.NoError(t, os.RemoveAll(node.DataDir))
-		node.Respawn()
-	}
-	daemontest.Await(t, "nodes without data to refuse a new start", func() bool { return strings.Contains(c.Nodes[1].Log(), "tierq cluster recover") })
-	require.NotContains(t, c.Nodes[1].Log(), "msg=ready")
+	t.Run("the bucket alone brings one back", func(t *testing.T) { recoverFromTheBucketAlone(t, bucket) }) // an S3 server is slow to start
 }
