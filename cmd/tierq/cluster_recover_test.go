@@ -137,7 +137,7 @@ func (r *recoveryRig) wipe(t *testing.T, folder string, nodes ...*daemontest.Dae
 		node.Kill()
 	}
 	for _, node := range nodes {
-		require.NoError(t, os.RemoveAll(filepath.Join(node.DataDir, folder)))
+		wipeFolder(t, filepath.Join(node.DataDir, folder))
 		node.Respawn()
 	}
 	t.Cleanup(r.Kill)

@@ -63,7 +63,7 @@ func TestTheSameCommandMakesACluster(t *testing.T) {
 
 	for _, node := range c.Nodes[1:] { // one of them is the founder
 		node.Kill()
-		require.NoError(t, os.RemoveAll(node.DataDir))
+		wipeFolder(t, node.DataDir)
 		node.Restart()
 		awaitWhole(all, all)
 	}
@@ -76,4 +76,10 @@ func TestTheSameCommandMakesACluster(t *testing.T) {
 
 	c.Kill()
 	t.Run("the bucket alone brings one back", func(t *testing.T) { recoverFromTheBucketAlone(t, bucket) }) // an S3 server is slow to start
+}
+
+// wipeFolder tries again while the Redis of a killed node is still writing there.
+func wipeFolder(t *testing.T, folder string) {
+	t.Helper()
+	daemontest.Await(t, "a folder to be wiped", func() bool { return os.RemoveAll(folder) == nil })
 }
