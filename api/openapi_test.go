@@ -130,11 +130,16 @@ func (sampleCluster) Status(context.Context) wire.Cluster {
 	}
 }
 
+func (sampleCluster) CheckShard(_ context.Context, shard string, _ bool) (wire.ShardCheck, error) {
+	return wire.ShardCheck{Shard: shard, Findings: []wire.Damage{{Kind: "damaged", Files: []string{"f"}, Messages: 1, Text: "cause"}}}, nil
+}
+
 func checkCluster(t *testing.T, d *described) {
 	d.call("GET /v1/cluster", "", 200)
 	d.call("PUT /v1/cluster/drains/a", "", 204)
 	d.call("DELETE /v1/cluster/drains/a", "", 204)
 	d.call("DELETE /v1/cluster/nodes/a", "", 204)
+	d.call("POST /v1/cluster/shards/s0/check", `{"mend":true}`, 200)
 	d.call("POST /v1/cluster/pins", `{"tenant":"default","queue":"dead","node":"b","with_neighbours":true}`, 204)
 	require.NotEmpty(t, parse[wire.Queue](t, d.call("GET /v1/queues/dead", "", 200)).Placement)
 	require.True(t, parse[wire.Identity](t, d.call("GET /v1/whoami", "", 200)).Cluster)

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/cluster/catalog"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/mirror"
 	"github.com/tierq/tierq/cold"
@@ -66,6 +67,7 @@ func thisRelease() release {
 			"folder": server.FolderFormat, "block": message.BlockFormat, "hot": hot.Format, "warm": warm.Format,
 			"cold": cold.LineFormat, "sidecar": cold.SidecarVersion, "ranges": index.RangesFormat, "state": index.Format,
 			"access": auth.Format, "backup": backup.Format, "cluster": directory.Format, "mirror": mirror.Format, "keyring": seal.Format,
+			"catalog": catalog.Format,
 		},
 	}
 }
