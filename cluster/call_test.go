@@ -65,6 +65,9 @@ func TestOperationsKeepTheirNamesAndFields(t *testing.T) {
 			current[line] = true
 		}
 	}
+	for _, line := range wireFields("hello", reflect.TypeFor[hello]()) {
+		current[line] = true
+	}
 	data, err := os.ReadFile(golden)
 	require.NoError(t, err)
 	added := maps.Clone(current)

@@ -71,6 +71,11 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 			return errors.Join(err, l.hot.Close())
 		}
 	}
+	if record.Upgrading {
+		if err := l.finishUpgrade(ctx, record); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
 	manifest, err := l.hot.Manifest(ctx)
@@ -81,6 +86,9 @@ func (l *localCopy) open(ctx context.Context) (err error) {
 }
 
 func (l *localCopy) follow(ctx context.Context) error {
+	if l.record().Upgrading { // there is nothing to follow until the owner has loaded the shard
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.open(ctx); err != nil {

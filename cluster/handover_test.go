@@ -20,8 +20,8 @@ import (
 
 func testAShardStaysUntilItsNextOwnerCanOpenIt(t *testing.T, engines *shared) {
 	r, ctx := newRig(t, engines, 0, func(c *cluster.Config) { c.Shards = 1 }), t.Context()
-	var buckets []*s3test.Server  // as each node sees it
-	var cutAfterProof atomic.Bool // a node has its bucket only while it is asked whether it could take a shard
+	var buckets []*s3test.Server         // as each node sees it
+	var cutAfterProof atomic.Bool        // a node has its bucket only while it is asked whether it could take a shard
 	cutOff := func(own *s3test.Server) { // and then it needs the bucket to catch up
 		own.Set(s3test.Down)
 		bulk := r.at(0, clustertest.Token).Queue("bulk")

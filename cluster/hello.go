@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/link"
 )
 
@@ -20,7 +21,11 @@ type hello struct {
 	Bucket  string `json:"bucket"`
 	Folder  string `json:"folder"` // lets a node find itself among the peers
 	Era     int    `json:"era"`    // the last that it has served in; zero for an empty data folder
+	Needs   int    `json:"needs"`  // see oldestPeer
 }
+
+// oldestPeer is the oldest directory.Format whose nodes this one works with. A release keeps working with the one before it.
+const oldestPeer = 2
 
 // A greeting is the outcome of asking one peer for its hello.
 type greeting struct {
@@ -53,10 +58,22 @@ func (e *engines) greet(ctx context.Context, url string) greeting {
 			g.isStranger, g.err = true, lasting
 		}
 	}
-	if g.err == nil && (g.Cluster != e.name || g.Bucket != e.Bucket.String()) {
-		g.isStranger, g.err = true, fmt.Errorf("it belongs to another cluster, whose cluster-name is %q and whose cold-url is %s", g.Cluster, g.Bucket)
+	if g.err == nil {
+		g.err = g.mismatch(e.name, e.Bucket.String())
+		g.isStranger = g.err != nil
 	}
 	return g
+}
+
+// mismatch says why the node can never be in one cluster with this one, if it cannot.
+func (h hello) mismatch(cluster, bucket string) error {
+	switch {
+	case h.Needs > directory.Format:
+		return fmt.Errorf("it runs a later release, whose peers must read cluster format %d: upgrade this node", h.Needs)
+	case h.Cluster != cluster || h.Bucket != bucket:
+		return fmt.Errorf("it belongs to another cluster, whose cluster-name is %q and whose cold-url is %s", h.Cluster, h.Bucket)
+	}
+	return nil
 }
 
 // most reports whether more than half of the peers match.

@@ -260,12 +260,14 @@ func testStartRefusals(t *testing.T, engines *shared) {
 	r := newRig(t, engines, 1)
 	single := servertest.Start(t, server.Config{})
 	single.Stop()
+	later := r.peerThatSays(`{"needs": 1000}`)
 	for cause, edit := range map[string]func(*server.Config){
 		"needs root-token":           func(c *server.Config) { c.RootToken = "" },
 		"tierq cluster import":       func(c *server.Config) { c.DataDir = single.Config.DataDir },
 		"belongs to another cluster": func(c *server.Config) { c.Cluster.Bucket.Prefix = "elsewhere" },
 		"another root-token":         func(c *server.Config) { c.RootToken = "the-token-of-another-cluster" },
 		"not a node of a cluster":    func(c *server.Config) { c.Cluster.Peers = []string{single.URL} },
+		"it runs a later release":    func(c *server.Config) { c.Cluster.Peers = []string{later} },
 		"Redis 7.2 or later":         func(c *server.Config) { c.RedisProgram = "true" },
 		"set memory to 320MiB":       func(c *server.Config) { c.Memory = 256 << 20 },
 		"live node has that name":    func(c *server.Config) { c.Cluster.Node = "n0" },

@@ -63,6 +63,8 @@ func Recover(ctx context.Context, config RecoverConfig) (done Recovered, err err
 	latest, err := era.Latest(ctx, e.folder)
 	if err == nil && latest.Number == 0 {
 		err = fmt.Errorf("%s has no cluster named %q: check cold-url and cluster-name", e.Bucket, e.name)
+	} else if latest.Upgrade { // the old cluster still has everything
+		err = errors.New(`no node of this release has served the cluster: finish "tierq cluster upgrade", and start the nodes`)
 	}
 	if err != nil {
 		return done, err

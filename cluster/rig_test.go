@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -21,6 +22,7 @@ import (
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/link"
 	"github.com/tierq/tierq/cold/bucket"
+	"github.com/tierq/tierq/internal/relay"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/clustertest"
@@ -137,6 +139,16 @@ func (r *rig) listen(config *cluster.Config) {
 	port := link.Share(tcp)
 	r.t.Cleanup(func() { _ = port.Close() })
 	config.URL, config.Port = "http://"+tcp.Addr().String(), port
+}
+
+// peerThatSays returns the URL of a peer that only answers greetings.
+func (r *rig) peerThatSays(hello string) string {
+	keys, err := link.NewKeys(clustertest.Token)
+	require.NoError(r.t, err)
+	var config cluster.Config
+	r.listen(&config)
+	r.t.Cleanup(relay.Serve(config.Port.Listen(keys, link.Hello), func(_ context.Context, conn net.Conn) { _, _ = io.WriteString(conn, hello) }))
+	return config.URL
 }
 
 // refusal is why one more node does not start.

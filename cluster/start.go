@@ -118,7 +118,7 @@ func (c *Cluster) editRecord(edit func(*NodeRecord)) error {
 
 func (c *Cluster) sayHello(_ context.Context, conn net.Conn) {
 	r := c.own.Load()
-	h := hello{Cluster: r.Cluster, Bucket: r.Bucket, Folder: r.Folder}
+	h := hello{Cluster: r.Cluster, Bucket: r.Bucket, Folder: r.Folder, Needs: oldestPeer}
 	if r.Served {
 		h.Era = r.Era
 	}
@@ -137,6 +137,8 @@ func (c *Cluster) awaitEra(ctx context.Context) (era.Era, error) {
 		switch {
 		case latest.Number < c.own.Load().Era:
 			return latest, fmt.Errorf("%s no longer has this node's cluster: bring the bucket's objects back, or give the node an empty folder", c.Bucket)
+		case latest.Founder == withdrawn:
+			return latest, earlierRelease(c.folder)
 		case latest.Founder != "":
 			return latest, nil
 		case isPeer && peers.most(func(g greeting) bool { return g.err == nil }):
@@ -184,7 +186,7 @@ func (c *Cluster) claim(ctx context.Context, latest era.Era) error {
 	if err := c.editRecord(func(r *NodeRecord) { r.Founder = rand.Text() }); err != nil {
 		return err
 	}
-	latest.Number, latest.Founder = max(latest.Number, 1), c.own.Load().Founder
+	latest.Number, latest.Founder, latest.Upgrade = max(latest.Number, 1), c.own.Load().Founder, false
 	return latest.Store(ctx, c.folder)
 }
 
@@ -199,7 +201,7 @@ func (c *Cluster) refuseEarlierRelease(ctx context.Context) error {
 			if latest, err := era.Latest(ctx, c.folder); err != nil || latest.Number > 0 { // another node has been quick
 				return err
 			}
-			return fmt.Errorf(`%s has the data of a cluster of an earlier release: run "tierq cluster upgrade", or choose another cold-url`, c.folder)
+			return earlierRelease(c.folder)
 		}
 	}
 	return nil

@@ -113,7 +113,7 @@ func checkNoLoss(t *testing.T, harm func(*rig)) {
 	t.Log("longest commit:", longest)
 }
 
-// Sentinel would promote the stale server here.
+// The stale server is the only live one with data, and still must not lead.
 func TestOnlyAMemberWithItsDataBecomesThePrimary(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)

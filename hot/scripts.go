@@ -27,6 +27,8 @@ var (
 	manifestSource string
 	//go:embed lua/restart.lua
 	restartSource string
+	//go:embed lua/load.lua
+	loadSource string
 
 	claimScript    = redis.NewScript(preludeSource + claimSource)
 	commitScript   = redis.NewScript(preludeSource + commitSource)
@@ -35,6 +37,7 @@ var (
 	repackScript   = redis.NewScript(preludeSource + repackSource)
 	manifestScript = redis.NewScript(preludeSource + manifestSource)
 	restartScript  = redis.NewScript(preludeSource + restartSource)
+	loadScript     = redis.NewScript(preludeSource + loadSource)
 )
 
 var errUnclaimed = errors.New("the store was not claimed")

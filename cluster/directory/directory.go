@@ -78,18 +78,25 @@ func (o Options) Connect() (*clientv3.Client, error) {
 	return clientv3.New(config)
 }
 
-// Open reads the cluster's records, and keeps the view up to date until Close.
-func Open(ctx context.Context, o Options) (*Directory, error) {
+func newDirectory(o Options) (*Directory, error) {
 	client, err := o.Connect()
 	if err != nil {
 		return nil, fmt.Errorf("connect to etcd: %w", err)
 	}
 	// Spreading calls over all members would make a third of them hang while one is cut off.
 	client.SetEndpoints(o.Endpoints[0])
-	d := &Directory{
+	return &Directory{
 		View:   &View{changed: make(chan struct{}), placementChanged: make(chan struct{})}, // load fills it
 		client: client, prefix: "/tierq/" + o.Cluster + "/", log: o.Log,
 		updating: make(chan struct{}, 1), endpoints: o.Endpoints, endWatch: func() {},
+	}, nil
+}
+
+// Open reads the cluster's records, and keeps the view up to date until Close.
+func Open(ctx context.Context, o Options) (*Directory, error) {
+	d, err := newDirectory(o)
+	if err != nil {
+		return nil, err
 	}
 	if err = d.loadIdentity(ctx, o); err == nil {
 		d.keys, err = seal.Open(ctx, keyringStore{d}, o.MasterKeys)
@@ -98,7 +105,7 @@ func Open(ctx context.Context, o Options) (*Directory, error) {
 		err = d.load(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("read the cluster from etcd: %w", err), client.Close())
+		return nil, errors.Join(fmt.Errorf("read the cluster from etcd: %w", err), d.client.Close())
 	}
 	watching, stop := context.WithCancel(context.Background())
 	d.stop = stop

@@ -132,6 +132,7 @@ func testNewerFormat(r rig) {
 	reply, err := d.client.Get(r.Context(), d.prefix+identityKey)
 	require.NoError(r, err)
 	require.Equal(r, newer, reply.Kvs[0].Value)
+	require.ErrorIs(r, d.apply([]entry{{key: identityKey, value: newer}}), message.ErrNewerFormat, "a node that is running stops too")
 }
 
 func testStalePlan(r rig) {

@@ -104,7 +104,7 @@ func (d *Directory) watch(ctx context.Context) error {
 			entries[i].deleted = event.Type == mvccpb.DELETE
 		}
 		if err := d.apply(entries); err != nil {
-			d.log.Error("the cluster's records in etcd are damaged, so this node stops serving", "error", err)
+			d.log.Error("this node cannot read the cluster's records in etcd, so it stops serving", "error", err)
 			await.Pause(ctx, time.Minute, nil)
 			return err
 		}

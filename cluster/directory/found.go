@@ -19,20 +19,32 @@ const stepBytes = 512 << 10
 // ErrNoRecords means that etcd answers, but lacks the records of the wanted era.
 var ErrNoRecords = errors.New("it has no record of the cluster")
 
+// decodeIdentity refuses a newer format. No data gives the zero value.
+func decodeIdentity(data []byte) (identity Identity, err error) {
+	if len(data) > 0 {
+		identity, err = stored.Decode[Identity](data)
+	}
+	if identity.Format > Format {
+		err = fmt.Errorf("cluster format %d: %w", identity.Format, message.ErrNewerFormat)
+	}
+	return identity, err
+}
+
 // loadIdentity reads the cluster's identity, once that is of the wanted era.
 func (d *Directory) loadIdentity(ctx context.Context, o Options) error {
 	for isEmpty := false; ; isEmpty = true {
 		data, err := d.get(ctx, identityKey)
-		if err == nil && data != nil {
-			d.identity, err = stored.Decode[Identity](data)
+		if err == nil {
+			d.identity, err = decodeIdentity(data)
 		}
 		switch {
-		case d.identity.Format > Format:
-			return fmt.Errorf("cluster format %d: %w", d.identity.Format, message.ErrNewerFormat)
 		case err != nil && isEmpty && ctx.Err() != nil:
 			return fmt.Errorf("%w: %w", ErrNoRecords, context.Cause(ctx))
 		case err != nil || data != nil && d.identity.Era >= o.Initial.Era:
 			return err
+		case data != nil && d.identity.Era == 0 && (d.identity.Format == 1 || o.Initial.Era == 1): // only an upgrade's era may replace it
+			return fmt.Errorf(`it has a cluster of the first release, whose data is in %s: run "tierq cluster upgrade", or choose another cluster-name`,
+				d.identity.Bucket)
 		case o.Seed != nil:
 			if err := d.found(ctx, o); err != nil {
 				return fmt.Errorf("found the cluster: %w", err)

@@ -71,6 +71,8 @@ type Shard struct {
 	Seen    uint64 `cbor:"5,keyasint,omitempty"` // a commit that Redis confirmed and later lost
 	// Recovery is set from when the operator accepts a loss until an owner has recovered the shard. See package loss.
 	Recovery string `cbor:"20,keyasint,omitempty"`
+
+	Upgrading bool `cbor:"21,keyasint,omitempty"` // the bucket has its hot tier, which its owner has yet to load
 }
 
 // Pin keeps a tenant's queues on a node, or else the queue and the topic that users know by one name.

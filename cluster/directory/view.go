@@ -99,6 +99,8 @@ func (s *state) put(e entry) (err error) {
 		if !e.deleted {
 			s.lastBackup, err = stored.Decode[message.Time](e.value)
 		}
+	case identityKey:
+		_, err = decodeIdentity(e.value)
 	case versionKey:
 		s.version = e.revision
 	case memberKey:

@@ -33,6 +33,7 @@ type Era struct {
 	Founder string `json:"founder,omitempty"` // a token that only the founder knew; empty until a node has claimed the era
 	// Recovery is set if the era begins because the last one's etcd was lost. See package loss.
 	Recovery string `json:"recovery,omitempty"`
+	Upgrade  bool   `json:"upgrade,omitempty"` // an upgrade has declared it, and no node has claimed it
 }
 
 // name sorts an era's claim after its declaration, and both before the next era's.

@@ -42,6 +42,7 @@ func clusterCommand() *cli.Command {
 			{Name: "unpin", Usage: "remove a pin", ArgsUsage: "TENANT [QUEUE]", Action: remote(unpin), ShellComplete: completeWith(tenantNames)},
 			clusterRecoverCommand(),
 			clusterImportCommand(), clusterRestoreCommand(), clusterCheckCommand(),
+			clusterUpgradeCommand(),
 		},
 	}
 }

@@ -294,7 +294,8 @@ func importEverything(r *importRig) {
 	_, err = fifo.Info(ctx)
 	require.Error(r, err, "a second run brings nothing back")
 	require.Equal(r, 1, r.copies())
-	_, err = run(r.T, strings.Replace(r.line(), "--cluster-name ", "--cluster-name other-", 1))
+	other := clustertest.Start(r.T, r.cluster.Bucket, 1, asDaemon(r.T))
+	_, err = run(r.T, strings.NewReplacer(r.cluster.Name, other.Name, r.cluster.Peers[0], other.Peers[0]).Replace(r.line()))
 	require.ErrorContains(r, err, "another cluster")
 
 	mark := filepath.Join(r.single.DataDir, "IMPORTED")

@@ -48,7 +48,7 @@ func serveCommand() *cli.Command {
 			}
 			if len(c.FormerRedis) > 0 {
 				return errors.New(`the nodes now run Redis themselves: stop them all, run "tierq cluster upgrade" with these settings, ` +
-					"and then replace cluster-redis with cluster-peers")
+					"and then replace cluster-redis and cluster-etcd with cluster-peers")
 			}
 			log := startLogging(command.Root().ErrWriter, c)
 			server.TuneRuntime(ctx, serverConfig(c))

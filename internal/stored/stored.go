@@ -4,6 +4,7 @@ package stored
 
 import (
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/fxamacker/cbor/v2"
@@ -37,3 +38,6 @@ func DecodeFirst[T any](data []byte) (v T, rest []byte, err error) {
 	rest, err = decoder.UnmarshalFirst(data, &v)
 	return v, rest, err
 }
+
+// NewDecoder reads values that were written end to end, one at a time.
+func NewDecoder(r io.Reader) *cbor.Decoder { return decoder.NewDecoder(r) }
