@@ -30,7 +30,7 @@ func TestEveryBackupRestoresWhole(t *testing.T) {
 		saved, dir := takeJSON[notes](t, filepath.Join(from, notesFile)), filepath.Join(t.TempDir(), "restored")
 		restored, err := server.Restore(t.Context(), server.RestoreConfig{From: from, DataDir: dir, Now: sampleTime})
 		require.NoError(t, err)
-		for _, q := range restored.Queues {
+		for _, q := range restored.Rewound {
 			require.True(t, q.Lost.Empty(), q.Queue)
 		}
 		openSample(t, dir, saved, leasesEnded)
