@@ -39,10 +39,10 @@ var errStopped = errors.New("the node's member of etcd has stopped, or has been 
 // Member is a running member of etcd.
 type Member struct {
 	cluster.EtcdOptions
-	folder *os.File // see relay.SocketIn
-	etcd   *embed.Etcd
-	id     uint64 // under which this run has asked to join
-	packed int64  // the database's size after the last defragmentation under the present alarm; only tend uses it
+	folder  *os.File // see relay.SocketIn
+	etcd    *embed.Etcd
+	id      uint64 // under which this run has asked to join
+	fullFor int    // how many rounds of tending the present alarm has lasted
 
 	stopRaft, stopClients func()
 	stop                  context.CancelFunc

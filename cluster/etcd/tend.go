@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -14,12 +13,12 @@ const (
 	tendInterval = time.Second
 	tendTimeout  = 30 * time.Second
 	// leastWaste is the least free space in the database's file that is worth the pause of a defragmentation.
-	leastWaste = 8 << 20
+	leastWaste  = 8 << 20
+	repackEvery = 60 // rounds of tending
 )
 
 // tend keeps the member's database small. An etcd that has once been full takes no writes until its alarm is cleared.
 func (m *Member) tend(ctx context.Context) {
-	m.packed = math.MaxInt64
 	for failing := false; await.Pause(ctx, tendInterval, nil); {
 		err := m.makeRoom(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
@@ -37,19 +36,20 @@ func (m *Member) makeRoom(ctx context.Context) error {
 		_, _ = server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true}) // another member may be first
 		server.Backend().ForceCommit()
 	}
-	if len(alarms) == 0 {
-		m.packed = math.MaxInt64
+	if m.fullFor++; len(alarms) == 0 {
+		m.fullFor = 0
 	}
-	// Defragmenting holds up the renewal of leases, so an etcd that stays full is left alone until something has been freed.
-	if used := server.Backend().SizeInUse(); len(alarms) > 0 && used < m.packed || server.Backend().Size()-used > max(used, leastWaste) {
+	// Defragmenting holds up the renewal of leases, and a full etcd grants no new ones. So a member that is full does it at once only
+	// if that is sure to make room, and otherwise now and then, since half-empty pages count as used.
+	size, used, roomy := server.Backend().Size(), server.Backend().SizeInUse(), m.Quota*9/10
+	if size-used > max(used, leastWaste) || m.fullFor > 0 && size > roomy && (used <= roomy || m.fullFor%repackEvery == 0) {
 		if err := server.Defragment(); err != nil {
 			return err
 		}
-		m.packed = server.Backend().SizeInUse()
 	}
 	// The member that raised an alarm may be down. One that is still full raises it again.
 	for _, alarm := range alarms {
-		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE || server.Backend().Size() > m.Quota*9/10 {
+		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE || server.Backend().Size() > roomy {
 			continue
 		}
 		m.Log.Warn("etcd was full, and has been compacted")
