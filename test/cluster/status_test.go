@@ -74,7 +74,7 @@ func (r *rig) hasAllEngines(s status) bool {
 }
 
 // reportedLoss is how a shard says that its stores lack what they once confirmed.
-var reportedLoss = regexp.MustCompile(`missing from Redis|group has lost it|damaged`)
+var reportedLoss = regexp.MustCompile(`missing from Redis|Redis has gone back|group has lost it|damaged`)
 
 // awaitStatus asks one node until its answer is as wanted.
 func (r *rig) awaitStatus(what string, asked int, wanted func(status) bool) (s status) {
