@@ -10,6 +10,7 @@ import (
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/broker/jobs"
 	"github.com/tierq/tierq/broker/scan"
+	"github.com/tierq/tierq/cluster/directory"
 )
 
 // A redrive, a replay or a deletion of a queue is a job on each of its partitions, all with the same id.
@@ -182,6 +183,12 @@ func (c *Cluster) queryJob(ctx context.Context, q jobQuery) (jobs.Job, error) {
 		return jobs.Job{}, jobs.NotFound(q.ID)
 	}
 	found, err := c.queryJobs(ctx, q)
+	if len(found) == 0 && err == nil {
+		// A node that is cut off may not know yet that a shard has moved, and so may have asked an owner from before the job began.
+		if _, err = c.update(ctx, func(*directory.Change) error { return nil }); err == nil {
+			found, err = c.queryJobs(ctx, q)
+		}
+	}
 	if len(found) == 0 {
 		return jobs.Job{}, cmp.Or(err, jobs.NotFound(q.ID))
 	}

@@ -52,7 +52,7 @@ func flawedProgram(t *testing.T) string {
 }
 
 // evidence is what the checks print when they catch a loss, as against the suite failing for a reason of its own.
-var evidence = regexp.MustCompile(`broken promise.*(damaged|has lost data|job_not_found)|confirmed message lost|acknowledged message returned|ids and messages do not pair`)
+var evidence = regexp.MustCompile(`broken promise.*(damaged|has lost data)|confirmed message lost|acknowledged message returned|ids and messages do not pair`)
 
 // TestControls shows that the suite can fail: it runs it against binaries that each have one flaw.
 func TestControls(t *testing.T) {
