@@ -200,8 +200,7 @@ func (r *rig) leaveOnlyStaleRedis() {
 		isNamed = bytes.Contains(health, []byte("are known to have every confirmed write"))
 		return isNamed || slices.ContainsFunc(s.Groups, func(g group) bool { return r.indexOf(g.Primary) == stale })
 	})
-	if !isNamed {
-		r.awaitWhole()
+	if !isNamed { // show what that has lost
 		r.checkProbes()
 		require.FailNow(r.t, "broken promise: a Redis outside the roster became the primary")
 	}

@@ -94,9 +94,11 @@ func (r *rig) checkProbes() {
 	for _, p := range r.probes {
 		daemontest.Await(r.t, p.Name+" to drain", func() bool {
 			_, err := p.Consume(r.t.Context(), 1000)
-			require.NoError(r.t, err)
-			stats, err := p.Stats(r.t.Context())
-			require.NoError(r.t, err)
+			stats, statsErr := p.Stats(r.t.Context())
+			if err != nil || statsErr != nil {
+				r.awaitBalance() // it fails the test if a shard reports a loss
+				return false
+			}
 			require.Zero(r.t, stats.Damaged, "broken promise: damaged messages in %s", p.Name)
 			return stats.Live() == 0
 		})
