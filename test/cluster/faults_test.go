@@ -170,8 +170,8 @@ func (r *rig) cutFromEtcd() {
 	victim := r.oneOf(peers, primary, leader)
 	r.makeLeader(leader)
 	r.part(r.hosts[victim], r.hosts[leader])
-	r.awaitStatus("the other nodes to take over", primary, func(s status) bool { return s.servesWithout(victim) })
 	defer r.startProbing(victim, time.Now()).finish()
+	r.awaitStatus("the other nodes to take over", primary, func(s status) bool { return s.servesWithout(victim) })
 	r.awaitSends(primary, time.Now())
 	r.mend()
 }
