@@ -42,6 +42,8 @@ type rig struct {
 	pauses map[string][]time.Duration // by the kind of death
 	killed map[int]bool               // the nodes that need not run
 
+	logsRead time.Time
+
 	shunned atomic.Uint64 // a bit for each node that gets no calls, as if a load balancer had dropped it
 	turn    atomic.Int64
 	witness atomic.Pointer[witness]
@@ -120,9 +122,20 @@ func (r *rig) awaitWhole() {
 	r.awaitProgress()
 }
 
+// supervise fails the test if a node has exited, or has logged a loss. A shard then refuses calls, which any wait would take for a stall.
 func (r *rig) supervise() {
 	for i, node := range r.Nodes {
 		require.True(r.t, node.Running() || r.killed[i], "broken promise: node %d exited", i)
+	}
+	if time.Since(r.logsRead) < time.Second {
+		return
+	}
+	r.logsRead = time.Now()
+	for i, node := range r.Nodes {
+		log := node.Log()
+		if j := slices.IndexFunc(signsOfLoss, func(sign string) bool { return strings.Contains(log, sign) }); j >= 0 {
+			r.t.Fatalf("broken promise: node %d has lost data: its log says %q", i, signsOfLoss[j])
+		}
 	}
 }
 

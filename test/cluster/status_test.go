@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -73,8 +74,11 @@ func (r *rig) hasAllEngines(s status) bool {
 		len(s.Groups) == len(r.hosts)/groupSize && !slices.ContainsFunc(s.Groups, func(g group) bool { return len(g.InSync) < groupSize })
 }
 
-// reportedLoss is how a shard says that its stores lack what they once confirmed.
-var reportedLoss = regexp.MustCompile(`missing from Redis|Redis has gone back|group has lost it|damaged`)
+// These are how a shard says that its stores lack what they once confirmed.
+var (
+	signsOfLoss  = []string{"missing from Redis", "Redis has gone back", "group has lost it", "damaged messages", "damaged data in Redis"}
+	reportedLoss = regexp.MustCompile(strings.Join(signsOfLoss, "|") + "|damaged")
+)
 
 // awaitStatus asks one node until its answer is as wanted.
 func (r *rig) awaitStatus(what string, asked int, wanted func(status) bool) (s status) {
