@@ -177,7 +177,7 @@ func (c *Copy) Lead(ctx context.Context) (*rocks.DB, error) {
 	defer c.mu.Unlock()
 	m, err := c.follow(ctx)
 	if err == nil {
-		err = c.refuseRollback(ctx, m)
+		err = c.matchBucket(ctx, m)
 	}
 	if err == nil && m.Position == 0 {
 		err = c.reset()

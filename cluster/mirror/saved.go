@@ -48,13 +48,27 @@ func lastSaved(ctx context.Context, objects cold.Objects) (last uint64, _ error)
 	return last, nil
 }
 
-// refuseRollback keeps a copy from leading on a manifest that Redis is known to have replaced.
-func (c *Copy) refuseRollback(ctx context.Context, m manifest) error {
+// matchBucket keeps a copy from leading on a manifest that Redis is known to have replaced. It saves one that the former owner
+// stored only in Redis, since this owner may delete whatever that manifest does not need.
+func (c *Copy) matchBucket(ctx context.Context, m manifest) error {
 	saved, err := lastSaved(ctx, c.Objects)
-	if err == nil && saved > m.Position {
+	switch {
+	case err != nil || saved == m.Position:
+		return err
+	case saved > m.Position:
 		return fmt.Errorf("%w: it has manifest %d, and the bucket has %d", hot.ErrBehind, m.Position, saved)
 	}
-	return err
+	return c.save(ctx, m.Position, m.encode())
+}
+
+// SaveCurrent gives the bucket the manifest of a shard that has no owner, if there is one. The first release kept it only in Redis.
+func SaveCurrent(ctx context.Context, store string, pointer Pointer, objects cold.Objects) error {
+	c := Copy{Options: Options{Store: store, Objects: objects, Pointer: pointer}}
+	m, err := c.readManifest(ctx)
+	if err != nil {
+		return err
+	}
+	return c.matchBucket(ctx, m)
 }
 
 // Saved is the last manifest that the bucket has. It is a Pointer that can only be read, and is zero if there is none.

@@ -64,3 +64,15 @@ func TestAWriteFailsWithWhatMustPrecedeIt(t *testing.T) {
 	require.NoError(t, n.Err())
 	require.Empty(t, r.names(manifestFolder))
 }
+
+func TestAnOwnerSavesTheManifestThatTheFormerLeftOnlyInRedis(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	require.NoError(t, r.withoutBodies("a", "body").Close())
+	for _, name := range r.names(manifestFolder) {
+		require.NoError(t, r.objects.Remove(t.Context(), name))
+	}
+	next := r.fresh()
+	next.BeforeCommit = func(context.Context) error { return errOutage } // so that it stores no manifest of its own
+	require.Equal(t, contents{{}, {"a": "body"}}, r.readBucketAlone(r.lead(next)))
+}
