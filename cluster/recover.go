@@ -245,6 +245,9 @@ func (r recovery) hasLost(ctx context.Context, record directory.Shard) (bool, er
 	if !record.Started || record.Recovery != "" {
 		return false, nil
 	}
+	if awaits, err := r.awaitsLoading(ctx, record); awaits || err != nil {
+		return false, err
+	}
 	store, objects, err := r.storesOf(record)
 	if err != nil {
 		return false, err

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"math"
 	"path"
@@ -17,6 +18,7 @@ import (
 	"github.com/tierq/tierq/cluster/catalog"
 	"github.com/tierq/tierq/cluster/directory"
 	"github.com/tierq/tierq/cluster/era"
+	"github.com/tierq/tierq/cluster/mirror"
 	"github.com/tierq/tierq/cold"
 	"github.com/tierq/tierq/hot"
 )
@@ -172,6 +174,9 @@ func (u *upgrade) saveHot(ctx context.Context, shard directory.Shard) (saved boo
 	case head.Store != shard.Store || head.Commit < shard.Seen:
 		return false, fmt.Errorf("the Redis group %s lacks its latest data: bring back a server that has it", shard.Group)
 	}
+	if err := u.saveManifest(ctx, shard, store); err != nil {
+		return false, err
+	}
 	written, read := sha256.New(), sha256.New()
 	if err := u.folder.Put(ctx, name, func(w io.Writer) error { return store.Save(ctx, io.MultiWriter(w, written)) }); err != nil {
 		return false, err
@@ -186,6 +191,28 @@ func (u *upgrade) saveHot(ctx context.Context, shard directory.Shard) (saved boo
 	return true, err
 }
 
+// saveManifest lets a recovery read the shard's mirror, even if every disk is lost before the shard's first commit.
+func (u *upgrade) saveManifest(ctx context.Context, shard directory.Shard, store *hot.Store) error {
+	objects, err := u.objectsOf(shard)
+	if err != nil {
+		return err
+	}
+	defer objects.Close()
+	return mirror.SaveCurrent(ctx, shard.Store, store, objects)
+}
+
+// awaitsLoading reports whether the bucket still has the hot tier that an upgrade has left for the shard.
+func (e *engines) awaitsLoading(ctx context.Context, record directory.Shard) (bool, error) {
+	if !record.Upgrading {
+		return false, nil
+	}
+	_, err := e.folder.Size(ctx, hotCopyOf(record))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // finishUpgrade loads the shard's hot tier into Redis. The mark goes last, so no erasure can run while the bucket has the copy.
 func (l *localCopy) finishUpgrade(ctx context.Context, record directory.Shard) error {
 	name := hotCopyOf(record)
@@ -194,6 +221,10 @@ func (l *localCopy) finishUpgrade(ctx context.Context, record directory.Shard) e
 		var r io.ReadCloser
 		if r, err = l.c.folder.Open(ctx, name, 0, math.MaxInt64); err == nil {
 			err = errors.Join(l.hot.Load(ctx, r), r.Close())
+		} else if errors.Is(err, fs.ErrNotExist) { // an earlier owner has loaded it, and Redis has lost it since
+			if err = nil; record.Started && record.Recovery == "" {
+				return errLostHot
+			}
 		}
 	}
 	if err == nil { // a head that was only read may yet be lost

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/cluster/directory"
@@ -17,6 +18,7 @@ import (
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
+	"github.com/tierq/tierq/test/s3test"
 	"github.com/tierq/tierq/test/servertest"
 )
 
@@ -161,6 +163,19 @@ func (e engines) upgrade(t *testing.T, dir string, state clusterState, saved not
 	t.Run("into the nodes' own etcd", func(t *testing.T) {
 		run(t, "Shards: 2", true, both)
 		verify(t, ownEtcd(t))
+	})
+	t.Run("a hot tier is lost just after it was loaded", func(t *testing.T) {
+		e.loadBucket(t, state.Name, dir)
+		run(t, "Shards: 2", true, both)
+		hotCopy := e.Bucket.Keys(t, state.Name+"/"+state.Name+"/upgrade/s0-")[0]
+		require.NoError(t, e.Bucket.Client.RemoveObject(t.Context(), s3test.Bucket, hotCopy, minio.RemoveObjectOptions{}))
+		srv := servertest.Start(t, ownEtcd(t))
+		done, err := server.RecoverCluster(t.Context(), srv.Config, false, func(why string) { t.Log(why) })
+		require.NoError(t, err)
+		require.Equal(t, []string{"Redis has lost confirmed writes of shard s0."}, done.Found)
+		require.NotEmpty(t, done.Queues)
+		_, err = newSample(t, srv.URL).client.Jobs(t.Context()) // asks every shard
+		require.NoError(t, err)
 	})
 	t.Run("with cluster-etcd kept", func(t *testing.T) {
 		e.loadBucket(t, state.Name, dir) // this leaves what a run does that is killed just before its last write
