@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -314,6 +315,15 @@ func (r *rig) backUpWhileAShardMoves(t *testing.T, dir string) {
 	result, err := backup.Take(ctx, api, dir, nil)
 	require.NoError(t, err)
 	require.Less(t, result.SentFiles, len(result.Files), "the archive is not sent again")
+
+	err = r.nodes[0].Cluster.Backups().Send(ctx, wire.BackupRequest{}, func(string) io.Writer {
+		return stalled(sync.OnceFunc(func() {
+			require.NoError(t, r.client().Call(ctx, http.MethodDelete, "/v1/cluster/drains/n1", nil, nil))
+			time.Sleep(time.Second) // for a move that did not wait
+		}))
+	})
+	require.NoError(t, err, "rebalancing waits for the backup")
+	require.Contains(t, slices.Collect(maps.Values(r.settled())), clustertest.NodeName(1))
 }
 
 func testCheck(t *testing.T, engines *shared) {

@@ -62,10 +62,10 @@ type arrival struct {
 var errCutRunning = fault.New(fault.Conflict, "another backup or check is running")
 
 var freezeOp = newShardOp("freeze", untimed, func(ctx context.Context, v shardCall, a freezeArgs) (none, error) {
-	if !v.frozen.TryLock() {
+	if !v.frozen.CompareAndSwap(false, true) {
 		return none{}, errCutRunning
 	}
-	defer v.frozen.Unlock()
+	defer v.frozen.Store(false)
 	ctx, cancel := v.untilHandover(ctx)
 	defer cancel()
 	var manifest []byte
@@ -102,6 +102,12 @@ var freezeOp = newShardOp("freeze", untimed, func(ctx context.Context, v shardCa
 	v.c.log.Warn("a shard's part in a backup or a check has ended", "shard", v.shard, "error", err)
 	return none{}, fault.New(fault.Conflict, "node %s could not hold it still, or waited too long for another shard. Its log has the cause", v.c.Node())
 })
+
+// waitsForCut reports whether a move of the shard must wait for a backup or a check. A node that is stopping or drained does not.
+func (s *shard) waitsForCut() bool {
+	v, _ := s.state()
+	return v != nil && v.frozen.Load() && !s.c.session.Self().Leaving && !slices.Contains(s.c.dir.Drained(), s.c.config.Node)
+}
 
 var meetOp = newNodeOp("meet", func(ctx context.Context, c *Cluster, a arrival, _ broker.Memory) (none, error) {
 	if k := c.cut.Load(); k != nil && k.id == a.Cut && k.shards[a.Shard] != nil && a.Stage <= inBucket {

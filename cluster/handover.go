@@ -33,7 +33,7 @@ func (s *shard) rebalance(ctx context.Context, p place) error {
 	c, self := s.c, s.c.session.Self()
 	allowed := c.inWindow() || slices.Contains(c.dir.Drained(), c.config.Node)
 	switch {
-	case p.wanted != p.standby || p.standby.Name == "" || !allowed:
+	case p.wanted != p.standby || p.standby.Name == "" || !allowed || s.waitsForCut():
 		s.respite = respite{}
 		return nil
 	case time.Now().Before(s.respite.until) || !c.rebalancing.TryLock():
@@ -150,6 +150,9 @@ func (s *shard) handOver(ctx context.Context, owner directory.Owner, standby dir
 		if got.CatchUp < caughtUp {
 			break
 		}
+	}
+	if s.failingSince.IsZero() && s.waitsForCut() { // one has begun during the rounds
+		return nil
 	}
 	s.c.log.Info("handing a shard over", "shard", s.name, "to", standby.Name)
 	if s.stopServing(true) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tierq/tierq/broker"
@@ -33,7 +34,7 @@ type servedShard struct {
 	mirror *mirror.Copy
 	scrub  *check.Scrubber // nil if it is turned off
 
-	frozen sync.Mutex // held while the shard is part of a cut
+	frozen atomic.Bool // set while the shard is part of a cut
 
 	calls       sync.WaitGroup
 	serving     context.Context // ends when the shard starts to stop
