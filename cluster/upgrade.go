@@ -227,8 +227,8 @@ func (l *localCopy) finishUpgrade(ctx context.Context, record directory.Shard) e
 			}
 		}
 	}
-	if err == nil { // a head that was only read may yet be lost
-		err = l.c.group(record.Group).SyncBarrier(ctx)
+	if err == nil && head.Store != "" {
+		err = l.confirmLoaded(ctx, record)
 	}
 	if err == nil {
 		err = l.c.folder.Remove(ctx, name)
@@ -237,4 +237,16 @@ func (l *localCopy) finishUpgrade(ctx context.Context, record directory.Shard) e
 		return fmt.Errorf("load %s from the bucket into Redis: %w", name, err)
 	}
 	return l.c.editShard(ctx, l.shard, func(s *directory.Shard) { s.Upgrading = false })
+}
+
+// confirmLoaded makes sure of an earlier owner's load, which may have reached only a primary that is about to fail.
+func (l *localCopy) confirmLoaded(ctx context.Context, record directory.Shard) error {
+	if err := l.c.group(record.Group).SyncBarrier(ctx); err != nil {
+		return err
+	}
+	head, err := l.hot.Head(ctx)
+	if err == nil && head.Store == "" {
+		return errors.New("a failover has undone an earlier load")
+	}
+	return err
 }

@@ -99,7 +99,8 @@ func CheckStores(ctx context.Context, store *hot.Store, db *rocks.DB) error {
 
 func checkInStep(ctx context.Context, store *hot.Store, meta index.Meta) (hot.Head, error) {
 	const lostRedis = "Messages sent in the last minutes before that may be lost, and acknowledged ones may return. " +
-		"If Redis's files exist, put them back; otherwise run `tierq repair`, which keeps everything in warm and cold"
+		"If Redis's files exist, put them back; otherwise run `tierq repair` (on a cluster, `tierq cluster recover`), " +
+		"which keeps everything in warm and cold"
 	head, err := store.Head(ctx)
 	switch {
 	case err != nil:
