@@ -76,20 +76,25 @@ func (h handle) Receive(ctx context.Context, r broker.ReceiveRequest) (deliverie
 			r.Memory.TryReserve(0) // give the memory back, since the call may go on to wait
 			reserved = false
 		}
-		switch code := fault.CodeOf(err); {
-		case code == fault.InFlightLimit && wait > 0:
-			err = nil // an ack may make room before the wait is over
-		case code == fault.Unavailable && h.parts() > 1 && !last:
-			err = nil
-			await.Pause(ctx, delayAfterFailure, nil) // await returns at once for a partition that has messages but cannot read them
-		}
-		if err != nil || last {
+		if err = h.outwait(ctx, err, wait > 0, last); err != nil || last {
 			return nil, failures, err
 		}
 		if first = h.await(ctx, time.Until(deadline)); ctx.Err() != nil {
 			return nil, failures, ctx.Err()
 		}
 	}
+}
+
+// outwait returns nil in place of a failure that the rest of a long poll may outlast.
+func (h handle) outwait(ctx context.Context, err error, isLongPoll, last bool) error {
+	switch code := fault.CodeOf(err); {
+	case code == fault.InFlightLimit && isLongPoll:
+		return nil // an ack may make room before the wait is over
+	case code == fault.Unavailable && h.parts() > 1 && !last:
+		await.Pause(ctx, delayAfterFailure, nil) // await returns at once for a partition that has messages but cannot read them
+		return nil
+	}
+	return err
 }
 
 // receiveFromAny receives from the first partition that has messages. It skips partitions that are changing owner, and comes back

@@ -208,16 +208,17 @@ func (r *restoration) copyFiles(ctx context.Context) (err error) {
 	bar := r.Progress.Start("restoring", r.from.Bytes())
 	for _, file := range r.from.Files {
 		write := func(w io.Writer) error { return r.from.CopyTo(ctx, io.MultiWriter(w, bar), file) }
-		if name, isCold := file.ColdName(); isCold {
+		switch name, isCold := file.ColdName(); {
+		case isCold:
 			r.archived = append(r.archived, name)
 			err = putVerified(ctx, r.objects, name, write)
-		} else if file.Shard != "" {
+		case file.Shard != "":
 			if err = os.MkdirAll(filepath.Join(r.shardDir(file.Shard), warmDir), 0o700); err == nil {
 				err = createFile(filepath.Join(r.shardDir(file.Shard), file.Path), write)
 			}
-		} else if file.InTier() {
+		case file.InTier():
 			err = createFile(filepath.Join(r.DataDir, file.Path), write)
-		} else {
+		default:
 			err = write(io.Discard)
 		}
 		if err != nil {

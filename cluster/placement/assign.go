@@ -47,13 +47,7 @@ type claim struct {
 // assign grants claims while their nodes have room: first the owners' claims, then all others, and each kind by weight.
 // A move only brings a granted claim forward, which is why it cannot change the outcome.
 func assign(shards []Shard, nodes []Node) []string {
-	wanted, load := make([]string, len(shards)), map[string]int{}
-	hasUndrained := slices.ContainsFunc(nodes, func(n Node) bool { return !n.Drained })
-	for _, n := range nodes {
-		if !n.Drained || !hasUndrained {
-			load[n.Name] = 0
-		}
-	}
+	wanted, load := make([]string, len(shards)), emptyLoad(nodes)
 	if len(load) == 0 {
 		return wanted
 	}
@@ -69,7 +63,7 @@ func assign(shards []Shard, nodes []Node) []string {
 	level, extras := fill(load, unpinned)
 	grant := func(claims []claim) {
 		slices.SortFunc(claims, func(a, b claim) int {
-			if a.weight != b.weight {
+			if a.weight != b.weight { // first, since cmp.Or would compare the names every time
 				return cmp.Compare(b.weight, a.weight)
 			}
 			return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(shards[a.shard].Name, shards[b.shard].Name))
@@ -93,6 +87,18 @@ func assign(shards []Shard, nodes []Node) []string {
 	}
 	grant(claims)
 	return wanted
+}
+
+// emptyLoad has a zero for each node that may take shards. Drained nodes may only if there are no others.
+func emptyLoad(nodes []Node) map[string]int {
+	load := map[string]int{}
+	hasUndrained := slices.ContainsFunc(nodes, func(n Node) bool { return !n.Drained })
+	for _, n := range nodes {
+		if !n.Drained || !hasUndrained {
+			load[n.Name] = 0
+		}
+	}
+	return load
 }
 
 // fill returns the level to which more shards would bring the least loaded nodes, and how many nodes would get one beyond it.

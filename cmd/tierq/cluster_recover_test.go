@@ -216,7 +216,7 @@ func recoverFromTheBucketAlone(t *testing.T, bucket *s3test.Server) {
 	require.NoError(t, err)
 	stats, err := late.Stats(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, 1, stats.Counts.InFlight, "an old receipt has acknowledged a new message: %v", failed)
+	require.Equal(t, 1, stats.InFlight, "an old receipt has acknowledged a new message: %v", failed)
 
 	again := runRecovery(t)
 	require.Empty(t, again.Found)

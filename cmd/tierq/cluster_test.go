@@ -72,7 +72,7 @@ func TestTheOperatorPinsAndDrains(t *testing.T) {
 	mustRun(t, "send wide hello")
 	require.Equal(t, "n0\nn1\n", mustRun(t, "cluster drain --generate-shell-completion"))
 	require.Equal(t, "default\n", mustRun(t, "cluster pin --generate-shell-completion"))
-	require.Regexp(t, `(?m)^node +n0\ndisk .*\nmover .*\nlast archive +-\n\n`, mustRun(t, "stats"))
+	require.Regexp(t, `(?m)^node +n0\ndisk .*\nmover .*\nlast archive +-\nlast backup +-\n\n`, mustRun(t, "stats"))
 
 	mustFail(t, "cluster pin default wide --node n1", exitBadInput, "--with-neighbours")
 	mustFail(t, "cluster pin nobody --node n1", exitNotFound, "tenant_not_found")

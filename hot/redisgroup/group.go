@@ -67,7 +67,7 @@ func (g *Group) primary() (primary, <-chan struct{}) {
 			g.current.client, g.current.servers = newClient(g.nodes, g.current.Primary, g.current.Run), &g.servers
 		}
 		if stale := old.client; stale != nil && stale != g.current.client {
-			go stale.Close() //nolint:errcheck // the interrupted calls report the failure; closing may wait for a node that is cut off
+			go stale.Close() // the interrupted calls report the failure; closing may wait for a node that is cut off
 		}
 	}
 	return g.current, g.changed
