@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tierq/tierq/cluster/directory"
+	"github.com/tierq/tierq/cluster/era"
 	"github.com/tierq/tierq/cluster/link"
 )
 
@@ -22,6 +23,7 @@ type hello struct {
 	Folder  string `json:"folder"` // lets a node find itself among the peers
 	Era     int    `json:"era"`    // the last that it has served in; zero for an empty data folder
 	Needs   int    `json:"needs"`  // see oldestPeer
+	Claim   string `json:"claim"`  // its claim to an era, until it has founded that
 }
 
 // oldestPeer is the oldest directory.Format whose nodes this one works with. A release keeps working with the one before it.
@@ -82,8 +84,13 @@ func (all greetings) most(matches func(greeting) bool) bool {
 }
 
 // haveLost reports whether the peers that may have the data of an era are too few for its etcd.
-func (all greetings) haveLost(era int) bool {
-	return !all.most(func(g greeting) bool { return g.err != nil || g.Era == era })
+func (all greetings) haveLost(number int) bool {
+	return !all.most(func(g greeting) bool { return g.err != nil || g.Era == number })
+}
+
+// areFounding reports whether one of the peers is still at work on founding the era.
+func (all greetings) areFounding(e era.Era) bool {
+	return slices.ContainsFunc(all, func(g greeting) bool { return g.Claim == e.Founder })
 }
 
 // refusal is an error if most peers are strangers. Where few are, the fault is more likely theirs.

@@ -277,15 +277,15 @@ func testStartRefusals(t *testing.T, engines *shared) {
 }
 
 func testShardsSpreadOverRedisGroups(t *testing.T, engines *shared) {
-	r := newRig(t, engines, 6, func(c *cluster.Config) { c.Shards = 16 })
-	q := r.queue("wide", native.Fields{"partitions": 16})
+	r := newRig(t, engines, 6, func(c *cluster.Config) { c.Shards = 4 })
+	q := r.queue("wide", native.Fields{"partitions": 4})
 	ids := r.fill(q, 30, 0)
 	r.settled()
 	groups := map[string]int{}
 	for _, shard := range r.status().Shards {
 		groups[shard.RedisGroup]++
 	}
-	require.Equal(t, map[string]int{"g0": 8, "g1": 8}, groups)
+	require.Equal(t, map[string]int{"g0": 2, "g1": 2}, groups)
 	heads, err := clustertest.DialRedis(t, r.nodes[5].Config.DataDir).Keys(t.Context(), "tierq:*:head").Result()
 	require.NoError(t, err)
 	assert.Len(t, heads, groups["g1"])

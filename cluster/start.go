@@ -118,7 +118,7 @@ func (c *Cluster) editRecord(edit func(*NodeRecord)) error {
 
 func (c *Cluster) sayHello(_ context.Context, conn net.Conn) {
 	r := c.own.Load()
-	h := hello{Cluster: r.Cluster, Bucket: r.Bucket, Folder: r.Folder, Needs: oldestPeer}
+	h := hello{Cluster: r.Cluster, Bucket: r.Bucket, Folder: r.Folder, Needs: oldestPeer, Claim: r.Founder}
 	if r.Served {
 		h.Era = r.Era
 	}
@@ -276,6 +276,8 @@ func (c *Cluster) watchStart(ctx context.Context, e era.Era) error {
 		switch {
 		case len(c.Etcd.Endpoints) > 0:
 			waiting(`waiting for the cluster's records in cluster-etcd. If they are lost, run "tierq cluster recover"`, peers)
+		case peers.areFounding(e):
+			waiting("waiting for most of cluster-peers to join the new cluster", peers)
 		case peers.haveLost(e.Number):
 			waiting(`the bucket has this cluster, but most of cluster-peers lack their data. If that is lost, run "tierq cluster recover"`, peers)
 		default:

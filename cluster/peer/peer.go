@@ -122,6 +122,8 @@ func (c *Client) errorOf(response *http.Response, body []byte) error {
 	switch err := json.Unmarshal(body, &problem); {
 	case response.StatusCode == http.StatusUnauthorized || problem.Code == "not_found":
 		return unreached(c.notANode(response))
+	case response.StatusCode == http.StatusRequestTimeout: // the network between the nodes was slow, and not the client
+		return unreached(errors.New(problem.Detail))
 	case err != nil || problem.Code == "":
 		return unanswered(c.notANode(response))
 	}
