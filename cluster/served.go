@@ -21,8 +21,9 @@ import (
 	"github.com/tierq/tierq/recovery/check"
 )
 
-// stopTimeout is how long an orderly stop waits for calls, and then for its last checkpoint.
-const stopTimeout = 3 * time.Second
+// An orderly stop waits for calls, and then for its last checkpoint. The shard is not served meanwhile, so together these stay
+// below the four seconds for which a node that is itself stopping lets its calls wait. The checkpoint only shortens the next start.
+const stopTimeout, lastCheckpointTimeout = 2500 * time.Millisecond, time.Second
 
 // A servedShard is a shard while this node serves it, under one grant.
 type servedShard struct {
@@ -74,7 +75,7 @@ func (v *servedShard) stop(orderly bool) {
 			close(idle)
 		}()
 		await.Pause(context.Background(), stopTimeout, idle)
-		defer time.AfterFunc(stopTimeout, v.mirror.Abandon).Stop()
+		defer time.AfterFunc(lastCheckpointTimeout, v.mirror.Abandon).Stop()
 	} else {
 		v.mirror.Abandon()
 	}
