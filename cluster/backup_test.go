@@ -319,7 +319,7 @@ func (r *rig) backUpWhileAShardMoves(t *testing.T, dir string) {
 	err = r.nodes[0].Cluster.Backups().Send(ctx, wire.BackupRequest{}, func(string) io.Writer {
 		return stalled(sync.OnceFunc(func() {
 			require.NoError(t, r.client().Call(ctx, http.MethodDelete, "/v1/cluster/drains/n1", nil, nil))
-			time.Sleep(time.Second) // for a move that did not wait
+			time.Sleep(time.Second) //nolint:forbidigo // it bounds the wait for a move, which must not come
 		}))
 	})
 	require.NoError(t, err, "rebalancing waits for the backup")

@@ -62,12 +62,7 @@ func assign(shards []Shard, nodes []Node) []string {
 	}
 	level, extras := fill(load, unpinned)
 	grant := func(claims []claim) {
-		slices.SortFunc(claims, func(a, b claim) int {
-			if a.weight != b.weight { // first, since cmp.Or would compare the names every time
-				return cmp.Compare(b.weight, a.weight)
-			}
-			return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(shards[a.shard].Name, shards[b.shard].Name))
-		})
+		sortClaims(claims, shards)
 		for _, c := range claims {
 			if has := load[c.node]; wanted[c.shard] == "" && (has < level || has == level && extras > 0) {
 				if wanted[c.shard], load[c.node] = c.node, has+1; has == level {
@@ -87,6 +82,16 @@ func assign(shards []Shard, nodes []Node) []string {
 	}
 	grant(claims)
 	return wanted
+}
+
+// sortClaims puts the heaviest claim first.
+func sortClaims(claims []claim, shards []Shard) {
+	slices.SortFunc(claims, func(a, b claim) int {
+		if a.weight != b.weight { // first, since cmp.Or would compare the names every time
+			return cmp.Compare(b.weight, a.weight)
+		}
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(shards[a.shard].Name, shards[b.shard].Name))
+	})
 }
 
 // emptyLoad has a zero for each node that may take shards. Drained nodes may only if there are no others.

@@ -87,7 +87,7 @@ func TestDrainingInOrderFreesDiskWithoutCopying(t *testing.T) {
 	db := open(t, t.TempDir())
 	fill(t, db, func(int) byte { return fastQueue })
 	_, logBytes := filesMatching(t, db, "*.log")
-	require.Less(t, logBytes, int64(minMemory))
+	require.Less(t, logBytes, int64(testMemory))
 	require.NoError(t, db.Compact(Blocks, nil, nil))
 	wantDiskFor(t, db, blocks)
 	written, _ := filesMatching(t, db, "*.blob")

@@ -12,9 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const testMemory = 8 << 20
+
 func open(t testing.TB, dir string) *DB {
 	t.Helper()
-	db, err := Open(dir, Options{Memory: 8 << 20})
+	db, err := Open(dir, Options{Memory: testMemory})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return db
