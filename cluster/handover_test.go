@@ -72,3 +72,16 @@ func testAShardStaysUntilItsNextOwnerCanOpenIt(t *testing.T, engines *shared) {
 	assert.Equal(t, "n1", r.status().Shards[0].Owner)
 	assert.Equal(t, ids, idsOf(r.drain(q)))
 }
+
+// A new shard cannot open without the bucket, so the reply to the creation of its first queue has no stats to show.
+func testAStoredChangeIsNotDenied(t *testing.T, engines *shared) {
+	r, bucket := newRig(t, engines, 0), engines.Bucket.Proxied(t)
+	r.editNode = func(c *server.Config) { c.Cluster.Bucket.Endpoint = strings.TrimPrefix(bucket.Endpoint, "http://") }
+	r.add()
+	bucket.Set(s3test.Down)
+	q := r.client().Queue("orders")
+	assert.Equal(t, "unknown_outcome", native.Code(q.Put(t.Context(), native.Fields{})))
+
+	bucket.Set(s3test.Up)
+	daemontest.Await(t, "the queue to take a message", func() bool { return send(t, q, 1) == nil })
+}

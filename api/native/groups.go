@@ -46,7 +46,7 @@ func (c *call) setGroupPaused(q broker.Administrator, group wire.Criterion, paus
 	if err != nil {
 		return err
 	}
-	return getQueue(c, q, nil)
+	return afterChange(getQueue(c, q, nil))
 }
 
 func purgeGroup[Q broker.JobStarter](c *call, q Q, request *wire.PurgeGroupRequest) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tierq/tierq/auth"
 	"github.com/tierq/tierq/broker"
+	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/internal/wire"
 	"github.com/tierq/tierq/message"
 	"github.com/tierq/tierq/queue"
@@ -25,7 +26,15 @@ func putQueue(c *call, request *wire.Settings) error {
 	} else if topic := q.Settings().Subscription.Topic; topic != "" { // from now on, others can read the topic's messages
 		c.Audit(c.caller, "subscribe queue", q.Ref().Name+" to "+topic)
 	}
-	return getQueue(c, q, nil)
+	return afterChange(getQueue(c, q, nil))
+}
+
+// afterChange corrects an error in describing what a call has changed, since its code would say that nothing was changed.
+func afterChange(err error) error {
+	if !fault.Retryable(err) {
+		return err
+	}
+	return fault.Transient(fault.UnknownOutcome, "the change is stored, but its result cannot be read at the moment: repeat the call", err)
 }
 
 // editQueue applies a request to the settings of a queue, which may be a subscription. Only if subscribes is set may it become one.
@@ -109,14 +118,14 @@ func configure(c *call, q broker.Administrator, change *wire.Settings) error {
 	if err := q.Configure(c.Context(), func(s *queue.Settings) error { return applySettings(s, change) }); err != nil {
 		return err
 	}
-	return getQueue(c, q, nil)
+	return afterChange(getQueue(c, q, nil))
 }
 
 func moveQueue[Q broker.Maintainer](c *call, q Q, request *wire.MoveRequest) error {
 	if err := c.move(q, request); err != nil {
 		return err
 	}
-	return getStats(c, q, nil)
+	return afterChange(getStats(c, q, nil))
 }
 
 func (c *call) move(q broker.Maintainer, request *wire.MoveRequest) error {

@@ -53,7 +53,7 @@ func putSchedule[Q broker.Scheduler](c *call, q Q, request *wire.Schedule) error
 	if err := c.auditedSchedule("put", q, err); err != nil {
 		return err
 	}
-	return getSchedule(c, q, nil)
+	return afterChange(getSchedule(c, q, nil))
 }
 
 func deleteSchedule[Q broker.Scheduler](c *call, q Q, _ *wire.Empty) error {

@@ -53,7 +53,7 @@ func putTopic(c *call, request *wire.Settings) error {
 	if !created {
 		c.auditAction("configure", topic)
 	}
-	return asNoTopic(getTopic(c, topic, nil))
+	return asNoTopic(afterChange(getTopic(c, topic, nil)))
 }
 
 func editTopic(s *queue.Settings, request *wire.Settings) error {
@@ -92,7 +92,7 @@ func moveTopic[T broker.Maintainer](c *call, topic T, request *wire.MoveRequest)
 	if err := c.move(topic, request); err != nil {
 		return err
 	}
-	return getTopicStats(c, topic, nil)
+	return afterChange(getTopicStats(c, topic, nil))
 }
 
 func getTopicStats[T broker.Describer](c *call, topic T, _ *wire.Empty) error {
