@@ -290,6 +290,7 @@ func testBackup(t *testing.T, engines *shared) {
 		_, err = backup.Take(ctx, dial(t, into.URL()), dir, nil)
 		require.ErrorContains(t, err, "another store")
 	})
+	t.Run("just after one is given up", func(t *testing.T) { r.backUpAsAnotherEnds(t, dir) })
 	t.Run("while a shard moves", func(t *testing.T) { r.backUpWhileAShardMoves(t, dir) })
 }
 
@@ -299,6 +300,24 @@ type stalled func()
 func (meanwhile stalled) Write(p []byte) (int, error) {
 	meanwhile()
 	return len(p), nil
+}
+
+func (r *rig) backUpAsAnotherEnds(t *testing.T, dir string) {
+	api, retried := dial(t, r.nodes[0].URL), make(chan error, 1)
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	err := r.nodes[0].Cluster.Backups().Send(ctx, wire.BackupRequest{}, func(string) io.Writer {
+		return stalled(sync.OnceFunc(func() {
+			giveUp()
+			go func() {
+				_, err := backup.Take(t.Context(), api, dir, nil)
+				retried <- err
+			}()
+			time.Sleep(300 * time.Millisecond) //nolint:forbidigo // it bounds the wait for a refusal, which must not come
+		}))
+	})
+	require.Error(t, err)
+	require.NoError(t, <-retried)
 }
 
 func (r *rig) backUpWhileAShardMoves(t *testing.T, dir string) {

@@ -62,7 +62,7 @@ type arrival struct {
 var errCutRunning = fault.New(fault.Conflict, "another backup or check is running")
 
 var freezeOp = newShardOp("freeze", untimed, func(ctx context.Context, v shardCall, a freezeArgs) (none, error) {
-	if !v.frozen.CompareAndSwap(false, true) {
+	if !backup.AwaitTurn(ctx, func() bool { return v.frozen.CompareAndSwap(false, true) }) {
 		return none{}, errCutRunning
 	}
 	defer v.frozen.Store(false)
@@ -160,7 +160,7 @@ func (c *Cluster) withCut(ctx context.Context, shards []string, read func(contex
 	for _, name := range shards {
 		k.shards[name] = &frozenShard{read: make(chan struct{}), released: make(chan struct{})}
 	}
-	if !c.cut.CompareAndSwap(nil, k) {
+	if !backup.AwaitTurn(ctx, func() bool { return c.cut.CompareAndSwap(nil, k) }) {
 		return errCutRunning
 	}
 	defer c.cut.Store(nil)

@@ -16,6 +16,7 @@ import (
 	"github.com/tierq/tierq/broker"
 	"github.com/tierq/tierq/broker/fault"
 	"github.com/tierq/tierq/cold"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/disk"
 	"github.com/tierq/tierq/internal/seal"
 	"github.com/tierq/tierq/internal/wire"
@@ -93,10 +94,24 @@ func CheckStore(request wire.BackupRequest, store string) error {
 		"or of this one before it was restored or recovered. It is left as it is: " + useNewLocation}
 }
 
+// AwaitTurn calls take until it succeeds, for a short while. A backup that its receiver has given up needs a moment to let go,
+// and a retry must not be refused for that.
+func AwaitTurn(ctx context.Context, take func() bool) bool {
+	const patience, interval = 3 * time.Second, 10 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for !take() {
+		if !await.Pause(ctx, interval, nil) {
+			return false
+		}
+	}
+	return true
+}
+
 // Send streams a backup to the writer that start returns. It stops if ctx ends or a write fails, and always releases the
 // checkpoint and the segments that it was keeping.
 func (s *Source) Send(ctx context.Context, request wire.BackupRequest, start func(contentType string) io.Writer) error {
-	if !s.sending.TryLock() {
+	if !AwaitTurn(ctx, s.sending.TryLock) {
 		return &fault.Error{Code: fault.Conflict, Detail: "another backup is running"}
 	}
 	defer s.sending.Unlock()
