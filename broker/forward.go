@@ -82,7 +82,7 @@ func (b *Broker) awaitArrival(ctx context.Context, forwarders ...*Queue) {
 
 // forwardDue is when a locked queue next needs the background to forward messages, or zero for never.
 func (q *Queue) forwardDue() message.Time {
-	if q.sub == nil || q.sub.forwarding == nil || q.sub.forwarding.inBackground || q.state.NextReady(0) == 0 {
+	if q.sub == nil || q.sub.forwarding == nil || q.sub.forwarding.inBackground || len(q.state.Forwardable(q.state.NextSeq(), 1)) == 0 {
 		return 0
 	}
 	// Ticks run in the order of their times, so a long backlog goes behind the forwarders that have waited.
@@ -127,7 +127,7 @@ func (q *Queue) forwardBatch(ctx context.Context, last message.Seq) {
 	var settings queue.Settings
 	_, err := q.beginWith(ctx, queue.CatchUpExpiry, func(now message.Time, _ *journal.Change) error {
 		if settings = q.state.Settings(); now >= f.retryAt {
-			seqs = q.state.ReadyUpTo(last, MaxBatch)
+			seqs = q.state.Forwardable(last, MaxBatch)
 		}
 		return nil
 	})

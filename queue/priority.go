@@ -157,7 +157,7 @@ func (s *subscription) NextPriority() message.Priority {
 	return ln.priority
 }
 
-// NextReadyWith is NextReady for the messages of one priority. It gives up, and returns zero, after a few pages.
+// NextReadyWith is the first ready message of a priority at or above from. It gives up, and returns zero, after a few pages.
 func (s *subscription) NextReadyWith(p message.Priority, from message.Seq) message.Seq {
 	const maxPassed = 1024
 	passed := 0

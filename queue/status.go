@@ -73,11 +73,12 @@ func (s *subscription) ReadyCount() int64 { return s.ready.Len() }
 // IsReady reports whether a message is ready. Unlike Status, it reads no table.
 func (s *subscription) IsReady(seq message.Seq) bool { return s.ready.Has(seq) }
 
-// NextReady is the lowest ready sequence number at or above from, or zero if there is none.
-func (s *subscription) NextReady(from message.Seq) message.Seq { return s.ready.Next(from) }
-
-// ReadyUpTo lists at most limit of the oldest ready messages, and none above last.
-func (s *subscription) ReadyUpTo(last message.Seq, limit int) []message.Seq {
+// Forwardable lists at most limit of the oldest ready messages, and none above last.
+// A FIFO forwarder does not sort messages by group, so all of them wait behind a damaged one.
+func (s *subscription) Forwardable(last message.Seq, limit int) []message.Seq {
+	if damaged := s.damaged.Next(0); damaged != 0 && s.settings.FIFO {
+		last = min(last, damaged)
+	}
 	return s.ready.Slice(0, last, limit)
 }
 

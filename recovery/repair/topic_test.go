@@ -164,6 +164,46 @@ func TestDamageInATopicIsScrubbedAndGivenUp(t *testing.T) {
 	r.wantSubscriptions(span(11, 30))
 }
 
+func TestAFIFOForwarderWaitsBehindADamagedMessage(t *testing.T) {
+	t.Parallel()
+	r, ctx := &rig{Server: servertest.Start(t, server.Config{}), t: t}, t.Context()
+	put := func(name string, edit func(*queue.Settings)) {
+		_, _, err := r.Broker.PutQueue(ctx, broker.DefaultTenant, name, func(s *queue.Settings, _ bool) error {
+			edit(s)
+			return nil
+		})
+		require.NoError(t, err)
+	}
+	publish := func(seq message.Seq) {
+		_, err := r.topic().Send(ctx, []message.Message{{Body: bodyOf(seq), Group: "a", DedupID: fmt.Sprint(seq)}}, "")
+		require.NoError(t, err)
+	}
+	forwarder := message.ForwarderName("events", "target")
+	put(message.TopicName("events"), func(s *queue.Settings) { s.FIFO = true })
+	put("target", func(s *queue.Settings) { s.FIFO, s.Quota.Bytes = true, 1 })
+	put(forwarder, func(s *queue.Settings) { s.Subscription.Topic, s.Subscription.Forward.Queue = "events", "target" })
+	publish(1) // it fills the target, so the next one waits in the topic
+	publish(2)
+	require.NoError(t, r.topic().Move(ctx, message.Cold))
+	r.Stop()
+	r.edit(r.files("cold", ".gz")[0], flipMiddle)
+
+	r.Restart()
+	put("target", func(s *queue.Settings) { s.Quota.Bytes = 0 })
+	for seq := message.Seq(3); seq <= 4; seq++ {
+		r.Advance(time.Minute) // past the forwarder's back-off
+		publish(seq)
+	}
+	require.EqualValues(t, 1, r.stats(forwarder).Damaged)
+	require.EqualValues(t, 1, r.stats("target").Ready)
+	r.Stop()
+
+	require.Equal(t, []message.Seq{2}, all(r.repair(true)))
+	r.Restart()
+	publish(5)
+	require.EqualValues(t, 4, r.stats("target").Ready)
+}
+
 func TestASubscriptionMustKeepOnlyWhatItsTopicStores(t *testing.T) {
 	t.Parallel()
 	r := newTopicRig(t)
