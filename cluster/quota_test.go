@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/auth"
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/test/daemontest"
 	"github.com/tierq/tierq/test/native"
 )
@@ -66,6 +68,22 @@ func requireRate(t *testing.T, r *rig, perSecond int, call func(int) error) {
 	daemontest.Await(t, "the next second's calls", func() bool { return call(0) == nil })
 }
 
+func sendWhileNodesRestart(t *testing.T, r *rig, q native.Queue) {
+	ctx, stop := context.WithCancel(t.Context())
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	defer stop()
+	sending.Go(func() {
+		for await.Pause(ctx, 5*time.Millisecond, nil) {
+			_ = send(t, q, sendSize) // any answer will do, since the caller checks what is stored
+		}
+	})
+	for range r.nodes {
+		r.Restart()
+	}
+	r.settled()
+}
+
 func aSkewedQueueGetsItsWholeQuota(t *testing.T, r *rig) {
 	q := r.queue("skewed", native.Fields{"fifo": true, "partitions": 4, "quota": native.Fields{"bytes": byteQuota}})
 	stored := func(q native.Queue) func() int64 {
@@ -81,6 +99,8 @@ func aSkewedQueueGetsItsWholeQuota(t *testing.T, r *rig) {
 	requireFillsToQuota(t, []native.Queue{q}, stored(q))
 	even := r.queue("even", native.Fields{"partitions": 4, "quota": native.Fields{"bytes": byteQuota}})
 	requireFillsToQuota(t, []native.Queue{even}, stored(even))
+	sendWhileNodesRestart(t, r, even)
+	require.LessOrEqual(t, stored(even)(), int64(byteQuota), "the account has changed hands")
 
 	require.NoError(t, q.Put(t.Context(), native.Fields{"quota": native.Fields{"bytes": 0, "requests_per_second": 24}}))
 	requireRate(t, r, 24, func(i int) error {
