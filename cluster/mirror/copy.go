@@ -237,10 +237,12 @@ type limits struct {
 	partBytes  int   // the size of a snapshot's parts, and of rewritten packs
 	fetchBytes int64 // how much a follower fetches and applies at once
 	firstRetry time.Duration
+	firstSweep time.Duration // after the one at a takeover; each further interval is twice as long, up to sweepInterval
 }
 
 var defaultLimits = limits{
-	logCount: 512, logBytes: 4 << 20, keptLog: 64, partBytes: 1 << 20, fetchBytes: 8 << 20, firstRetry: 50 * time.Millisecond,
+	logCount: 512, logBytes: 4 << 20, keptLog: 64, partBytes: 1 << 20, fetchBytes: 8 << 20,
+	firstRetry: 50 * time.Millisecond, firstSweep: 15 * time.Second,
 }
 
 // parallel is how many requests one task makes at once.

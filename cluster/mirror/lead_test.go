@@ -189,6 +189,18 @@ func TestLogStaysBounded(t *testing.T) {
 	r.requireNoGarbage(n)
 }
 
+func TestALateUploadOfAFormerOwnerIsSweptSoon(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	former := r.lead(r.fresh())
+	require.NoError(t, former.put(rocks.Index, "k", "v"))
+	former.settle(t)
+	r.limits.firstSweep = 50 * time.Millisecond
+	r.lead(r.fresh()).settle(t)
+	require.ErrorIs(t, former.put(rocks.Blocks, "late", "body"), hot.ErrFenced)
+	require.Eventually(t, func() bool { return len(r.names(packFolder)) == 0 }, time.Minute, time.Millisecond)
+}
+
 func TestMostlyDeadPackIsRewritten(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

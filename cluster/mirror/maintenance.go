@@ -18,8 +18,10 @@ const (
 )
 
 // maintenanceLoop writes snapshots and deletes garbage until the copy fails.
+// It sweeps more often at first, because a former owner that was paused finishes its uploads when it wakes.
 func (l *leader) maintenanceLoop() {
-	sweeps := time.NewTicker(sweepInterval)
+	interval := l.limits.firstSweep
+	sweeps := time.NewTimer(interval)
 	defer sweeps.Stop()
 	pauses, periodic := l.newBackOff(time.Minute), false
 	for {
@@ -35,7 +37,8 @@ func (l *leader) maintenanceLoop() {
 		case <-l.lifetime.Done():
 			return
 		case <-sweeps.C:
-			periodic = true
+			periodic, interval = true, min(2*interval, sweepInterval)
+			sweeps.Reset(interval)
 		case <-wake:
 		case <-retry:
 		}

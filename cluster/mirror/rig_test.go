@@ -110,7 +110,7 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	folder, err := cold.OpenFolder(t.TempDir())
 	require.NoError(t, err)
-	small := limits{logCount: 12, logBytes: 4 << 10, keptLog: 4, partBytes: 512, fetchBytes: 2 << 10, firstRetry: time.Millisecond}
+	small := limits{logCount: 12, logBytes: 4 << 10, keptLog: 4, partBytes: 512, fetchBytes: 2 << 10, firstRetry: time.Millisecond, firstSweep: time.Hour}
 	return &rig{t: t, objects: folder, limits: small}
 }
 
