@@ -25,6 +25,7 @@ func TestCluster(t *testing.T) {
 		"placement":          testPlacement,
 		"window":             testRebalancingWaitsForItsWindow,
 		"handover":           testAShardStaysUntilItsNextOwnerCanOpenIt,
+		"overtaken takeover": testAnOvertakenTakeoverReportsNoLoss,
 		"unserved shard":     testAStoredChangeIsNotDenied,
 		"full disk":          testANodeWithAFullDiskRefusesSends,
 		"lost redis":         testALostRedisIsNotTakenForANewShard,

@@ -115,17 +115,32 @@ func (l *localCopy) lead(ctx context.Context, grant int64) (*servedShard, error)
 	lease := l.c.session.Self().Lease
 	fencing, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
-	if _, err := l.hot.TakeOver(fencing, l.record().Store, grant); err != nil {
+	claimed, err := l.hot.TakeOver(fencing, l.record().Store, grant)
+	if err != nil {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, l.mirror.Abandon) // the mirror's writes take no context
 	v, err := l.start(ctx, grant)
 	if stop(); err != nil {
-		l.closeLocked()
-		return nil, err
+		defer l.closeLocked()
+		return nil, l.explainFailedStart(ctx, claimed, err)
 	}
 	l.grant, l.lease = grant, lease
 	return v, nil
+}
+
+// explainFailedStart reports a loss only if no later owner has taken the shard. A node that was cut off while it opened the shard
+// finds that Redis and the bucket have moved on, and that looks the same.
+func (l *localCopy) explainFailedStart(ctx context.Context, claimed hot.Head, cause error) error {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	switch head, err := l.hot.Head(ctx); {
+	case err == nil && head.Epoch > claimed.Epoch:
+		return hot.ErrFenced
+	case err != nil && (errors.Is(cause, errLostHot) || errors.Is(cause, hot.ErrDamaged)):
+		return err
+	}
+	return cause
 }
 
 func (l *localCopy) start(ctx context.Context, grant int64) (*servedShard, error) {

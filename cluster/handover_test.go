@@ -3,7 +3,11 @@ package cluster_test
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -11,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tierq/tierq/cluster"
+	"github.com/tierq/tierq/hot"
 	"github.com/tierq/tierq/server"
 	"github.com/tierq/tierq/test/clustertest"
 	"github.com/tierq/tierq/test/daemontest"
@@ -32,11 +37,16 @@ func testAShardStaysUntilItsNextOwnerCanOpenIt(t *testing.T, engines *shared) {
 		buckets, c.Cluster.Bucket.Endpoint = append(buckets, own), strings.TrimPrefix(own.Endpoint, "http://")
 		c.WrapPeers = func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-				if strings.HasSuffix(request.URL.Path, "/prepare") && cutAfterProof.Load() {
-					own.Set(s3test.Up)
-					defer cutOff(own)
+				if !strings.HasSuffix(request.URL.Path, "/prepare") || !cutAfterProof.Load() {
+					next.ServeHTTP(w, request)
+					return
 				}
-				next.ServeHTTP(w, request)
+				own.Set(s3test.Up)
+				proof := httptest.NewRecorder() // the owner must not hear the answer before the cut
+				next.ServeHTTP(proof, request)
+				cutOff(own)
+				w.WriteHeader(proof.Code)
+				_, _ = proof.Body.WriteTo(w)
 			})
 		}
 	}
@@ -84,4 +94,44 @@ func testAStoredChangeIsNotDenied(t *testing.T, engines *shared) {
 
 	bucket.Set(s3test.Up)
 	daemontest.Await(t, "the queue to take a message", func() bool { return send(t, q, 1) == nil })
+}
+
+// The test plays a later owner, which claims the shard and trims its journal while the node is reading the bucket.
+func testAnOvertakenTakeoverReportsNoLoss(t *testing.T, engines *shared) {
+	r, ctx := newRig(t, engines, 0, func(c *cluster.Config) { c.Shards = 1 }), t.Context()
+	var overtake atomic.Pointer[func()]
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: engines.Bucket.Process.Address})
+	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if do := overtake.Load(); do != nil && strings.Contains(request.URL.Query().Get("prefix"), "mirror/manifest") {
+			(*do)()
+		}
+		proxy.ServeHTTP(w, request)
+	}))
+	t.Cleanup(bucket.Close)
+	r.editNode = func(c *server.Config) { c.Cluster.Bucket.Endpoint = bucket.Listener.Addr().String() }
+	r.add()
+	q := r.queue("orders", native.Fields{})
+	ids := r.fill(q, 3, 0)
+	redis := clustertest.DialRedis(t, r.nodes[0].Config.DataDir)
+	heads := redis.Keys(ctx, "tierq:{*}:head").Val()
+	require.Len(t, heads, 1)
+	awaitError := func(cause string) {
+		daemontest.Await(t, "the shard to say: "+cause, func() bool { return strings.Contains(r.status().Shards[0].Error, cause) })
+	}
+
+	const trimmed = 1000
+	r.nodes[0].Stop()
+	trim := sync.OnceFunc(func() { redis.HIncrBy(ctx, heads[0], "trimmed", trimmed) })
+	overtake.Store(new(func() {
+		trim()
+		redis.HIncrBy(ctx, heads[0], "epoch", 1)
+	}))
+	r.nodes[0].Restart()
+	awaitError(hot.ErrFenced.Error())
+	overtake.Store(nil)
+	awaitError("has lost it") // with no later owner, the same gap is a loss
+
+	require.NoError(t, redis.HIncrBy(ctx, heads[0], "trimmed", -trimmed).Err())
+	r.settled()
+	assert.Equal(t, ids, idsOf(r.drain(q)))
 }
