@@ -101,6 +101,7 @@ func (r Roster) refusal() error {
 
 // explain adds what the operator can do to the failure of a call on the primary.
 func (r Roster) explain(err error) error {
-	return fmt.Errorf("the primary on %s cannot be used (%w). Only the servers of %s are known to have every confirmed write: "+
-		`start one of those nodes with its data, or accept a loss with "tierq cluster recover"`, r.Primary, err, strings.Join(r.Members, ", "))
+	return fmt.Errorf("the primary on %s cannot be used (%w). Only the servers of %s are known to have every confirmed write. "+
+		`If none of them takes over within seconds, start one of those nodes with its data, or accept a loss with "tierq cluster recover"`,
+		r.Primary, err, strings.Join(r.Members, ", "))
 }
