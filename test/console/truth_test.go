@@ -36,7 +36,7 @@ func (b *browser) reload() { evaluate[bool](b, `dispatchEvent(new Event('refresh
 // intercept has a script stand in for the page's next request that is not a read. The script may call send.
 func (b *browser) intercept(script string) {
 	evaluate[bool](b, `(real => !(window.fetch = (url, options) => {
-		if (options.method === 'GET') return real(url, options);
+		if ((options.method ?? 'GET') === 'GET') return real(url, options);
 		window.fetch = real;
 		const send = () => real(url, options);
 		return `+script+`;
