@@ -3,13 +3,22 @@ package mover
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/tierq/tierq/internal/await"
 	"github.com/tierq/tierq/internal/rocks"
 )
 
 // An intent is an index entry that names an archive file which no range points at: a copy that is not yet committed, or
 // a source that has been replaced. Either may be removed. A file with neither an intent nor a range is an orphan, such
 // as one that an operator put there. An orphan is set aside, and never deleted.
+//
+// The exception is a file whose intent this mover inherited. In a cluster, the former owner may only be paused, and finish writing
+// that file after it has been removed. Such a late file is removed again.
+
+// intentsPage is how many intents are read at once.
+const intentsPage = 256
 
 func (m *Mover) writeIntents(edit func(*rocks.Batch, string), files ...string) error {
 	var batch rocks.Batch
@@ -43,10 +52,9 @@ func (m *Mover) removeFiles(ctx context.Context, files []string, removed func() 
 // resolveIntents finishes the moves that a crash or an error interrupted. Removing the files that have intents rolls an uncommitted
 // move back, and a committed one forward.
 func (m *Mover) resolveIntents(ctx context.Context) error {
-	const page = 256
 	return m.maintenanceLock.hold(ctx, func() error {
 		for m.intentsPending.Load() && !m.filesPinned.Load() {
-			files, err := m.index.Intents(page)
+			files, err := m.index.Intents(intentsPage)
 			if err != nil {
 				return err
 			}
@@ -82,16 +90,28 @@ func (m *Mover) setAsideOrphans(ctx context.Context) error {
 		if known, _ := m.index.KnowsFile(name); known {
 			continue
 		}
-		if err := m.maintenanceLock.hold(ctx, func() error { return m.setAsideIfOrphan(ctx, name) }); err != nil {
+		if err := m.maintenanceLock.hold(ctx, func() error { return m.clearIfOrphan(ctx, name) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *Mover) setAsideIfOrphan(ctx context.Context, name string) error {
+// removeLateFiles removes the files of inherited intents again and again, at intervals that double up to an hour.
+func (m *Mover) removeLateFiles(ctx context.Context, interval time.Duration) {
+	for ; len(m.inherited) > 0 && interval <= time.Hour && await.Pause(ctx, interval, nil); interval *= 2 {
+		for _, name := range m.inherited {
+			_ = m.maintenanceLock.hold(ctx, func() error { return m.clearIfOrphan(ctx, name) }) // the next round tries again
+		}
+	}
+}
+
+func (m *Mover) clearIfOrphan(ctx context.Context, name string) error {
 	if known, err := m.index.KnowsFile(name); known || err != nil {
 		return err
+	}
+	if slices.Contains(m.inherited, name) {
+		return m.archive.Remove(ctx, name)
 	}
 	if err := m.hot.Confirm(ctx); err != nil { // if another node has taken the store over, the file may be that node's
 		return err

@@ -13,7 +13,11 @@ import (
 	"github.com/tierq/tierq/message"
 )
 
-const maxBackoff = 30 * time.Second
+const (
+	maxBackoff = 30 * time.Second
+	// firstLateCheck is how long after its start a mover first looks for the late files of a former owner.
+	firstLateCheck = 10 * time.Second
+)
 
 // maintenanceOptions change what maintainOnce does. With the zero value it follows the queue's policy.
 type maintenanceOptions struct {
@@ -32,6 +36,7 @@ func (m *Mover) runMaintenance(ctx context.Context) {
 		for ctx.Err() == nil && !retry.attempt(ctx, m.setAsideOrphans) {
 			await.Pause(ctx, tick, nil)
 		}
+		m.removeLateFiles(ctx, firstLateCheck)
 	})
 
 	intents := retry{log: m.log, work: "removing the files of interrupted moves", maxDelay: maxBackoff}

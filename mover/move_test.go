@@ -1,8 +1,10 @@
 package mover
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -224,6 +226,39 @@ func TestUnknownFilesAreSetAside(t *testing.T) {
 	})
 	r.stop()
 	r.audit()
+}
+
+func TestAFormerOwnersLateFileIsRemoved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, defaults)
+	q := r.create(defaults)
+	r.send(q, 5)
+	r.hookWith(func(step Step) error { return map[Step]error{"archive.copied": io.ErrClosedPipe}[step] })
+	require.ErrorIs(t, r.Move(r.ctx, q, message.Cold), io.ErrClosedPipe)
+	files := slices.Collect(maps.Keys(r.files()))
+	require.Len(t, files, 1)
+	r.restart()
+	r.catchUp()
+	require.Empty(t, r.files())
+	finishUpload := func() {
+		require.NoError(t, r.objects.Put(r.ctx, files[0], func(io.Writer) error { return nil }))
+	}
+
+	finishUpload()
+	r.catchUp()
+	require.Empty(t, r.files())
+	require.NoDirExists(t, filepath.Join(r.dir, "set-aside"))
+
+	finishUpload()
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	checking.Go(func() { r.removeLateFiles(ctx, time.Millisecond) })
+	r.eventually(func() bool {
+		_, err := os.Stat(filepath.Join(r.dir, files[0]))
+		return os.IsNotExist(err)
+	})
 }
 
 func TestRandomOperationsWithConcurrentReaders(t *testing.T) {

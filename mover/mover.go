@@ -71,6 +71,7 @@ type Mover struct {
 	hook      func(Step) error
 	freeSpace FreeSpaceFunc
 	owner     Owner
+	inherited []string // the files that had intents at the start
 
 	// Locks, in the order in which they are taken. Nobody holds both hotLock and maintenanceLock.
 	pinLock         ctxLock    // held while archive files must not be deleted
@@ -129,6 +130,9 @@ func (m *Mover) Recover(ctx context.Context, owner Owner, views []View) error {
 	refs, err := m.hot.Refs(ctx)
 	if err != nil {
 		return fmt.Errorf("list hot blocks: %w", err)
+	}
+	if m.inherited, err = m.index.Intents(intentsPage); err != nil {
+		return err
 	}
 	m.owner = owner
 	m.loadArchiveRun()
