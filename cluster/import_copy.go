@@ -50,6 +50,7 @@ func (im *Importer) withCopy(ctx context.Context, a Attempt, work func(*rocks.DB
 	if err != nil {
 		return err
 	}
+	defer local.FinishUpkeep() // an upload that Close cut short could land after a failed attempt has been cleaned up
 	return work(db, objects)
 }
 

@@ -45,6 +45,9 @@ func (l *leader) maintenanceLoop() {
 	}
 }
 
+// FinishUpkeep does the upkeep that is due, or waits for it. The copy must lead. What fails is left for the next owner.
+func (c *Copy) FinishUpkeep() { _ = c.leader.maintain(false) }
+
 // discard wakes maintenanceLoop, and gives it objects to delete that can never be live again. The caller holds writing.
 func (l *leader) discard(names ...string) {
 	if len(l.garbage)+len(names) > maxGarbage {

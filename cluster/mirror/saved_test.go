@@ -39,11 +39,13 @@ func TestTheBucketFencesAnOwnerThatHasAnotherRedis(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	former := r.withoutBodies("a", "body")
+	former.settle(t)
 	saved, err := LoadSaved(t.Context(), r.objects)
 	require.NoError(t, err)
 	recovered := &rig{t: t, objects: r.objects, limits: r.limits, register: register{number: saved.Number, manifest: saved.Data}}
 	next := recovered.lead(recovered.fresh())
 	require.NoError(t, next.put(rocks.Index, "k", "v"))
+	next.settle(t) // or its sweep could remove the former owner's upload while that is being written
 	require.ErrorIs(t, former.delete(rocks.Blocks, "a"), hot.ErrFenced)
 	require.Equal(t, contents{{"k": "v"}, {"a": "body"}}, r.readBucketAlone(next))
 
