@@ -144,9 +144,10 @@ func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queu
 	if len(seqs) == 0 {
 		return false
 	}
-	// The move is the server's work: it goes on if the caller hangs up.
+	// The move is the server's work: it goes on if the caller hangs up. It ends with the broker, or it would delay a handover.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*journal.Timeout)
 	defer cancel()
+	defer context.AfterFunc(q.b.running, cancel)()
 	err := access{q}.Transfer(ctx, seqs, jobs.Route{
 		Rewrite: func(m *message.Message) (jobs.Queue, error) {
 			status, _ := q.state.Status(m.Seq)
@@ -162,7 +163,7 @@ func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queu
 			return nil
 		},
 	})
-	if err != nil {
+	if err != nil && q.b.running.Err() == nil {
 		q.b.log.Warn("dead letters wait for another try", "queue", q.ref.String(), "error", err)
 	}
 	return err == nil

@@ -217,6 +217,7 @@ func abandonedPoll(t *testing.T, s stage) {
 	poll := q.startPoll(ctx)
 	hangUp()
 	require.ErrorIs(t, (<-poll).err, context.Canceled)
+	q.counts() // a round trip, in which the server notices the hang-up
 	q.send("a")
 	q.settle()
 	require.Equal(t, "a", *q.next().Body)
