@@ -49,7 +49,7 @@ func (q *Queue) batchDeadLetters(seqs []message.Seq, target *Queue) deadLetterBa
 }
 
 // moveDeadLetters moves a batch. If err, the result of the operation that held the batch, is not nil, it releases the batch.
-func (q *Queue) moveDeadLetters(ctx context.Context, batch deadLetterBatch, err error) (moved bool) {
+func (q *Queue) moveDeadLetters(batch deadLetterBatch, err error) (moved bool) {
 	if len(batch.seqs) == 0 {
 		return false
 	}
@@ -63,7 +63,7 @@ func (q *Queue) moveDeadLetters(ctx context.Context, batch deadLetterBatch, err 
 	if batch.after != nil {
 		<-batch.after // each move has a timeout of its own
 	}
-	return q.deadLetter(ctx, batch.seqs, batch.target)
+	return q.deadLetter(batch.seqs, batch.target)
 }
 
 // startDeadLetterMove has the background move one batch of a locked queue's dead letters, if there are any.
@@ -88,7 +88,7 @@ func (q *Queue) startDeadLetterMove() {
 			}
 			return nil
 		})
-		moved := q.moveDeadLetters(q.b.running, batch, err)
+		moved := q.moveDeadLetters(batch, err)
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.moves.background, q.moves.failed = nil, len(batch.seqs) > 0 && !moved
@@ -140,14 +140,10 @@ func (q *Queue) deadLetterQueueIsMissing() bool {
 
 // deadLetter moves held messages to target. If it cannot, they stay held for a
 // while, out of the way of the rest, and a later receive tries again.
-func (q *Queue) deadLetter(ctx context.Context, seqs []message.Seq, target *Queue) (moved bool) {
-	if len(seqs) == 0 {
-		return false
-	}
+func (q *Queue) deadLetter(seqs []message.Seq, target *Queue) (moved bool) {
 	// The move is the server's work: it goes on if the caller hangs up. It ends with the broker, or it would delay a handover.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*journal.Timeout)
+	ctx, cancel := context.WithTimeout(q.b.running, 2*journal.Timeout)
 	defer cancel()
-	defer context.AfterFunc(q.b.running, cancel)()
 	err := access{q}.Transfer(ctx, seqs, jobs.Route{
 		Rewrite: func(m *message.Message) (jobs.Queue, error) {
 			status, _ := q.state.Status(m.Seq)

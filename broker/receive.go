@@ -126,7 +126,7 @@ func (q *Queue) receiveOnce(ctx context.Context, call *receiveCall) (deliveries 
 	case a.place == nil || call.acking: // a poll that only goes to sleep has nothing to show
 		err, call.acking = cmp.Or(q.b.journal.Wait(ctx, done), err), false
 	}
-	call.progressed = q.moveDeadLetters(ctx, a.dead, err)
+	call.progressed = q.moveDeadLetters(a.dead, err)
 	switch {
 	case err != nil:
 		q.undo(func() { q.state.Release(receiptsOf(a.grants)) })

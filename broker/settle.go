@@ -48,7 +48,7 @@ func (q *Queue) Nack(ctx context.Context, receipts []string, delay *time.Duratio
 		dead = q.batchDeadLetters(exhausted, target)
 		return nil
 	})
-	if q.moveDeadLetters(ctx, dead, err); err != nil {
+	if q.moveDeadLetters(dead, err); err != nil {
 		return nil, err
 	}
 	return failures, nil
